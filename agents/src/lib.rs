@@ -1,0 +1,1 @@
+//! The agent process of hetmr, and both ends of its channel.

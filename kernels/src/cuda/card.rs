@@ -1,0 +1,84 @@
+//! A context on one GPU, and the shipped code that suits it.
+
+use std::sync::Arc;
+
+use cudarc::driver::{CudaContext, CudaModule};
+use cudarc::nvrtc::Ptx;
+use hetmr_schemas::device::{Gpu, Kernel};
+use hetmr_schemas::digest::sha256;
+
+use super::{Lane, census};
+use crate::Error;
+
+/// The files that `kernels/generate-ptx` makes from one `.cu` file.
+pub struct Image {
+    /// The kernel's name in records.
+    pub name: &'static str,
+    /// For Pascal and later. A cold driver takes about a second to compile it.
+    pub ptx: &'static str,
+    /// Machine code by compute capability, oldest first.
+    pub cubins: &'static [([u32; 2], &'static [u8])],
+}
+
+/// An open GPU.
+pub struct Card {
+    /// The driver's description.
+    pub gpu: Gpu,
+    /// Its primary context.
+    pub context: Arc<CudaContext>,
+}
+
+impl Card {
+    /// Opens the GPU that has `gpu`'s UUID, whatever its number is in this process.
+    pub fn open(gpu: &Gpu) -> Result<Self, Error> {
+        Self::find(|found| found.uuid == gpu.uuid)
+    }
+
+    /// Opens the first usable GPU.
+    pub fn first() -> Result<Self, Error> {
+        Self::find(|_| true)
+    }
+
+    fn find(wanted: impl FnMut(&Gpu) -> bool) -> Result<Self, Error> {
+        let mut census = census();
+        let Some(gpu) = census.gpus.into_iter().find(wanted) else {
+            let reason = census.notices.pop();
+            return Err(Error::Unsupported(
+                reason.unwrap_or_else(|| "the GPU is no longer there".into()),
+            ));
+        };
+        let context = CudaContext::new(gpu.index as usize)?;
+        // SAFETY: a buffer is written only on the stream of the `Lane` that made it, and is
+        // shared only after that stream was synchronised. The stop word is meant to race.
+        unsafe { context.disable_event_tracking() };
+        Ok(Self { gpu, context })
+    }
+
+    /// Loads the cubin for this card where one ships, and the PTX otherwise. Setting
+    /// `CUDA_FORCE_PTX_JIT=1`, the driver's own switch, always takes the PTX.
+    pub fn load(&self, image: &Image) -> Result<(Arc<CudaModule>, Kernel), Error> {
+        let [major, minor] = self.gpu.capability;
+        let forced = std::env::var_os("CUDA_FORCE_PTX_JIT").is_some_and(|value| value == "1");
+        // A cubin runs on later cards of its own major version.
+        let cubin = (image.cubins.iter())
+            .rfind(|([built, least], _)| !forced && *built == major && *least <= minor);
+        let (code, bytes, target) = match cubin {
+            Some(&([major, minor], bytes)) => (
+                Ptx::from_binary(bytes.to_vec()),
+                bytes,
+                format!("sm_{major}{minor}"),
+            ),
+            None => (Ptx::from_src(image.ptx), image.ptx.as_bytes(), "ptx".into()),
+        };
+        let kernel = Kernel {
+            name: format!("{} {target}", image.name),
+            sha256: Some(sha256(bytes)),
+        };
+        Ok((self.context.load_module(code)?, kernel))
+    }
+
+    /// Two streams, so that the next launch is queued while the last one drains.
+    pub fn lanes(&self) -> Result<[Lane; 2], Error> {
+        Ok([Lane::new(&self.context)?, Lane::new(&self.context)?])
+    }
+}
