@@ -1,8 +1,15 @@
 //! Counting the ways to place N queens on an N by N board. `docs/nqueens.md` has the methods.
 
-use hetmr_schemas::device::Device;
+#[cfg(test)]
+mod known;
+pub mod rows;
+pub mod split;
+
+use std::sync::Arc;
+
+use hetmr_schemas::device::{Device, Kernel};
 use hetmr_schemas::partial::{Fields, Partial};
-use hetmr_schemas::problem::Nqueens;
+use hetmr_schemas::problem::{Method, Nqueens};
 use hetmr_schemas::shape::Shape;
 
 use crate::{Cancel, Error, Mapper, Opened, Workload};
@@ -22,8 +29,11 @@ impl<C: Counter> Mapper for C {
 }
 
 /// The `nqueens` workload.
-pub struct Queens {
-    keys: Nqueens,
+pub enum Queens {
+    /// By colour split.
+    Split(Arc<split::Cut>),
+    /// Row by row.
+    Rows(Arc<rows::Cut>),
 }
 
 impl Queens {
@@ -35,15 +45,22 @@ impl Queens {
                 "a board of size {size} is outside 1 to {most}"
             )));
         }
-        Ok(Self { keys })
+        Ok(match keys.method {
+            Method::Split => Self::Split(Arc::new(split::Cut::new(keys.size))),
+            Method::Rows => Self::Rows(Arc::new(rows::Cut::new(keys.size))),
+        })
     }
 }
 
 impl Workload for Queens {
     fn shape(&self) -> Shape {
+        let (cut, segments) = match self {
+            Self::Split(cut) => ("nqueens/split/1", cut.segments()),
+            Self::Rows(cut) => ("nqueens/rows/1", cut.segments()),
+        };
         Shape {
-            cut: "nqueens/whole/1".into(),
-            segments: 1,
+            cut: cut.into(),
+            segments,
             block: 1,
             duplicates: true,
         }
@@ -54,14 +71,43 @@ impl Workload for Queens {
     }
 
     fn open(&self, device: &Device) -> Result<Opened, Error> {
-        Err(Error::Unsupported(format!(
-            "no kernel counts {} queens on {device}",
-            self.keys.size
-        )))
+        match (self, device) {
+            (Self::Split(cut), Device::Cpu(cpu)) => {
+                let path = split::cpu::Path::chosen()?;
+                let name = format!("split {}", path.name());
+                let batch_max = split::cpu::CpuCounter::batch_max(cut);
+                let counter = || split::cpu::CpuCounter::new(Arc::clone(cut), path);
+                Ok(on_threads(cpu.threads, name, batch_max, counter))
+            }
+            (Self::Split(_), Device::Gpu(_)) => Err(Error::Unsupported(format!(
+                "no kernel counts queens by split on {device}"
+            ))),
+            (Self::Rows(cut), Device::Cpu(cpu)) => {
+                let counter = || rows::CpuCounter::new(Arc::clone(cut));
+                Ok(on_threads(cpu.threads, "rows scalar".into(), 1, counter))
+            }
+            (Self::Rows(_), Device::Gpu(_)) => Err(Error::Unsupported(format!(
+                "no kernel counts queens by rows on {device}"
+            ))),
+        }
     }
 
     fn finish(&self, total: &Partial) -> Result<Fields, Error> {
         let solutions = serde_json::json!(total.count(SOLUTIONS));
         Ok(Fields::from([(SOLUTIONS.into(), solutions)]))
+    }
+}
+
+/// A CPU kernel, opened with one counter for each thread.
+fn on_threads<C: Counter + 'static>(
+    threads: u32,
+    name: String,
+    batch_max: usize,
+    counter: impl Fn() -> C,
+) -> Opened {
+    Opened {
+        mappers: (0..threads).map(|_| Box::new(counter()) as _).collect(),
+        batch_max,
+        kernel: Kernel { name, sha256: None },
     }
 }

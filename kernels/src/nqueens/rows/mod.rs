@@ -1,0 +1,13 @@
+//! The `rows` method: backtrack row by row, with bit masks and mirror symmetry.
+//!
+//! It shares no code with `split`, which makes it an independent check.
+
+mod board;
+mod cpu;
+mod cut;
+pub mod reference;
+#[cfg(test)]
+mod tests;
+
+pub use cpu::CpuCounter;
+pub use cut::{Cut, Segment};

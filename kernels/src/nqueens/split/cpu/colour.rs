@@ -1,0 +1,76 @@
+//! One colour of a segment, as the CPU kernels see it.
+
+use super::super::{Cut, Segment};
+
+/// A row of a sub-board: the squares of one colour in one row of the board.
+#[derive(Clone, Copy, Debug)]
+pub struct Row {
+    /// The row of the board.
+    pub line: u16,
+    /// 0 if its squares are on even columns, 1 if on odd ones.
+    pub parity: u16,
+}
+
+impl Row {
+    /// The two diagonals of the row's first square, one below 32 and one above. Those of square `j`
+    /// are `j` higher. Squares of one colour attack each other diagonally when they share either.
+    pub fn diagonals(self) -> [u16; 2] {
+        [
+            (self.parity + self.line) / 2,
+            (self.parity + 96 - self.line) / 2,
+        ]
+    }
+}
+
+/// The squares of one colour on the columns of one parity, with the rows that get a queen there.
+#[derive(Debug)]
+pub struct SubBoard {
+    /// Ascending.
+    pub rows: Vec<Row>,
+    /// The number of columns.
+    pub width: usize,
+    /// Turns dark's set of columns into this colour's, by exclusive or.
+    pub flip: u16,
+}
+
+/// The two sub-boards of a colour.
+#[derive(Debug)]
+pub struct Colour {
+    /// The one on even columns.
+    pub even: SubBoard,
+    /// The one on odd columns.
+    pub odd: SubBoard,
+}
+
+impl Colour {
+    /// Both colours of `segment`, the one with fewer queens first.
+    pub fn both(cut: &Cut, segment: Segment) -> [Self; 2] {
+        let sub_board = |rows: u16, row_parity: u16, parity: u16| {
+            let all = [cut.all_even(), cut.all_odd()][usize::from(parity)];
+            let row = |i: u16| Row {
+                line: 2 * i + row_parity,
+                parity,
+            };
+            SubBoard {
+                rows: (0..16).filter(|i| rows >> i & 1 == 1).map(row).collect(),
+                width: all.count_ones() as usize,
+                flip: if row_parity == parity { 0 } else { all },
+            }
+        };
+        let dark = Self {
+            even: sub_board(segment.even_rows, 0, 0),
+            odd: sub_board(segment.odd_rows, 1, 1),
+        };
+        let light = Self {
+            even: sub_board(segment.odd_rows ^ cut.all_odd(), 1, 0),
+            odd: sub_board(segment.even_rows ^ cut.all_even(), 0, 1),
+        };
+        let mut both = [dark, light];
+        both.sort_by_key(Self::queens);
+        both
+    }
+
+    pub fn queens(&self) -> usize {
+        self.even.rows.len() + self.odd.rows.len()
+    }
+}

@@ -1,0 +1,52 @@
+//! The eight symmetries of the board, as they act on a split.
+//!
+//! The greatest split of an orbit is its leader, and is weighted by the size of the orbit. The
+//! others have weight 0.
+
+/// `set` with the order of its `lines` lines reversed.
+pub fn reversed(set: u16, lines: u32) -> u16 {
+    (u32::from(set.reverse_bits()) >> (u16::BITS - lines)) as u16
+}
+
+/// The weight on an odd board. There every symmetry keeps parities and colours, and so acts on the
+/// even lines alone: it may reverse the rows, reverse the columns, and exchange the two.
+pub fn odd_weight(even_rows: u16, even_columns: u16, lines: u32) -> u32 {
+    let (r, c) = (even_rows, even_columns);
+    let (s, d) = (reversed(r, lines), reversed(c, lines));
+    let images = [
+        [r, c],
+        [r, d],
+        [s, c],
+        [s, d],
+        [c, r],
+        [d, r],
+        [c, s],
+        [d, s],
+    ];
+    weight_among(&images)
+}
+
+/// The weight on an even board of the split `[even rows, even columns, reversed odd columns,
+/// reversed odd rows]`, in which dark holds at least half the queens.
+///
+/// The four symmetries that keep the colours permute these sets. The other four swap the colours,
+/// so they give a rival only when both colours are equally full.
+pub fn even_weight(split: [u16; 4], lines: u32) -> u32 {
+    let permuted =
+        |[a, b, c, d]: [u16; 4]| [[a, b, c, d], [b, a, d, c], [c, d, a, b], [d, c, b, a]];
+    if 2 * split[0].count_ones() != lines {
+        return weight_among(&permuted(split));
+    }
+    let [a, b, c, d] = split.map(|set| set ^ ((1 << lines) - 1));
+    weight_among([permuted(split), permuted([a, c, b, d])].as_flattened())
+}
+
+/// The weight of `images[0]`, given all of its images that could equal or exceed it.
+fn weight_among<const SETS: usize>(images: &[[u16; SETS]]) -> u32 {
+    let key = |image: &[u16; SETS]| image.iter().fold(0, |key, &set| key << 16 | u64::from(set));
+    let own = key(&images[0]);
+    if images.iter().any(|image| key(image) > own) {
+        return 0;
+    }
+    8 / images.iter().filter(|image| key(image) == own).count() as u32
+}
