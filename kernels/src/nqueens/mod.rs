@@ -12,6 +12,7 @@ use hetmr_schemas::partial::{Fields, Partial};
 use hetmr_schemas::problem::{Method, Nqueens};
 use hetmr_schemas::shape::Shape;
 
+use crate::cuda::Card;
 use crate::{Cancel, Error, Mapper, Opened, Workload};
 
 const SOLUTIONS: &str = "solutions";
@@ -74,21 +75,23 @@ impl Workload for Queens {
         match (self, device) {
             (Self::Split(cut), Device::Cpu(cpu)) => {
                 let path = split::cpu::Path::chosen()?;
-                let name = format!("split {}", path.name());
+                let kernel = cpu_kernel(format!("split {}", path.name()));
                 let batch_max = split::cpu::CpuCounter::batch_max(cut);
-                let counter = || split::cpu::CpuCounter::new(Arc::clone(cut), path);
-                Ok(on_threads(cpu.threads, name, batch_max, counter))
+                let counter = |_| split::cpu::CpuCounter::new(Arc::clone(cut), path);
+                Ok(opened((0..cpu.threads).map(counter), batch_max, kernel))
             }
             (Self::Split(_), Device::Gpu(_)) => Err(Error::Unsupported(format!(
                 "no kernel counts queens by split on {device}"
             ))),
             (Self::Rows(cut), Device::Cpu(cpu)) => {
-                let counter = || rows::CpuCounter::new(Arc::clone(cut));
-                Ok(on_threads(cpu.threads, "rows scalar".into(), 1, counter))
+                let counter = |_| rows::CpuCounter::new(Arc::clone(cut));
+                let kernel = cpu_kernel("rows scalar".into());
+                Ok(opened((0..cpu.threads).map(counter), 1, kernel))
             }
-            (Self::Rows(_), Device::Gpu(_)) => Err(Error::Unsupported(format!(
-                "no kernel counts queens by rows on {device}"
-            ))),
+            (Self::Rows(cut), Device::Gpu(gpu)) => {
+                let (counters, kernel) = rows::GpuCounter::open(cut, &Card::open(gpu)?)?;
+                Ok(opened(counters, rows::GpuCounter::BATCH_MAX, kernel))
+            }
         }
     }
 
@@ -98,16 +101,19 @@ impl Workload for Queens {
     }
 }
 
-/// A CPU kernel, opened with one counter for each thread.
-fn on_threads<C: Counter + 'static>(
-    threads: u32,
-    name: String,
+fn opened<C: Counter + 'static>(
+    counters: impl IntoIterator<Item = C>,
     batch_max: usize,
-    counter: impl Fn() -> C,
+    kernel: Kernel,
 ) -> Opened {
+    let mapper = |counter| Box::new(counter) as Box<dyn Mapper>;
     Opened {
-        mappers: (0..threads).map(|_| Box::new(counter()) as _).collect(),
+        mappers: counters.into_iter().map(mapper).collect(),
         batch_max,
-        kernel: Kernel { name, sha256: None },
+        kernel,
     }
+}
+
+fn cpu_kernel(name: String) -> Kernel {
+    Kernel { name, sha256: None }
 }

@@ -26,6 +26,11 @@ impl Board {
         (columns.iter()).fold(empty, |board, column| board.with(1 << column))
     }
 
+    /// How many rows have no queen.
+    pub fn empty_rows(&self) -> u32 {
+        self.open.count_ones()
+    }
+
     /// The board after a queen is put on the square with this bit.
     #[inline(always)]
     pub fn with(self, queen: u32) -> Self {

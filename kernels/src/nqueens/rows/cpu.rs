@@ -39,9 +39,8 @@ impl CpuCounter {
 impl Counter for CpuCounter {
     fn count(&mut self, segments: &[u64], cancel: &Cancel) -> Result<u128, Error> {
         let value = |&number| {
-            let segment = self.cut.segment(number)?;
-            let board = Board::new(self.cut.size(), &segment.columns);
-            Ok(u128::from(segment.weight) * completions(board, cancel)?)
+            let board = Board::new(self.cut.size(), self.cut.segment(number)?);
+            Ok(self.cut.weight() * completions(board, cancel)?)
         };
         segments.iter().map(value).sum()
     }
@@ -53,7 +52,7 @@ pub(super) fn completions(board: Board, cancel: &Cancel) -> Result<u128, Error> 
         boards: [board; ROOM],
         len: 0,
     };
-    let mut stacks = vec![empty; board.open.count_ones() as usize];
+    let mut stacks = vec![empty; board.empty_rows() as usize];
     stacks[0].len = usize::from(board.untried != 0);
     descend(&mut stacks, true, cancel)
 }

@@ -2,20 +2,11 @@
 
 use crate::Error;
 
-/// Queens on the first rows.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Segment {
-    /// The column of each.
-    pub columns: Vec<u32>,
-    /// 2 if it stands for its mirror image too, and 1 if it is its own.
-    pub weight: u32,
-}
-
 /// The segments of one board, in lexical order: at most 378.
 #[derive(Debug)]
 pub struct Cut {
     size: u32,
-    segments: Vec<Segment>,
+    segments: Vec<Vec<u32>>,
 }
 
 impl Cut {
@@ -32,15 +23,17 @@ impl Cut {
             };
             placements = placements.into_iter().flat_map(extended).collect();
         }
-        let leader = |columns: Vec<u32>| {
-            let mirror: Vec<u32> = columns.iter().map(|column| size - 1 - column).collect();
-            let weight = if columns == mirror { 1 } else { 2 };
-            (columns <= mirror).then_some(Segment { columns, weight })
-        };
+        let mirrored = |column: &u32| size - 1 - column;
+        placements.retain(|columns| columns.iter().copied().le(columns.iter().map(mirrored)));
         Self {
             size,
-            segments: placements.into_iter().filter_map(leader).collect(),
+            segments: placements,
         }
+    }
+
+    /// How many placements a segment stands for. Only the empty one is its own mirror image.
+    pub fn weight(&self) -> u128 {
+        if self.size == 1 { 1 } else { 2 }
     }
 
     /// The number of rows of the board.
@@ -53,11 +46,11 @@ impl Cut {
         self.segments.len() as u64
     }
 
-    /// The segment with this number.
-    pub fn segment(&self, number: u64) -> Result<&Segment, Error> {
+    /// The columns of the queens of the segment with this number.
+    pub fn segment(&self, number: u64) -> Result<&[u32], Error> {
         let found = usize::try_from(number)
             .ok()
             .and_then(|index| self.segments.get(index));
-        found.ok_or(Error::NoSuchSegment(number))
+        found.map(Vec::as_slice).ok_or(Error::NoSuchSegment(number))
     }
 }

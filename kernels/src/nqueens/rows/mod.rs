@@ -5,9 +5,11 @@
 mod board;
 mod cpu;
 mod cut;
+mod gpu;
 pub mod reference;
 #[cfg(test)]
 mod tests;
 
 pub use cpu::CpuCounter;
-pub use cut::{Cut, Segment};
+pub use cut::Cut;
+pub use gpu::GpuCounter;

@@ -1,11 +1,4 @@
-//! The value of a segment by the plainest backtracking, with no bit masks.
-
-use super::Segment;
-
-/// The value of `segment` on a board of `size` rows.
-pub fn segment(size: u32, segment: &Segment) -> u128 {
-    u128::from(segment.weight) * completions(size, &mut segment.columns.clone())
-}
+//! The plainest backtracking, with no bit masks. It is what the kernels are held to.
 
 /// The solutions whose first rows have queens on `columns`.
 pub fn completions(size: u32, columns: &mut Vec<u32>) -> u128 {

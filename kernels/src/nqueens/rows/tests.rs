@@ -16,7 +16,8 @@ fn every_segment_matches_the_reference_and_they_add_up() {
         let mut counter = CpuCounter::new(Arc::clone(&cut));
         let mut total = 0;
         for number in 0..cut.segments() {
-            let expected = reference::segment(size, cut.segment(number).unwrap());
+            let mut columns = cut.segment(number).unwrap().to_vec();
+            let expected = cut.weight() * reference::completions(size, &mut columns);
             assert_eq!(
                 counter.count(&[number], &Cancel::default()).unwrap(),
                 expected
