@@ -7,10 +7,9 @@
 //!
 //! - The sparser colour has at most 14 queens, 7 on a sub-board. So an entry is at most 7!² < 2^25,
 //!   and below 2^28 when weighted.
-//! - A search reports under 2^9 placements at a time, whose entries add up to less than 2^37.
 //! - Where both colours are sliced, a product is at most 8 × 6!⁴ < 2^41, and a table has at most
 //!   2^17 entries, so their sum is below 2^58.
-//! - A sum of segments is at most Q(N) ≤ 29! < 2^103.
+//! - Every other sum has 128 bits, and is at most Q(N) ≤ 29! < 2^103.
 
 use super::super::{Cut, Segment};
 use super::colour::Colour;
@@ -70,12 +69,7 @@ impl<S: Simd> Kernel<S> {
         if colour.queens() <= self.sliced_max {
             self.slices.count(colour, tile, cancel, counts)?;
         } else {
-            self.search
-                .run(colour, tile.even_columns, cancel, |rows, odd_columns| {
-                    for place in tile.places(rows, odd_columns) {
-                        counts[place] += 1;
-                    }
-                })?;
+            self.search.run(colour, tile, cancel, |place| counts[place] += 1)?;
         }
         self.simd.enable(
             #[inline(always)]
@@ -98,13 +92,7 @@ impl<S: Simd> Kernel<S> {
             return Ok(sum.into());
         }
         let mut sum = 0;
-        self.search
-            .run(colour, tile.even_columns, cancel, |rows, odd_columns| {
-                let met = tile
-                    .places(rows, odd_columns)
-                    .map(|place| u64::from(weighted[place]));
-                sum += u128::from(met.sum::<u64>());
-            })?;
+        self.search.run(colour, tile, cancel, |place| sum += u128::from(weighted[place]))?;
         Ok(sum)
     }
 }

@@ -3,12 +3,12 @@
 //! A state holds the free squares of every row still to fill, 16 bits a row, so it is dropped as
 //! soon as any of them runs out. That matters on a crowded colour, where most states are dead ends.
 //!
-//! Each depth has a stack, stored field by field:
+//! A root is an empty board with one set of even columns. Each depth has a stack of states, stored
+//! field by field:
 //!
 //! ```text
-//! field 0     the root: which set of even columns
-//! field 1     dark's odd columns, once every queen stands
-//! field 2...  the free squares of the rows to fill, the next row last
+//! field 0     the key: which root, and below that dark's odd columns, once every queen stands
+//! field 1...  the free squares of the rows to fill, the next row last
 //! ```
 //!
 //! A pass takes the top [`BATCH`] states of a stack and puts a queen on the first free square of
@@ -18,15 +18,15 @@
 
 use super::colour::{Colour, Row};
 use super::simd::{LANES_MAX, Simd};
+use super::tile::Tile;
 use crate::{Cancel, Error};
 
-/// The states in a pass, and the most roots of a search.
-pub const BATCH: usize = 256;
+/// The states in a pass.
+const BATCH: usize = 256;
 
 const ROWS_MAX: usize = 32;
-const ROOT: usize = 0;
-const ODD_COLUMNS: usize = 1;
-const KEYS: usize = 2;
+const KEY: usize = 0;
+const FIRST_ROW: usize = 1;
 
 /// One field of a stack, with room for a whole vector at the top.
 #[derive(Clone)]
@@ -67,6 +67,8 @@ pub struct Search<S: Simd> {
     simd: S,
     /// Indexed by the number of rows left.
     stacks: Vec<Stack<S>>,
+    /// The last is filled first.
+    order: Vec<Row>,
 }
 
 impl<S: Simd> Search<S> {
@@ -74,65 +76,53 @@ impl<S: Simd> Search<S> {
         Self {
             simd,
             stacks: Vec::new(),
+order: Vec::new(),
         }
     }
 
-    /// Finds every placement of `colour` for which dark has one of `even_columns`, at most
-    /// [`BATCH`] sets. Calls `found` with the place of that set and with dark's odd columns, for
-    /// many placements at a time.
+    /// Finds every placement of `colour` within `tile`, and calls `found` with the place of its
+    /// count in a table of the tile.
     pub fn run(
         &mut self,
         colour: &Colour,
-        even_columns: &[u16],
+        tile: &Tile,
         cancel: &Cancel,
-        mut found: impl FnMut(&[u16], &[u16]),
+        mut found: impl FnMut(usize),
     ) -> Result<(), Error> {
         self.simd.enable(
             #[inline(always)]
-            || self.plant(colour, even_columns),
+            || self.prepare(colour),
         );
-        // No stack above `top` has a state left, so `top` may pass with less than a batch.
-        let mut top = colour.queens();
-        let mut rows = top;
-        loop {
-            let (below, rest) = self.stacks.split_at_mut(rows);
-            let stack = &mut rest[0];
-            if stack.len >= BATCH || (rows == top && stack.len > 0) {
-                if let Some(children) = below.last_mut() {
-                    pass(self.simd, stack, children);
-                    rows -= 1;
-                } else {
-                    let len = std::mem::take(&mut stack.len);
-                    found(
-                        &stack.fields[ROOT].0[..len],
-                        &stack.fields[ODD_COLUMNS].0[..len],
-                    );
+        // The wider the board, the fewer roots a key can tell apart, but the more states each has.
+        let width = colour.odd.width;
+        let roots_max = BATCH.min(1 << (16 - width));
+        let (ranks, stride) = (&tile.odd_ranks()[..1 << width], tile.stride);
+        for (chunk, even_columns) in tile.even_columns.chunks(roots_max).enumerate() {
+            self.plant(colour, even_columns);
+            self.exhaust(cancel, |keys| {
+                for key in keys.iter().map(|&key| usize::from(key)) {
+                    let row = chunk * roots_max + (key >> width);
+                    found(row * stride + usize::from(ranks[key % (1 << width)]));
                 }
-            } else if rows < top {
-                rows += 1;
-            } else if top > 0 {
-                top -= 1;
-                rows = top;
-            } else {
-                return Ok(());
-            }
-            cancel.check()?;
+            })?;
         }
+        Ok(())
     }
 
-    /// Orders the rows, and leaves one state for each root.
+    /// Orders the rows, and gives each depth an empty stack.
     #[inline(always)]
-    fn plant(&mut self, colour: &Colour, even_columns: &[u16]) {
-        let simd = self.simd;
-        // The last is filled first. Even columns go before odd ones, since the root leaves fewer
-        // of them, and central rows before outer ones, since they attack more.
+    fn prepare(&mut self, colour: &Colour) {
+        // Even columns go before odd ones, since a root leaves fewer of them, and central rows
+        // before outer ones, since they attack more.
         let centre = (colour.even.width + colour.odd.width - 1) as u16;
-        let mut order = [&colour.odd.rows[..], &colour.even.rows[..]].concat();
+        let order = &mut self.order;
+        order.clear();
+        order.extend(colour.odd.rows.iter().chain(&colour.even.rows));
         order.sort_by_key(|row| std::cmp::Reverse((row.parity, centre.abs_diff(2 * row.line))));
 
         for rows in self.stacks.len()..=order.len() {
             self.stacks.push(Stack {
-                fields: vec![Field([0; _]); KEYS + rows],
+                fields: vec![Field([0; _]); FIRST_ROW + rows],
                 len: 0,
                 attacks: Vec::new(),
                 odd: 0,
@@ -144,20 +134,49 @@ impl<S: Simd> Search<S> {
             stack.attacks.clear();
             for &other in &order[..others] {
                 let [low, high] = attack(next, other);
-                stack.attacks.push([simd.splat(low), simd.splat(high)]);
+                stack.attacks.push([self.simd.splat(low), self.simd.splat(high)]);
             }
             stack.odd = next.parity.wrapping_neg();
         }
+    }
 
-        let roots = &mut self.stacks[order.len()];
+    /// Stacks a root for each of dark's `even_columns`.
+    fn plant(&mut self, colour: &Colour, even_columns: &[u16]) {
+        let roots = &mut self.stacks[self.order.len()];
         roots.len = even_columns.len();
         for (root, &columns) in even_columns.iter().enumerate() {
             let free = [columns ^ colour.even.flip, (1 << colour.odd.width) - 1];
-            roots.fields[ROOT].0[root] = root as u16;
-            roots.fields[ODD_COLUMNS].0[root] = colour.odd.flip;
-            for (row, field) in order.iter().zip(&mut roots.fields[KEYS..]) {
+            roots.fields[KEY].0[root] = (root as u16) << colour.odd.width | colour.odd.flip;
+            for (row, field) in self.order.iter().zip(&mut roots.fields[FIRST_ROW..]) {
                 field.0[root] = free[usize::from(row.parity)];
             }
+        }
+    }
+
+    /// Empties the stacks, and calls `found` with the keys of the states that fill every row.
+    fn exhaust(&mut self, cancel: &Cancel, mut found: impl FnMut(&[u16])) -> Result<(), Error> {
+        // No stack above `top` has a state left, so `top` may pass with less than a batch.
+        let mut top = self.order.len();
+        let mut rows = top;
+        loop {
+            let (below, rest) = self.stacks.split_at_mut(rows);
+            let stack = &mut rest[0];
+            if stack.len >= BATCH || (rows == top && stack.len > 0) {
+                if let Some(children) = below.last_mut() {
+                    pass(self.simd, stack, children);
+                    rows -= 1;
+                } else {
+                    found(&stack.fields[KEY].0[..std::mem::take(&mut stack.len)]);
+                }
+            } else if rows < top {
+                rows += 1;
+            } else if top > 0 {
+                top -= 1;
+                rows = top;
+            } else {
+                return Ok(());
+            }
+            cancel.check()?;
         }
     }
 }
@@ -188,16 +207,18 @@ fn pass<S: Simd>(simd: S, parents: &mut Stack<S>, children: &mut Stack<S>) {
 /// [`pass`], for parents that have `others` rows to fill after the next.
 #[inline(always)]
 fn pass_with<S: Simd>(simd: S, others: usize, parents: &mut Stack<S>, children: &mut Stack<S>) {
-    let next = KEYS + others;
+    let next = FIRST_ROW + others;
     let (from, to) = (&mut parents.fields[..=next], &mut children.fields[..next]);
     let attacks = &parents.attacks[..others];
     let (odd, zero) = (simd.splat(parents.odd), simd.splat(0));
 
-    let (start, end) = (parents.len.saturating_sub(BATCH), parents.len);
+    // Starting on a whole vector keeps every load within one cache line.
+    let end = parents.len;
+    let start = end.saturating_sub(BATCH).next_multiple_of(S::LANES);
     let (mut kept, mut born) = (start, children.len);
     // Lanes past the end have no square to try, so they yield nothing.
     simd.store(zero, from[next].at(end));
-    let mut child = [zero; KEYS + ROWS_MAX];
+    let mut child = [zero; FIRST_ROW + ROWS_MAX];
     for place in (start..end).step_by(S::LANES) {
         let squares = simd.load(from[next].at(place));
         let untried = simd.and(squares, simd.add(squares, simd.splat(!0)));
@@ -211,9 +232,9 @@ fn pass_with<S: Simd>(simd: S, others: usize, parents: &mut Stack<S>, children: 
         }
         kept += count;
 
-        child[ODD_COLUMNS] = simd.xor(child[ODD_COLUMNS], simd.and(queen, odd));
+        child[KEY] = simd.xor(child[KEY], simd.and(queen, odd));
         let mut least = queen;
-        for (row, &[low, high]) in child[KEYS..next].iter_mut().zip(attacks) {
+        for (row, &[low, high]) in child[FIRST_ROW..next].iter_mut().zip(attacks) {
             let attacked = simd.or(simd.mul_low(queen, low), simd.mul_high(queen, high));
             *row = simd.and_not(*row, attacked);
             least = simd.min(least, *row);

@@ -1,7 +1,6 @@
 //! The part of a segment whose counts are in memory at once.
 
 use super::super::{Cut, Segment};
-use super::search::BATCH;
 use super::simd::LANES_MAX;
 
 /// The most counts in a table: 512 KiB, which a core's own cache holds.
@@ -32,7 +31,7 @@ impl<'a> Tile<'a> {
         let odd_columns = cut.odd_columns(segment);
         let odd_sets = cut.odd_sets(segment.odd_rows.count_ones()).len();
         let stride = (odd_sets + LANES_MAX).next_multiple_of(16);
-        let tiles = even_columns.len().div_ceil(BATCH.min(COUNTS_MAX / stride));
+        let tiles = even_columns.len().div_ceil(COUNTS_MAX / stride);
         let rows = even_columns.len().div_ceil(tiles.max(1));
         even_columns
             .chunks(rows.max(1))
@@ -55,12 +54,9 @@ impl<'a> Tile<'a> {
         memory
     }
 
-    /// The places in a table of the counts for some of its rows, each with a set of odd columns.
-    pub fn places(&self, rows: &[u16], odd_columns: &[u16]) -> impl Iterator<Item = usize> {
-        let (ranks, stride) = (self.cut.odd_ranks(), self.stride);
-        rows.iter().zip(odd_columns).map(move |(&row, &set)| {
-            usize::from(row) * stride + usize::from(ranks[usize::from(set)])
-        })
+    /// Indexed by a set of odd columns: the place of its count in a row.
+    pub fn odd_ranks(&self) -> &[u16] {
+        self.cut.odd_ranks()
     }
 
     /// Multiplies every count by its weight.
