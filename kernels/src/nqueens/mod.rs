@@ -77,8 +77,12 @@ impl Workload for Queens {
                 let path = split::cpu::Path::chosen()?;
                 let kernel = cpu_kernel(format!("split {}", path.name()));
                 let batch_max = split::cpu::CpuCounter::batch_max(cut);
-                let counter = |_| split::cpu::CpuCounter::new(Arc::clone(cut), path);
-                Ok(opened((0..cpu.threads).map(counter), batch_max, kernel))
+                let counter = split::cpu::CpuCounter::new(Arc::clone(cut), path);
+                Ok(opened(
+                    vec![counter; cpu.threads as usize],
+                    batch_max,
+                    kernel,
+                ))
             }
             (Self::Split(_), Device::Gpu(_)) => Err(Error::Unsupported(format!(
                 "no kernel counts queens by split on {device}"

@@ -28,6 +28,8 @@ pub struct Cut {
     even_sets: Vec<Vec<u16>>,
     /// By size: the sets of odd lines, ascending by their reversal.
     odd_sets: Vec<Vec<u16>>,
+    /// The place of each set of `even_sets` among those of its size.
+    even_ranks: Vec<u16>,
     /// The place of every set of odd lines in `odd_sets`.
     odd_ranks: Vec<u16>,
     /// Each `even_rows` that has segments, after the number of its first.
@@ -43,13 +45,16 @@ impl Cut {
             size,
             even_sets: vec![Vec::new(); evens as usize + 1],
             odd_sets: vec![Vec::new(); odds as usize + 1],
+            even_ranks: vec![0; 1 << evens],
             odd_ranks: vec![0; 1 << odds],
             firsts: Vec::new(),
             segments: 0,
         };
         for set in 0..=cut.all_even() {
             if evens == odds || set >= reversed(set, evens) {
-                cut.even_sets[set.count_ones() as usize].push(set);
+                let peers = &mut cut.even_sets[set.count_ones() as usize];
+                cut.even_ranks[usize::from(set)] = peers.len() as u16;
+                peers.push(set);
             }
         }
         for set in (0..=cut.all_odd()).map(|set| reversed(set, odds)) {
@@ -121,6 +126,16 @@ impl Cut {
     /// The sets of odd columns that `segment` sums over: a run of [`Cut::odd_sets`].
     pub fn odd_columns(&self, segment: Segment) -> &[u16] {
         self.odd_partners(segment.even_rows)
+    }
+
+    /// The sets of `lines` even lines that any segment sums over, ascending.
+    pub fn even_sets(&self, lines: u32) -> &[u16] {
+        &self.even_sets[lines as usize]
+    }
+
+    /// Indexed by one of [`Cut::even_sets`]: its place there.
+    pub fn even_ranks(&self) -> &[u16] {
+        &self.even_ranks
     }
 
     /// Every set of `lines` odd lines, ascending by its reversal.

@@ -12,13 +12,13 @@ pub struct Row {
 }
 
 impl Row {
-    /// The two diagonals of the row's first square, one below 32 and one above. Those of square `j`
-    /// are `j` higher. Squares of one colour attack each other diagonally when they share either.
-    pub fn diagonals(self) -> [u16; 2] {
-        [
-            (self.parity + self.line) / 2,
-            (self.parity + 96 - self.line) / 2,
-        ]
+    /// The two diagonals of the row's first square on a board of `size` rows, numbered below
+    /// 2 × `size`. Those of square `j` are `j` higher. Squares of one colour attack each other
+    /// diagonally when they share either.
+    #[inline(always)]
+    pub fn diagonals(self, size: usize) -> [usize; 2] {
+        let (row, column) = (usize::from(self.line), usize::from(self.parity));
+        [(column + row) / 2, size + (column + size - 1 - row) / 2]
     }
 }
 
@@ -31,6 +31,10 @@ pub struct SubBoard {
     pub width: usize,
     /// Turns dark's set of columns into this colour's, by exclusive or.
     pub flip: u16,
+    /// Tells it from the other sub-boards on the same columns.
+    pub key: usize,
+    /// The side of the whole board.
+    pub size: usize,
 }
 
 /// The two sub-boards of a colour.
@@ -55,6 +59,8 @@ impl Colour {
                 rows: (0..16).filter(|i| rows >> i & 1 == 1).map(row).collect(),
                 width: all.count_ones() as usize,
                 flip: if row_parity == parity { 0 } else { all },
+                key: usize::from(rows << 1 | row_parity),
+                size: cut.size() as usize,
             }
         };
         let dark = Self {

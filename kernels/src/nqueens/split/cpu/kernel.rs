@@ -11,16 +11,19 @@
 //!   2^17 entries, so their sum is below 2^58.
 //! - Every other sum has 128 bits, and is at most Q(N) ≤ 29! < 2^103.
 
+use std::sync::Arc;
+
 use super::super::{Cut, Segment};
 use super::colour::Colour;
 use super::search::Search;
+use super::shelf::Shelf;
 use super::sieve::QUEENS_MAX;
-use super::simd::Simd;
+use super::simd::{Path, Simd};
 use super::slices::Slices;
 use super::tile::Tile;
 use crate::{Cancel, Error};
 
-/// A [`Kernel`] on any instruction set.
+/// A kernel on any instruction set.
 pub trait Cells: Send {
     /// The part of the value of `segment` in which dark has one of `even_columns`.
     fn sum(
@@ -32,10 +35,24 @@ pub trait Cells: Send {
     ) -> Result<u128, Error>;
 }
 
+/// Makes a kernel for each thread.
+pub type Maker = Arc<dyn Fn() -> Box<dyn Cells> + Send + Sync>;
+
+/// Kernels for `cut` that share a shelf, and slice every colour that has at most `sliced_max`
+/// queens and fits the sieve.
+pub fn maker(cut: &Cut, path: Path, sliced_max: usize) -> Maker {
+    match path {
+        #[cfg(target_arch = "x86_64")]
+        Path::Avx512(simd) => Kernel::maker(simd, cut, sliced_max),
+        #[cfg(target_arch = "x86_64")]
+        Path::Avx2(simd) => Kernel::maker(simd, cut, sliced_max),
+        Path::Portable(simd) => Kernel::maker(simd, cut, sliced_max),
+    }
+}
+
 /// The memory of one thread.
-pub struct Kernel<S: Simd> {
+struct Kernel<S: Simd> {
     simd: S,
-    /// The most queens of a colour that is sliced.
     sliced_max: usize,
     search: Search<S>,
     slices: Slices<S>,
@@ -44,23 +61,18 @@ pub struct Kernel<S: Simd> {
 }
 
 impl<S: Simd> Kernel<S> {
-    /// Slices try every pair of placements, and a search only those that nearly fit. Slices win
-    /// while a colour holds no more than half the queens, or a little more where searching is slow.
-    pub fn new(simd: S, cut: &Cut) -> Self {
-        let allowance = if S::COMPRESSES_FAST { 0 } else { 2 };
-        Self::slicing_up_to(simd, cut.evens() as usize + allowance)
-    }
-
-    /// A kernel that slices every colour that has at most `queens` queens and fits the sieve.
-    pub fn slicing_up_to(simd: S, queens: usize) -> Self {
-        Self {
-            simd,
-            sliced_max: queens.min(2 * QUEENS_MAX),
-            search: Search::new(simd),
-            slices: Slices::new(simd),
-            sparse: Vec::new(),
-            crowded: Vec::new(),
-        }
+    fn maker(simd: S, cut: &Cut, sliced_max: usize) -> Maker {
+        let shelf = Arc::new(Shelf::new(cut));
+        Arc::new(move || {
+            Box::new(Self {
+                simd,
+                sliced_max: sliced_max.min(2 * QUEENS_MAX),
+                search: Search::new(simd),
+                slices: Slices::new(simd, Arc::clone(&shelf)),
+                sparse: Vec::new(),
+                crowded: Vec::new(),
+            })
+        })
     }
 
     /// Makes `self.sparse` the weighted counts of `colour`.
@@ -69,7 +81,8 @@ impl<S: Simd> Kernel<S> {
         if colour.queens() <= self.sliced_max {
             self.slices.count(colour, tile, cancel, counts)?;
         } else {
-            self.search.run(colour, tile, cancel, |place| counts[place] += 1)?;
+            self.search
+                .run(colour, tile, cancel, |place| counts[place] += 1)?;
         }
         self.simd.enable(
             #[inline(always)]
@@ -92,7 +105,9 @@ impl<S: Simd> Kernel<S> {
             return Ok(sum.into());
         }
         let mut sum = 0;
-        self.search.run(colour, tile, cancel, |place| sum += u128::from(weighted[place]))?;
+        self.search.run(colour, tile, cancel, |place| {
+            sum += u128::from(weighted[place])
+        })?;
         Ok(sum)
     }
 }

@@ -1,44 +1,59 @@
 //! `split` on one CPU thread.
 //!
 //! With the rows fixed by the segment, each colour is a matrix of counts, by even columns and odd
-//! columns, and the value is their weighted inner product. [`kernel`] forms it one [`tile`] at a
-//! time, counting each colour by [`slices`] if it has few queens and by [`search`] if it is crowded.
-//! All of it is written once, over the vector operations of [`simd`].
+//! columns, and the value is their weighted inner product. `kernel` forms it one `tile` at a
+//! time, counting each colour by `slices` if it has few queens and by `search` if it is crowded.
+//! All of it is written once, over the vector operations of `simd`.
 
 mod colour;
 mod kernel;
 mod search;
+mod shelf;
 mod sieve;
 mod simd;
 mod slab;
 mod slices;
+mod stream;
 #[cfg(test)]
 mod tests;
 mod tile;
 
 use std::sync::Arc;
 
-use kernel::{Cells, Kernel};
+use kernel::{Cells, Maker};
 pub use simd::Path;
 
 use super::{Cut, Segment};
 use crate::nqueens::Counter;
 use crate::{Cancel, Error};
 
-/// One thread's counter. It shares only the cut, and needs under 2 MB on any board.
+/// One thread's counter. A clone is the counter for another thread, and shares what it can.
 pub struct CpuCounter {
     cut: Arc<Cut>,
-    path: Path,
-    /// Made on first use: by the thread that owns its memory, and not at all by one with no work.
+    maker: Maker,
+    /// Under 2 MB. It is made by the thread that uses it, and not at all by one with no work.
     kernel: Option<Box<dyn Cells>>,
+}
+
+impl Clone for CpuCounter {
+    fn clone(&self) -> Self {
+        Self {
+            cut: Arc::clone(&self.cut),
+            maker: Arc::clone(&self.maker),
+            kernel: None,
+        }
+    }
 }
 
 impl CpuCounter {
     /// A counter that runs on `path`.
     pub fn new(cut: Arc<Cut>, path: Path) -> Self {
+        // Slices try every pair of placements, and a search only those that nearly fit. Slices win
+        // while lists are short, or the colour holds no more than half the queens.
+        let sliced_max = cut.evens().max(11) as usize;
         Self {
+            maker: kernel::maker(&cut, path, sliced_max),
             cut,
-            path,
             kernel: None,
         }
     }
@@ -57,13 +72,7 @@ impl CpuCounter {
         even_columns: &[u16],
         cancel: &Cancel,
     ) -> Result<u128, Error> {
-        let kernel = self.kernel.get_or_insert_with(|| match self.path {
-            #[cfg(target_arch = "x86_64")]
-            Path::Avx512(simd) => Box::new(Kernel::new(simd, &self.cut)),
-            #[cfg(target_arch = "x86_64")]
-            Path::Avx2(simd) => Box::new(Kernel::new(simd, &self.cut)),
-            Path::Portable(simd) => Box::new(Kernel::new(simd, &self.cut)),
-        });
+        let kernel = self.kernel.get_or_insert_with(&*self.maker);
         kernel.sum(&self.cut, segment, even_columns, cancel)
     }
 }

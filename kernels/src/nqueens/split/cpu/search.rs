@@ -76,7 +76,7 @@ impl<S: Simd> Search<S> {
         Self {
             simd,
             stacks: Vec::new(),
-order: Vec::new(),
+            order: Vec::new(),
         }
     }
 
@@ -114,7 +114,7 @@ order: Vec::new(),
     fn prepare(&mut self, colour: &Colour) {
         // Even columns go before odd ones, since a root leaves fewer of them, and central rows
         // before outer ones, since they attack more.
-        let centre = (colour.even.width + colour.odd.width - 1) as u16;
+        let centre = colour.even.size as u16 - 1;
         let order = &mut self.order;
         order.clear();
         order.extend(colour.odd.rows.iter().chain(&colour.even.rows));
@@ -134,7 +134,9 @@ order: Vec::new(),
             stack.attacks.clear();
             for &other in &order[..others] {
                 let [low, high] = attack(next, other);
-                stack.attacks.push([self.simd.splat(low), self.simd.splat(high)]);
+                stack
+                    .attacks
+                    .push([self.simd.splat(low), self.simd.splat(high)]);
             }
             stack.odd = next.parity.wrapping_neg();
         }

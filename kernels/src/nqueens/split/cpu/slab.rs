@@ -9,28 +9,51 @@ use super::simd::{LANES_MAX, Simd};
 
 /// The placements in a lane of a slab.
 const DEPTH: usize = 16;
-/// The diagonals of a colour, as [`super::colour::Row::diagonals`] numbers them.
-const DIAGONALS: usize = 64;
+/// Bounds the numbers of [`super::colour::Row::diagonals`].
+const DIAGONALS_MAX: usize = 64;
 
 /// Up to [`DEPTH`] placements on each of a vector of column sets.
-pub struct Slab<S: Simd> {
+pub struct Slab<'a, S: Simd> {
     /// The bits that stand for a placement. The others are arbitrary in `holders`.
     pub present: S::Vector,
     /// By diagonal.
-    pub holders: [S::Vector; DIAGONALS],
+    pub holders: &'a [S::Vector],
+}
+
+/// All the placements on a vector of column sets.
+pub struct Slabs<S: Simd> {
+    /// Slab after slab: `present`, then `holders`.
+    vectors: Vec<S::Vector>,
+    diagonals: usize,
+}
+
+impl<S: Simd> Slabs<S> {
+    pub fn new() -> Self {
+        Self {
+            vectors: Vec::new(),
+            diagonals: 0,
+        }
+    }
+
+    #[inline(always)]
+    pub fn iter(&self) -> impl Iterator<Item = Slab<'_, S>> {
+        self.vectors.chunks(1 + self.diagonals).map(|vectors| Slab {
+            present: vectors[0],
+            holders: &vectors[1..],
+        })
+    }
 }
 
 /// One placement for each lane, as the set of its diagonals, 16 to a vector.
 #[derive(Clone)]
 #[repr(align(64))]
-struct Layer([[u16; LANES_MAX]; DIAGONALS / 16]);
+struct Layer([[u16; LANES_MAX]; DIAGONALS_MAX / 16]);
 
-/// The placements on a vector of column sets, waiting to be sliced.
+/// Makes the slabs of one sub-board.
 pub struct Slicer {
     sieve: Sieve,
     layers: Vec<Layer>,
-    /// The placements in each lane.
-    lens: [usize; LANES_MAX],
+    diagonals: usize,
 }
 
 impl Slicer {
@@ -38,30 +61,46 @@ impl Slicer {
         Self {
             sieve: Sieve::default(),
             layers: vec![Layer([[0; _]; _]); PLACEMENTS_MAX],
-            lens: [0; _],
+            diagonals: 0,
         }
     }
 
     /// Turns to `board`, which has at most [`QUEENS_MAX`] rows.
-    #[inline(always)]
     pub fn prepare(&mut self, board: &SubBoard) {
         // Times 2^column this is a queen's two diagonals, which no other in the placement holds.
         let mut row_factors = [0; QUEENS_MAX];
         for (factor, row) in row_factors.iter_mut().zip(&board.rows) {
-            let [sum, difference] = row.diagonals();
+            let [sum, difference] = row.diagonals(board.size);
             *factor = 1 << sum | 1 << difference;
         }
         self.sieve.prepare(board, row_factors);
+        self.diagonals = 2 * board.size;
     }
 
-    /// Lists the placements for each of dark's `column_sets` in a lane of its own. Returns how many
-    /// slabs they fill.
+    /// Makes `slabs` the placements for each of dark's `column_sets`, in a lane of its own.
+    pub fn slice<S: Simd>(&mut self, simd: S, column_sets: &[u16], slabs: &mut Slabs<S>) {
+        simd.enable(
+            #[inline(always)]
+            || {
+                let lens = self.deal(column_sets);
+                let count = lens.iter().max().map_or(0, |len| len.div_ceil(DEPTH));
+                slabs.diagonals = self.diagonals;
+                slabs.vectors.clear();
+                slabs.vectors.reserve_exact(count * (1 + self.diagonals));
+                for index in 0..count {
+                    self.push(simd, index * DEPTH, lens, &mut slabs.vectors);
+                }
+            },
+        );
+    }
+
+    /// Fills the layers, and returns how many each lane takes.
     #[inline(always)]
-    pub fn deal(&mut self, column_sets: &[u16]) -> usize {
-        self.lens = [0; _];
+    fn deal(&mut self, column_sets: &[u16]) -> [usize; LANES_MAX] {
+        let mut lens = [0; LANES_MAX];
         let layers = &mut self.layers[..PLACEMENTS_MAX];
         for (lane, &columns) in (0..LANES_MAX).zip(column_sets) {
-            self.lens[lane] = self.sieve.for_each(
+            lens[lane] = self.sieve.for_each(
                 columns,
                 |column| 1 << column,
                 |index, diagonals| {
@@ -71,32 +110,34 @@ impl Slicer {
                 },
             );
         }
-        self.lens.iter().max().map_or(0, |len| len.div_ceil(DEPTH))
+        lens
     }
 
-    /// One of the slabs that were dealt.
+    /// Appends to `vectors` the slab of the layers from `first` on.
     #[inline(always)]
-    pub fn slab<S: Simd>(&self, simd: S, index: usize) -> Slab<S> {
-        let layers = &self.layers[index * DEPTH..][..DEPTH];
-        let mut holders = [simd.splat(0); DIAGONALS];
-        for (quarter, bits) in holders.as_chunks_mut::<DEPTH>().0.iter_mut().enumerate() {
-            for (bits, layer) in bits.iter_mut().zip(layers) {
+    fn push<S: Simd>(
+        &self,
+        simd: S,
+        first: usize,
+        lens: [usize; LANES_MAX],
+        vectors: &mut Vec<S::Vector>,
+    ) {
+        let mut present = [0; LANES_MAX];
+        for (present, len) in present.iter_mut().zip(lens) {
+            *present = ((1u32 << len.saturating_sub(first).min(DEPTH)) - 1) as u16;
+        }
+        vectors.push(simd.load(&present));
+        for quarter in 0..self.diagonals.div_ceil(16) {
+            let mut bits = [simd.splat(0); DEPTH];
+            for (bits, layer) in bits.iter_mut().zip(&self.layers[first..][..DEPTH]) {
                 *bits = simd.load(&layer.0[quarter]);
             }
             // Transposes the 16 × 16 bits of every lane.
-            exchange::<S, 8>(simd, bits, 0x00ff);
-            exchange::<S, 4>(simd, bits, 0x0f0f);
-            exchange::<S, 2>(simd, bits, 0x3333);
-            exchange::<S, 1>(simd, bits, 0x5555);
-        }
-        let mut present = [0; LANES_MAX];
-        for (present, len) in present.iter_mut().zip(self.lens) {
-            let depth = len.saturating_sub(index * DEPTH).min(DEPTH);
-            *present = ((1u32 << depth) - 1) as u16;
-        }
-        Slab {
-            present: simd.load(&present),
-            holders,
+            exchange::<S, 8>(simd, &mut bits, 0x00ff);
+            exchange::<S, 4>(simd, &mut bits, 0x0f0f);
+            exchange::<S, 2>(simd, &mut bits, 0x3333);
+            exchange::<S, 1>(simd, &mut bits, 0x5555);
+            vectors.extend_from_slice(&bits[..DEPTH.min(self.diagonals - 16 * quarter)]);
         }
     }
 }

@@ -2,53 +2,50 @@
 //!
 //! A placement of the colour is a placement of each sub-board, such that the two share no diagonal.
 //! Those on odd columns are bit-sliced into [`Slab`]s, a lane for each set of columns. From a slab
-//! comes, for each square of the other sub-board, the vector of the placements that spare it. A
-//! placement on even columns then costs an AND of its squares' vectors and a count of the bits in
-//! each lane, with no branch.
-//!
-//! The ANDs are shared. Rows are taken in pairs, and a table holds the AND for every two squares of
-//! a pair, so a placement is two or three loads, from offsets worked out once for all slabs.
+//! comes a table: for every two squares in a pair of rows of the other sub-board, the vector of the
+//! placements that spare both. Those on even columns are a [`Stream`] of offsets into that table.
+//! Each then costs an AND of two or three vectors and a count of the bits in each lane.
+
+use std::ops::Range;
+use std::sync::Arc;
 
 use super::colour::{Colour, SubBoard};
-use super::sieve::{PLACEMENTS_MAX, QUEENS_MAX, Sieve};
+use super::shelf::Shelf;
+use super::sieve::Sieve;
 use super::simd::{LANES_MAX, Simd};
-use super::slab::{Slab, Slicer};
+use super::slab::{Slab, Slabs, Slicer};
+use super::stream::{Offsets, PARTS_MAX, Stream, place};
 use super::tile::Tile;
 use crate::{Cancel, Error};
 
-/// The pairs of rows of a sub-board.
-const PARTS_MAX: usize = QUEENS_MAX / 2;
-
-/// A placement on even columns: for each pair of rows, the byte offset of its vector in the table.
-type Offsets = [u16; PARTS_MAX + 1];
+/// A slab adds at most 16 × 6! = 11,520 to a lane, so 16 bits hold the sum of this many.
+const SLABS_PER_FLUSH: usize = 5;
 
 /// The memory of the kernel, kept from one call to the next.
 pub struct Slices<S: Simd> {
-    simd: S,
+    shelf: Arc<Shelf<S>>,
     sieve: Sieve,
-    /// The placements on even columns, two at a time. An odd one out goes with offsets of 0.
-    stream: Vec<[Offsets; 2]>,
-    /// Where each set of even columns ends in `stream`.
-    ends: Vec<usize>,
     slicer: Slicer,
-    /// A vector of zeros, then those at each [`place`]. Every `u16` is an offset of a whole vector.
-    table: Vec<S::Vector>,
+    /// For a board that has no shelf.
+    stream: Stream,
+    slabs: Slabs<S>,
+    tally: Tally<S>,
 }
 
 impl<S: Simd> Slices<S> {
-    pub fn new(simd: S) -> Self {
+    pub fn new(simd: S, shelf: Arc<Shelf<S>>) -> Self {
         Self {
-            simd,
+            shelf,
             sieve: Sieve::default(),
-            stream: Vec::new(),
-            ends: Vec::new(),
             slicer: Slicer::new(),
-            table: vec![simd.splat(0); (1 << u16::BITS) / size_of::<S::Vector>() + 1],
+            stream: Stream::default(),
+            slabs: Slabs::new(),
+            tally: Tally::new(simd),
         }
     }
 
-    /// Adds the placements of `colour`, which has at most [`QUEENS_MAX`] queens on each sub-board,
-    /// to `counts`, a table of `tile`.
+    /// Adds the placements of `colour`, whose sub-boards fit a [`Sieve`], to `counts`, a table of
+    /// `tile`.
     pub fn count(
         &mut self,
         colour: &Colour,
@@ -56,67 +53,112 @@ impl<S: Simd> Slices<S> {
         cancel: &Cancel,
         counts: &mut [u32],
     ) -> Result<(), Error> {
-        self.simd.enable(
-            #[inline(always)]
-            || match colour.even.rows.len() {
-                0..=4 => self.count_in_parts::<2>(colour, tile, cancel, counts),
-                _ => self.count_in_parts::<PARTS_MAX>(colour, tile, cancel, counts),
-            },
-        )
-    }
+        let (simd, even, odd) = (self.tally.simd, &colour.even, &colour.odd);
+        let mut list = |stream: &mut Stream, column_sets| {
+            simd.enable(
+                #[inline(always)]
+                || stream.fill(&mut self.sieve, even, column_sets, size_of::<S::Vector>()),
+            );
+        };
+        let pairs = if let Some(shelved) = self.shelf.stream(even) {
+            let stream = shelved.get_or_init(|| {
+                let mut stream = Stream::default();
+                list(&mut stream, tile.even_sets);
+                stream.pairs.shrink_to_fit();
+                stream
+            });
+            self.tally
+                .start(tile.even_ranks().map(|rank| &stream.runs[rank]));
+            &stream.pairs
+        } else {
+            list(&mut self.stream, tile.even_columns);
+            self.tally.start(self.stream.runs.iter());
+            &self.stream.pairs
+        };
 
-    #[inline(always)]
-    fn count_in_parts<const PARTS: usize>(
-        &mut self,
-        colour: &Colour,
-        tile: &Tile,
-        cancel: &Cancel,
-        counts: &mut [u32],
-    ) -> Result<(), Error> {
-        self.list(&colour.even, tile.even_columns);
-        self.slicer.prepare(&colour.odd);
-        for (group, odd_columns) in tile.odd_columns.chunks(S::LANES).enumerate() {
-            let counts = &mut counts[tile.first + group * S::LANES..];
-            for index in 0..self.slicer.deal(odd_columns) {
-                self.tabulate::<PARTS>(&colour.even, &self.slicer.slab(self.simd, index));
-                self.tally::<PARTS>(counts, tile.stride);
-            }
+        let groups = tile.odd_sets.chunks(S::LANES);
+        let shelved = self.shelf.slabs(odd).map(|shelved| {
+            shelved.get_or_init(|| {
+                self.slicer.prepare(odd);
+                let slice = |column_sets| {
+                    let mut slabs = Slabs::new();
+                    self.slicer.slice(simd, column_sets, &mut slabs);
+                    slabs
+                };
+                groups.clone().map(slice).collect()
+            })
+        });
+        if shelved.is_none() {
+            self.slicer.prepare(odd);
+        }
+        let wanted = groups
+            .enumerate()
+            .take(tile.odd_places.end.div_ceil(S::LANES));
+        for (group, column_sets) in wanted.skip(tile.odd_places.start / S::LANES) {
+            let slabs = if let Some(shelved) = shelved {
+                &shelved[group]
+            } else {
+                self.slicer.slice(simd, column_sets, &mut self.slabs);
+                &self.slabs
+            };
+            let counts = &mut counts[group * S::LANES..];
+            simd.enable(
+                #[inline(always)]
+                || match even.rows.len() {
+                    0..=4 => self.tally.add::<2>(even, pairs, slabs, counts, tile.stride),
+                    _ => self
+                        .tally
+                        .add::<PARTS_MAX>(even, pairs, slabs, counts, tile.stride),
+                },
+            );
             cancel.check()?;
         }
         Ok(())
     }
+}
 
-    /// Fills `stream` and `ends` with the placements of `board` for each of dark's `column_sets`.
+/// Counts the placements of a stream that fit with those of slabs.
+struct Tally<S: Simd> {
+    simd: S,
+    /// A vector of zeros, then one at each [`place`], and room for any `u16` as a byte offset.
+    table: Vec<S::Vector>,
+    /// For each row of the tile, its run in the stream and its count since the last flush.
+    rows: Vec<(Range<usize>, S::Vector)>,
+}
+
+impl<S: Simd> Tally<S> {
+    fn new(simd: S) -> Self {
+        Self {
+            simd,
+            table: vec![simd.splat(0); (1 << u16::BITS) / size_of::<S::Vector>() + 1],
+            rows: Vec::new(),
+        }
+    }
+
+    fn start<'a>(&mut self, runs: impl Iterator<Item = &'a Range<usize>>) {
+        let zero = self.simd.splat(0);
+        self.rows.clear();
+        self.rows.extend(runs.map(|run| (run.clone(), zero)));
+    }
+
+    /// Adds the count of each row to the start of that row of `counts`.
     #[inline(always)]
-    fn list(&mut self, board: &SubBoard, column_sets: &[u16]) {
-        // An offset is linear in the columns, so a code can be all of them, side by side.
-        let offset = |part, columns| {
-            let bytes = place(board.width, part, columns) * size_of::<S::Vector>();
-            (bytes as u64) << (16 * part)
-        };
-        let origin: u64 = (0..PARTS_MAX).map(|part| offset(part, [0, 0])).sum();
-        let mut row_factors = [0; QUEENS_MAX];
-        for (row, factor) in row_factors[..board.rows.len()].iter_mut().enumerate() {
-            *factor = offset(row / 2, [1 - row % 2, row % 2]) - offset(row / 2, [0, 0]);
+    fn add<const PARTS: usize>(
+        &mut self,
+        board: &SubBoard,
+        pairs: &[[Offsets; 2]],
+        slabs: &Slabs<S>,
+        counts: &mut [u32],
+        stride: usize,
+    ) {
+        for (index, slab) in slabs.iter().enumerate() {
+            if index > 0 && index % SLABS_PER_FLUSH == 0 {
+                self.flush(counts, stride);
+            }
+            self.tabulate::<PARTS>(board, &slab);
+            self.pass::<PARTS>(pairs);
         }
-        self.sieve.prepare(board, row_factors);
-
-        self.stream.clear();
-        self.ends.clear();
-        let mut listed = [Offsets::default(); PLACEMENTS_MAX + 1];
-        for &columns in column_sets {
-            let len = self.sieve.for_each(
-                columns,
-                |column| column as u64,
-                |index, code| {
-                    listed[index] =
-                        std::array::from_fn(|part| ((origin + code) >> (16 * part)) as u16);
-                },
-            );
-            listed[len] = Offsets::default();
-            self.stream.extend_from_slice(listed[..=len].as_chunks().0);
-            self.ends.push(self.stream.len());
-        }
+        self.flush(counts, stride);
     }
 
     /// Fills the table with the placements of `slab` that spare each two squares of `board`.
@@ -132,12 +174,13 @@ impl<S: Simd> Slices<S> {
                 let Some(row) = board.rows.get(2 * part + half) else {
                     continue;
                 };
-                let [sums, differences] =
-                    row.diagonals().map(|first| &slab.holders[first.into()..]);
+                let [sums, differences] = row.diagonals(board.size);
+                let holders = slab.holders[sums..]
+                    .iter()
+                    .zip(&slab.holders[differences..]);
                 widths[half] = board.width;
-                for column in 0..board.width {
-                    let attackers = simd.or(sums[column], differences[column]);
-                    sparing[half][column] = simd.and_not(slab.present, attackers);
+                for (sparing, (&a, &b)) in sparing[half][..board.width].iter_mut().zip(holders) {
+                    *sparing = simd.and_not(slab.present, simd.or(a, b));
                 }
             }
             for (column, &second) in sparing[1][..widths[1]].iter().enumerate() {
@@ -149,47 +192,42 @@ impl<S: Simd> Slices<S> {
         }
     }
 
-    /// Streams every placement on even columns past the table, and adds each lane's count to the
-    /// row of `counts` for those columns. A lane counts to at most 16 × 6! = 11,520.
+    /// Takes every row's run past the table.
     #[inline(always)]
-    fn tally<const PARTS: usize>(&self, counts: &mut [u32], stride: usize) {
-        let simd = self.simd;
-        let mut start = 0;
-        for (&end, row) in self.ends.iter().zip(counts.chunks_mut(stride)) {
+    fn pass<const PARTS: usize>(&mut self, pairs: &[[Offsets; 2]]) {
+        let (simd, table) = (self.simd, self.table.as_ptr());
+        for (run, count) in &mut self.rows {
             // A carry-save adder halves the vectors whose bits are counted.
             let (mut ones, mut twos) = (simd.splat(0), simd.splat(0));
-            for [a, b] in &self.stream[start..end] {
-                let (a, b) = (self.fitting(&a[..PARTS]), self.fitting(&b[..PARTS]));
-                let (sums, carries) = simd.full_add([ones, a, b]);
+            for pair in &pairs[run.clone()] {
+                let mut fitting = [simd.splat(!0); 2];
+                for (fitting, offsets) in fitting.iter_mut().zip(pair) {
+                    for &offset in &offsets[..PARTS] {
+                        // SAFETY: the table is a vector longer than 65,536 bytes, so the read stays
+                        // within it at any offset. A vector is integers, valid whatever its bytes.
+                        let sparing = unsafe { table.byte_add(offset.into()).read_unaligned() };
+                        *fitting = simd.and(*fitting, sparing);
+                    }
+                }
+                let (sums, carries) = simd.full_add([ones, fitting[0], fitting[1]]);
                 (ones, twos) = (sums, simd.add(twos, simd.count_ones(carries)));
             }
-            let total = simd.add(simd.add(twos, twos), simd.count_ones(ones));
+            *count = simd.add(
+                simd.add(*count, simd.count_ones(ones)),
+                simd.add(twos, twos),
+            );
+        }
+    }
+
+    #[inline(always)]
+    fn flush(&mut self, counts: &mut [u32], stride: usize) {
+        for ((_, count), row) in self.rows.iter_mut().zip(counts.chunks_mut(stride)) {
             let mut lanes = [0; LANES_MAX];
-            simd.store(total, &mut lanes);
+            self.simd.store(*count, &mut lanes);
+            *count = self.simd.splat(0);
             for (count, lane) in row[..S::LANES].iter_mut().zip(lanes) {
                 *count += u32::from(lane);
             }
-            start = end;
         }
     }
-
-    /// The placements of the slab that fit with one from `stream`.
-    #[inline(always)]
-    fn fitting(&self, offsets: &[u16]) -> S::Vector {
-        let mut fitting = self.simd.splat(!0);
-        for &offset in offsets {
-            // SAFETY: the table is a vector longer than 65,536 bytes, so the read stays within it
-            // for any offset. A vector is plain integers, valid whatever its bytes.
-            let vector = unsafe { self.table.as_ptr().byte_add(offset.into()).read_unaligned() };
-            fitting = self.simd.and(fitting, vector);
-        }
-        fitting
-    }
-}
-
-/// The place in the table of the vector for two columns of a pair of rows. It is at most 3 × 15²,
-/// so 16 bits hold the offset even of a vector of 64 bytes.
-#[inline(always)]
-fn place(width: usize, part: usize, [first, second]: [usize; 2]) -> usize {
-    1 + (part * width + second) * width + first
 }

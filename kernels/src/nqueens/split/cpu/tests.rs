@@ -7,32 +7,27 @@ use rand::{Rng, SeedableRng};
 use rand_pcg::Pcg64;
 
 use super::super::{Cut, Segment, reference};
-use super::kernel::{Cells, Kernel};
+use super::kernel::{Cells, maker};
 use super::{CpuCounter, Path};
 use crate::nqueens::Counter;
 use crate::nqueens::known::{assert_cancels, solutions};
 use crate::{Cancel, Error};
 
 /// On every path, a kernel that only searches and one that slices all it can.
-fn kernels() -> Vec<(String, Box<dyn Cells>)> {
-    let mut kernels = Vec::new();
-    for path in Path::available() {
-        for queens in [0, usize::MAX] {
-            let kernel: Box<dyn Cells> = match path {
-                #[cfg(target_arch = "x86_64")]
-                Path::Avx512(simd) => Box::new(Kernel::slicing_up_to(simd, queens)),
-                #[cfg(target_arch = "x86_64")]
-                Path::Avx2(simd) => Box::new(Kernel::slicing_up_to(simd, queens)),
-                Path::Portable(simd) => Box::new(Kernel::slicing_up_to(simd, queens)),
-            };
-            kernels.push((format!("{} slicing up to {queens}", path.name()), kernel));
-        }
-    }
-    kernels
+fn kernels(cut: &Cut) -> Vec<(String, Box<dyn Cells>)> {
+    let both = |path: Path| {
+        [("search", 0), ("slices", usize::MAX)].map(|(name, sliced_max)| {
+            (
+                format!("{} {name}", path.name()),
+                maker(cut, path, sliced_max)(),
+            )
+        })
+    };
+    Path::available().into_iter().flat_map(both).collect()
 }
 
 fn assert_cells(cut: &Cut, segment: Segment, even_columns: &[u16], expected: u128) {
-    for (name, mut kernel) in kernels() {
+    for (name, mut kernel) in kernels(cut) {
         let value = kernel.sum(cut, segment, even_columns, &Cancel::default());
         assert_eq!(
             value.unwrap(),
@@ -53,9 +48,9 @@ fn sample(cut: &Cut, even_rows: u32, random: &mut Pcg64) -> (u64, Segment) {
 
 #[test]
 fn every_segment_of_a_small_board_matches_the_reference() {
-    let mut kernels = kernels();
     for size in 1..=13 {
         let cut = Cut::new(size);
+        let mut kernels = kernels(&cut);
         for number in 0..cut.segments() {
             let segment = cut.segment(number).unwrap();
             let expected = reference::segment(&cut, segment);
@@ -85,7 +80,7 @@ fn whole_boards_give_the_known_counts() {
     }
 }
 
-/// From N = 22 a segment has several tiles.
+/// At N = 22 there is no shelf, and a segment has several tiles.
 #[test]
 fn sampled_segments_match_the_reference() {
     let mut random = Pcg64::seed_from_u64(2);
@@ -148,6 +143,22 @@ fn a_cancel_stops_the_largest_board_and_leaves_the_counter_sound() {
         let value = counter.cells(segment, &columns, &Cancel::default());
         assert_eq!(value.unwrap(), expected, "{}", path.name());
     }
+}
+
+#[test]
+fn threads_that_share_a_shelf_give_the_known_count() {
+    let cut = Arc::new(Cut::new(17));
+    let all: Vec<u64> = (0..cut.segments()).collect();
+    let counter = CpuCounter::new(cut, Path::available()[0]);
+    let total: u128 = std::thread::scope(|scope| {
+        let threads = [0, 1, 2, 3].map(|thread| {
+            let own: Vec<u64> = all[thread..].iter().copied().step_by(4).collect();
+            let mut counter = counter.clone();
+            scope.spawn(move || counter.count(&own, &Cancel::default()).unwrap())
+        });
+        threads.map(|thread| thread.join().unwrap()).iter().sum()
+    });
+    assert_eq!(total, solutions(17));
 }
 
 #[test]

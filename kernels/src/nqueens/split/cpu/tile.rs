@@ -1,5 +1,7 @@
 //! The part of a segment whose counts are in memory at once.
 
+use std::ops::Range;
+
 use super::super::{Cut, Segment};
 use super::simd::LANES_MAX;
 
@@ -9,14 +11,18 @@ const COUNTS_MAX: usize = 1 << 17;
 /// Some of a segment's sets of even columns, with all its sets of odd columns.
 ///
 /// A table of the tile has a row for each of `even_columns`. A row has a count for each of
-/// [`Cut::odd_sets`], since a search finds them all, and room for a vector to overhang.
+/// `odd_sets`, since a search finds them all, and is padded to whole vectors.
 pub struct Tile<'a> {
     cut: &'a Cut,
     segment: Segment,
+    /// All the sets of the right size, from [`Cut::even_sets`].
+    pub even_sets: &'a [u16],
+    /// Those that the tile sums over.
     pub even_columns: &'a [u16],
-    pub odd_columns: &'a [u16],
-    /// The place in a row of the first of `odd_columns`.
-    pub first: usize,
+    /// All the sets of the right size, from [`Cut::odd_sets`].
+    pub odd_sets: &'a [u16],
+    /// The places of those that the tile sums over.
+    pub odd_places: Range<usize>,
     /// The length of a row.
     pub stride: usize,
 }
@@ -28,9 +34,10 @@ impl<'a> Tile<'a> {
         segment: Segment,
         even_columns: &'a [u16],
     ) -> impl Iterator<Item = Self> {
+        let odd_sets = cut.odd_sets(segment.odd_rows.count_ones());
         let odd_columns = cut.odd_columns(segment);
-        let odd_sets = cut.odd_sets(segment.odd_rows.count_ones()).len();
-        let stride = (odd_sets + LANES_MAX).next_multiple_of(16);
+        let first = usize::from(cut.odd_ranks()[usize::from(odd_columns[0])]);
+        let stride = odd_sets.len().next_multiple_of(LANES_MAX);
         let tiles = even_columns.len().div_ceil(COUNTS_MAX / stride);
         let rows = even_columns.len().div_ceil(tiles.max(1));
         even_columns
@@ -38,11 +45,20 @@ impl<'a> Tile<'a> {
             .map(move |even_columns| Self {
                 cut,
                 segment,
+                even_sets: cut.even_sets(segment.even_rows.count_ones()),
                 even_columns,
-                odd_columns,
-                first: cut.odd_ranks()[usize::from(odd_columns[0])].into(),
+                odd_sets,
+                odd_places: first..first + odd_columns.len(),
                 stride,
             })
+    }
+
+    /// For each row, the place of its even columns in `even_sets`.
+    pub fn even_ranks(&self) -> impl Iterator<Item = usize> {
+        let ranks = self.cut.even_ranks();
+        self.even_columns
+            .iter()
+            .map(|&set| ranks[usize::from(set)].into())
     }
 
     /// A table of zeros, in `memory`.
@@ -62,15 +78,16 @@ impl<'a> Tile<'a> {
     /// Multiplies every count by its weight.
     #[inline(always)]
     pub fn weigh(&self, counts: &mut [u32]) {
-        let last = self.odd_columns.len() - 1;
+        let odd_columns = &self.odd_sets[self.odd_places.clone()];
+        let last = odd_columns.len() - 1;
         for (&even_columns, row) in self.even_columns.iter().zip(counts.chunks_mut(self.stride)) {
-            let (before, row) = row.split_at_mut(self.first);
+            let (before, row) = row.split_at_mut(self.odd_places.start);
             let (row, after) = row.split_at_mut(last + 1);
             before.fill(0);
             after.fill(0);
             let weight = |place: usize| {
                 self.cut
-                    .weight(self.segment, even_columns, self.odd_columns[place])
+                    .weight(self.segment, even_columns, odd_columns[place])
             };
             if let Some(inner) = self.cut.inner_weight(self.segment, even_columns) {
                 let ends = [row[0] * weight(0), row[last] * weight(last)];

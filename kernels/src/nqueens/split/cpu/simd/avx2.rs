@@ -43,7 +43,6 @@ pub struct Selection {
 
 impl Simd for Avx2 {
     const LANES: usize = 16;
-    const COMPRESSES_FAST: bool = true;
     type Vector = __m256i;
     type Selection = Selection;
 

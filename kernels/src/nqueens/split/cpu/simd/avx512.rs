@@ -26,7 +26,6 @@ impl Avx512 {
 
 impl Simd for Avx512 {
     const LANES: usize = 32;
-    const COMPRESSES_FAST: bool = true;
     type Vector = __m512i;
     type Selection = __mmask32;
 

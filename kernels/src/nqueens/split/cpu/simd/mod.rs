@@ -15,13 +15,11 @@ pub const LANES_MAX: usize = 32;
 /// An instruction set. Holding a value of the type proves that this processor has it.
 ///
 /// The operations are fast only when inlined into a closure given to [`Simd::enable`].
-pub trait Simd: Copy + Send {
+pub trait Simd: Copy + Send + Sync + 'static {
     /// The lanes of a vector: a power of two, at most [`LANES_MAX`].
     const LANES: usize;
-    /// Whether [`Simd::compress`] takes a few instructions, and not a few for each lane.
-    const COMPRESSES_FAST: bool;
     /// [`Self::LANES`] unsigned lanes.
-    type Vector: Copy + Send;
+    type Vector: Copy + Send + Sync;
     /// A choice of lanes, prepared for [`Simd::compress`].
     type Selection: Copy;
 

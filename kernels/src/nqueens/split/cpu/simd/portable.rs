@@ -18,7 +18,6 @@ fn zip(a: Vector, b: Vector, operation: impl Fn(u16, u16) -> u16) -> Vector {
 
 impl Simd for Portable {
     const LANES: usize = LANES;
-    const COMPRESSES_FAST: bool = false;
     type Vector = Vector;
     /// Where each lane goes. One that is not selected is overwritten by the next that is.
     type Selection = [usize; LANES];
