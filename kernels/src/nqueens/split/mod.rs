@@ -6,10 +6,12 @@
 
 pub mod cpu;
 mod cut;
+mod family;
 pub mod reference;
 mod symmetry;
 #[cfg(test)]
 mod tests;
 
-pub use cut::{Cut, Segment};
-pub use symmetry::reversed;
+pub use cut::{Cut, RowSplit, Segment};
+pub use family::Family;
+pub use symmetry::{precedence, reversed};

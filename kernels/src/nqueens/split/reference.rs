@@ -3,47 +3,58 @@
 
 use std::collections::BTreeMap;
 
-use super::{Cut, Segment};
+use super::{Cut, RowSplit, Segment};
 
-/// The value of `segment`. It tries every set of columns, so it does not rely on the cut's ranges.
+/// The value of `segment`. It tries all its members, so it does not rely on the cut's choice.
 pub fn segment(cut: &Cut, segment: Segment) -> u128 {
+    let with = |even_rows| {
+        let rows = move |odd_rows| RowSplit {
+            even_rows,
+            odd_rows,
+        };
+        segment.odd_rows.members().map(rows)
+    };
+    let row_splits = segment.even_rows.members().flat_map(with);
+    row_splits.map(|rows| row_split(cut, rows)).sum()
+}
+
+/// The value of `rows`. It tries every set of columns, so it does not rely on the cut's ranges.
+pub fn row_split(cut: &Cut, rows: RowSplit) -> u128 {
     (0..=cut.all_even())
-        .filter(|columns| columns.count_ones() == segment.even_rows.count_ones())
-        .map(|columns| cell(cut, segment, columns))
+        .filter(|columns| columns.count_ones() == rows.even_rows.count_ones())
+        .map(|columns| cell(cut, rows, columns))
         .sum()
 }
 
-/// The part of a segment's value in which dark has these even columns.
-pub fn cell(cut: &Cut, segment: Segment, even_columns: u16) -> u128 {
-    solutions(cut.size(), segment, even_columns)
+/// The part of a row split's value in which dark has these even columns.
+pub fn cell(cut: &Cut, rows: RowSplit, even_columns: u16) -> u128 {
+    solutions(cut.size(), rows, even_columns)
         .into_iter()
-        .map(|(odd_columns, count)| {
-            count * u128::from(cut.weight(segment, even_columns, odd_columns))
-        })
+        .map(|(odd_columns, count)| count * u128::from(cut.weight(rows, even_columns, odd_columns)))
         .sum()
 }
 
 /// The solutions whose dark queens have these rows and even columns, by their odd columns.
-pub fn solutions(size: u32, rows: Segment, even_columns: u16) -> BTreeMap<u16, u128> {
+pub fn solutions(size: u32, rows: RowSplit, even_columns: u16) -> BTreeMap<u16, u128> {
     let dark = placements(size, true, rows, even_columns);
     let light = placements(size, false, rows, even_columns);
-    let all_odd = (1 << (size / 2)) - 1;
+    let all_odd = (1 << size.div_ceil(2)) - 1;
     dark.into_iter()
         .filter_map(|(columns, count)| Some((columns, count * light.get(&(columns ^ all_odd))?)))
         .collect()
 }
 
 /// One colour's placements on its side of a split, by the odd columns that they take.
-fn placements(size: u32, dark: bool, rows: Segment, even_columns: u16) -> BTreeMap<u16, u128> {
-    let ours = |set: u16, line: u32| (set >> (line / 2) & 1 == 1) == dark;
+fn placements(size: u32, dark: bool, rows: RowSplit, even_columns: u16) -> BTreeMap<u16, u128> {
+    let ours = |set: u16, line: u32| (set >> ((line - 1) / 2) & 1 == 1) == dark;
     let squares_of = |row: u32| -> Vec<Square> {
-        (0..size)
+        (1..=size)
             .filter(|column| (row % 2 == column % 2) == dark)
             .filter(|&column| column % 2 == 1 || ours(even_columns, column))
             .map(|column| Square { row, column })
             .collect()
     };
-    let mut choices: Vec<Vec<Square>> = (0..size)
+    let mut choices: Vec<Vec<Square>> = (1..=size)
         .filter(|&row| ours([rows.even_rows, rows.odd_rows][row as usize % 2], row))
         .map(squares_of)
         .collect();

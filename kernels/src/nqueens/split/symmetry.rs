@@ -1,18 +1,33 @@
 //! The eight symmetries of the board, as they act on a split.
 //!
-//! The greatest split of an orbit is its leader, and is weighted by the size of the orbit. The
-//! others have weight 0.
+//! The greatest split of an orbit, by the [`precedence`] of its sets, is its leader, and is weighted
+//! by the size of the orbit. The others have weight 0.
 
 /// `set` with the order of its `lines` lines reversed.
 pub fn reversed(set: u16, lines: u32) -> u16 {
     (u32::from(set.reverse_bits()) >> (u16::BITS - lines)) as u16
 }
 
+/// The number by which sets of `lines` lines are compared: their bits, shuffled so that the nearer
+/// a line is to the centre, the more it counts. So the members of a family are close in order.
+pub fn precedence(set: u16, lines: u32) -> u16 {
+    // The low half goes to the even bits, and the high half, from its far end, to the odd ones.
+    let low = set & ((1 << lines.div_ceil(2)) - 1);
+    spread(low) | spread(reversed(set ^ low, lines)) << 1
+}
+
+/// Moves bit `i` of a byte to bit `2i`.
+fn spread(byte: u16) -> u16 {
+    let nibbles = (byte | byte << 4) & 0x0f0f;
+    let pairs = (nibbles | nibbles << 2) & 0x3333;
+    (pairs | pairs << 1) & 0x5555
+}
+
 /// The weight on an odd board. There every symmetry keeps parities and colours, and so acts on the
 /// even lines alone: it may reverse the rows, reverse the columns, and exchange the two.
 pub fn odd_weight(even_rows: u16, even_columns: u16, lines: u32) -> u32 {
-    let (r, c) = (even_rows, even_columns);
-    let (s, d) = (reversed(r, lines), reversed(c, lines));
+    let both_ways = |set| [set, reversed(set, lines)].map(|set| precedence(set, lines));
+    let ([r, s], [c, d]) = (both_ways(even_rows), both_ways(even_columns));
     let images = [
         [r, c],
         [r, d],
@@ -32,6 +47,7 @@ pub fn odd_weight(even_rows: u16, even_columns: u16, lines: u32) -> u32 {
 /// The four symmetries that keep the colours permute these sets. The other four swap the colours,
 /// so they give a rival only when both colours are equally full.
 pub fn even_weight(split: [u16; 4], lines: u32) -> u32 {
+    let split = split.map(|set| precedence(set, lines));
     let permuted =
         |[a, b, c, d]: [u16; 4]| [[a, b, c, d], [b, a, d, c], [c, d, a, b], [d, c, b, a]];
     if 2 * split[0].count_ones() != lines {

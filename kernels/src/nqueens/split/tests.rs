@@ -1,11 +1,22 @@
 use rand::{Rng, SeedableRng};
 use rand_pcg::Pcg64;
 
-use super::{Cut, Segment, reference};
+use super::{Cut, Family, RowSplit, Segment, precedence, reference};
 use crate::nqueens::known::solutions;
 
 fn segments(cut: &Cut) -> impl Iterator<Item = Segment> {
     (0..cut.segments()).map(|number| cut.segment(number).unwrap())
+}
+
+pub fn row_splits_of_segments(cut: &Cut) -> impl Iterator<Item = RowSplit> {
+    segments(cut).flat_map(|segment| cut.row_splits(segment))
+}
+
+/// The number of a random segment in which dark has this many even rows.
+pub fn sample_segment(cut: &Cut, even_rows: u32, random: &mut Pcg64) -> u64 {
+    std::iter::repeat_with(|| random.random_range(0..cut.segments()))
+        .find(|&number| cut.segment(number).unwrap().even_rows.first.count_ones() == even_rows)
+        .unwrap()
 }
 
 fn sets(all: u16, size: u32) -> impl Iterator<Item = u16> + Clone {
@@ -13,17 +24,17 @@ fn sets(all: u16, size: u32) -> impl Iterator<Item = u16> + Clone {
 }
 
 /// Every row split that leaves each sub-board as many rows as columns.
-fn row_splits(cut: &Cut) -> impl Iterator<Item = Segment> {
+fn row_splits(cut: &Cut) -> impl Iterator<Item = RowSplit> {
     let surplus = cut.size() % 2;
-    (surplus as u16..=cut.all_even()).flat_map(move |even_rows| {
-        sets(cut.all_odd(), even_rows.count_ones() - surplus).map(move |odd_rows| Segment {
+    (0..=cut.all_even()).flat_map(move |even_rows| {
+        sets(cut.all_odd(), even_rows.count_ones() + surplus).map(move |odd_rows| RowSplit {
             even_rows,
             odd_rows,
         })
     })
 }
 
-fn column_splits(cut: &Cut, rows: Segment) -> impl Iterator<Item = (u16, u16)> {
+fn column_splits(cut: &Cut, rows: RowSplit) -> impl Iterator<Item = (u16, u16)> {
     let odd = sets(cut.all_odd(), rows.odd_rows.count_ones());
     sets(cut.all_even(), rows.even_rows.count_ones())
         .flat_map(move |even| odd.clone().map(move |odd| (even, odd)))
@@ -41,7 +52,7 @@ fn weighted_and_unweighted_sums_give_the_known_counts() {
             .flat_map(|(rows, columns)| reference::solutions(size, rows, columns).into_values())
             .sum();
         let weighted: u128 = segments(&cut)
-            .map(|rows| reference::segment(&cut, rows))
+            .map(|segment| reference::segment(&cut, segment))
             .sum();
         assert_eq!([unweighted, weighted], [solutions(size); 2], "N = {size}");
     }
@@ -56,7 +67,7 @@ fn the_weights_stand_for_every_split_once() {
             .map(|rows| column_splits(&cut, rows).count())
             .sum();
         let mut weights = 0;
-        for rows in segments(&cut) {
+        for rows in row_splits_of_segments(&cut) {
             let weight = |(even, odd)| cut.weight(rows, even, odd) as usize;
             let own: usize = column_splits(&cut, rows).map(weight).sum();
             assert!(own > 0, "N = {size}: {rows:?} has no weight");
@@ -70,7 +81,7 @@ fn the_weights_stand_for_every_split_once() {
 fn the_ranges_hold_every_weight_and_the_inner_weight_is_right() {
     for size in 1..=14 {
         let cut = Cut::new(size);
-        for rows in segments(&cut) {
+        for rows in row_splits_of_segments(&cut) {
             let (evens, odds) = (cut.even_columns(rows), cut.odd_columns(rows));
             let inner = odds.get(1..odds.len() - 1).unwrap_or_default();
             for (even, odd) in column_splits(&cut, rows) {
@@ -95,19 +106,41 @@ fn every_board_numbers_its_segments_in_order_and_no_further() {
         assert_eq!(cut.segment(last + 1), None);
         assert_eq!(cut.segment(u64::MAX), None);
         let key = |number| {
-            let Segment {
-                even_rows,
-                odd_rows,
-            } = cut.segment(number).unwrap();
-            assert_eq!(even_rows.count_ones(), odd_rows.count_ones() + size % 2);
-            (even_rows.count_ones(), even_rows, odd_rows.reverse_bits())
+            let segment = cut.segment(number).unwrap();
+            assert!(cut.row_splits(segment).next().is_some());
+            let [even, odd] = [segment.even_rows.first, segment.odd_rows.first];
+            assert_eq!(even.count_ones() + size % 2, odd.count_ones());
+            (even.count_ones(), precedence(even, cut.evens()))
         };
         for _ in 0..last.min(1000) {
             let number = random.random_range(0..last);
             assert!(
-                key(number) < key(number + 1),
+                key(number) <= key(number + 1),
                 "N = {size}, segment {number}"
             );
+        }
+    }
+}
+
+#[test]
+fn families_hold_every_set_once_and_those_of_even_rows_descend() {
+    for size in 1..=29 {
+        let cut = Cut::new(size);
+        for queens in 0..=cut.evens() {
+            let mut ranks = Vec::new();
+            for family in Family::gather(cut.even_sets(queens), cut.evens()) {
+                let rank = |set| cut.even_ranks()[usize::from(set)];
+                assert!(family.members().map(rank).is_sorted_by(|a, b| a > b));
+                assert!(
+                    family
+                        .halves()
+                        .flat_map(Family::members)
+                        .eq(family.members())
+                );
+                ranks.extend(family.members().map(rank).map(usize::from));
+            }
+            ranks.sort_unstable();
+            assert!(ranks.into_iter().eq(0..cut.even_sets(queens).len()));
         }
     }
 }

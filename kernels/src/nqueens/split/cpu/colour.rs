@@ -1,23 +1,29 @@
-//! One colour of a segment, as the CPU kernels see it.
+//! One colour of a rows, as the CPU kernels see it.
 
-use super::super::{Cut, Segment};
+use super::super::{Cut, RowSplit};
 
 /// A row of a sub-board: the squares of one colour in one row of the board.
 #[derive(Clone, Copy, Debug)]
 pub struct Row {
-    /// The row of the board.
+    /// The number of rows of the board before it.
     pub line: u16,
     /// 0 if its squares are on even columns, 1 if on odd ones.
     pub parity: u16,
 }
 
 impl Row {
+    /// The number of columns of the board before its first square.
+    #[inline(always)]
+    pub fn indent(self) -> u16 {
+        1 - self.parity
+    }
+
     /// The two diagonals of the row's first square on a board of `size` rows, numbered below
     /// 2 × `size`. Those of square `j` are `j` higher. Squares of one colour attack each other
     /// diagonally when they share either.
     #[inline(always)]
     pub fn diagonals(self, size: usize) -> [usize; 2] {
-        let (row, column) = (usize::from(self.line), usize::from(self.parity));
+        let (row, column) = (usize::from(self.line), usize::from(self.indent()));
         [(column + row) / 2, size + (column + size - 1 - row) / 2]
     }
 }
@@ -47,12 +53,12 @@ pub struct Colour {
 }
 
 impl Colour {
-    /// Both colours of `segment`, the one with fewer queens first.
-    pub fn both(cut: &Cut, segment: Segment) -> [Self; 2] {
+    /// Both colours of `rows`, the one with fewer queens first.
+    pub fn both(cut: &Cut, rows: RowSplit) -> [Self; 2] {
         let sub_board = |rows: u16, row_parity: u16, parity: u16| {
             let all = [cut.all_even(), cut.all_odd()][usize::from(parity)];
             let row = |i: u16| Row {
-                line: 2 * i + row_parity,
+                line: 2 * i + 1 - row_parity,
                 parity,
             };
             SubBoard {
@@ -64,12 +70,12 @@ impl Colour {
             }
         };
         let dark = Self {
-            even: sub_board(segment.even_rows, 0, 0),
-            odd: sub_board(segment.odd_rows, 1, 1),
+            even: sub_board(rows.even_rows, 0, 0),
+            odd: sub_board(rows.odd_rows, 1, 1),
         };
         let light = Self {
-            even: sub_board(segment.odd_rows ^ cut.all_odd(), 1, 0),
-            odd: sub_board(segment.even_rows ^ cut.all_even(), 0, 1),
+            even: sub_board(rows.odd_rows ^ cut.all_odd(), 1, 0),
+            odd: sub_board(rows.even_rows ^ cut.all_even(), 0, 1),
         };
         let mut both = [dark, light];
         both.sort_by_key(Self::queens);

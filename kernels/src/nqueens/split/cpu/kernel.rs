@@ -1,4 +1,4 @@
-//! Joins the two colours of a segment.
+//! Joins the two colours of a rows.
 //!
 //! Only the sparser colour need be stored: it is counted into a table and weighted, and then each
 //! placement of the more crowded one adds the entry that it meets.
@@ -13,7 +13,7 @@
 
 use std::sync::Arc;
 
-use super::super::{Cut, Segment};
+use super::super::{Cut, RowSplit};
 use super::colour::Colour;
 use super::search::Search;
 use super::shelf::Shelf;
@@ -25,11 +25,11 @@ use crate::{Cancel, Error};
 
 /// A kernel on any instruction set.
 pub trait Cells: Send {
-    /// The part of the value of `segment` in which dark has one of `even_columns`.
+    /// The part of the value of `rows` in which dark has one of `even_columns`.
     fn sum(
         &mut self,
         cut: &Cut,
-        segment: Segment,
+        rows: RowSplit,
         even_columns: &[u16],
         cancel: &Cancel,
     ) -> Result<u128, Error>;
@@ -116,13 +116,13 @@ impl<S: Simd> Cells for Kernel<S> {
     fn sum(
         &mut self,
         cut: &Cut,
-        segment: Segment,
+        rows: RowSplit,
         even_columns: &[u16],
         cancel: &Cancel,
     ) -> Result<u128, Error> {
-        let [sparse, crowded] = Colour::both(cut, segment);
+        let [sparse, crowded] = Colour::both(cut, rows);
         let mut sum = 0;
-        for tile in Tile::cover(cut, segment, even_columns) {
+        for tile in Tile::cover(cut, rows, even_columns) {
             self.tabulate(&sparse, &tile, cancel)?;
             sum += self.join(&crowded, &tile, cancel)?;
         }

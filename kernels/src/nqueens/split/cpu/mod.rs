@@ -1,6 +1,6 @@
 //! `split` on one CPU thread.
 //!
-//! With the rows fixed by the segment, each colour is a matrix of counts, by even columns and odd
+//! With the rows fixed by a row split, each colour is a matrix of counts, by even columns and odd
 //! columns, and the value is their weighted inner product. `kernel` forms it one `tile` at a
 //! time, counting each colour by `slices` if it has few queens and by `search` if it is crowded.
 //! All of it is written once, over the vector operations of `simd`.
@@ -23,7 +23,7 @@ use std::sync::Arc;
 use kernel::{Cells, Maker};
 pub use simd::Path;
 
-use super::{Cut, Segment};
+use super::{Cut, RowSplit};
 use crate::nqueens::Counter;
 use crate::{Cancel, Error};
 
@@ -50,7 +50,7 @@ impl CpuCounter {
     pub fn new(cut: Arc<Cut>, path: Path) -> Self {
         // Slices try every pair of placements, and a search only those that nearly fit. Slices win
         // while lists are short, or the colour holds no more than half the queens.
-        let sliced_max = cut.evens().max(11) as usize;
+        let sliced_max = cut.odds().max(11) as usize;
         Self {
             maker: kernel::maker(&cut, path, sliced_max),
             cut,
@@ -61,29 +61,32 @@ impl CpuCounter {
     /// How many segments to take at once: few enough that threads end a lease together, and on
     /// small boards enough to make taking them cheap.
     pub fn batch_max(cut: &Cut) -> usize {
-        if cut.size() < 20 { 8 } else { 1 }
+        if cut.size() < 17 { 8 } else { 1 }
     }
 
-    /// The part of a segment's value in which dark has one of `even_columns`, which are some of
+    /// The part of a row split's value in which dark has one of `even_columns`, which are some of
     /// [`Cut::even_columns`].
     pub fn cells(
         &mut self,
-        segment: Segment,
+        rows: RowSplit,
         even_columns: &[u16],
         cancel: &Cancel,
     ) -> Result<u128, Error> {
         let kernel = self.kernel.get_or_insert_with(&*self.maker);
-        kernel.sum(&self.cut, segment, even_columns, cancel)
+        kernel.sum(&self.cut, rows, even_columns, cancel)
     }
 }
 
 impl Counter for CpuCounter {
     fn count(&mut self, segments: &[u64], cancel: &Cancel) -> Result<u128, Error> {
         let cut = Arc::clone(&self.cut);
-        let value = |&number| {
+        let mut total = 0;
+        for &number in segments {
             let segment = cut.segment(number).ok_or(Error::NoSuchSegment(number))?;
-            self.cells(segment, cut.even_columns(segment), cancel)
-        };
-        segments.iter().map(value).sum()
+            for rows in cut.row_splits(segment) {
+                total += self.cells(rows, cut.even_columns(rows), cancel)?;
+            }
+        }
+        Ok(total)
     }
 }

@@ -45,8 +45,8 @@ impl Field {
 /// the low half of its product with the first, and the high half of that with the second.
 fn attack(from: Row, to: Row) -> [u16; 2] {
     let distance = from.line.abs_diff(to.line);
-    let left = (distance + from.parity - to.parity) / 2;
-    let right = (distance + to.parity - from.parity) / 2;
+    let left = (distance + from.indent() - to.indent()) / 2;
+    let right = (distance + to.indent() - from.indent()) / 2;
     let column = u32::from(from.parity == to.parity);
     let squares: u32 = 1 << (16 + left) | column << 16 | 1 << (16 - right);
     [(squares >> 16) as u16, squares as u16]

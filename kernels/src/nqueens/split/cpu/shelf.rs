@@ -1,6 +1,6 @@
 //! Keeps the streams and slabs of a small board for all threads.
 //!
-//! A sub-board's placements depend on its own rows alone, which hundreds of segments share. On a
+//! A sub-board's placements depend on its own rows alone, which hundreds of row splits share. On a
 //! small board, listing them again for each would cost more than counting with them.
 
 use std::sync::OnceLock;
@@ -24,7 +24,7 @@ impl<S: Simd> Shelf<S> {
     /// An empty shelf, with no places at all if the board is too large.
     pub fn new(cut: &Cut) -> Self {
         let keys = if cut.size() <= SIZE_MAX {
-            2 << cut.evens()
+            2 << cut.odds()
         } else {
             0
         };

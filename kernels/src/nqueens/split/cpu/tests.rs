@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
+use rand::SeedableRng;
 use rand::seq::IndexedRandom;
-use rand::{Rng, SeedableRng};
 use rand_pcg::Pcg64;
 
-use super::super::{Cut, Segment, reference};
+use super::super::tests::{row_splits_of_segments, sample_segment};
+use super::super::{Cut, RowSplit, reference};
 use super::kernel::{Cells, maker};
 use super::{CpuCounter, Path};
 use crate::nqueens::Counter;
@@ -26,38 +27,35 @@ fn kernels(cut: &Cut) -> Vec<(String, Box<dyn Cells>)> {
     Path::available().into_iter().flat_map(both).collect()
 }
 
-fn assert_cells(cut: &Cut, segment: Segment, even_columns: &[u16], expected: u128) {
+fn assert_cells(cut: &Cut, rows: RowSplit, even_columns: &[u16], expected: u128) {
     for (name, mut kernel) in kernels(cut) {
-        let value = kernel.sum(cut, segment, even_columns, &Cancel::default());
+        let value = kernel.sum(cut, rows, even_columns, &Cancel::default());
         assert_eq!(
             value.unwrap(),
             expected,
-            "{name}, N = {}, {segment:?}",
+            "{name}, N = {}, {rows:?}",
             cut.size()
         );
     }
 }
 
-/// A random segment in which dark has this many even rows, and its number.
-fn sample(cut: &Cut, even_rows: u32, random: &mut Pcg64) -> (u64, Segment) {
-    std::iter::repeat_with(|| random.random_range(0..cut.segments()))
-        .map(|number| (number, cut.segment(number).unwrap()))
-        .find(|(_, segment)| segment.even_rows.count_ones() == even_rows)
-        .unwrap()
+/// A random row split in which dark has this many even rows, and the number of its segment.
+fn sample(cut: &Cut, even_rows: u32, random: &mut Pcg64) -> (u64, RowSplit) {
+    let number = sample_segment(cut, even_rows, random);
+    let row_splits: Vec<_> = cut.row_splits(cut.segment(number).unwrap()).collect();
+    (number, *row_splits.choose(random).unwrap())
 }
 
 #[test]
-fn every_segment_of_a_small_board_matches_the_reference() {
+fn every_row_split_of_a_small_board_matches_the_reference() {
     for size in 1..=13 {
         let cut = Cut::new(size);
         let mut kernels = kernels(&cut);
-        for number in 0..cut.segments() {
-            let segment = cut.segment(number).unwrap();
-            let expected = reference::segment(&cut, segment);
+        for rows in row_splits_of_segments(&cut) {
+            let expected = reference::row_split(&cut, rows);
             for (name, kernel) in &mut kernels {
-                let value =
-                    kernel.sum(&cut, segment, cut.even_columns(segment), &Cancel::default());
-                assert_eq!(value.unwrap(), expected, "{name}, N = {size}, {segment:?}");
+                let value = kernel.sum(&cut, rows, cut.even_columns(rows), &Cancel::default());
+                assert_eq!(value.unwrap(), expected, "{name}, N = {size}, {rows:?}");
             }
         }
     }
@@ -80,25 +78,25 @@ fn whole_boards_give_the_known_counts() {
     }
 }
 
-/// At N = 22 there is no shelf, and a segment has several tiles.
+/// At N = 22 there is no shelf, and a row split has several tiles.
 #[test]
-fn sampled_segments_match_the_reference() {
+fn sampled_row_splits_match_the_reference() {
     let mut random = Pcg64::seed_from_u64(2);
     for (size, even_rows) in [
-        (17, 5),
+        (17, 4),
         (18, 5),
-        (19, 4),
-        (19, 6),
+        (19, 3),
+        (19, 5),
         (20, 5),
         (20, 6),
-        (21, 6),
+        (21, 5),
         (22, 6),
     ] {
         let cut = Cut::new(size);
-        let (_, segment) = sample(&cut, even_rows, &mut random);
-        let expected = reference::segment(&cut, segment);
+        let (_, rows) = sample(&cut, even_rows, &mut random);
+        let expected = reference::row_split(&cut, rows);
         assert!(expected > 0, "N = {size}: the sample proves nothing");
-        assert_cells(&cut, segment, cut.even_columns(segment), expected);
+        assert_cells(&cut, rows, cut.even_columns(rows), expected);
     }
 }
 
@@ -107,40 +105,40 @@ fn sampled_cells_of_the_largest_boards_match_the_reference() {
     let mut random = Pcg64::seed_from_u64(3);
     let classes = [
         (24, 6),
-        (25, 7),
+        (25, 6),
         (26, 7),
-        (27, 8),
+        (27, 7),
         (28, 7),
         (28, 8),
-        (29, 7),
+        (29, 6),
     ];
     for (size, even_rows) in classes {
         let cut = Cut::new(size);
-        let (_, segment) = sample(&cut, even_rows, &mut random);
+        let (_, rows) = sample(&cut, even_rows, &mut random);
         // The last cell is the one whose weights vary.
         let columns = [
-            *cut.even_columns(segment).choose(&mut random).unwrap(),
-            segment.even_rows,
+            *cut.even_columns(rows).choose(&mut random).unwrap(),
+            rows.even_rows,
         ];
         let expected = columns
             .iter()
-            .map(|&set| reference::cell(&cut, segment, set))
+            .map(|&set| reference::cell(&cut, rows, set))
             .sum();
         assert!(expected > 0, "N = {size}: the sample proves nothing");
-        assert_cells(&cut, segment, &columns, expected);
+        assert_cells(&cut, rows, &columns, expected);
     }
 }
 
 #[test]
 fn a_cancel_stops_the_largest_board_and_leaves_the_counter_sound() {
     let cut = Arc::new(Cut::new(29));
-    let (number, segment) = sample(&cut, 8, &mut Pcg64::seed_from_u64(4));
-    let columns = [segment.even_rows];
-    let expected = reference::cell(&cut, segment, segment.even_rows);
+    let (number, rows) = sample(&cut, 7, &mut Pcg64::seed_from_u64(4));
+    let columns = [rows.even_rows];
+    let expected = reference::cell(&cut, rows, rows.even_rows);
     for path in Path::available() {
         let mut counter = CpuCounter::new(Arc::clone(&cut), path);
         assert_cancels(&mut counter, number);
-        let value = counter.cells(segment, &columns, &Cancel::default());
+        let value = counter.cells(rows, &columns, &Cancel::default());
         assert_eq!(value.unwrap(), expected, "{}", path.name());
     }
 }

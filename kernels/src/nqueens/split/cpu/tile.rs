@@ -1,20 +1,20 @@
-//! The part of a segment whose counts are in memory at once.
+//! The part of a row split whose counts are in memory at once.
 
 use std::ops::Range;
 
-use super::super::{Cut, Segment};
+use super::super::{Cut, RowSplit};
 use super::simd::LANES_MAX;
 
 /// The most counts in a table: 512 KiB, which a core's own cache holds.
 const COUNTS_MAX: usize = 1 << 17;
 
-/// Some of a segment's sets of even columns, with all its sets of odd columns.
+/// Some of a row split's sets of even columns, with all its sets of odd columns.
 ///
 /// A table of the tile has a row for each of `even_columns`. A row has a count for each of
 /// `odd_sets`, since a search finds them all, and is padded to whole vectors.
 pub struct Tile<'a> {
     cut: &'a Cut,
-    segment: Segment,
+    rows: RowSplit,
     /// All the sets of the right size, from [`Cut::even_sets`].
     pub even_sets: &'a [u16],
     /// Those that the tile sums over.
@@ -31,21 +31,21 @@ impl<'a> Tile<'a> {
     /// Tiles of like size that hold each of `even_columns` once.
     pub fn cover(
         cut: &'a Cut,
-        segment: Segment,
+        rows: RowSplit,
         even_columns: &'a [u16],
     ) -> impl Iterator<Item = Self> {
-        let odd_sets = cut.odd_sets(segment.odd_rows.count_ones());
-        let odd_columns = cut.odd_columns(segment);
+        let odd_sets = cut.odd_sets(rows.odd_rows.count_ones());
+        let odd_columns = cut.odd_columns(rows);
         let first = usize::from(cut.odd_ranks()[usize::from(odd_columns[0])]);
         let stride = odd_sets.len().next_multiple_of(LANES_MAX);
         let tiles = even_columns.len().div_ceil(COUNTS_MAX / stride);
-        let rows = even_columns.len().div_ceil(tiles.max(1));
+        let height = even_columns.len().div_ceil(tiles.max(1));
         even_columns
-            .chunks(rows.max(1))
+            .chunks(height.max(1))
             .map(move |even_columns| Self {
                 cut,
-                segment,
-                even_sets: cut.even_sets(segment.even_rows.count_ones()),
+                rows,
+                even_sets: cut.even_sets(rows.even_rows.count_ones()),
                 even_columns,
                 odd_sets,
                 odd_places: first..first + odd_columns.len(),
@@ -85,11 +85,9 @@ impl<'a> Tile<'a> {
             let (row, after) = row.split_at_mut(last + 1);
             before.fill(0);
             after.fill(0);
-            let weight = |place: usize| {
-                self.cut
-                    .weight(self.segment, even_columns, odd_columns[place])
-            };
-            if let Some(inner) = self.cut.inner_weight(self.segment, even_columns) {
+            let weight =
+                |place: usize| self.cut.weight(self.rows, even_columns, odd_columns[place]);
+            if let Some(inner) = self.cut.inner_weight(self.rows, even_columns) {
                 let ends = [row[0] * weight(0), row[last] * weight(last)];
                 row.iter_mut().for_each(|count| *count *= inner);
                 [row[0], row[last]] = ends;

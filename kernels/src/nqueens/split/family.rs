@@ -1,0 +1,81 @@
+//! Groups of row sets that differ only near the edges of the board.
+//!
+//! A search that fills the rows which such sets share, and the others last, serves them all at
+//! little more than the cost of one. Rows near an edge are the best to leave for last, since they
+//! have the most free squares.
+
+/// One, two or four sets of lines, all of one size.
+///
+/// A *swap* is two neighbouring lines, the *twins*, of which every member has exactly one. The
+/// members are the ways to choose a twin from each swap.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(C)]
+pub struct Family {
+    /// The member that all others follow.
+    pub first: u16,
+    /// Each is a swap or 0. The first is the outer one, and is 0 only if both are.
+    pub swaps: [u16; 2],
+}
+
+impl Family {
+    /// The family that has only `set`.
+    pub fn of_one(set: u16) -> Self {
+        Self {
+            first: set,
+            swaps: [0, 0],
+        }
+    }
+
+    /// Puts each of `sets`, which are sets of `lines` lines, in one family, as large as it finds.
+    /// The first member of a family is its last in `sets`, and families come in that order too.
+    pub fn gather(sets: &[u16], lines: u32) -> Vec<Self> {
+        let mut unplaced = vec![false; 1 << lines];
+        for &set in sets {
+            unplaced[usize::from(set)] = true;
+        }
+        let mut families = Vec::new();
+        for &first in sets.iter().rev() {
+            let usable = || swaps(lines).filter(move |swap| (first & swap).count_ones() == 1);
+            let of_four = usable()
+                .enumerate()
+                .flat_map(|(before, inner)| usable().take(before).map(move |outer| [outer, inner]));
+            let of_two = usable().map(|swap| [swap, 0]);
+            let family = (of_four.chain(of_two).chain([[0, 0]]))
+                .map(|swaps| Self { first, swaps })
+                .take_while(|_| unplaced[usize::from(first)])
+                .find(|family| family.members().all(|set| unplaced[usize::from(set)]));
+            if let Some(family) = family {
+                for set in family.members() {
+                    unplaced[usize::from(set)] = false;
+                }
+                families.push(family);
+            }
+        }
+        families.reverse();
+        families
+    }
+
+    /// The members. Bit `i` of a member's place says whether swap `i` was made.
+    pub fn members(self) -> impl Iterator<Item = u16> + Clone {
+        let [outer, inner] = self.swaps;
+        let size = 1 << (u32::from(outer != 0) + u32::from(inner != 0));
+        let made = [0, outer, inner, outer | inner].into_iter().take(size);
+        made.map(move |swaps| self.first ^ swaps)
+    }
+
+    /// The same members, in families of at most two.
+    pub fn halves(self) -> impl Iterator<Item = Self> + Clone {
+        self.members().step_by(2).map(move |first| Self {
+            first,
+            swaps: [self.swaps[0], 0],
+        })
+    }
+}
+
+/// Disjoint pairs of neighbouring lines, from the two edges in turn towards the centre.
+fn swaps(lines: u32) -> impl Iterator<Item = u16> {
+    (0..lines / 2).map(move |pair| match pair % 2 {
+        0 => 0b11 << pair,
+        _ => 0b11 << (lines - 1 - pair),
+    })
+}
