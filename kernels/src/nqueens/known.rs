@@ -39,9 +39,9 @@ pub fn solutions(size: u32) -> u128 {
     COUNTS[size as usize - 1]
 }
 
-/// Cancels `counter` inside `segment`, which must be a long one, and checks that it stops within
+/// Cancels `counter` inside `segments`, which must take long, and checks that it stops within
 /// the 2 s that an agent is given.
-pub fn assert_cancels(counter: &mut impl Counter, segment: u64) {
+pub fn assert_cancels(counter: &mut impl Counter, segments: &[u64]) {
     let cancel = Cancel::default();
     std::thread::scope(|scope| {
         let canceller = scope.spawn(|| {
@@ -49,7 +49,7 @@ pub fn assert_cancels(counter: &mut impl Counter, segment: u64) {
             cancel.set();
             Instant::now()
         });
-        let outcome = counter.count(&[segment], &cancel);
+        let outcome = counter.count(segments, &cancel);
         assert!(matches!(outcome, Err(Error::Cancelled)), "{outcome:?}");
         assert!(canceller.join().unwrap().elapsed() < Duration::from_secs(2));
     });

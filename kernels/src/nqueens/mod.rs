@@ -84,9 +84,10 @@ impl Workload for Queens {
                     kernel,
                 ))
             }
-            (Self::Split(_), Device::Gpu(_)) => Err(Error::Unsupported(format!(
-                "no kernel counts queens by split on {device}"
-            ))),
+            (Self::Split(cut), Device::Gpu(gpu)) => {
+                let (counters, kernel) = split::gpu::GpuCounter::open(cut, &Card::open(gpu)?)?;
+                Ok(opened(counters, split::gpu::GpuCounter::BATCH_MAX, kernel))
+            }
             (Self::Rows(cut), Device::Cpu(cpu)) => {
                 let counter = |_| rows::CpuCounter::new(Arc::clone(cut));
                 let kernel = cpu_kernel("rows scalar".into());

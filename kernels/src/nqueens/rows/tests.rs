@@ -61,5 +61,5 @@ fn every_board_has_a_segment_for_each_mirror_pair_and_no_more() {
 
 #[test]
 fn a_cancel_stops_the_largest_board() {
-    assert_cancels(&mut CpuCounter::new(Arc::new(Cut::new(29))), 0);
+    assert_cancels(&mut CpuCounter::new(Arc::new(Cut::new(29))), &[0]);
 }

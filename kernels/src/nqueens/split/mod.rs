@@ -7,6 +7,7 @@
 pub mod cpu;
 mod cut;
 mod family;
+pub mod gpu;
 pub mod reference;
 mod symmetry;
 #[cfg(test)]

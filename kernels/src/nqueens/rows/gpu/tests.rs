@@ -47,7 +47,7 @@ fn every_segment_matches_the_cpu() {
 #[ignore = "needs a GPU"]
 fn a_cancel_stops_the_largest_board_and_leaves_the_counter_sound() {
     let (_, mut counter) = open(&Card::first().unwrap(), 29);
-    assert_cancels(&mut counter, 0);
+    assert_cancels(&mut counter, &[0]);
     let count = counter.completions(&[Board::new(29, &LARGEST_START)], &Cancel::default());
     let expected = reference::completions(29, &mut LARGEST_START.to_vec());
     assert_eq!(count.unwrap(), expected);
@@ -67,6 +67,6 @@ fn a_cancel_stops_one_stream_while_the_other_fills_the_card() {
             cancel.set();
         });
         std::thread::sleep(Duration::from_millis(100));
-        assert_cancels(&mut second, 1);
+        assert_cancels(&mut second, &[1]);
     });
 }

@@ -137,7 +137,7 @@ fn a_cancel_stops_the_largest_board_and_leaves_the_counter_sound() {
     let expected = reference::cell(&cut, rows, rows.even_rows);
     for path in Path::available() {
         let mut counter = CpuCounter::new(Arc::clone(&cut), path);
-        assert_cancels(&mut counter, number);
+        assert_cancels(&mut counter, &[number]);
         let value = counter.cells(rows, &columns, &Cancel::default());
         assert_eq!(value.unwrap(), expected, "{}", path.name());
     }

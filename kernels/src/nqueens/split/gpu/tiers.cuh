@@ -1,0 +1,152 @@
+// The bottom of a search, where nearly all its time goes.
+//
+// Each rank from 2 up has a tier: a queue, and one state in the registers of every lane. In a step
+// of a tier each lane places one queen, and pushes the child to the next tier if it is viable. A
+// tier steps only while its queue could refill the whole warp, so all lanes are busy, on the same
+// row, and no branch depends on a state.
+//
+//   seeds -> TOP -> ... -> 5 -> 4 -+-> 2 -> leaves
+//                                  +-> 3 -> leaves
+#pragma once
+#include "queue.cuh"
+#include "stack.cuh"
+#include "table.cuh"
+
+// What the tiers of one warp share.
+struct Ground {
+  // Shared addresses.
+  u32 queues, attacks;
+  u32 warp;
+  u32 *table;
+  u32 flip;
+  // Whether there is a row of rank 3.
+  bool forks;
+  // The leaves that this lane has found.
+  u32 leaves;
+};
+
+template <int R> class Tier;
+
+// What a tier hands its children to.
+template <int R> struct Below {
+  Tier<R - 1> next;
+
+  INLINE explicit Below(Ground &ground) : next(ground) {}
+  INLINE void push(const Packed<R> &placed, bool live) {
+    next.push(placed.template at_rank<R - 1>(), live & placed.viable());
+  }
+  INLINE void drain() { next.drain(); }
+};
+
+template <int R> class Tier {
+  static constexpr bool LAST = R < 4;
+  // The busiest tiers keep their attacks in registers.
+  static constexpr bool CACHED = R <= 5;
+
+  Ground &ground;
+  Below<R> below;
+  Queue<R> queue;
+  // Zero is a state with no children.
+  Packed<R> held = {};
+  Attacks cache;
+
+  INLINE const Attacks &attacks() const { return shared_pointer<Attacks>(ground.attacks)[R]; }
+
+  // The held state with `queen` on its row.
+  INLINE Packed<R> place(u32 queen) const {
+    const Attacks factors = CACHED ? cache : attacks();
+    Packed<R> placed;
+    placed.word[0] = multiply_add(queen, 0x10000, held.word[0]);
+#pragma unroll
+    for (int rank = 0; rank < ranks_after(R); rank += 2) {
+      u32 hit = queen * factors.on[rank];
+      if (rank + 1 < R) hit = join_high_high(queen * factors.on[rank + 1], hit);
+      placed.word[1 + rank / 2] = held.word[1 + rank / 2] & ~hit;
+    }
+    return placed;
+  }
+
+  template <bool Draining> INLINE void refill() {
+    queue.template pop<Draining>(held, !held.has_squares());
+  }
+
+  // In full flow a lane refills for its next step, so that the load overlaps the rest of this one.
+  template <bool Draining> INLINE void step() {
+    if (Draining) refill<true>();
+    bool live = !Draining || held.has_squares();
+    u32 queen = and_not(held.word[0], held.word[0] - 1);
+    Packed<R> placed = place(queen);
+    if constexpr (LAST) {
+      if (live & !below.busy()) {
+        below.take((held.word[0] >> 16) + queen, placed.word[1], R == 3 ? ground.flip : 0);
+        ground.leaves += __popc(placed.word[1]);
+        held.word[0] = multiply_add(queen, -1u, held.word[0]);
+      }
+      if (!Draining) refill<false>();
+      below.step(ground.table);
+    } else {
+      held.word[0] = multiply_add(queen, -1u, held.word[0]);
+      if (!Draining) refill<false>();
+      below.push(placed, live);
+    }
+  }
+
+  INLINE bool busy() const {
+    if constexpr (LAST) return held.has_squares() || below.busy();
+    else return held.has_squares();
+  }
+
+ public:
+  INLINE explicit Tier(Ground &ground)
+      : ground(ground), below(ground), queue(ground.queues, ground.warp), cache(attacks()) {}
+
+  INLINE void push(const Packed<R> &state, bool wanted) {
+    queue.push(state, wanted);
+    if (!queue.fills_a_warp()) return;
+    __syncwarp();
+    do step<false>();
+    while (queue.fills_a_warp());
+    __syncwarp();
+  }
+
+  // Finishes every state of this tier, and then of those below.
+  INLINE void drain() {
+    __syncwarp();
+    while (queue.size() || any_lane(busy())) step<true>();
+    if constexpr (!LAST) below.drain();
+  }
+};
+
+template <> struct Below<2> : Leaves { INLINE explicit Below(Ground &) {} };
+template <> struct Below<3> : Leaves { INLINE explicit Below(Ground &) {} };
+
+// Here the members of the family part ways.
+template <> struct Below<4> {
+  Tier<2> first;
+  Tier<3> second;
+  bool forks;
+
+  // By a vote, so that the compiler knows that the branch does not diverge.
+  INLINE explicit Below(Ground &ground) : first(ground), second(ground), forks(any_lane(ground.forks)) {}
+  INLINE void push(const Packed<4> &placed, bool live) {
+    live &= placed.word[1] != 0;
+    first.push(placed.at_rank<2>(), live & placed.has_squares_in<2>());
+    if (forks) second.push(placed.at_rank<3>(), live & placed.has_squares_in<3>());
+  }
+  INLINE void drain() { first.drain(), second.drain(); }
+};
+
+INLINE Packed<TOP> pack(const Route &route, const Frame &seed, u32 tail_columns) {
+  auto squares = [&](int rank) {
+    int row = route.rows[rank];
+    return seed.columns & ~(turn_right(seed.sums, row) | turn_left(seed.differences, row));
+  };
+  Packed<TOP> state;
+#pragma unroll
+  for (int word = 0; word < state.WORDS; word++) {
+    u32 halves = word ? join_low_low(squares(2 * word - 1), squares(2 * word - 2))
+                      : join_low_low(squares(TOP), seed.columns ^ tail_columns);
+    state.word[word] = (halves & route.keep[word]) | route.force[word];
+  }
+  return state;
+}
