@@ -56,7 +56,7 @@ impl Queens {
 impl Workload for Queens {
     fn shape(&self) -> Shape {
         let (cut, segments) = match self {
-            Self::Split(cut) => ("nqueens/split/2", cut.segments()),
+            Self::Split(cut) => ("nqueens/split/1", cut.segments()),
             Self::Rows(cut) => ("nqueens/rows/1", cut.segments()),
         };
         Shape {
