@@ -3,6 +3,7 @@
 
 pub mod cuda;
 pub mod nqueens;
+pub mod sleep;
 mod workload;
 
 use hetmr_schemas::problem::Problem;
@@ -12,5 +13,6 @@ pub use workload::{Cancel, Error, Mapper, Opened, Workload};
 pub fn workload(problem: &Problem) -> Result<Box<dyn Workload>, Error> {
     match problem {
         Problem::Nqueens(keys) => Ok(Box::new(nqueens::Queens::new(*keys)?)),
+        Problem::Sleep(keys) => Ok(Box::new(*keys)),
     }
 }

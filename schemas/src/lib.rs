@@ -1,7 +1,22 @@
 //! The contracts of hetmr: every type that reaches a disk or a wire. No IO happens here.
 
+pub mod agent;
+pub mod dag;
 pub mod device;
 pub mod digest;
+pub mod history;
+pub mod journal;
+pub mod json_schema;
+pub mod order;
 pub mod partial;
+pub mod plan;
 pub mod problem;
+pub mod result;
+pub mod run;
 pub mod shape;
+pub mod span;
+pub mod summary;
+pub mod wire;
+
+/// The version that every stored format carries. A reader refuses a newer one.
+pub const FORMAT_VERSION: u32 = 1;

@@ -1,0 +1,44 @@
+//! Wakes a thread that is polling a socket.
+
+use std::io::{self, Read, Write};
+use std::os::fd::{AsRawFd, RawFd};
+use std::os::unix::net::UnixStream;
+use std::sync::Arc;
+
+/// Lets threads and signal handlers end a wait on the channel. Clones ring the same bell.
+#[derive(Clone)]
+pub struct Bell(Arc<Ends>);
+
+struct Ends {
+    rope: UnixStream,
+    ear: UnixStream,
+}
+
+impl Bell {
+    /// A silent bell.
+    pub fn new() -> io::Result<Self> {
+        let (rope, ear) = UnixStream::pair()?;
+        rope.set_nonblocking(true)?;
+        ear.set_nonblocking(true)?;
+        Ok(Self(Arc::new(Ends { rope, ear })))
+    }
+
+    /// Ends the current wait, or the next.
+    pub fn ring(&self) {
+        // A full buffer means that it is ringing already.
+        let _ = (&self.0.rope).write(&[0]);
+    }
+
+    /// A descriptor that rings the bell when written to, for signal handlers.
+    pub fn rope(&self) -> io::Result<UnixStream> {
+        self.0.rope.try_clone()
+    }
+
+    pub(crate) fn descriptor(&self) -> RawFd {
+        self.0.ear.as_raw_fd()
+    }
+
+    pub(crate) fn silence(&self) {
+        while (&self.0.ear).read(&mut [0; 256]).is_ok_and(|n| n == 256) {}
+    }
+}

@@ -1,0 +1,225 @@
+//! Both ends of the ZeroMQ channel: the engine's ROUTER and an agent's DEALER. A message is one
+//! frame of JSON. The socket is a file in a folder that only this user can enter.
+
+use std::fs::Permissions;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use hetmr_schemas::wire::{ToAgent, ToEngine};
+use tempfile::TempDir;
+
+use crate::Bell;
+
+/// The largest message is an agent's record, at about a megabyte.
+const FRAME_BYTES_MAX: i64 = 16 << 20;
+/// A socket's whole path has 107 bytes.
+const TEMP_DIR_BYTES_MAX: usize = 80;
+const FOLDER_PREFIX: &str = "hetmr-";
+const SOCKET: &str = "agents";
+
+/// Why the channel failed.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// The system refused something.
+    #[error("cannot set up the agents' channel: {0}")]
+    Io(#[from] std::io::Error),
+    /// ZeroMQ refused something.
+    #[error("the agents' channel failed: {0}")]
+    Zmq(#[from] zmq::Error),
+    /// A frame is not a message.
+    #[error("a message is malformed: {0}")]
+    Malformed(#[from] serde_json::Error),
+}
+
+/// Names one agent process. It is never used again, so a dead process's messages are told apart
+/// from its successor's.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Peer(pub u64);
+
+/// The engine's end.
+pub struct Hub {
+    socket: zmq::Socket,
+    folder: TempDir,
+}
+
+impl Hub {
+    /// Listens in a new private folder, which goes when this does.
+    pub fn bind() -> Result<Self, Error> {
+        let private_in = |parent: &Path| {
+            (tempfile::Builder::new().prefix(FOLDER_PREFIX))
+                .permissions(Permissions::from_mode(0o700))
+                .tempdir_in(parent)
+        };
+        let preferred = std::path::absolute(std::env::temp_dir()).unwrap_or_default();
+        let fits = (preferred.to_str()).is_some_and(|path| path.len() <= TEMP_DIR_BYTES_MAX);
+        let folder = match fits.then(|| private_in(&preferred)) {
+            Some(Ok(folder)) => folder,
+            _ => private_in(Path::new("/tmp"))?,
+        };
+        let socket = socket(zmq::ROUTER, 0)?;
+        socket.set_router_mandatory(true)?;
+        socket.set_backlog(1024)?;
+        let hub = Self { socket, folder };
+        hub.socket.bind(&endpoint(&hub.path()))?;
+        Ok(hub)
+    }
+
+    /// Where agents connect.
+    pub fn path(&self) -> PathBuf {
+        self.folder.path().join(SOCKET)
+    }
+
+    /// Sends without blocking. Fails if `peer` is gone or has stopped reading.
+    pub fn send(&self, peer: Peer, message: &ToAgent) -> Result<(), Error> {
+        let frames = [
+            peer.0.to_string().into_bytes(),
+            serde_json::to_vec(message)?,
+        ];
+        Ok(uninterrupted(|| {
+            self.socket.send_multipart(&frames, zmq::DONTWAIT)
+        })?)
+    }
+
+    /// The next message that has arrived. Frames that are no agent's message are dropped.
+    pub fn receive(&self) -> Result<Option<(Peer, ToEngine)>, Error> {
+        while let Some(frames) = arrived(&self.socket)? {
+            if let [peer, body] = &frames[..]
+                && let Ok(peer) = String::from_utf8_lossy(peer).parse()
+                && let Ok(message) = serde_json::from_slice(body)
+            {
+                return Ok(Some((Peer(peer), message)));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Returns when a message has arrived, `bell` has rung or `patience` is over.
+    pub fn wait(&self, bell: &Bell, patience: Duration) -> Result<(), Error> {
+        wait(&self.socket, bell, patience)
+    }
+}
+
+/// An agent's end.
+pub(crate) struct Link(zmq::Socket);
+
+impl Link {
+    pub(crate) fn connect(path: &Path, peer: Peer) -> Result<Self, Error> {
+        // The linger lets the last message out.
+        let socket = socket(zmq::DEALER, 1000)?;
+        socket.set_identity(peer.0.to_string().as_bytes())?;
+        socket.connect(&endpoint(path))?;
+        Ok(Self(socket))
+    }
+
+    /// Blocks while the engine is too far behind, so that no answer is dropped.
+    pub(crate) fn send(&self, message: &ToEngine) -> Result<(), Error> {
+        let frame = serde_json::to_vec(message)?;
+        Ok(uninterrupted(|| self.0.send(&frame[..], 0))?)
+    }
+
+    pub(crate) fn receive(&self) -> Result<Option<ToAgent>, Error> {
+        let frames = arrived(&self.0)?;
+        let message = frames.map(|frames| serde_json::from_slice(&frames.concat()));
+        Ok(message.transpose()?)
+    }
+
+    pub(crate) fn wait(&self, bell: &Bell, patience: Duration) -> Result<(), Error> {
+        wait(&self.0, bell, patience)
+    }
+}
+
+/// Removes what a killed engine could not. Touches nothing but a hub's socket and empty folder.
+pub(crate) fn sweep(path: &Path) {
+    let ours = |folder: &&Path| {
+        (folder.file_name()).is_some_and(|name| name.to_string_lossy().starts_with(FOLDER_PREFIX))
+    };
+    if let Some(folder) = path.parent().filter(ours) {
+        // Every agent tries, so all but one find it gone.
+        let _ = std::fs::remove_file(folder.join(SOCKET));
+        let _ = std::fs::remove_dir(folder);
+    }
+}
+
+fn endpoint(path: &Path) -> String {
+    format!("ipc://{}", path.display())
+}
+
+fn socket(kind: zmq::SocketType, linger_ms: i32) -> zmq::Result<zmq::Socket> {
+    let socket = zmq::Context::new().socket(kind)?;
+    socket.set_linger(linger_ms)?;
+    socket.set_maxmsgsize(FRAME_BYTES_MAX)?;
+    Ok(socket)
+}
+
+fn uninterrupted<T>(mut call: impl FnMut() -> zmq::Result<T>) -> zmq::Result<T> {
+    loop {
+        match call() {
+            Err(zmq::Error::EINTR) => {}
+            outcome => return outcome,
+        }
+    }
+}
+
+fn arrived(socket: &zmq::Socket) -> zmq::Result<Option<Vec<Vec<u8>>>> {
+    match uninterrupted(|| socket.recv_multipart(zmq::DONTWAIT)) {
+        Err(zmq::Error::EAGAIN) => Ok(None),
+        outcome => outcome.map(Some),
+    }
+}
+
+fn wait(socket: &zmq::Socket, bell: &Bell, patience: Duration) -> Result<(), Error> {
+    let mut sources = [
+        socket.as_poll_item(zmq::POLLIN),
+        zmq::PollItem::from_fd(bell.descriptor(), zmq::POLLIN),
+    ];
+    // Rounded up, or the last millisecond would be spent spinning.
+    let milliseconds = patience.as_micros().div_ceil(1000).min(60_000) as i64;
+    let outcome = zmq::poll(&mut sources, milliseconds);
+    bell.silence();
+    match outcome {
+        Ok(_) | Err(zmq::Error::EINTR) => Ok(()),
+        Err(error) => Err(error.into()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::thread;
+
+    use hetmr_schemas::wire::LeaseId;
+
+    use super::*;
+
+    #[test]
+    fn none_of_5000_messages_is_dropped_while_the_engine_stalls() {
+        let (hub, bell) = (Hub::bind().unwrap(), Bell::new().unwrap());
+        let numbered = |n| ToEngine::Heartbeat {
+            holding: vec![LeaseId(n); 100],
+        };
+        let link = Link::connect(&hub.path(), Peer(7)).unwrap();
+        let sender = thread::spawn(move || {
+            (0..5000).for_each(|n| link.send(&numbered(n)).unwrap());
+            link
+        });
+        thread::sleep(Duration::from_millis(300));
+        for n in 0..5000 {
+            hub.wait(&bell, Duration::from_secs(20)).unwrap();
+            assert_eq!(hub.receive().unwrap(), Some((Peer(7), numbered(n))));
+        }
+        sender.join().unwrap();
+    }
+
+    #[test]
+    fn the_socket_is_private_and_goes_with_the_hub() {
+        let hub = Hub::bind().unwrap();
+        let folder = hub.path().parent().unwrap().to_owned();
+        assert_eq!(
+            folder.metadata().unwrap().permissions().mode() & 0o777,
+            0o700
+        );
+        assert!(hub.send(Peer(1), &ToAgent::Leave).is_err());
+        drop(hub);
+        assert!(!folder.exists());
+    }
+}

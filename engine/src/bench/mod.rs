@@ -1,0 +1,41 @@
+//! `hetmr bench`: times that come with a checked answer, beside a baseline from the same minute.
+
+mod sample;
+mod whole;
+
+use std::process::{Command, Stdio};
+use std::time::Instant;
+
+use crate::cli::BenchOptions;
+use crate::{Error, plan};
+
+/// A report, and a sentence for each answer that was wrong.
+type Verdict = (String, Vec<String>);
+
+pub fn bench(options: &BenchOptions) -> Result<Verdict, Error> {
+    let plan = plan::load(&options.plan, &options.sets.all)?;
+    match options.sample {
+        Some(segments) => sample::project(&plan, segments, options.baseline.as_deref()),
+        None => whole::compare(&plan, options),
+    }
+}
+
+/// The wall time of a whole process, and its standard output. It may exit with 0 or with `also`.
+fn timed(name: &str, command: &mut Command, also: i32) -> Result<(f64, String), Error> {
+    let began = Instant::now();
+    let output = command.stdin(Stdio::null()).output()?;
+    let seconds = began.elapsed().as_secs_f64();
+    if ![Some(0), Some(also)].contains(&output.status.code()) {
+        let errors = String::from_utf8_lossy(&output.stderr);
+        let last = errors.trim().lines().last().unwrap_or_default();
+        return Err(Error::Run(format!(
+            "{name} failed ({}): {last}",
+            output.status
+        )));
+    }
+    Ok((seconds, String::from_utf8_lossy(&output.stdout).into()))
+}
+
+fn run_baseline(line: &str) -> Result<(f64, String), Error> {
+    timed("the baseline", Command::new("sh").args(["-c", line]), 0)
+}

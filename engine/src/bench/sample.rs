@@ -1,0 +1,173 @@
+//! Projects a run from a seeded sample of its segments.
+//!
+//! The sample is the start of the shuffled order, cut into equal groups that go through an agent's
+//! pool as leases do. The groups are random samples of one population, so the spread of their
+//! times gives the interval, and the spread of their values a test of the answer.
+
+use std::sync::mpsc;
+
+use hetmr_agents::{Pool, machine};
+use hetmr_schemas::order::Order;
+use hetmr_schemas::plan::{OrderKind, Plan};
+use hetmr_schemas::shape::Shape;
+use hetmr_schemas::wire::{Answer, Job, Lease, LeaseId};
+
+use super::{Verdict, run_baseline};
+use crate::Error;
+use crate::launch::select;
+use crate::render::words::{printable, table, time};
+
+const GROUPS: u64 = 16;
+/// Student's t with 15 degrees of freedom: two-sided 95%, and 99.999%.
+const T_INTERVAL: f64 = 2.131;
+const T_WRONG: f64 = 6.5;
+
+pub(super) fn project(
+    plan: &Plan,
+    segments: u64,
+    baseline: Option<&str>,
+) -> Result<Verdict, Error> {
+    let workload = hetmr_kernels::workload(&plan.problem)?;
+    let (whole, node) = (workload.shape(), &plan.nodes[0]);
+    // Whole blocks, as a run would take them.
+    let size = segments / GROUPS / whole.block * whole.block;
+    if size == 0 || segments > whole.segments {
+        let (least, most) = (GROUPS * whole.block, whole.segments);
+        return Err(Error::Input(format!(
+            "--sample needs at least {least} segments, and this problem has {most}"
+        )));
+    }
+    if !node.env.is_empty() {
+        return Err(Error::Input(
+            "--sample runs in this process: set the node's `env` in the shell".into(),
+        ));
+    }
+    let survey = machine::survey(!node.gpus.is_none());
+    let Some((_, device)) = select(node, &survey)
+        .map_err(Error::Input)?
+        .into_iter()
+        .next()
+    else {
+        return Err(Error::Input(format!(
+            "there is nothing to run on: {}",
+            survey.notices.join("; ")
+        )));
+    };
+    let (kernel, answers) = time_groups(plan, &whole, &device, size)?;
+
+    let scale = whole.segments as f64 / size as f64;
+    let (seconds, error) = mean_and_error(answers.iter().map(|answer| answer.busy_seconds * scale));
+    let spent = time(answers.iter().map(|answer| answer.busy_seconds).sum());
+    let mut facts = vec![
+        [
+            "sample".into(),
+            format!(
+                "{} of {} segments, seed {}, in {spent}",
+                size * GROUPS,
+                whole.segments,
+                plan.solver.seed
+            ),
+        ],
+        ["on".into(), format!("{device} ({kernel})")],
+        [
+            "projected time".into(),
+            format!("{} ± {} (95%)", time(seconds), time(T_INTERVAL * error)),
+        ],
+    ];
+    let mut wrongs = Vec::new();
+    for field in workload.fields() {
+        let (estimate, error) = mean_and_error(
+            answers
+                .iter()
+                .map(|answer| answer.value.count(&field) as f64 * scale),
+        );
+        let check = match plan
+            .expect
+            .get(&field)
+            .and_then(|value| Some((value, value.as_f64()?)))
+        {
+            None => "unchecked: the plan has no `expect`".into(),
+            Some((value, number))
+                if (estimate - number).abs() <= T_WRONG * error + number * 1e-12 =>
+            {
+                format!("consistent with {value}")
+            }
+            Some((value, _)) => {
+                wrongs.push(format!(
+                    "the sample puts {field} near {estimate:.3e}, far from the expected {value}"
+                ));
+                "WRONG".into()
+            }
+        };
+        let interval = T_INTERVAL * error;
+        facts.push([
+            format!("projected {field}"),
+            format!("{estimate:.3e} ± {interval:.1e} (95%; not a count), {check}"),
+        ]);
+    }
+    if let Some(line) = baseline {
+        let (seconds, output) = run_baseline(line)?;
+        let last = printable(output.trim().lines().last().unwrap_or_default());
+        facts.push([
+            "baseline".into(),
+            format!("took {} and says, unchecked: {last}", time(seconds)),
+        ]);
+    }
+    Ok((
+        table(&facts.into_iter().map(Vec::from).collect::<Vec<_>>(), 2),
+        wrongs,
+    ))
+}
+
+/// The kernel's name, and each group's answer.
+fn time_groups(
+    plan: &Plan,
+    shape: &Shape,
+    device: &hetmr_schemas::device::Device,
+    size: u64,
+) -> Result<(String, Vec<Answer>), Error> {
+    let job = Job {
+        problem: plan.problem.clone(),
+        shape: shape.clone(),
+        order: Order {
+            kind: OrderKind::Shuffled,
+            seed: plan.solver.seed,
+        },
+    };
+    let (sender, answers) = mpsc::channel();
+    let pool =
+        Pool::open(job, device, move |answer| _ = sender.send(answer)).map_err(Error::Run)?;
+    let next = || {
+        answers
+            .recv()
+            .map_err(|error| error.to_string())
+            .flatten()
+            .map_err(Error::Run)
+    };
+    // The warm-up is the last position, so that it prepares nothing for the sample.
+    pool.submit(Lease {
+        id: LeaseId(GROUPS),
+        start: shape.segments - 1,
+        segments: 1,
+    });
+    next()?;
+    for group in 0..GROUPS {
+        pool.submit(Lease {
+            id: LeaseId(group),
+            start: group * size,
+            segments: size,
+        });
+    }
+    Ok((
+        pool.kernel.name.clone(),
+        (0..GROUPS).map(|_| next()).collect::<Result<_, _>>()?,
+    ))
+}
+
+/// The mean, and its standard error.
+fn mean_and_error(values: impl Iterator<Item = f64> + Clone) -> (f64, f64) {
+    let count = values.clone().count() as f64;
+    let mean = values.clone().sum::<f64>() / count;
+    let variance = values.map(|value| (value - mean).powi(2)).sum::<f64>() / (count - 1.0);
+    (mean, (variance / count).sqrt())
+}

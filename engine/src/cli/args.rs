@@ -1,0 +1,177 @@
+//! The command line.
+
+use std::path::PathBuf;
+
+use clap::builder::PossibleValuesParser;
+use clap::{Args, Parser, Subcommand, ValueEnum};
+use hetmr_schemas::json_schema::FORMATS;
+use hetmr_schemas::span::Span;
+
+use crate::plan::count;
+
+const EXITS: &str = "\
+Example:
+  hetmr run plans/19queens.yaml
+
+Exit codes:
+  0  done
+  1  the result is not what the plan expects
+  2  bad plan, input or usage; nothing ran
+  3  the run failed; finished work is kept
+  4  stopped by --for or SIGTERM (130 after Ctrl-C); `hetmr resume` goes on";
+
+/// Runs one map-and-reduce job across unequal GPUs and CPUs, so that they finish together.
+#[derive(Parser)]
+#[command(name = "hetmr", version, after_help = EXITS)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Run a plan
+    #[command(
+        after_help = "Example:\n  hetmr run plans/27queens.yaml --out runs/q27 --resume --for 8h"
+    )]
+    Run {
+        plan: PathBuf,
+        /// The run directory [default: a new one under runs/]
+        #[arg(long, value_name = "DIR")]
+        out: Option<PathBuf>,
+        /// Go on with the run in DIR, if there is one
+        #[arg(long, requires = "out")]
+        resume: bool,
+        #[command(flatten)]
+        options: RunOptions,
+    },
+    /// Go on with a run that was stopped, killed or has failed
+    #[command(after_help = "Example:\n  hetmr resume runs/q27 --plan more-nodes.yaml")]
+    Resume {
+        /// The run directory
+        run: PathBuf,
+        /// A plan that may change anything but the problem [default: the run's own]
+        #[arg(long)]
+        plan: Option<PathBuf>,
+        #[command(flatten)]
+        options: RunOptions,
+    },
+    /// Validate plans, with no GPU or node needed
+    #[command(after_help = "Example:\n  hetmr check plans/*.yaml")]
+    Check {
+        #[arg(required = true, value_name = "PLAN")]
+        plans: Vec<PathBuf>,
+        #[command(flatten)]
+        sets: Sets,
+    },
+    /// Show a plan's tasks and, from earlier runs, the likely split and time
+    #[command(
+        after_help = "Example:\n  hetmr plan plans/23queens.yaml --format dot | dot -Tsvg > dag.svg"
+    )]
+    Plan {
+        plan: PathBuf,
+        #[arg(long, value_enum, default_value_t = Format::Text)]
+        format: Format,
+        #[command(flatten)]
+        sets: Sets,
+    },
+    /// Summarise a run: finished, live or interrupted
+    #[command(after_help = "Example:\n  hetmr show runs/q27")]
+    Show {
+        /// The run directory
+        run: PathBuf,
+        /// Print one JSON object
+        #[arg(long)]
+        json: bool,
+    },
+    /// List the devices of this machine, or of a plan's nodes
+    #[command(after_help = "Example:\n  hetmr devices plans/23queens.yaml")]
+    Devices { plan: Option<PathBuf> },
+    /// Print the JSON Schema of the plan, or of another format
+    #[command(after_help = "Example:\n  hetmr schema > plan.schema.json")]
+    Schema {
+        #[arg(default_value = "plan", value_parser = PossibleValuesParser::new(FORMATS.map(|format| format.0)))]
+        format: String,
+    },
+    /// Time plans beside a baseline, and check both answers
+    #[command(
+        after_help = "Examples:\n  hetmr bench plans/21queens.yaml --baseline './solver 21'\n  \
+        hetmr bench plans/27queens.yaml --sample 4000"
+    )]
+    Bench(BenchOptions),
+    /// Run the scheduler on simulated fleets
+    #[command(
+        after_help = "Examples:\n  hetmr simulate efficiency\n  hetmr simulate faults --seed 1234 --cases 1"
+    )]
+    Simulate {
+        #[arg(value_enum)]
+        study: Study,
+        /// How many cases [default: 300 for efficiency, 2000 for faults, 1 for scale]
+        #[arg(long, value_parser = clap::value_parser!(u64).range(1..=1_000_000))]
+        cases: Option<u64>,
+        /// The seed of the first case; the others follow it
+        #[arg(long, default_value_t = 0)]
+        seed: u32,
+    },
+    /// The process that the engine starts for each device
+    #[command(hide = true)]
+    Agent {
+        #[arg(long)]
+        socket: PathBuf,
+        #[arg(long)]
+        peer: u64,
+    },
+}
+
+#[derive(Args)]
+pub struct Sets {
+    /// Override a key of the plan, as in problem.size=21 or nodes.0.cpus=4
+    #[arg(long = "set", value_name = "KEY=VALUE")]
+    pub all: Vec<String>,
+}
+
+#[derive(Args)]
+pub struct RunOptions {
+    #[command(flatten)]
+    pub sets: Sets,
+    /// Stop within this time, such as 30s or 8h, and keep the work
+    #[arg(long = "for", value_name = "DURATION")]
+    pub limit: Option<Span>,
+    /// Print one JSON object in place of the summary
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Args)]
+pub struct BenchOptions {
+    pub plan: PathBuf,
+    #[command(flatten)]
+    pub sets: Sets,
+    /// A shell command to time beside hetmr. It must print the plan's expected values
+    #[arg(long, value_name = "COMMAND")]
+    pub baseline: Option<String>,
+    /// How often to time each. The median leaves out the first, cold run unless it is the only one
+    #[arg(long, default_value_t = 2, value_parser = clap::value_parser!(u32).range(1..=1000))]
+    pub runs: u32,
+    /// Time only this many segments, chosen by solver.seed, on the first device; project the whole
+    #[arg(long, value_name = "SEGMENTS", value_parser = count, conflicts_with = "runs")]
+    pub sample: Option<u64>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Format {
+    Text,
+    Json,
+    Dot,
+    Mermaid,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Study {
+    /// The default beside four rivals, on the same cases
+    Efficiency,
+    /// Random faults, with every segment checked to count once
+    Faults,
+    /// A ten-minute run on 10,000 agents
+    Scale,
+}

@@ -1,0 +1,86 @@
+//! `hetmr devices`: what each node has, and which agents a run would start there.
+
+use std::path::Path;
+
+use hetmr_schemas::device::Device;
+use hetmr_schemas::plan::Node;
+use hetmr_schemas::wire::Survey;
+
+use super::print;
+use crate::driver::Signals;
+use crate::error::Exit;
+use crate::launch::{self, Launcher};
+use crate::render::words::{printable, row, table};
+use crate::render::{notice, say};
+use crate::{Error, plan};
+
+pub(super) fn list(path: Option<&Path>) -> Result<Exit, Error> {
+    let nodes = match path {
+        Some(path) => plan::load(path, &[])?.nodes,
+        None => vec![Node::default()],
+    };
+    let scouted = launch::scout(&nodes, &mut Launcher::new()?, &Signals::install()?)?;
+    let (mut rows, mut errors) = (
+        vec![row(["node", "gpu", "device", "agent", "details"])],
+        Vec::new(),
+    );
+    for (node, outcome) in nodes.iter().zip(scouted) {
+        match outcome {
+            Err(reason) => errors.push(format!("node {} did not start: {reason}", node.name)),
+            Ok((survey, _)) => {
+                for why in &survey.notices {
+                    say(&notice(&format!("node {}: {why}", node.name)));
+                }
+                let agents = launch::select(node, &survey).map_err(|error| errors.push(error));
+                rows.extend(describe(node, survey, &agents.unwrap_or_default()));
+            }
+        }
+    }
+    print(&table(&rows, 5))?;
+    errors
+        .iter()
+        .for_each(|error| say(&format!("error: {}", printable(error))));
+    Ok(if errors.is_empty() {
+        Exit::Done
+    } else {
+        Exit::Refused
+    })
+}
+
+fn describe(node: &Node, survey: Survey, agents: &[(String, Device)]) -> Vec<Vec<String>> {
+    let agent_of =
+        |wanted: &dyn Fn(&Device) -> bool| agents.iter().find(|(_, device)| wanted(device));
+    let name =
+        |agent: Option<&(String, Device)>| agent.map_or("unused".into(), |(name, _)| name.clone());
+    let mut rows = Vec::new();
+    for gpu in survey.gpus {
+        let agent = agent_of(&|device| matches!(device, Device::Gpu(own) if own.uuid == gpu.uuid));
+        let ([major, minor], gib) = (gpu.capability, gpu.memory_bytes as f64 / f64::from(1 << 30));
+        let details = format!(
+            "{}, sm_{major}{minor}, {gib:.1} GiB, driver {}",
+            gpu.uuid, gpu.driver
+        );
+        rows.push(vec![
+            node.name.clone(),
+            gpu.index.to_string(),
+            gpu.model,
+            name(agent),
+            details,
+        ]);
+    }
+    let agent = agent_of(&|device| matches!(device, Device::Cpu(_)));
+    let used = if let Some((_, Device::Cpu(cpu))) = agent {
+        cpu.threads
+    } else {
+        0
+    };
+    let details = format!("{used} of {} threads", survey.cpu.threads);
+    rows.push(vec![
+        node.name.clone(),
+        "-".into(),
+        survey.cpu.model,
+        name(agent),
+        details,
+    ]);
+    rows
+}

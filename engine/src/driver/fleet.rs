@@ -1,0 +1,257 @@
+//! The agents of a run and their processes: starting them, starting them again, and ending them.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use hetmr_agents::channel::{Hub, Peer};
+use hetmr_schemas::device::Device;
+use hetmr_schemas::plan::{Node, Plan};
+use hetmr_schemas::wire::{Job, ToAgent};
+
+use super::Signals;
+use crate::Error;
+use crate::dag::NodeId;
+use crate::launch::{self, Launcher, Process};
+use crate::schedule::AgentId;
+
+/// An agent is started again this many times in a row, and then set aside.
+const RESTARTS_MAX: u32 = 3;
+/// A process that has worked for this long has broken the row.
+const HEALTHY: Duration = Duration::from_secs(10);
+
+/// One agent.
+pub struct Member {
+    pub name: String,
+    pub node: NodeId,
+    pub device: Device,
+    /// None once it is set aside.
+    process: Option<Process>,
+    /// When its present process first gave an answer that counted.
+    working_since: Option<Instant>,
+    failures: u32,
+    /// Why it last failed.
+    pub failure: Option<String>,
+}
+
+pub struct Fleet {
+    launcher: Launcher,
+    nodes: Vec<Node>,
+    job: Job,
+    /// By id.
+    pub members: Vec<Member>,
+    peers: BTreeMap<Peer, AgentId>,
+    /// Killed, and not yet reaped.
+    dying: Vec<Process>,
+}
+
+impl Fleet {
+    /// A fleet with no agents.
+    pub fn new(plan: &Plan, job: Job) -> Result<Self, Error> {
+        Ok(Self {
+            launcher: Launcher::new()?,
+            nodes: plan.nodes.clone(),
+            job,
+            members: Vec::new(),
+            peers: BTreeMap::new(),
+            dying: Vec::new(),
+        })
+    }
+
+    /// Starts an agent for each device that the plan asks for. Gives what the user should know.
+    pub fn muster(&mut self, signals: &Signals) -> Result<Vec<String>, Error> {
+        let mut notices = Vec::new();
+        let scouted = launch::scout(&self.nodes, &mut self.launcher, signals)?;
+        for (at, (node, outcome)) in self.nodes.clone().iter().zip(scouted).enumerate() {
+            let told = notices.len();
+            let members = self.members.len();
+            match outcome {
+                Err(reason) => notices.push(format!("node {} did not start: {reason}", node.name)),
+                Ok((survey, scout)) => {
+                    let agents = launch::select(node, &survey).map_err(Error::Input)?;
+                    let upshot = match (agents.is_empty(), survey.gpus.is_empty()) {
+                        (true, _) => "has no device",
+                        (false, true) => "runs on its CPUs alone",
+                        (false, false) => "leaves out a GPU",
+                    };
+                    notices.extend(
+                        survey
+                            .notices
+                            .iter()
+                            .map(|why| format!("node {} {upshot}: {why}", node.name)),
+                    );
+                    self.enrol(NodeId(at), agents, scout)?;
+                }
+            }
+            if node.required && self.members.len() == members {
+                return Err(Error::Input(format!(
+                    "{}; and it is required",
+                    notices[told..].join("; ")
+                )));
+            }
+        }
+        if self.members.is_empty() {
+            return Err(Error::Input(format!(
+                "there is nothing to run on: {}",
+                notices.join("; ")
+            )));
+        }
+        Ok(notices)
+    }
+
+    fn enrol(
+        &mut self,
+        node: NodeId,
+        agents: Vec<(String, Device)>,
+        scout: Process,
+    ) -> Result<(), Error> {
+        let mut scout = Some(scout);
+        for (name, device) in agents {
+            let id = AgentId(self.members.len());
+            self.members.push(Member {
+                name,
+                node,
+                device,
+                process: None,
+                working_since: None,
+                failures: 0,
+                failure: None,
+            });
+            match scout.take() {
+                Some(scout) => {
+                    self.adopt(id, scout);
+                    self.open(id);
+                }
+                None => self.start(id)?,
+            }
+        }
+        self.dying.extend(scout.map(killed));
+        Ok(())
+    }
+
+    fn start(&mut self, id: AgentId) -> std::io::Result<()> {
+        let process = self
+            .launcher
+            .start(&self.nodes[self.members[id.0].node.0])?;
+        self.adopt(id, process);
+        Ok(())
+    }
+
+    fn adopt(&mut self, id: AgentId, process: Process) {
+        self.peers.insert(process.peer, id);
+        self.members[id.0].process = Some(process);
+    }
+
+    pub fn hub(&self) -> &Hub {
+        &self.launcher.hub
+    }
+
+    /// The agent whose present process `peer` is.
+    pub fn identify(&self, peer: Peer) -> Option<AgentId> {
+        self.peers.get(&peer).copied()
+    }
+
+    /// Tells an agent that has greeted what its device and its job are.
+    pub fn open(&self, id: AgentId) {
+        let (device, job) = (
+            self.members[id.0].device.clone(),
+            Box::new(self.job.clone()),
+        );
+        self.send(id, &ToAgent::Open { device, job });
+    }
+
+    pub fn send(&self, id: AgentId, message: &ToAgent) {
+        if let Some(process) = &self.members[id.0].process {
+            // The scheduler copes with a lost message, and with the silence of an agent that is gone.
+            let _ = self.launcher.hub.send(process.peer, message);
+        }
+    }
+
+    pub fn note_work(&mut self, id: AgentId) {
+        self.members[id.0]
+            .working_since
+            .get_or_insert_with(Instant::now);
+    }
+
+    /// The agents whose processes have ended, and how.
+    pub fn reap(&mut self) -> Vec<(AgentId, String)> {
+        self.dying.retain_mut(|process| process.ending().is_none());
+        let members = self.members.iter_mut().enumerate();
+        members
+            .filter_map(|(at, member)| Some((AgentId(at), member.process.as_mut()?.ending()?)))
+            .collect()
+    }
+
+    /// Ends an agent's process, and says whether it has been given another.
+    pub fn fail(&mut self, id: AgentId, reason: &str) -> bool {
+        self.dismiss(id);
+        let member = &mut self.members[id.0];
+        let was_healthy =
+            (member.working_since.take()).is_some_and(|since| since.elapsed() >= HEALTHY);
+        member.failures = if was_healthy { 1 } else { member.failures + 1 };
+        member.failure = Some(reason.into());
+        member.failures <= RESTARTS_MAX && self.start(id).is_ok()
+    }
+
+    /// Ends an agent's process.
+    pub fn dismiss(&mut self, id: AgentId) {
+        if let Some(process) = self.members[id.0].process.take() {
+            self.peers.remove(&process.peer);
+            self.dying.push(killed(process));
+        }
+    }
+
+    /// The agents that have a process.
+    pub fn active(&self) -> impl Iterator<Item = AgentId> {
+        self.peers.values().copied()
+    }
+
+    /// Why the run cannot go on with the agents that are left, if it cannot.
+    pub fn shortfall(&self) -> Option<String> {
+        let causes = |node: Option<usize>| {
+            let members = self
+                .members
+                .iter()
+                .filter(move |member| node.is_none_or(|at| member.node.0 == at));
+            let gone = |member: &Member| {
+                let reason = member
+                    .failure
+                    .as_ref()
+                    .filter(|_| member.process.is_none())?;
+                Some(format!("{}: {reason}", member.name))
+            };
+            Some(members.map(gone).collect::<Option<Vec<_>>>()?.join("; "))
+        };
+        if let Some(causes) = causes(None) {
+            return Some(format!("no agent is left ({causes})"));
+        }
+        let mut required = self
+            .nodes
+            .iter()
+            .enumerate()
+            .filter(|(_, node)| node.required);
+        required.find_map(|(at, node)| {
+            Some(format!(
+                "the required node {} has no agent left ({})",
+                node.name,
+                causes(Some(at))?
+            ))
+        })
+    }
+}
+
+fn killed(mut process: Process) -> Process {
+    process.kill();
+    process
+}
+
+impl Drop for Fleet {
+    /// Reaps the processes that go at once, and leaves to the system any that a driver holds up.
+    fn drop(&mut self) {
+        (0..self.members.len()).for_each(|at| self.dismiss(AgentId(at)));
+        let began = Instant::now();
+        while !self.dying.is_empty() && began.elapsed() < Duration::from_millis(10) {
+            std::thread::sleep(Duration::from_micros(200));
+            self.reap();
+        }
+    }
+}

@@ -1,0 +1,76 @@
+//! Signals, turned into flags that wake the driver.
+
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+
+use hetmr_agents::Bell;
+use signal_hook::consts::{SIGCHLD, SIGINT, SIGTERM, SIGXFSZ};
+use signal_hook::{flag, low_level};
+
+use crate::error::Exit;
+
+/// Why a run stops early.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Stop {
+    Interrupt,
+    Terminate,
+    TimeUp,
+}
+
+impl Stop {
+    pub fn exit(self) -> Exit {
+        match self {
+            Stop::Interrupt => Exit::Interrupted,
+            Stop::Terminate | Stop::TimeUp => Exit::Stopped,
+        }
+    }
+
+    pub fn reason(self) -> &'static str {
+        match self {
+            Stop::Interrupt => "Ctrl-C was pressed",
+            Stop::Terminate => "it was sent SIGTERM",
+            Stop::TimeUp => "the time given by --for is up",
+        }
+    }
+}
+
+pub struct Signals {
+    /// Rings for each signal.
+    pub bell: Bell,
+    stop: Arc<AtomicUsize>,
+    child_ended: Arc<AtomicBool>,
+}
+
+impl Signals {
+    pub fn install() -> io::Result<Self> {
+        let signals = Self {
+            bell: Bell::new()?,
+            stop: Arc::default(),
+            child_ended: Arc::default(),
+        };
+        for signal in [SIGINT, SIGTERM] {
+            flag::register_usize(signal, Arc::clone(&signals.stop), signal as usize)?;
+        }
+        flag::register(SIGCHLD, Arc::clone(&signals.child_ended))?;
+        // With a handler, a limit on file size is a failed write like a full disk, not a crash.
+        for signal in [SIGINT, SIGTERM, SIGCHLD, SIGXFSZ] {
+            low_level::pipe::register(signal, signals.bell.rope()?)?;
+        }
+        Ok(signals)
+    }
+
+    /// The request to stop, once there is one.
+    pub fn stop(&self) -> Option<Stop> {
+        match self.stop.load(Ordering::SeqCst) as i32 {
+            SIGINT => Some(Stop::Interrupt),
+            SIGTERM => Some(Stop::Terminate),
+            _ => None,
+        }
+    }
+
+    /// Whether a child may have ended since the last call.
+    pub fn take_child_ended(&self) -> bool {
+        self.child_ended.swap(false, Ordering::SeqCst)
+    }
+}

@@ -1,0 +1,154 @@
+//! Remembers fits in the user's cache folder, and predicts a plan's split from them. No run reads
+//! them, so a stale or damaged file can spoil a prediction and nothing else.
+
+use std::path::PathBuf;
+
+use hetmr_agents::machine;
+use hetmr_schemas::FORMAT_VERSION;
+use hetmr_schemas::device::Device;
+use hetmr_schemas::digest::sha256;
+use hetmr_schemas::history::{History, Remembered};
+use hetmr_schemas::plan::{Node, Plan};
+use hetmr_schemas::run::Fit;
+use hetmr_schemas::summary::{PredictedAgent, Prediction};
+use hetmr_schemas::wire::Survey;
+use serde_json::json;
+
+use crate::launch::select;
+use crate::run_dir;
+use crate::schedule::solve::{Offer, Request, solve};
+use crate::store::Store;
+
+const FITS_MAX: usize = 1000;
+
+/// Adds the fits of the leg in `store`.
+pub fn remember(plan: &Plan, store: &Store) {
+    let Some(path) = file(plan) else { return };
+    let mut fits = recall(plan);
+    for agent in &store.leg.agents {
+        let (segments, busy_seconds) = store.tally().of(&agent.name);
+        let node = plan.nodes.iter().find(|node| node.name == agent.node);
+        let (Some(node), Some(fit), 1..) = (node, agent.fit, segments) else {
+            continue;
+        };
+        let new = Remembered {
+            setting: setting(node),
+            device: agent.device.clone(),
+            // The whole run's average, because the last fit has forgotten all but the end.
+            fit: Fit {
+                a: busy_seconds / segments as f64,
+                ..fit
+            },
+        };
+        fits.retain(|old| !(old.setting == new.setting && is_same(&old.device, &new.device)));
+        fits.insert(0, new);
+    }
+    fits.truncate(FITS_MAX);
+    let history = History {
+        version: FORMAT_VERSION,
+        fits,
+    };
+    // A read-only or full home folder is no reason to trouble a run.
+    let _ = (path.parent().map_or(Ok(()), std::fs::create_dir_all))
+        .and_then(|()| run_dir::replace(&path, &run_dir::json(&history)?, false));
+}
+
+/// The split of `segments` if the nodes have the devices that they had; none without a fit for
+/// each of those. Start-up is not included.
+pub fn predict(plan: &Plan, segments: u64) -> Option<Prediction> {
+    let (fits, mut agents, mut offers) = (recall(plan), Vec::new(), Vec::new());
+    for node in &plan.nodes {
+        let setting = setting(node);
+        let known: Vec<_> = fits
+            .iter()
+            .filter(|known| known.setting == setting)
+            .collect();
+        let mut survey = Survey {
+            cpu: machine::cpu(),
+            gpus: Vec::new(),
+            notices: Vec::new(),
+        };
+        for known in &known {
+            // A newer card in the same slot stands for an older one.
+            if let Device::Gpu(gpu) = &known.device
+                && survey.gpus.iter().all(|newer| newer.index != gpu.index)
+            {
+                survey.gpus.push(gpu.clone());
+            }
+        }
+        survey.gpus.sort_by_key(|gpu| gpu.index);
+        for (name, device) in select(node, &survey).ok()? {
+            let fit = fit_of(&device, &known)?;
+            offers.push(Offer {
+                fit,
+                wait_seconds: 0.0,
+            });
+            agents.push((name, device));
+        }
+    }
+    let time_limit_seconds = plan.solver.time_limit.seconds();
+    let request = Request {
+        offers,
+        segments,
+        time_limit_seconds,
+    };
+    let split = (!agents.is_empty()).then(|| solve(&request))?;
+    let predicted = |((name, device), segments): ((String, Device), u64)| PredictedAgent {
+        name,
+        device: device.to_string(),
+        segments,
+    };
+    Some(Prediction {
+        seconds: split.finish_seconds,
+        agents: agents
+            .into_iter()
+            .zip(split.shares)
+            .map(predicted)
+            .collect(),
+    })
+}
+
+/// A CPU that was timed with another number of threads is scaled.
+fn fit_of(device: &Device, known: &[&Remembered]) -> Option<Fit> {
+    let same = known.iter().find(|known| is_same(&known.device, device));
+    same.map(|known| known.fit).or_else(|| {
+        known
+            .iter()
+            .find_map(|known| match (&known.device, device) {
+                (Device::Cpu(then), Device::Cpu(now)) if then.model == now.model => {
+                    let a = known.fit.a * f64::from(then.threads.max(1)) / f64::from(now.threads);
+                    Some(Fit { a, ..known.fit })
+                }
+                _ => None,
+            })
+    })
+}
+
+fn is_same(one: &Device, other: &Device) -> bool {
+    match (one, other) {
+        (Device::Gpu(one), Device::Gpu(other)) => one.uuid == other.uuid,
+        _ => one == other,
+    }
+}
+
+fn recall(plan: &Plan) -> Vec<Remembered> {
+    let history = file(plan).and_then(|path| run_dir::read::<History>(&path).ok());
+    let mut fits = history.map_or(Vec::new(), |history| history.fits);
+    fits.retain(|known| (1e-15..1e9).contains(&known.fit.a) && (0.0..1e9).contains(&known.fit.b));
+    fits
+}
+
+fn setting(node: &Node) -> String {
+    sha256(json!([machine::host(), node.env]).to_string().as_bytes())
+}
+
+fn file(plan: &Plan) -> Option<PathBuf> {
+    let absolute = |name| {
+        std::env::var_os(name)
+            .map(PathBuf::from)
+            .filter(|path| path.is_absolute())
+    };
+    let cache = absolute("XDG_CACHE_HOME").or_else(|| Some(absolute("HOME")?.join(".cache")))?;
+    let problem = sha256(json!(plan.problem).to_string().as_bytes());
+    Some(cache.join("hetmr/fits").join(problem + ".json"))
+}

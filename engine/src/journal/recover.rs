@@ -1,0 +1,227 @@
+//! Reads a journal back. Each line stands alone, so whatever is sound is kept wherever it lies,
+//! and the segments of a damaged line are simply not counted yet.
+
+use std::io::{BufRead, Read};
+
+use hetmr_schemas::FORMAT_VERSION;
+use hetmr_schemas::journal::{Header, Record};
+use serde_json::Value;
+
+use super::{Tally, line};
+
+/// Longer lines are damage, and are never held in memory whole.
+const LINE_BYTES_MAX: u64 = 1 << 20;
+/// How many damaged places are named.
+const NAMED_MAX: usize = 5;
+
+/// What a journal holds.
+#[derive(Debug, Default)]
+pub struct Recovered {
+    /// None if no header is sound.
+    pub header: Option<Header>,
+    /// Its sound answers.
+    pub tally: Tally,
+    places: Vec<String>,
+    damaged_lines: usize,
+}
+
+/// Why a journal cannot be used at all.
+#[derive(Debug, thiserror::Error)]
+pub enum Unusable {
+    #[error(transparent)]
+    Io(#[from] std::io::Error),
+    #[error("it has format version {0}, which needs a newer hetmr")]
+    Newer(u64),
+    #[error("line {0} belongs to another run")]
+    Foreign(usize),
+    #[error(transparent)]
+    Overflow(#[from] hetmr_schemas::partial::Overflow),
+}
+
+impl Recovered {
+    /// Where the journal is damaged, if it is.
+    pub fn damage(&self) -> Option<String> {
+        let more = match self.damaged_lines - self.places.len() {
+            0 => String::new(),
+            more => format!(" and {more} more"),
+        };
+        (self.damaged_lines > 0).then(|| format!("{}{more}", self.places.join(", ")))
+    }
+
+    fn note_damage(&mut self, line: usize, byte: usize) {
+        self.damaged_lines += 1;
+        if self.places.len() < NAMED_MAX {
+            self.places.push(format!("line {line} (byte {byte})"));
+        }
+    }
+
+    /// Says whether the line was sound.
+    fn take(&mut self, text: &[u8], number: usize) -> Result<bool, Unusable> {
+        let Some(body) = line::verified(text) else {
+            return Ok(text.trim_ascii().is_empty());
+        };
+        // The version is read first, since a newer header may not parse.
+        if body.starts_with(br#"{"header""#)
+            && let Ok(value) = serde_json::from_slice::<Value>(body)
+            && let Some(version) = value["header"]["version"].as_u64()
+            && version > u64::from(FORMAT_VERSION)
+        {
+            return Err(Unusable::Newer(version));
+        }
+        match serde_json::from_slice(body) {
+            Ok(Record::Answer(answer)) => Ok(self.tally.add(&answer)?),
+            Ok(Record::Header(header))
+                if *self.header.get_or_insert_with(|| header.clone()) == header =>
+            {
+                Ok(true)
+            }
+            Ok(Record::Header(_)) => Err(Unusable::Foreign(number)),
+            Err(_) => Ok(false),
+        }
+    }
+}
+
+/// Reads a whole journal, in memory that does not grow with it.
+pub fn recover(mut journal: impl BufRead) -> Result<Recovered, Unusable> {
+    let (mut recovered, mut text) = (Recovered::default(), Vec::new());
+    let (mut number, mut byte) = (1, 0);
+    loop {
+        text.clear();
+        let read = (&mut journal)
+            .take(LINE_BYTES_MAX)
+            .read_until(b'\n', &mut text)?;
+        if read == 0 {
+            return Ok(recovered);
+        }
+        // A block of zeros can swallow the ends of the lines on either side of it.
+        let mut sound = !text.contains(&0);
+        for piece in text
+            .split(|&byte| byte == 0)
+            .filter(|piece| !piece.is_empty())
+        {
+            sound &= recovered.take(piece, number)?;
+        }
+        if !sound {
+            recovered.note_damage(number, byte);
+        }
+        number += usize::from(text.ends_with(b"\n"));
+        byte += read;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use hetmr_schemas::dag::Phase;
+    use hetmr_schemas::journal::Counted;
+    use hetmr_schemas::order::Order;
+    use hetmr_schemas::partial::Partial;
+    use hetmr_schemas::plan::Solver;
+    use hetmr_schemas::shape::Shape;
+    use hetmr_schemas::wire::LeaseId;
+
+    use super::*;
+
+    fn header(version: u32, segments: u64) -> String {
+        let (cut, block, duplicates) = ("test".into(), 1, true);
+        let header = Header {
+            version,
+            identity: Default::default(),
+            shape: Shape {
+                cut,
+                segments,
+                block,
+                duplicates,
+            },
+            order: Order::from(&Solver::default()),
+        };
+        line::encode(&Record::Header(header)).unwrap()
+    }
+
+    /// Answer `n` covers position `n` and is worth 2^n, so the total shows which were kept.
+    fn answer(n: u64) -> String {
+        let answer = Counted {
+            start: n,
+            segments: 1,
+            value: Partial::of_count("n", 1 << n),
+            agent: "a".into(),
+            lease: LeaseId(n),
+            phase: Phase::Map,
+            at_seconds: 1.0,
+            busy_seconds: 0.5,
+        };
+        line::encode(&Record::Answer(answer)).unwrap()
+    }
+
+    fn journal() -> Vec<u8> {
+        (header(1, 100) + &(0..100).map(answer).collect::<String>()).into_bytes()
+    }
+
+    const ALL: u128 = (1 << 100) - 1;
+
+    #[test]
+    fn a_cut_at_any_byte_of_the_last_record_loses_that_record_alone() {
+        let whole = journal();
+        let last = whole.len() - answer(99).len();
+        for cut in last + 1..whole.len() - 1 {
+            let recovered = recover(&whole[..cut]).unwrap();
+            assert_eq!(recovered.tally.total.count("n"), ALL >> 1);
+            assert_eq!(recovered.damage(), Some(format!("line 101 (byte {last})")));
+        }
+        let unended = recover(&whole[..whole.len() - 1]).unwrap();
+        assert_eq!(
+            (unended.tally.total.count("n"), unended.damage()),
+            (ALL, None)
+        );
+    }
+
+    #[test]
+    fn zeros_lose_exactly_the_records_that_they_touch() {
+        for from in (0..3000).step_by(7) {
+            let mut bytes = journal();
+            bytes[from..from + 8192].fill(0);
+            let (mut start, mut untouched) = (header(1, 100).len(), 0);
+            for n in 0..100 {
+                let end = start + answer(n).len();
+                untouched |= u128::from(end - 1 <= from || start >= from + 8192) << n;
+                start = end;
+            }
+            let recovered = recover(&bytes[..]).unwrap();
+            assert_eq!(recovered.tally.total.count("n"), untouched, "from {from}");
+            assert!(recovered.damage().is_some());
+        }
+    }
+
+    #[test]
+    fn no_flipped_bit_changes_a_value() {
+        let line = answer(3).into_bytes();
+        for bit in 0..(line.len() - 1) * 8 {
+            let mut bytes = line.clone();
+            bytes[bit / 8] ^= 1 << (bit % 8);
+            assert!(
+                recover(&bytes[..]).unwrap().tally.counted.is_empty(),
+                "bit {bit}"
+            );
+        }
+    }
+
+    #[test]
+    fn a_repeated_record_counts_once_and_crlf_is_harmless() {
+        let text = (header(1, 9) + &answer(2) + &answer(2)).replace('\n', "\r\n");
+        let recovered = recover(text.as_bytes()).unwrap();
+        assert_eq!(recovered.tally.total.count("n"), 4);
+        assert!(recovered.damage().unwrap().starts_with("line 3"));
+    }
+
+    #[test]
+    fn another_runs_header_and_a_newer_format_are_refused() {
+        let joined = header(1, 9) + &header(1, 10);
+        assert!(matches!(
+            recover(joined.as_bytes()),
+            Err(Unusable::Foreign(2))
+        ));
+        assert!(matches!(
+            recover(header(2, 9).as_bytes()),
+            Err(Unusable::Newer(2))
+        ));
+    }
+}

@@ -1,0 +1,141 @@
+//! Which of a machine's devices a node asks for.
+
+use hetmr_schemas::device::{Cpu, Device, Gpu};
+use hetmr_schemas::plan::{Cpus, CpusWord, GpuId, Gpus, GpusWord, Node};
+use hetmr_schemas::wire::Survey;
+
+/// `cpus: auto` leaves this many cores to feed each GPU.
+const CORES_A_GPU: u32 = 2;
+
+/// The name and device of each of `node`'s agents, GPUs first; or why it cannot have them.
+pub fn select(node: &Node, survey: &Survey) -> Result<Vec<(String, Device)>, String> {
+    let mut gpus = Vec::new();
+    match &node.gpus {
+        Gpus::Word(GpusWord::All) => gpus.extend(&survey.gpus),
+        Gpus::Word(GpusWord::None) => {}
+        Gpus::Listed(ids) => {
+            for id in ids {
+                let gpu = find(id, survey)
+                    .map_err(|why| format!("node {} asks for {id}, but {why}", node.name))?;
+                if gpus.contains(&gpu) {
+                    return Err(format!("node {} lists GPU {} twice", node.name, gpu.index));
+                }
+                gpus.push(gpu);
+            }
+        }
+    }
+    let threads = match node.cpus {
+        Cpus::Word(CpusWord::None) => None,
+        Cpus::Word(CpusWord::Auto) => Some(
+            survey
+                .cpu
+                .threads
+                .saturating_sub(CORES_A_GPU * gpus.len() as u32)
+                .max(1),
+        ),
+        Cpus::Threads(threads) => Some(threads),
+    };
+    let on_gpu = |gpu: &Gpu| {
+        (
+            format!("{}-gpu{}", node.name, gpu.index),
+            Device::Gpu(gpu.clone()),
+        )
+    };
+    let on_cpu = |threads| {
+        let model = survey.cpu.model.clone();
+        (
+            format!("{}-cpu", node.name),
+            Device::Cpu(Cpu { model, threads }),
+        )
+    };
+    Ok(gpus
+        .into_iter()
+        .map(on_gpu)
+        .chain(threads.map(on_cpu))
+        .collect())
+}
+
+fn find<'a>(id: &GpuId, survey: &'a Survey) -> Result<&'a Gpu, String> {
+    let matches = |gpu: &&Gpu| match id {
+        GpuId::Index(index) => gpu.index == *index,
+        GpuId::Uuid(start) => gpu.uuid.to_lowercase().starts_with(&start.to_lowercase()),
+    };
+    match survey.gpus.iter().filter(matches).collect::<Vec<_>>()[..] {
+        [gpu] => Ok(gpu),
+        [_, _, ..] => Err("several UUIDs start so: give more of it".into()),
+        [] => {
+            let there: Vec<_> = (survey.gpus.iter())
+                .map(|gpu| format!("{} ({}, {})", gpu.index, gpu.model, gpu.uuid))
+                .collect();
+            let only = (!there.is_empty()).then(|| format!("it has only GPU {}", there.join(", ")));
+            Err(only
+                .into_iter()
+                .chain(survey.notices.clone())
+                .collect::<Vec<_>>()
+                .join("; "))
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn names(gpus: Gpus, cores: u32) -> Result<Vec<String>, String> {
+        let gpu = |index| Gpu {
+            index,
+            uuid: format!("GPU-a{index}b"),
+            model: "Card".into(),
+            capability: [9, 0],
+            multiprocessors: 1,
+            memory_bytes: 1,
+            driver: String::new(),
+        };
+        let survey = Survey {
+            cpu: Cpu {
+                model: "Chip".into(),
+                threads: cores,
+            },
+            gpus: vec![gpu(0), gpu(1)],
+            notices: Vec::new(),
+        };
+        let agents = select(
+            &Node {
+                gpus,
+                ..Node::default()
+            },
+            &survey,
+        )?;
+        Ok(agents
+            .iter()
+            .map(|(name, device)| format!("{name}: {device}"))
+            .collect())
+    }
+
+    #[test]
+    fn auto_leaves_two_cores_a_gpu_and_keeps_one_thread() {
+        let all = Gpus::Word(GpusWord::All);
+        let expected = [
+            "local-gpu0: Card",
+            "local-gpu1: Card",
+            "local-cpu: Chip, 12 threads",
+        ];
+        assert_eq!(names(all.clone(), 16).unwrap(), expected);
+        assert_eq!(names(all, 2).unwrap()[2], "local-cpu: Chip, 1 thread");
+    }
+
+    #[test]
+    fn a_listed_gpu_must_be_there_once() {
+        let uuid = |start: &str| GpuId::Uuid(start.into());
+        let listed = |ids: &[GpuId]| names(Gpus::Listed(ids.into()), 4);
+        assert_eq!(listed(&[uuid("GPU-A1")]).unwrap()[0], "local-gpu1: Card");
+        assert!(listed(&[uuid("GPU-a")]).unwrap_err().contains("several"));
+        assert!(
+            listed(&[uuid("GPU-a1b"), GpuId::Index(1)])
+                .unwrap_err()
+                .contains("twice")
+        );
+        let absent = listed(&[GpuId::Index(2)]).unwrap_err();
+        assert!(absent.contains("asks for GPU 2, but it has only GPU 0 (Card, GPU-a0b), 1"));
+    }
+}

@@ -1,0 +1,5 @@
+//! The `hetmr` command.
+
+fn main() -> std::process::ExitCode {
+    hetmr::main()
+}

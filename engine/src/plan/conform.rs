@@ -1,0 +1,187 @@
+//! Holds a tree against the schema, and turns what fits into JSON of the right types. Unlike serde,
+//! it goes on after a mistake, leaving null in its place.
+
+use hetmr_schemas::span::Span;
+use serde_json::{Map, Value, json};
+
+use super::mistake::{Mistakes, excerpt, near_miss, suggest};
+use super::number;
+use super::schema::Schema;
+use super::tree::{Kind, Node};
+
+/// `path` names `node` in messages, and is empty for the whole plan.
+pub(super) fn conform(node: &Node, schema: Schema, path: &str, mistakes: &mut Mistakes) -> Value {
+    let forms = schema.forms();
+    let form = |kind| forms.iter().copied().find(|form| form.kind() == Some(kind));
+    let anything = forms.iter().all(|form| form.kind().is_none());
+    let mut remedy = None;
+    let value = match &node.kind {
+        Kind::Scalar(text) if text.contains(char::REPLACEMENT_CHARACTER) => {
+            remedy = Some("some of these bytes are not text; save the plan as UTF-8".into());
+            None
+        }
+        _ if anything => Some(free_form(node)),
+        Kind::Map(_) if forms.iter().any(|form| form.tag().is_some()) => {
+            Some(tagged(node, &forms, path, mistakes))
+        }
+        Kind::Map(_) => form("object").map(|form| mapping(node, form, path, mistakes)),
+        Kind::List(items) => form("array").and_then(|form| list(items, form, path, mistakes)),
+        // Only where any text will do, as in `env`, is nothing a value.
+        Kind::Null(text) => schema.0["type"].is_array().then(|| json!(text)),
+        Kind::Scalar(text) => {
+            let words: Vec<_> = forms.iter().filter_map(|form| form.word()).collect();
+            remedy = match schema.0["format"] == "span" {
+                true => text.parse::<Span>().err(),
+                false => near_miss(text, &words).map(|_| suggest(text, &words)),
+            };
+            forms.iter().find_map(|&form| scalar(text, form))
+        }
+    };
+    value.unwrap_or_else(|| {
+        let problem = format!("{} cannot be {}", name(path), node.describe());
+        let remedy = remedy.unwrap_or_else(|| match forms[0].tag() {
+            Some(tag) => format!("expected a mapping, such as `kind: {tag}` and its keys"),
+            None => format!("expected {}", schema.describe()),
+        });
+        mistakes.add(node.place, problem, remedy);
+        Value::Null
+    })
+}
+
+fn name(path: &str) -> String {
+    match path {
+        "" => "the plan".into(),
+        _ => format!("`{path}`"),
+    }
+}
+
+fn join(path: &str, key: &str) -> String {
+    match path {
+        "" => excerpt(key),
+        _ => format!("{path}.{}", excerpt(key)),
+    }
+}
+
+fn scalar(text: &str, form: Schema) -> Option<Value> {
+    let within = |number: i128, least, most| {
+        let (least, most) = form.bounds(least, most);
+        (least..=most).contains(&number)
+    };
+    let prefixes = form.words("x-prefixes");
+    let starts_well = |prefix: &&str| {
+        text.strip_prefix(prefix)
+            .is_some_and(|rest| !rest.is_empty())
+    };
+    match (form.kind()?, form.word()) {
+        (_, Some(word)) => (text.trim() == word).then(|| json!(word)),
+        ("boolean", _) => number::boolean(text).map(Value::from),
+        ("number", _) => number::float(text).filter(|&x| x >= 0.0).map(Value::from),
+        ("integer", _) => (number::integer(text))
+            .filter(|&number| within(number, "minimum", "maximum"))
+            .map(|number| json!(number)),
+        ("string", _) if form.0["format"] == "span" => {
+            text.parse::<Span>().ok().map(|span| json!(span))
+        }
+        ("string", _) if !prefixes.is_empty() => {
+            prefixes.iter().any(starts_well).then(|| json!(text))
+        }
+        ("string", _) => {
+            within(text.chars().count() as i128, "minLength", "maxLength").then(|| json!(text))
+        }
+        _ => None,
+    }
+}
+
+fn list(items: &[Node], form: Schema, path: &str, mistakes: &mut Mistakes) -> Option<Value> {
+    let (least, most) = form.bounds("minItems", "maxItems");
+    let each = |(at, item)| conform(item, form.part("items"), &format!("{path}[{at}]"), mistakes);
+    ((least..=most).contains(&(items.len() as i128)))
+        .then(|| items.iter().enumerate().map(each).collect())
+}
+
+/// A mapping whose `kind` says which keys it has.
+fn tagged(node: &Node, forms: &[Schema], path: &str, mistakes: &mut Mistakes) -> Value {
+    let tags: Vec<_> = forms.iter().filter_map(|form| form.tag()).collect();
+    let kind = node.get("kind");
+    let written = kind.and_then(Node::text).unwrap_or_default().trim();
+    let chosen = |tag| forms.iter().copied().find(|form| form.tag() == Some(tag));
+    // Where the kind is misspelt, the mapping's own check says so, and finds its other mistakes.
+    let has_its_keys = |form: &Schema| {
+        node.entries()
+            .iter()
+            .any(|e| e.key != "kind" && form.keys().contains(&&*e.key))
+    };
+    let guess = || {
+        forms
+            .iter()
+            .copied()
+            .find(has_its_keys)
+            .filter(|_| kind.is_none())
+    };
+    if let Some(form) = near_miss(written, &tags).and_then(chosen).or_else(guess) {
+        return mapping(node, form, path, mistakes);
+    }
+    let problem = match kind {
+        Some(kind) => format!("`{path}.kind` cannot be {}", kind.describe()),
+        None => format!("`{path}` has no `kind`"),
+    };
+    mistakes.add(kind.unwrap_or(node).place, problem, suggest(written, &tags));
+    Value::Null
+}
+
+fn mapping(node: &Node, form: Schema, path: &str, mistakes: &mut Mistakes) -> Value {
+    let (keys, mut fields, mut meant) = (form.keys(), Map::new(), Vec::new());
+    for entry in node.entries() {
+        let Some(schema) = form.of_key(&entry.key) else {
+            let problem = format!("{} has no key `{}`", name(path), excerpt(&entry.key));
+            mistakes.add(entry.place, problem, misplaced(&entry.key, &keys));
+            meant.extend(near_miss(&entry.key, &keys));
+            continue;
+        };
+        // A known key with nothing after it, as when its lines are commented out, is its default.
+        if !(matches!(entry.value.kind, Kind::Null(_)) && keys.contains(&&*entry.key)) {
+            let value = conform(&entry.value, schema, &join(path, &entry.key), mistakes);
+            fields.insert(entry.key.clone(), value);
+        }
+    }
+    for key in form.words("required") {
+        if !fields.contains_key(key) && !meant.contains(&key) {
+            let schema = form.part("properties").part(key);
+            let remedy = match schema.forms()[0].tag() {
+                Some(tag) => format!("add `{key}:`, with `kind: {tag}` and its keys below it"),
+                None => format!("add `{key}:` and {}", schema.describe()),
+            };
+            mistakes.add(node.place, format!("{} needs `{key}`", name(path)), remedy);
+        }
+    }
+    Value::Object(fields)
+}
+
+/// The remedy for an unknown key.
+fn misplaced(key: &str, keys: &[&str]) -> String {
+    match key.split_once([':', '=']) {
+        Some((start, rest)) if keys.contains(&start.trim()) => {
+            format!(
+                "write `{}: {}`, with a colon and a space",
+                start.trim(),
+                excerpt(rest.trim())
+            )
+        }
+        _ => suggest(key, keys),
+    }
+}
+
+/// A value that the schema leaves open, as in `expect`.
+fn free_form(node: &Node) -> Value {
+    match &node.kind {
+        Kind::Null(_) => Value::Null,
+        Kind::List(items) => items.iter().map(free_form).collect(),
+        Kind::Map(entries) => {
+            (entries.iter().map(|e| (e.key.clone(), free_form(&e.value)))).collect()
+        }
+        Kind::Scalar(text) => (number::integer(text).map(|number| json!(number)))
+            .or_else(|| number::float(text).map(Value::from))
+            .or_else(|| text.parse::<bool>().ok().map(Value::from))
+            .unwrap_or_else(|| json!(text)),
+    }
+}

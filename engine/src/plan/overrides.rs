@@ -1,0 +1,89 @@
+//! `--set KEY=VALUE`. The value is YAML, and is checked with the rest of the plan.
+
+use hetmr_schemas::plan;
+
+use super::mistake::{Mistakes, Place, excerpt};
+use super::tree::{Entry, Kind, Node};
+use super::visit::DEPTH_MAX;
+use super::yaml;
+
+const SOURCE: &str = "--set";
+
+pub(super) fn apply(root: &mut Node, set: &str, mistakes: &mut Mistakes) {
+    let key = set.split_once('=').map_or(set, |(key, _)| key);
+    let place = Place {
+        source: mistakes.next_source(),
+        start: 0,
+        end: key.len(),
+    };
+    let dotted = key.replace('[', ".").replace(']', "");
+    let steps: Vec<&str> = dotted.split('.').map(str::trim).collect();
+    if key.len() == set.len() || steps.contains(&"") || steps.len() > DEPTH_MAX {
+        mistakes.add_source(SOURCE, set.into());
+        let remedy = "expected KEY=VALUE, such as `problem.size=21`";
+        return mistakes.add(place, "this is not a setting", remedy);
+    }
+    let Some(mut value) = yaml::parse(SOURCE, set.into(), key.len() + 1, mistakes) else {
+        return;
+    };
+    if value.text().is_none() {
+        value.place = place;
+    }
+    let mut node = root;
+    for (depth, step) in steps.iter().enumerate() {
+        if depth == 1 && steps[0] == "nodes" && matches!(node.kind, Kind::Null(_)) {
+            node.kind = Kind::List(vec![Node {
+                place,
+                kind: Kind::Map(Vec::new()),
+            }]);
+        }
+        node = match descend(node, step, place) {
+            Ok(inner) => inner,
+            Err(remedy) => {
+                let problem = format!("cannot reach `{}`", excerpt(&steps[..=depth].join(".")));
+                return mistakes.add(place, problem, remedy);
+            }
+        };
+    }
+    *node = value;
+}
+
+/// The part of `node` that `step` names: a key, made if need be; or an item, by number or by name.
+fn descend<'a>(node: &'a mut Node, step: &str, place: Place) -> Result<&'a mut Node, String> {
+    if let Kind::Null(_) = node.kind {
+        node.kind = Kind::Map(Vec::new());
+    }
+    let found = node.describe();
+    match &mut node.kind {
+        Kind::Map(entries) => {
+            let at = entries
+                .iter()
+                .position(|entry| entry.key == step)
+                .unwrap_or_else(|| {
+                    let value = Node {
+                        place,
+                        kind: Kind::Null(String::new()),
+                    };
+                    entries.push(Entry {
+                        key: step.into(),
+                        place,
+                        value,
+                    });
+                    entries.len() - 1
+                });
+            Ok(&mut entries[at].value)
+        }
+        Kind::List(items) => {
+            let unnamed = plan::Node::default().name;
+            let is_named =
+                |item: &Node| item.get("name").and_then(Node::text).unwrap_or(&unnamed) == step;
+            let at = items.iter().position(is_named).or(step.parse().ok());
+            at.and_then(|at| items.get_mut(at)).ok_or_else(|| {
+                format!("that is {found}: give an item's name, or its number from 0")
+            })
+        }
+        _ => Err(format!(
+            "what comes before it is {found}, which has no keys"
+        )),
+    }
+}

@@ -1,0 +1,106 @@
+//! YAML with its places, and its scalars as they were written: `1.10` is not `1.1`.
+
+use super::mistake::{Mistakes, Place, excerpt};
+
+#[derive(Debug, Clone)]
+pub(super) struct Node {
+    /// A scalar's own place; for a list or a mapping, that of its key or its first part.
+    pub place: Place,
+    pub kind: Kind,
+}
+
+#[derive(Debug, Clone)]
+pub(super) enum Kind {
+    /// Nothing, `~` or `null`, as written.
+    Null(String),
+    Scalar(String),
+    List(Vec<Node>),
+    Map(Vec<Entry>),
+}
+
+#[derive(Debug, Clone)]
+pub(super) struct Entry {
+    pub key: String,
+    pub place: Place,
+    pub value: Node,
+}
+
+impl Node {
+    pub fn entries(&self) -> &[Entry] {
+        match &self.kind {
+            Kind::Map(entries) => entries,
+            _ => &[],
+        }
+    }
+
+    pub fn items(&self) -> &[Node] {
+        match &self.kind {
+            Kind::List(items) => items,
+            _ => &[],
+        }
+    }
+
+    pub fn get(&self, key: &str) -> Option<&Node> {
+        let entry = self.entries().iter().find(|entry| entry.key == key)?;
+        Some(&entry.value)
+    }
+
+    pub fn text(&self) -> Option<&str> {
+        match &self.kind {
+            Kind::Scalar(text) => Some(text),
+            _ => None,
+        }
+    }
+
+    /// What it is, for a message.
+    pub fn describe(&self) -> String {
+        match &self.kind {
+            Kind::Null(_) => "empty".into(),
+            Kind::Scalar(text) => format!("`{}`", excerpt(text)),
+            Kind::List(items) if items.is_empty() => "an empty list".into(),
+            Kind::List(items) => format!("a list of {}", items.len()),
+            Kind::Map(_) => "a mapping".into(),
+        }
+    }
+
+    /// Reports repeated keys and applies `<<` merges, at every depth.
+    pub fn resolve(&mut self, mistakes: &mut Mistakes) {
+        match &mut self.kind {
+            Kind::List(items) => items.iter_mut().for_each(|item| item.resolve(mistakes)),
+            Kind::Map(entries) => *entries = resolve(std::mem::take(entries), mistakes),
+            Kind::Null(_) | Kind::Scalar(_) => {}
+        }
+    }
+}
+
+fn resolve(written: Vec<Entry>, mistakes: &mut Mistakes) -> Vec<Entry> {
+    let mut seen = std::collections::BTreeSet::new();
+    let (mut entries, mut merged) = (Vec::new(), Vec::new());
+    for mut entry in written {
+        entry.value.resolve(mistakes);
+        if !seen.insert(entry.key.clone()) {
+            let problem = format!("the key `{}` is repeated", excerpt(&entry.key));
+            mistakes.add(entry.place, problem, "keep only one of the two");
+        } else if entry.key != "<<" {
+            entries.push(entry);
+        } else if let Kind::List(parents) = entry.value.kind {
+            merged.extend(parents.into_iter().map(|parent| (entry.place, parent)));
+        } else {
+            merged.push((entry.place, entry.value));
+        }
+    }
+    // A mapping's own keys win, and then earlier parents.
+    for (place, parent) in merged {
+        if let Kind::Map(inherited) = parent.kind {
+            entries.extend(
+                inherited
+                    .into_iter()
+                    .filter(|entry| seen.insert(entry.key.clone())),
+            );
+        } else {
+            let problem = format!("`<<` cannot merge {}", parent.describe());
+            mistakes.add(place, problem, "expected a mapping, as in `<<: *anchor`");
+        }
+    }
+    entries
+}

@@ -1,0 +1,226 @@
+//! Builds the tree from serde_yaml, in two passes over one document.
+//!
+//! serde_yaml gives a scalar's own text only when asked for a string, and asking that of a list is
+//! an error. So the first pass learns the outline, within the limits, and the second asks for each
+//! part as what it is. The text that it gets is a slice of the source, which gives its place.
+
+use std::cell::Cell;
+use std::fmt;
+
+use serde::de::{DeserializeSeed, Deserializer, EnumAccess, Error, MapAccess, SeqAccess, Visitor};
+
+use super::mistake::Place;
+use super::tree::{Entry, Kind, Node};
+
+pub(super) const DEPTH_MAX: usize = 32;
+/// Aliases are expanded as they are met, so these bound the memory whatever they refer to.
+const VALUES_MAX: usize = 50_000;
+const TEXT_BYTES_MAX: usize = 1 << 20;
+
+pub(super) enum Outline {
+    Null,
+    Scalar,
+    List(Vec<Outline>),
+    Map(Vec<Outline>),
+}
+
+/// The first pass.
+#[derive(Clone, Copy)]
+pub(super) struct Sketch<'a> {
+    pub depth: usize,
+    pub values: &'a Cell<usize>,
+}
+
+impl<'de> DeserializeSeed<'de> for Sketch<'_> {
+    type Value = Outline;
+
+    fn deserialize<D: Deserializer<'de>>(self, input: D) -> Result<Outline, D::Error> {
+        input.deserialize_any(self)
+    }
+}
+
+impl Sketch<'_> {
+    /// Counts a value, and gives the seed for its parts.
+    fn enter<E: Error>(self) -> Result<Self, E> {
+        self.values.set(self.values.get() + 1);
+        if self.values.get() > VALUES_MAX {
+            return Err(E::custom(
+                "over the limit of 50,000 keys and values, with aliases expanded",
+            ));
+        }
+        if self.depth > DEPTH_MAX {
+            return Err(E::custom(format!(
+                "over the limit of {DEPTH_MAX} levels of nesting"
+            )));
+        }
+        let depth = self.depth + 1;
+        Ok(Self { depth, ..self })
+    }
+}
+
+macro_rules! scalars {
+    ($($visit:ident: $type:ty),*) => {$(
+        fn $visit<E: Error>(self, _: $type) -> Result<Outline, E> {
+            self.enter().map(|_| Outline::Scalar)
+        }
+    )*};
+}
+
+impl<'de> Visitor<'de> for Sketch<'_> {
+    type Value = Outline;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("a value")
+    }
+
+    scalars!(visit_bool: bool, visit_i64: i64, visit_u64: u64, visit_f64: f64);
+    scalars!(visit_i128: i128, visit_u128: u128);
+
+    fn visit_str<E: Error>(self, text: &str) -> Result<Outline, E> {
+        // Long text counts as many values, so that aliases of it are not scanned without end.
+        self.values
+            .set(self.values.get() + text.len() / (TEXT_BYTES_MAX / VALUES_MAX));
+        self.enter().map(|_| Outline::Scalar)
+    }
+
+    fn visit_unit<E: Error>(self) -> Result<Outline, E> {
+        self.enter().map(|_| Outline::Null)
+    }
+
+    fn visit_none<E: Error>(self) -> Result<Outline, E> {
+        self.visit_unit()
+    }
+
+    fn visit_enum<A: EnumAccess<'de>>(self, _: A) -> Result<Outline, A::Error> {
+        Err(Error::custom(
+            "a plan has no use for `!tags`; quote text that starts with `!`",
+        ))
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Outline, A::Error> {
+        let (inner, mut items) = (self.enter()?, Vec::new());
+        while let Some(item) = list.next_element_seed(inner)? {
+            items.push(item);
+        }
+        Ok(Outline::List(items))
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Outline, A::Error> {
+        let (inner, mut values) = (self.enter()?, Vec::new());
+        while let Some(key) = map.next_key_seed(inner)? {
+            if let Outline::List(_) | Outline::Map(_) = key {
+                return Err(Error::custom("a key must be plain text"));
+            }
+            values.push(map.next_value_seed(inner)?);
+        }
+        Ok(Outline::Map(values))
+    }
+}
+
+/// The second pass.
+#[derive(Clone, Copy)]
+pub(super) struct Fill<'a> {
+    pub outline: &'a Outline,
+    /// The whole source, of which the document may be the end.
+    pub source: &'a str,
+    /// Stands in for a place that cannot be told, as that of text with escapes.
+    pub near: Place,
+    pub text_bytes: &'a Cell<usize>,
+}
+
+impl<'de> DeserializeSeed<'de> for Fill<'_> {
+    type Value = Node;
+
+    fn deserialize<D: Deserializer<'de>>(self, input: D) -> Result<Node, D::Error> {
+        match self.outline {
+            Outline::Null | Outline::Scalar => input.deserialize_str(self),
+            Outline::List(_) => input.deserialize_seq(self),
+            Outline::Map(_) => input.deserialize_map(self),
+        }
+    }
+}
+
+impl<'a> Fill<'a> {
+    fn part(self, outline: &'a Outline, near: Place) -> Self {
+        Self {
+            outline,
+            near,
+            ..self
+        }
+    }
+
+    fn parts(&self) -> &'a [Outline] {
+        match self.outline {
+            Outline::List(parts) | Outline::Map(parts) => parts,
+            Outline::Null | Outline::Scalar => &[],
+        }
+    }
+}
+
+impl<'de> Visitor<'de> for Fill<'_> {
+    type Value = Node;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("the value that was there before")
+    }
+
+    fn visit_str<E: Error>(self, text: &str) -> Result<Node, E> {
+        self.text_bytes.set(self.text_bytes.get() + text.len());
+        if self.text_bytes.get() > TEXT_BYTES_MAX {
+            return Err(E::custom(
+                "over the limit of 1 MiB of text, with aliases expanded",
+            ));
+        }
+        let start = text
+            .as_ptr()
+            .addr()
+            .wrapping_sub(self.source.as_ptr().addr());
+        let end = start.saturating_add(text.len());
+        let within = !text.is_empty() && self.source.get(start..end).is_some();
+        Ok(Node {
+            place: if within {
+                Place {
+                    start,
+                    end,
+                    ..self.near
+                }
+            } else {
+                self.near
+            },
+            kind: match self.outline {
+                Outline::Null => Kind::Null(text.into()),
+                _ => Kind::Scalar(text.into()),
+            },
+        })
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Node, A::Error> {
+        let mut items = Vec::new();
+        for outline in self.parts() {
+            if let Some(mut item) = list.next_element_seed(self.part(outline, self.near))? {
+                item.place = item
+                    .entries()
+                    .first()
+                    .map_or(item.place, |first| first.place);
+                items.push(item);
+            }
+        }
+        let (place, kind) = (self.near, Kind::List(items));
+        Ok(Node { place, kind })
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Node, A::Error> {
+        let mut entries = Vec::new();
+        for outline in self.parts() {
+            if let Some(key) = map.next_key_seed(self.part(&Outline::Scalar, self.near))? {
+                entries.push(Entry {
+                    value: map.next_value_seed(self.part(outline, key.place))?,
+                    place: key.place,
+                    key: key.text().unwrap_or_default().into(),
+                });
+            }
+        }
+        let (place, kind) = (self.near, Kind::Map(entries));
+        Ok(Node { place, kind })
+    }
+}

@@ -1,0 +1,100 @@
+//! The closing summary of a run.
+
+use hetmr_schemas::run::Status;
+use hetmr_schemas::summary::{AgentSummary, Summary};
+
+use super::words::{percent, printable, row, shell_word, table, time};
+
+/// `summary` as text.
+pub fn text(summary: &Summary) -> String {
+    let mut text = headline(summary) + "\n";
+    for (field, value) in summary.result.iter().flatten() {
+        text += &format!("{}: {value}\n", printable(field));
+    }
+    for mismatch in &summary.mismatches {
+        text += &format!("MISMATCH: {}\n", printable(mismatch));
+    }
+    let mut rows = vec![row(["agent", "device", "fit", "segments", "share", "busy"])];
+    rows.extend(summary.agents.iter().map(|agent| {
+        let fit = agent
+            .fit
+            .map(|fit| format!("{} × n + {}", time(fit.a), time(fit.b)));
+        vec![
+            agent.name.clone(),
+            agent.device.clone(),
+            fit.unwrap_or_else(|| "none".into()),
+            agent.segments.to_string(),
+            percent(agent.segments, summary.segments),
+            time(agent.busy_seconds),
+        ]
+    }));
+    text += &format!("\n{}\n", table(&rows, 3));
+
+    let predicted = summary.predicted_seconds.map_or("none".into(), time);
+    let mut facts = vec![(
+        "time",
+        format!("{} (predicted: {predicted})", time(summary.wall_seconds)),
+    )];
+    facts.extend(gain(summary).map(|gain| ("gain", gain)));
+    facts.extend(
+        summary
+            .left_seconds
+            .map(|left| ("left", format!("about {} (an estimate)", time(left)))),
+    );
+    facts.extend(summary.digest.clone().map(|digest| ("digest", digest)));
+    facts.push(("run", summary.run_dir.clone()));
+    if let Status::Stopped | Status::Failed = summary.status {
+        facts.push((
+            "go on",
+            format!("hetmr resume {}", shell_word(&summary.run_dir)),
+        ));
+    }
+    let facts: Vec<_> = facts
+        .into_iter()
+        .map(|(name, fact)| vec![name.into(), fact])
+        .collect();
+    text + &table(&facts, 2)
+}
+
+fn headline(summary: &Summary) -> String {
+    let Summary {
+        segments,
+        segments_done,
+        ..
+    } = *summary;
+    let state = match summary.status {
+        Status::Complete => return format!("{} is complete", printable(&summary.name)),
+        Status::Running => "is running",
+        Status::Stopped => "has stopped",
+        Status::Failed => "has failed",
+    };
+    let reason = summary
+        .reason
+        .as_ref()
+        .map_or(String::new(), |reason| format!(": {reason}"));
+    let part = percent(segments_done, segments);
+    printable(&format!(
+        "{} {state}, with {segments_done} of {segments} segments done ({part}){reason}",
+        summary.name
+    ))
+}
+
+/// The fastest agent alone would have had the same start-up, and all segments at its own pace.
+fn gain(summary: &Summary) -> Option<String> {
+    let pace = |agent: &AgentSummary| agent.busy_seconds / agent.segments as f64;
+    let worked = || summary.agents.iter().filter(|agent| agent.segments > 0);
+    // The pace of a few segments says little, since they differ in cost.
+    let most = worked().map(|agent| agent.segments).max()?;
+    let fastest = worked()
+        .filter(|agent| agent.segments >= most / 10)
+        .min_by(|x, y| pace(x).total_cmp(&pace(y)))?;
+    let busiest = worked().map(|agent| agent.busy_seconds).fold(0.0, f64::max);
+    let alone = (summary.wall_seconds - busiest).max(0.0) + pace(fastest) * summary.segments as f64;
+    (summary.status == Status::Complete).then(|| {
+        let (times, name) = (alone / summary.wall_seconds, &fastest.name);
+        format!(
+            "{times:.2} × over {name} alone, which would take {} (an estimate)",
+            time(alone)
+        )
+    })
+}

@@ -1,0 +1,189 @@
+//! A run's progress on standard error: bars on a terminal, plain lines anywhere else.
+
+use hetmr_schemas::dag::Phase;
+use hetmr_schemas::device::Device;
+use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressStyle};
+
+use super::words::{counted, percent, printable, time};
+use super::{notice, say};
+use crate::schedule::AgentId;
+use crate::store::{News, Store};
+
+const REDRAW_SECONDS: f64 = 0.1;
+/// Plain lines come at twice the time of the last, within these gaps.
+const LINE_GAP_SECONDS_MIN: f64 = 2.0;
+const LINE_GAP_SECONDS_MAX: f64 = 300.0;
+/// With no GPU, a run that has more than this left says so once its fit has had a second.
+const LONG_SECONDS: f64 = 10.0;
+const NAME_COLUMNS_MAX: usize = 24;
+
+pub struct Terminal {
+    /// None where lines are printed instead.
+    bars: Option<Bars>,
+    due_seconds: f64,
+    finish_seconds: Option<f64>,
+    owes_a_warning: bool,
+}
+
+struct Bars {
+    all: MultiProgress,
+    whole: ProgressBar,
+    agents: Vec<ProgressBar>,
+}
+
+impl Terminal {
+    pub fn new(name: &str, store: &Store) -> Self {
+        let (segments, done) = (store.header().shape.segments, store.tally().counted.len());
+        let resumed = if done > 0 {
+            format!(", {done} of them done")
+        } else {
+            String::new()
+        };
+        let (segments, dir) = (counted(segments, "segment"), store.dir().path().display());
+        say(&printable(&format!(
+            "{name}: {segments}{resumed}, in {dir}"
+        )));
+        let bars = (!ProgressDrawTarget::stderr().is_hidden()).then(|| {
+            let all = MultiProgress::new();
+            let whole = all.add(bar("green"));
+            Bars {
+                all,
+                whole,
+                agents: Vec::new(),
+            }
+        });
+        Self {
+            due_seconds: if bars.is_some() {
+                0.0
+            } else {
+                LINE_GAP_SECONDS_MIN
+            },
+            bars,
+            finish_seconds: None,
+            owes_a_warning: true,
+        }
+    }
+
+    /// Shows at once what cannot wait for the next refresh.
+    pub fn take(&mut self, news: &News, now: f64) {
+        match news {
+            News::Notice(text) => self.print(&notice(text)),
+            News::Fault(fault) => {
+                let upshot = if fault.restarted {
+                    "is started again"
+                } else {
+                    "is set aside"
+                };
+                self.print(&notice(&format!(
+                    "{} {upshot}: {}",
+                    fault.agent, fault.reason
+                )));
+            }
+            News::Joined(agent) => {
+                self.owes_a_warning &= matches!(agent.device, Device::Cpu(_));
+                match &mut self.bars {
+                    Some(bars) => bars.agents.push(bars.all.add(bar("cyan"))),
+                    None => say(&printable(&format!("{}: {}", agent.name, agent.device))),
+                }
+            }
+            &News::Forecast { finish_seconds, .. } => {
+                self.finish_seconds = Some(finish_seconds);
+                if now >= 1.0
+                    && std::mem::take(&mut self.owes_a_warning)
+                    && finish_seconds - now > LONG_SECONDS
+                {
+                    let left = time(finish_seconds - now);
+                    self.print(&notice(&format!(
+                        "with no GPU this will take about {left} (an early estimate); Ctrl-C keeps the work done"
+                    )));
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// Redraws, if that is due. `standing` gives an agent's phase and the segments it has to go.
+    pub fn refresh(
+        &mut self,
+        now: f64,
+        store: &Store,
+        standing: impl Fn(AgentId) -> Option<(Phase, u64)>,
+    ) {
+        if now < self.due_seconds {
+            return;
+        }
+        let (agents, tally) = (&store.leg.agents, store.tally());
+        let (segments, done) = (store.header().shape.segments, tally.counted.len());
+        let phases = (0..agents.len()).filter_map(|at| standing(AgentId(at)));
+        let phase = phases
+            .map(|(phase, _)| phase)
+            .max()
+            .unwrap_or(Phase::Launch);
+        let left = match self.finish_seconds {
+            Some(finish) => format!("about {} left", time((finish - now).ceil().max(1.0))),
+            None => "measuring".into(),
+        };
+        let Some(bars) = &self.bars else {
+            self.due_seconds = now + now.clamp(LINE_GAP_SECONDS_MIN, LINE_GAP_SECONDS_MAX);
+            return say(&format!(
+                "{}: {phase}, {} done, {left}",
+                time(now),
+                percent(done, segments)
+            ));
+        };
+        self.due_seconds = now + REDRAW_SECONDS;
+        let columns = agents
+            .iter()
+            .map(|agent| agent.name.chars().count())
+            .max()
+            .unwrap_or(0);
+        let columns = columns.clamp("all".len(), NAME_COLUMNS_MAX);
+        let draw =
+            |bar: &ProgressBar, name: &str, phase: String, done: u64, of: u64, note: &str| {
+                bar.set_length(of.max(1));
+                bar.set_position(done);
+                bar.set_prefix(format!("{name:<columns$.columns$}  {phase:<6}"));
+                bar.set_message(format!("{:>6}  {}", percent(done, of), printable(note)));
+            };
+        draw(&bars.whole, "all", phase.to_string(), done, segments, &left);
+        for (at, (bar, agent)) in bars.agents.iter().zip(agents).enumerate() {
+            let (own, standing) = (tally.of(&agent.name).0, standing(AgentId(at)));
+            let (phase, to_go) =
+                standing.map_or(("gone".into(), 0), |(phase, n)| (phase.to_string(), n));
+            draw(
+                bar,
+                &agent.name,
+                phase,
+                own,
+                own.saturating_add(to_go),
+                &agent.device.to_string(),
+            );
+        }
+    }
+
+    /// Takes the bars away, to make room for the summary.
+    pub fn clear(&mut self) {
+        if let Some(bars) = self.bars.take() {
+            (bars.agents.iter().chain([&bars.whole])).for_each(ProgressBar::finish_and_clear);
+        }
+    }
+
+    fn print(&self, line: &str) {
+        match &self.bars {
+            Some(bars) => bars.all.suspend(|| say(line)),
+            None => say(line),
+        }
+    }
+}
+
+fn bar(colour: &str) -> ProgressBar {
+    let plain = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
+    let colour = if plain {
+        String::new()
+    } else {
+        format!(".{colour}")
+    };
+    let style =
+        ProgressStyle::with_template(&format!("{{prefix}}  {{bar:24{colour}}} {{wide_msg}}"));
+    ProgressBar::hidden().with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()))
+}

@@ -1,0 +1,152 @@
+//! A run's directory: where it goes, what its files are called, and writing them whole.
+
+mod lock;
+
+use std::fs::{self, File};
+use std::io::{self, ErrorKind, Write};
+use std::path::{Path, PathBuf};
+
+use hetmr_agents::machine;
+use hetmr_schemas::FORMAT_VERSION;
+pub use lock::Lock;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::Error;
+
+pub const PLAN: &str = "plan.yaml";
+pub const RESULT: &str = "result.json";
+pub const RECORD: &str = "run.json";
+pub const JOURNAL: &str = "journal.jsonl";
+pub const AGENTS: &str = "agents";
+
+/// A directory that holds a run, or is about to.
+#[derive(Debug, Clone)]
+pub struct RunDir(PathBuf);
+
+impl RunDir {
+    /// The run at `path`.
+    pub fn existing(path: &Path) -> Result<Self, Error> {
+        if !Self::holds_a_run(path) {
+            let path = path.display();
+            return Err(Error::Input(format!(
+                "{path} is not a run directory: it has no {JOURNAL}"
+            )));
+        }
+        Ok(Self(path.into()))
+    }
+
+    /// Whether a run was ever begun at `path`.
+    pub fn holds_a_run(path: &Path) -> bool {
+        path.join(JOURNAL).is_file()
+    }
+
+    /// Fails unless `out` is absent or an empty directory.
+    pub fn check_vacant(out: &Path) -> Result<(), Error> {
+        let problem = match fs::read_dir(out).map(|mut entries| entries.next().is_none()) {
+            Ok(true) => return Ok(()),
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(()),
+            Err(error) => format!("cannot hold a run: {error}"),
+            Ok(false) if Self::holds_a_run(out) => {
+                "already holds a run: add --resume to go on with it, or choose another --out".into()
+            }
+            Ok(false) => "is not empty: choose another --out".into(),
+        };
+        Err(Error::Input(format!("{} {problem}", out.display())))
+    }
+
+    /// Makes `out`, or a new directory under `runs/`, and claims it with an empty journal.
+    pub fn create(out: Option<&Path>, name: &str) -> Result<Self, Error> {
+        let refused = |path: &Path, error| {
+            Error::Input(format!("cannot make a run in {}: {error}", path.display()))
+        };
+        let path = match out {
+            Some(out) => fs::create_dir_all(out)
+                .map(|()| out.into())
+                .map_err(|e| refused(out, e)),
+            None => fresh_under(Path::new("runs"), name).map_err(|e| refused(Path::new("runs"), e)),
+        }?;
+        // Of two engines that race for one directory, only one can do this.
+        File::create_new(path.join(JOURNAL)).map_err(|error| refused(&path, error))?;
+        let parent = path.parent().filter(|parent| *parent != Path::new(""));
+        sync_names(parent.unwrap_or(Path::new(".")));
+        Ok(Self(path))
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.0
+    }
+
+    pub fn file(&self, name: &str) -> PathBuf {
+        self.0.join(name)
+    }
+
+    /// Replaces a file in one step, and returns when that would survive a power cut.
+    pub fn write(&self, name: &str, text: &str) -> Result<(), Error> {
+        let path = self.file(name);
+        replace(&path, text, true).map_err(Error::writing(&path))?;
+        sync_names(&self.0);
+        Ok(())
+    }
+}
+
+/// A stored format as text.
+pub fn json(value: &impl Serialize) -> io::Result<String> {
+    Ok(serde_json::to_string_pretty(value)? + "\n")
+}
+
+/// Reads a stored format, unless it is newer than this program.
+pub fn read<T: DeserializeOwned>(path: &Path) -> Result<T, Error> {
+    #[derive(serde::Deserialize)]
+    struct Versioned {
+        version: u64,
+    }
+    let bytes = fs::read(path).map_err(Error::reading(path))?;
+    let Versioned { version } = serde_json::from_slice(&bytes).map_err(Error::reading(path))?;
+    if version > u64::from(FORMAT_VERSION) {
+        let reason = format!("it has format version {version}, which needs a newer hetmr");
+        return Err(Error::reading(path)(reason));
+    }
+    serde_json::from_slice(&bytes).map_err(Error::reading(path))
+}
+
+/// Writes beside `path` and renames, so that a reader sees the old file or the new, whole.
+pub fn replace(path: &Path, text: &str, durable: bool) -> io::Result<()> {
+    let draft = path.with_extension(format!("{}.tmp", std::process::id()));
+    let written = File::create(&draft).and_then(|mut file| {
+        file.write_all(text.as_bytes())?;
+        if durable {
+            file.sync_data()?;
+        }
+        fs::rename(&draft, path)
+    });
+    written.inspect_err(|_| _ = fs::remove_file(&draft))
+}
+
+/// Some file systems cannot sync a directory, and then there is no more to be done.
+fn sync_names(directory: &Path) {
+    let _ = File::open(directory).and_then(|directory| directory.sync_all());
+}
+
+fn fresh_under(parent: &Path, name: &str) -> io::Result<PathBuf> {
+    fs::create_dir_all(parent)?;
+    let safe = |c: char| {
+        if c.is_alphanumeric() || "_-".contains(c) {
+            c
+        } else {
+            '_'
+        }
+    };
+    let name: String = name.chars().take(48).map(safe).collect();
+    let time = machine::timestamp()
+        .replace(['-', ':', 'Z'], "")
+        .replace('T', "-");
+    let (mut path, mut copy) = (parent.join(format!("{name}-{time}")), 1);
+    loop {
+        match fs::create_dir(&path) {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => copy += 1,
+            made => return made.map(|()| path),
+        }
+        path = parent.join(format!("{name}-{time}-{copy}"));
+    }
+}

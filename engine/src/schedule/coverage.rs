@@ -1,0 +1,124 @@
+//! Sets of positions, stored as ranges so that their size follows the gaps, not the segments.
+
+use std::ops::Range;
+
+use rangemap::RangeSet;
+
+/// A set of positions in a run's order.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Coverage {
+    ranges: RangeSet<u64>,
+    len: u64,
+}
+
+impl Coverage {
+    /// How many positions it holds.
+    pub fn len(&self) -> u64 {
+        self.len
+    }
+
+    /// Whether it holds none.
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    /// One past its last position.
+    pub fn end(&self) -> u64 {
+        self.ranges.last().map_or(0, |last| last.end)
+    }
+
+    /// Whether it holds any of `range`.
+    pub fn overlaps(&self, range: &Range<u64>) -> bool {
+        !range.is_empty() && self.ranges.overlaps(range)
+    }
+
+    /// Adds `range` only if it holds none of it yet, and says whether it did.
+    pub fn claim(&mut self, range: Range<u64>) -> bool {
+        let fresh = !range.is_empty() && !self.overlaps(&range);
+        if fresh {
+            self.insert(range);
+        }
+        fresh
+    }
+
+    pub(super) fn insert(&mut self, range: Range<u64>) {
+        if !range.is_empty() {
+            self.len += range.end - range.start - self.held_of(&range);
+            self.ranges.insert(range);
+        }
+    }
+
+    /// Adds the parts of `range` that are not in `except`.
+    pub(super) fn insert_except(&mut self, range: Range<u64>, except: &Coverage) {
+        except.ranges.gaps(&range).for_each(|gap| self.insert(gap));
+    }
+
+    pub(super) fn remove(&mut self, range: Range<u64>) {
+        if !range.is_empty() {
+            self.len -= self.held_of(&range);
+            self.ranges.remove(range);
+        }
+    }
+
+    /// Removes the first unbroken run, or its first `most` positions.
+    pub(super) fn take(&mut self, most: u64) -> Option<Range<u64>> {
+        let first = self.ranges.first().filter(|_| most > 0)?;
+        let taken = first.start..first.end.min(first.start.saturating_add(most));
+        self.remove(taken.clone());
+        Some(taken)
+    }
+
+    /// Moves its first `most` positions to `other`.
+    pub(super) fn give(&mut self, mut most: u64, other: &mut Coverage) {
+        while let Some(range) = self.take(most) {
+            most -= range.end - range.start;
+            other.insert(range);
+        }
+    }
+
+    fn held_of(&self, range: &Range<u64>) -> u64 {
+        (self.ranges.overlapping(range))
+            .map(|held| held.end.min(range.end) - held.start.max(range.start))
+            .sum()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use rand::{Rng, SeedableRng};
+
+    use super::*;
+
+    #[test]
+    fn agrees_with_a_plain_set() {
+        let mut rng = rand_pcg::Pcg64::seed_from_u64(1);
+        let (mut coverage, mut plain) = (Coverage::default(), BTreeSet::new());
+        for _ in 0..5000 {
+            let start = rng.random_range(0..200);
+            let range = start..start + rng.random_range(0..12);
+            let fresh = !range.is_empty() && plain.range(range.clone()).next().is_none();
+            match rng.random_range(0..4) {
+                0 => {
+                    assert_eq!(coverage.claim(range.clone()), fresh);
+                    plain.extend(range.filter(|_| fresh));
+                }
+                1 => {
+                    coverage.insert(range.clone());
+                    plain.extend(range);
+                }
+                2 => {
+                    coverage.remove(range.clone());
+                    plain.retain(|at| !range.contains(at));
+                }
+                _ => {
+                    for at in coverage.take(3).unwrap_or_default() {
+                        assert_eq!(plain.pop_first(), Some(at));
+                    }
+                }
+            }
+            assert_eq!(coverage.len(), plain.len() as u64);
+        }
+    }
+}

@@ -1,0 +1,123 @@
+//! Leases: how large the next one is, and the state of those that are out.
+
+use std::ops::Range;
+
+use hetmr_schemas::dag::Phase;
+use hetmr_schemas::wire::Lease;
+
+use super::fit::Fitter;
+
+/// An agent works on one lease and has the next queued.
+pub(super) const DEPTH: usize = 2;
+/// A crash loses no more than this much of each lease.
+const SECONDS_MAX: f64 = 30.0;
+/// The largest lease, and the smallest worth cutting, as parts of the whole run.
+const RUN_PART_MAX: f64 = 0.02;
+const RUN_PART_MIN: f64 = 0.001;
+/// The same, as multiples of the device's fixed cost, where that needs more.
+const FIXED_TIMES_MAX: f64 = 200.0;
+const FIXED_TIMES_MIN: f64 = 8.0;
+/// Shorter leases mostly exercise the engine.
+const SECONDS_MIN: f64 = 0.002;
+/// Toward the end a lease is this part of the share that is left.
+const SHARE_PARTS: f64 = 3.0;
+/// A fit is trusted for leases up to this many times the largest that it has seen.
+const GROWTH_MAX: u64 = 8;
+
+/// A lease that has not been answered.
+#[derive(Debug, Clone)]
+pub(super) struct Held {
+    pub lease: Lease,
+    pub phase: Phase,
+    pub issued_seconds: f64,
+    pub cancelled_seconds: Option<f64>,
+    /// False once its segments are on offer to others too. Every position that has not counted
+    /// is free, reserved, or in exactly one lease that owns it.
+    pub owns: bool,
+    /// Heartbeats in a row that did not list it.
+    pub missed: u32,
+}
+
+impl Held {
+    pub fn range(&self) -> Range<u64> {
+        self.lease.start..self.lease.start + self.lease.segments
+    }
+
+    /// Whether the run is still counting on it.
+    pub fn is_needed(&self) -> bool {
+        self.owns && self.cancelled_seconds.is_none()
+    }
+}
+
+/// The next lease out of `share`, at time `now` of a run that should last `run_seconds`.
+pub(super) fn next_size(
+    fitter: &Fitter,
+    width: u64,
+    share: u64,
+    now: f64,
+    run_seconds: f64,
+) -> u64 {
+    let Some(fit) = fitter.fit() else { return 0 };
+    let (fixed, round_trip) = (fitter.fixed_seconds(), fitter.round_trip_seconds());
+    let shortest = (RUN_PART_MIN * run_seconds)
+        .min(now / 8.0)
+        .clamp(SECONDS_MIN, SECONDS_MAX / 2.0)
+        .max(FIXED_TIMES_MIN * fixed)
+        .max(round_trip);
+    // Early on, faster agents may be yet to show how short the run is; hence `now`.
+    let longest = (RUN_PART_MAX * run_seconds)
+        .min(now / 2.0)
+        .min(SECONDS_MAX)
+        .max(FIXED_TIMES_MAX * fixed)
+        .max(2.0 * round_trip);
+    let seconds = (share as f64 * fit.a / SHARE_PARTS)
+        .min(longest)
+        .max(shortest);
+    let trusted = fitter.largest().saturating_mul(GROWTH_MAX);
+    let size = ((seconds / fit.a) as u64).min(trusted).max(width).max(1);
+    // A crumb left over would pay the fixed cost again.
+    if share.saturating_sub(size) < size / 2 {
+        share
+    } else {
+        size.min(share)
+    }
+}
+
+/// The next lease out of a share that is solved once: all of it, if a crash would not lose much.
+pub(super) fn next_size_in_one_shot(fitter: &Fitter, width: u64) -> u64 {
+    let seconds = SECONDS_MAX.max(FIXED_TIMES_MAX * fitter.fixed_seconds());
+    (fitter.fit()).map_or(0, |fit| ((seconds / fit.a) as u64).max(width).max(1))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn fitter(fixed: f64) -> Fitter {
+        let mut fitter = Fitter::default();
+        for n in [1 << 10, 1 << 20] {
+            fitter.observe(n, fixed + n as f64 / 1024.0, f64::INFINITY);
+        }
+        fitter
+    }
+
+    #[test]
+    fn a_lease_is_at_most_2_percent_or_30_seconds_unless_the_fixed_cost_needs_more() {
+        let seconds =
+            |fixed, run: f64| next_size(&fitter(fixed), 1, 1 << 40, run / 2.0, run) / 1024;
+        assert_eq!(seconds(0.0, 100.0), 2);
+        assert_eq!(seconds(0.0, 1e6), 30);
+        assert_eq!(seconds(1.0, 1e6), FIXED_TIMES_MAX as u64);
+    }
+
+    #[test]
+    fn leases_shrink_toward_the_end_and_use_up_the_share() {
+        let (mut share, mut sizes) = (20_000, Vec::new());
+        while share > 0 {
+            sizes.push(next_size(&fitter(0.0), 1, share, 80.0, 100.0));
+            share -= sizes[sizes.len() - 1];
+        }
+        assert!(sizes[0] > 10 * sizes[sizes.len() - 1], "{sizes:?}");
+        assert!(!sizes.contains(&0) && sizes.len() < 25, "{sizes:?}");
+    }
+}

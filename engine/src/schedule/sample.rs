@@ -1,0 +1,92 @@
+//! The sizes of an agent's timed samples.
+
+/// Each automatic sample is this many times the last.
+const GROWTH: u64 = 4;
+/// A device is full once that growth multiplies the time by this much.
+const FULL_RATIO: f64 = 2.0;
+/// Shorter samples mostly time the operating system.
+const SECONDS_MIN: f64 = 0.002;
+
+/// One agent's way through one task of samples.
+#[derive(Debug, Clone, Default)]
+pub(super) struct Sampler {
+    /// For each size so far: the size, how often it was timed, and the time of all those.
+    rounds: Vec<(u64, u32, f64)>,
+    asked: u64,
+}
+
+/// What a task of samples asks for.
+pub(super) struct Schedule {
+    /// The size, or none to grow it until the device is full.
+    pub size: Option<u64>,
+    pub repeats: u32,
+    /// Where growth starts.
+    pub width: u64,
+    /// Where growth ends, so that one sampler cannot take the others' work.
+    pub most: u64,
+}
+
+impl Sampler {
+    /// The size of the next sample, or none when there are enough.
+    pub fn next(&mut self, schedule: &Schedule) -> Option<u64> {
+        let mean = |&(_, count, seconds): &(u64, u32, f64)| seconds / f64::from(count);
+        self.asked = match (&self.rounds[..], schedule.size) {
+            ([.., (size, count, _)], _) if *count < schedule.repeats => *size,
+            ([], Some(size)) => size,
+            (_, Some(_)) => return None,
+            ([], None) => schedule.width.min(schedule.most).max(1),
+            ([.., before, last], None)
+                if mean(last) >= SECONDS_MIN.max(FULL_RATIO * mean(before)) =>
+            {
+                return None;
+            }
+            ([.., (size, ..)], None) if *size >= schedule.most => return None,
+            ([.., (size, ..)], None) => size.saturating_mul(GROWTH).min(schedule.most),
+        };
+        Some(self.asked)
+    }
+
+    /// Takes the time of the sample last asked for.
+    pub fn record(&mut self, seconds: f64) {
+        match self.rounds.last_mut() {
+            Some((size, count, total)) if *size == self.asked => {
+                *count += 1;
+                *total += seconds;
+            }
+            _ => self.rounds.push((self.asked, 1, seconds)),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn sizes(size: Option<u64>, repeats: u32, most: u64, time: fn(u64) -> f64) -> Vec<u64> {
+        let (mut sampler, mut sizes) = (Sampler::default(), Vec::new());
+        let schedule = Schedule {
+            size,
+            repeats,
+            width: 1,
+            most,
+        };
+        while let Some(size) = sampler.next(&schedule) {
+            sampler.record(time(size));
+            sizes.push(size);
+        }
+        sizes
+    }
+
+    #[test]
+    fn grows_past_sizes_that_all_take_the_same_50_ms() {
+        let unfilled = |n: u64| 0.05 * n.div_ceil(200) as f64;
+        assert_eq!(sizes(None, 1, u64::MAX, unfilled), [1, 4, 16, 64, 256]);
+        assert_eq!(sizes(None, 1, 20, unfilled), [1, 4, 16, 20]);
+    }
+
+    #[test]
+    fn repeats_each_size() {
+        assert_eq!(sizes(Some(7), 3, 1, |_| 1.0), [7, 7, 7]);
+        assert_eq!(sizes(None, 2, 99, |n| n as f64), [1, 1, 4, 4]);
+    }
+}

@@ -1,0 +1,69 @@
+//! Notices agents that have fallen silent, and leases that a lost message has stranded.
+
+use hetmr_schemas::run::Cause;
+use hetmr_schemas::wire::{HEARTBEAT_SECONDS, LeaseId};
+
+use super::agent::Agent;
+use super::lease::Held;
+use super::{Action, AgentId, Scheduler};
+
+const WATCH_SECONDS: f64 = 0.25;
+const STALL_SECONDS: f64 = 1.0;
+const SILENCE_SECONDS_MAX: f64 = 10.0;
+const CANCEL_SECONDS_MAX: f64 = 2.0;
+const OPEN_SECONDS_MAX: f64 = 300.0;
+/// A lease is given up when this many heartbeats in a row have not listed it.
+const MISSED_MAX: u32 = 4;
+
+impl Scheduler {
+    pub(super) fn take_heartbeat(&mut self, id: AgentId, holding: &[LeaseId]) {
+        let now = self.now;
+        let Some(agent) = self.heard(id) else { return };
+        for held in &mut agent.held {
+            let listed = holding.contains(&held.lease.id);
+            held.missed = if listed { 0 } else { held.missed + 1 };
+        }
+        // After a stall, old heartbeats arrive together; so the time must have passed too.
+        let stranded = |held: &mut Held| {
+            held.missed >= MISSED_MAX
+                && now - held.issued_seconds >= f64::from(MISSED_MAX) * HEARTBEAT_SECONDS
+        };
+        for held in agent.held.extract_if(.., stranded).collect::<Vec<_>>() {
+            self.actions.push(Action::Cancel(id, held.lease.id));
+            self.reviews.want(Cause::Loss);
+            self.retire(&held);
+            self.advance(id);
+        }
+    }
+
+    pub(super) fn watch(&mut self) {
+        // If the engine itself stood still, the agents' messages are only now on their way.
+        if self.now > self.watch_seconds + STALL_SECONDS {
+            self.watch_seconds = self.now + STALL_SECONDS;
+            return;
+        }
+        self.watch_seconds = self.now + WATCH_SECONDS;
+        let verdict = |(id, agent)| Some((id, complaint(agent, self.now)?));
+        for (id, reason) in self.live().filter_map(verdict).collect::<Vec<_>>() {
+            self.evict(id, reason);
+        }
+    }
+
+    pub(super) fn evict(&mut self, id: AgentId, reason: &'static str) {
+        self.actions.push(Action::Evict(id, reason));
+        self.lose(id);
+    }
+}
+
+fn complaint(agent: &Agent, now: f64) -> Option<&'static str> {
+    let mut cancels = agent.held.iter().filter_map(|held| held.cancelled_seconds);
+    if now - agent.heard_seconds > SILENCE_SECONDS_MAX {
+        Some("it sent no heartbeat for 10 s")
+    } else if cancels.any(|cancelled| now - cancelled > CANCEL_SECONDS_MAX) {
+        Some("it left a cancel unanswered for 2 s")
+    } else if agent.width.is_none() && now - agent.started_seconds > OPEN_SECONDS_MAX {
+        Some("its device did not open in 5 minutes")
+    } else {
+        None
+    }
+}

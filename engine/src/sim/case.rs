@@ -1,0 +1,162 @@
+//! A fleet and a problem, drawn from a seed.
+
+use std::time::Duration;
+
+use hetmr_schemas::order::Order;
+use hetmr_schemas::plan::{OrderKind, Plan, Sizes};
+use hetmr_schemas::problem::{Costs, Problem, Sleep};
+use hetmr_schemas::shape::Shape;
+use hetmr_schemas::span::Span;
+use rand::{Rng, SeedableRng};
+use rand_pcg::Pcg64;
+
+use super::costs::{Profile, Work};
+use super::device::Device;
+use super::fault::Faults;
+
+/// The relative speeds of the four GPUs on which the one-shot method was published.
+const PUBLISHED: [f64; 4] = [131.0, 60.0, 60.0, 72.0];
+
+#[derive(Debug, Clone)]
+pub(super) struct Case {
+    pub seed: u64,
+    pub fleet: Vec<Device>,
+    pub profile: Profile,
+    pub segments: u64,
+    pub duplicates: bool,
+    pub faults: Faults,
+}
+
+pub(super) fn log_uniform(rng: &mut impl Rng, least: f64, most: f64) -> f64 {
+    rng.random_range(least.ln()..=most.ln()).exp()
+}
+
+impl Case {
+    /// `fleet` on even costs, with nothing going wrong.
+    pub fn plain(fleet: Vec<Device>, segments: u64) -> Self {
+        let profile = Profile::Formula(Costs::Even);
+        Self {
+            seed: 0,
+            fleet,
+            profile,
+            segments,
+            duplicates: true,
+            faults: Faults::default(),
+        }
+    }
+
+    /// Every tenth seed has the published fleet. The others have up to `agents_max` devices.
+    pub fn random(seed: u64, profiles: &[Profile], agents_max: u32, segments_max: f64) -> Self {
+        let rng = &mut Pcg64::seed_from_u64(seed);
+        let speeds = if Self::is_published(seed) {
+            PUBLISHED.into()
+        } else {
+            let agents = log_uniform(rng, 1.0, f64::from(agents_max) + 0.99) as usize;
+            let spread = log_uniform(rng, 1.0, 1000.0);
+            (0..agents)
+                .map(|_| log_uniform(rng, 1.0, spread))
+                .collect::<Vec<_>>()
+        };
+        let segments = (speeds.len() as f64 * log_uniform(rng, 200.0, 2e5)).min(segments_max);
+        let run_seconds = log_uniform(rng, 10.0, 3600.0);
+        let mut case = Self::with_speeds(&speeds, segments as u64, run_seconds, rng);
+        if rng.random_bool(0.25) {
+            let card = rng.random_range(0..speeds.len());
+            case.fleet[card].slows = (run_seconds / 2.0, 2.0);
+        }
+        let profile = profiles[rng.random_range(0..profiles.len())].clone();
+        Self {
+            seed,
+            profile,
+            ..case
+        }
+    }
+
+    pub fn is_published(seed: u64) -> bool {
+        seed.is_multiple_of(10)
+    }
+
+    /// Scales `speeds` so that the ideal run takes about `run_seconds`, and adds the hindrances.
+    pub fn with_speeds(speeds: &[f64], segments: u64, run_seconds: f64, rng: &mut Pcg64) -> Self {
+        let scale = segments as f64 / run_seconds / speeds.iter().sum::<f64>();
+        let fixed_seconds = log_uniform(rng, 1e-5, 0.1);
+        let latency_seconds = log_uniform(rng, 3e-5, 0.05);
+        let noise = rng.random_range(0.0..0.15);
+        let wide = rng.random_bool(0.5);
+        let device = |speed: &f64| Device {
+            fixed_seconds: fixed_seconds * rng.random_range(0.2..1.0),
+            latency_seconds: latency_seconds * rng.random_range(0.2..1.0),
+            // As on a GPU, where it takes up to 50 ms of segments to fill the card.
+            fill: 1 + if wide {
+                (speed * scale * log_uniform(rng, 1e-3, 0.05)) as u64
+            } else {
+                0
+            },
+            noise,
+            ..Device::plain(speed * scale)
+        };
+        Self::plain(speeds.iter().map(device).collect(), segments)
+    }
+
+    pub fn shape(&self) -> Shape {
+        Shape {
+            cut: String::new(),
+            segments: self.segments,
+            block: 1,
+            duplicates: self.duplicates,
+        }
+    }
+
+    /// The default way of working. The scheduler never looks at the problem.
+    pub fn plan(&self) -> Plan {
+        let (mean, costs) = (Span(Duration::ZERO), Costs::Even);
+        let keys = Sleep {
+            segments: self.segments,
+            mean,
+            costs,
+            duplicates: self.duplicates,
+        };
+        let mut plan = Plan::new("", Problem::Sleep(keys));
+        plan.solver.seed = self.seed;
+        plan
+    }
+
+    pub fn one_shot_plan(&self) -> Plan {
+        let mut plan = self.plan();
+        plan.sampling.sizes = Sizes::Listed(vec![1, 2]);
+        (plan.solver.rebalance, plan.solver.order) = (false, OrderKind::Natural);
+        plan
+    }
+
+    pub fn work(&self, plan: &Plan) -> Work {
+        Work::new(&self.profile, &self.shape(), Order::from(&plan.solver))
+    }
+
+    /// All the work divided by the sum of the true speeds.
+    pub fn ideal_seconds(&self, work: &Work) -> f64 {
+        let (cost, mut seconds) = (work.of(0..self.segments), 1.0);
+        // Capacity is nearly proportional to time, so this converges in a few steps.
+        for _ in 0..50 {
+            seconds *= cost
+                / self
+                    .fleet
+                    .iter()
+                    .map(|device| device.capacity(seconds))
+                    .sum::<f64>();
+        }
+        seconds
+    }
+
+    /// The efficiency left by one smallest lease, and the largest segment on an average device.
+    pub fn allowed(&self, work: &Work) -> f64 {
+        let mean_speed =
+            self.fleet.iter().map(|device| device.speed).sum::<f64>() / self.fleet.len() as f64;
+        let least = self
+            .fleet
+            .iter()
+            .map(Device::least_seconds)
+            .fold(0.0, f64::max);
+        let ideal = self.ideal_seconds(work);
+        ideal / (ideal + least + work.largest / mean_speed)
+    }
+}

@@ -1,0 +1,120 @@
+//! The scheduler's promises, in simulated time. Every case is seeded, so none of this is timed.
+
+use super::case::Case;
+use super::costs::Profile;
+use super::device::Device;
+use super::fault::Mishap;
+use super::study::{quantile, trial, with_faults};
+use super::world::{Outcome, simulate};
+
+fn run(case: &Case) -> Outcome {
+    simulate(case, &case.plan(), &case.work(&case.plan())).unwrap()
+}
+
+fn efficiency(case: &Case) -> f64 {
+    case.ideal_seconds(&case.work(&case.plan())) / run(case).seconds
+}
+
+#[test]
+fn each_segment_counts_once_whatever_goes_wrong() {
+    let evictions: u64 = (0..150)
+        .map(|seed| with_faults(seed).unwrap().evictions)
+        .sum();
+    assert!(evictions > 50, "the faults hardly bit");
+}
+
+#[test]
+fn unequal_devices_finish_together() {
+    let draw = |seed| trial(Case::random(seed, &Profile::FORMULAS, 30, 1e5)).unwrap();
+    let trials: Vec<_> = (0..40).filter_map(draw).collect();
+    let of =
+        |method: usize, part| quantile(trials.iter().map(|trial| trial.efficiencies[method]), part);
+    assert!(trials.len() >= 20);
+    assert!(of(4, 0.5) >= 0.98 && of(4, 0.0) >= 0.9);
+    assert!(of(4, 0.5) >= of(3, 0.5) - 0.01 && (0..3).all(|rival| of(4, 0.5) > of(rival, 0.5)));
+    assert!(quantile(trials.iter().filter_map(|trial| trial.misprediction), 0.9) <= 0.1);
+    assert!(
+        trials
+            .iter()
+            .all(|trial| trial.burdens[0] <= 0.02 && trial.burdens[1] <= 0.02)
+    );
+}
+
+#[test]
+fn one_shot_solves_once_and_again_only_after_a_loss() {
+    let mut case = Case::plain(
+        [131.0, 60.0, 60.0, 72.0].map(Device::plain).into(),
+        3230 + 16,
+    );
+    let one_shot =
+        |case: &Case| simulate(case, &case.one_shot_plan(), &case.work(&case.plan())).unwrap();
+    let outcome = one_shot(&case);
+    // A warm-up, two samples and one share each. The slowest sets the pace of each round.
+    assert_eq!((outcome.solves, outcome.leases), (1, 16));
+    assert!(
+        (outcome.seconds - (4.0 / 60.0 + 10.0)).abs() < 0.01,
+        "{outcome:?}"
+    );
+    case.faults.mishaps.push((5.0, 3, Mishap::Die));
+    assert_eq!(one_shot(&case).solves, 2);
+}
+
+#[test]
+fn three_segments_on_eight_devices_make_no_empty_lease() {
+    let case = Case::plain(vec![Device::plain(1.0); 8], 3);
+    assert_eq!((run(&case).seconds, run(&case).leases), (1.0, 3));
+}
+
+#[test]
+fn a_device_whose_fixed_cost_exceeds_the_run_does_not_hold_it_up() {
+    let sluggish = Device {
+        fixed_seconds: 1000.0,
+        ..Device::plain(1e6)
+    };
+    assert!(run(&Case::plain(vec![sluggish, Device::plain(100.0)], 1000)).seconds < 10.2);
+}
+
+#[test]
+fn a_gpu_that_small_samples_do_not_fill_gets_its_true_share() {
+    let gpu = Device {
+        fill: 2500,
+        ..Device::plain(50_000.0)
+    };
+    assert!(efficiency(&Case::plain(vec![gpu, Device::plain(1000.0)], 2_000_000)) > 0.97);
+}
+
+#[test]
+fn a_device_that_samples_100_times_faster_than_it_runs_is_not_killed_and_its_work_moves() {
+    for duplicates in [true, false] {
+        let flatterer = Device {
+            slows: (0.5, 100.0),
+            ..Device::plain(10_000.0)
+        };
+        let case = Case {
+            duplicates,
+            ..Case::plain(vec![flatterer, Device::plain(1000.0)], 100_000)
+        };
+        assert_eq!(run(&case).evictions, 0);
+        assert!(efficiency(&case) > 0.95, "{}", efficiency(&case));
+    }
+}
+
+#[test]
+fn an_agent_that_comes_back_works_again_and_its_late_answers_are_dropped() {
+    let distant = Device {
+        latency_seconds: 0.3,
+        ..Device::plain(1000.0)
+    };
+    let mut case = Case::plain(vec![distant], 100_000);
+    case.faults.mishaps = (1..10)
+        .map(|n| (f64::from(n) * 9.7, 0, Mishap::Crash))
+        .collect();
+    assert!(run(&case).seconds < 200.0);
+}
+
+#[test]
+fn a_late_joiner_gets_its_share() {
+    let mut case = Case::plain(vec![Device::plain(1000.0); 2], 100_000);
+    case.faults.joins.push((1, 50.0));
+    assert!(run(&case).seconds < 76.0);
+}

@@ -1,0 +1,83 @@
+//! The one stream of events in a run. The journal and `run.json` are made from it here; the
+//! terminal and the JSON summary are made from those, so that none can disagree.
+
+use hetmr_schemas::journal::{Counted, Record};
+use hetmr_schemas::run::{AgentRun, Fault, Fit, Sample, SolveRecord};
+
+use super::Store;
+use crate::Error;
+use crate::schedule::{AgentId, Planned};
+
+/// The prediction on record is the first forecast made this far into the run.
+const PREDICTED_AT_PART: f64 = 0.1;
+
+/// Something that the record should know.
+#[derive(Debug, Clone)]
+pub enum News {
+    /// The agent with the next id.
+    Joined(Box<AgentRun>),
+    Sampled(AgentId, Sample),
+    Fitted(AgentId, Fit),
+    Planned(Planned),
+    /// When the run should end, and whether this forecast is the only kind that it will get.
+    Forecast {
+        finish_seconds: f64,
+        one_shot: bool,
+    },
+    Counted(Counted),
+    Fault(Fault),
+    Notice(String),
+}
+
+impl Store {
+    /// Records `news`, which came at `now`.
+    pub fn take(&mut self, news: News, now: f64) -> Result<(), Error> {
+        let leg = &mut self.leg;
+        match news {
+            News::Joined(agent) => leg.agents.push(*agent),
+            News::Sampled(id, sample) => leg.agents[id.0].samples.push(sample),
+            News::Fitted(id, fit) => {
+                leg.agents[id.0].first_fit.get_or_insert(fit);
+                leg.agents[id.0].fit = Some(fit);
+            }
+            News::Planned(planned) => {
+                let named = |&(id, share): &(AgentId, u64)| (leg.agents[id.0].name.clone(), share);
+                leg.solves.push(SolveRecord {
+                    at_seconds: now,
+                    cause: planned.cause,
+                    shares: planned.shares.iter().map(named).collect(),
+                    finish_seconds: planned.finish_seconds,
+                    optimal: planned.optimal,
+                });
+            }
+            News::Forecast {
+                finish_seconds,
+                one_shot,
+            } => {
+                leg.left_seconds = Some(finish_seconds - now);
+                if one_shot || now >= PREDICTED_AT_PART * finish_seconds {
+                    leg.predicted_seconds.get_or_insert(finish_seconds);
+                }
+            }
+            News::Fault(fault) => leg.faults.push(fault),
+            News::Notice(notice) => leg.notices.push(notice),
+            News::Counted(answer) => {
+                // The scheduler has checked this already; a week's run can afford it twice.
+                if self
+                    .run
+                    .tally
+                    .counted
+                    .overlaps(&(answer.start..answer.start + answer.segments))
+                {
+                    return Err(Error::Run(format!(
+                        "position {} would count twice",
+                        answer.start
+                    )));
+                }
+                self.append(&Record::Answer(answer.clone()))?;
+                self.run.tally.add(&answer)?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,277 @@
+//! The plan. Its generated schema is also what the engine checks a plan against, so a key's type,
+//! range, default and class are each declared once, here.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::time::Duration;
+
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::{Deserialize, Serialize};
+
+use crate::FORMAT_VERSION;
+use crate::partial::Fields;
+use crate::problem::Problem;
+use crate::span::Span;
+
+/// What to compute, where, and how to split it.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Plan {
+    /// The version of the plan format.
+    #[serde(default = "format_version")]
+    #[schemars(range(min = 1, max = FORMAT_VERSION), extend("x-class" = "schedule"))]
+    pub version: u32,
+    /// Names the run and its directory. The default is the file's stem.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    #[schemars(length(max = 255), extend("x-class" = "schedule"))]
+    pub name: String,
+    /// What to compute.
+    pub problem: Problem,
+    /// Where agents start. The default is this machine, with everything on it.
+    #[serde(default = "this_machine")]
+    #[schemars(length(min = 1, max = 1024), extend("x-class" = "schedule"))]
+    pub nodes: Vec<Node>,
+    /// How each agent's speed is measured.
+    #[serde(default)]
+    #[schemars(extend("x-class" = "schedule"))]
+    pub sampling: Sampling,
+    /// How the work is split.
+    #[serde(default)]
+    #[schemars(extend("x-class" = "schedule"))]
+    pub solver: Solver,
+    /// Fields of the result and the values that they must have.
+    #[serde(default)]
+    #[schemars(extend("x-class" = "check"))]
+    pub expect: Fields,
+    /// How far a float may be from its expected value. Whole numbers must always be equal.
+    #[serde(default)]
+    #[schemars(extend("x-class" = "check"))]
+    pub tolerance: Tolerance,
+}
+
+/// Where agents start. Several nodes may be this machine.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Node {
+    /// Letters, digits, `_`, `-` and `.`. Its agents are named after it.
+    #[schemars(length(min = 1, max = 60))]
+    pub name: String,
+    /// Which GPUs get an agent each.
+    pub gpus: Gpus,
+    /// How many threads the CPU agent has.
+    pub cpus: Cpus,
+    /// Environment variables for this node's agents.
+    #[schemars(schema_with = "texts_by_name")]
+    pub env: BTreeMap<String, String>,
+    /// Whether the run fails when this node has no agent left. By default it goes on without it.
+    pub required: bool,
+}
+
+/// A choice of GPUs.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(untagged)]
+pub enum Gpus {
+    /// All or none.
+    Word(GpusWord),
+    /// These, each of which must be there.
+    Listed(#[schemars(length(max = 64))] Vec<GpuId>),
+}
+
+/// All GPUs, or none.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum GpusWord {
+    /// Every usable GPU; there may be none.
+    All,
+    /// No GPU.
+    None,
+}
+
+/// One GPU, as `hetmr devices` lists it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(untagged)]
+pub enum GpuId {
+    /// CUDA's number for it.
+    Index(#[schemars(range(max = 1023))] u32),
+    /// Its UUID, or the start of that.
+    Uuid(#[schemars(extend("x-prefixes" = ["GPU-", "MIG-"], "pattern" = "^(GPU|MIG)-."))] String),
+}
+
+/// A number of CPU threads.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(untagged)]
+pub enum Cpus {
+    /// Automatic, or none.
+    Word(CpusWord),
+    /// Exactly this many.
+    Threads(#[schemars(range(min = 1, max = 1024))] u32),
+}
+
+/// As many threads as suit the machine, or none.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum CpusWord {
+    /// Every core, less two for each of the node's GPUs; at least one.
+    Auto,
+    /// No CPU agent.
+    None,
+}
+
+/// How each agent's speed is measured. Warm-up and samples are real work, and count.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Sampling {
+    /// Segments run first and not timed, because a first launch is slow.
+    #[schemars(range(max = 1u64 << 63))]
+    pub warmup: u64,
+    /// Segments in each timed sample.
+    pub sizes: Sizes,
+    /// How often each size is timed.
+    #[schemars(range(min = 1, max = 100))]
+    pub repeats: u32,
+}
+
+/// The sizes of the timed samples.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(untagged)]
+pub enum Sizes {
+    /// Chosen while sampling.
+    Word(SizesWord),
+    /// One round for each of these.
+    Listed(
+        #[schemars(length(min = 1, max = 16), inner(range(min = 1, max = 1u64 << 63)))] Vec<u64>,
+    ),
+}
+
+/// Sizes chosen while sampling.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum SizesWord {
+    /// Grow until the device is full.
+    Auto,
+}
+
+/// How the work is split.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Solver {
+    /// How long one solve of the integer program may take.
+    pub time_limit: Span,
+    /// Whether to solve again as speeds drift. If false, all agents finish each round of samples
+    /// together, and the split is solved once, and again only when an agent is lost.
+    pub rebalance: bool,
+    /// The order in which segments are handed out.
+    pub order: OrderKind,
+    /// Seeds the shuffled order, and nothing else.
+    pub seed: u64,
+}
+
+/// The order in which segments are handed out.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum OrderKind {
+    /// A seeded shuffle, so that any run of segments is a fair sample.
+    Shuffled,
+    /// By number.
+    Natural,
+}
+
+/// Floats agree when they differ by at most `abs`, or by at most `rel` times the expected value.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Tolerance {
+    /// The relative difference allowed.
+    #[schemars(range(min = 0))]
+    pub rel: f64,
+    /// The absolute difference allowed.
+    #[schemars(range(min = 0))]
+    pub abs: f64,
+}
+
+impl Default for Node {
+    fn default() -> Self {
+        Self {
+            name: "local".into(),
+            gpus: Gpus::Word(GpusWord::All),
+            cpus: Cpus::Word(CpusWord::Auto),
+            env: BTreeMap::new(),
+            required: false,
+        }
+    }
+}
+
+impl Default for Sampling {
+    fn default() -> Self {
+        Self {
+            warmup: 1,
+            sizes: Sizes::Word(SizesWord::Auto),
+            repeats: 1,
+        }
+    }
+}
+
+impl Default for Solver {
+    fn default() -> Self {
+        Self {
+            time_limit: Span(Duration::from_secs(1)),
+            rebalance: true,
+            order: OrderKind::Shuffled,
+            seed: 0,
+        }
+    }
+}
+
+impl Plan {
+    /// A plan for `problem` with every other key at its default.
+    pub fn new(name: &str, problem: Problem) -> Self {
+        Self {
+            version: FORMAT_VERSION,
+            name: name.into(),
+            problem,
+            nodes: this_machine(),
+            sampling: Sampling::default(),
+            solver: Solver::default(),
+            expect: Fields::new(),
+            tolerance: Tolerance::default(),
+        }
+    }
+}
+
+impl Gpus {
+    /// Whether this asks for no GPU, so that the driver need not be started.
+    pub fn is_none(&self) -> bool {
+        match self {
+            Gpus::Word(word) => *word == GpusWord::None,
+            Gpus::Listed(ids) => ids.is_empty(),
+        }
+    }
+}
+
+impl fmt::Display for GpuId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            GpuId::Index(index) => write!(f, "GPU {index}"),
+            GpuId::Uuid(uuid) => f.write_str(uuid),
+        }
+    }
+}
+
+pub(crate) fn yes() -> bool {
+    true
+}
+
+fn format_version() -> u32 {
+    FORMAT_VERSION
+}
+
+fn this_machine() -> Vec<Node> {
+    vec![Node::default()]
+}
+
+/// Numbers are allowed so that editors accept `SPEED: 4`; they are kept as written.
+fn texts_by_name(_: &mut SchemaGenerator) -> Schema {
+    json_schema!({
+        "type": "object",
+        "additionalProperties": {"type": ["string", "number", "boolean"]},
+    })
+}

@@ -1,0 +1,179 @@
+//! `run.json`: how a run went.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::dag::Graph;
+use crate::device::Device;
+use crate::journal::Header;
+
+/// How a run went. Rewritten every few seconds while it lasts.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct RunRecord {
+    /// The version of this format.
+    pub version: u32,
+    /// The plan's name.
+    pub name: String,
+    /// How it stood when this was written.
+    pub status: Status,
+    /// SHA-256 of `result.json`, once there is one.
+    pub digest: Option<String>,
+    /// A copy of the journal's header, which stands in if that is damaged.
+    pub header: Header,
+    /// One for `hetmr run`, and one for each resume.
+    pub legs: Vec<Leg>,
+}
+
+/// How a run stands.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Status {
+    /// An engine is at work on it.
+    Running,
+    /// Every segment has counted, and there is a result.
+    Complete,
+    /// It was stopped or interrupted, and can be resumed.
+    Stopped,
+    /// It could not go on. Finished work is kept, and it can be resumed.
+    Failed,
+}
+
+/// The work of one engine process. Its times are from its own start, on a monotonic clock.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Leg {
+    /// Who ran it, where and when.
+    pub provenance: Provenance,
+    /// Its tasks.
+    pub dag: Graph,
+    /// When each task that opened did so, by id.
+    pub tasks: BTreeMap<String, TaskTimes>,
+    /// Its agents.
+    pub agents: Vec<AgentRun>,
+    /// Every solve.
+    pub solves: Vec<SolveRecord>,
+    /// What went wrong on the way.
+    pub faults: Vec<Fault>,
+    /// What the user was told.
+    pub notices: Vec<String>,
+    /// Its length as predicted a tenth of the way in; by the solve, where that happens once.
+    pub predicted_seconds: Option<f64>,
+    /// The latest estimate of the time left, until the run is complete.
+    pub left_seconds: Option<f64>,
+    /// Its actual length so far.
+    pub wall_seconds: f64,
+    /// Why it stopped or failed.
+    pub ending: Option<String>,
+}
+
+/// Who ran a leg, where and when.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Provenance {
+    /// The version of hetmr.
+    pub hetmr: String,
+    /// The engine's machine.
+    pub host: String,
+    /// Its processor family and operating system.
+    pub platform: String,
+    /// When the leg began (RFC 3339).
+    pub started: String,
+    /// The command line.
+    pub command: Vec<String>,
+}
+
+/// When a task was open.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct TaskTimes {
+    /// When it opened.
+    pub opened_seconds: f64,
+    /// When it was done.
+    pub done_seconds: Option<f64>,
+}
+
+/// What the engine learnt of one agent.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct AgentRun {
+    /// Its name.
+    pub name: String,
+    /// Its node.
+    pub node: String,
+    /// Its device.
+    pub device: Device,
+    /// Its timed samples.
+    pub samples: Vec<Sample>,
+    /// The line through those.
+    pub first_fit: Option<Fit>,
+    /// That line as refined by later answers.
+    pub fit: Option<Fit>,
+}
+
+/// One timed lease.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Sample {
+    /// Its size.
+    pub segments: u64,
+    /// The device's time.
+    pub seconds: f64,
+}
+
+/// `T(n) = a*n + b`: the time that an agent takes for `n` segments.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Fit {
+    /// Seconds for each segment; always positive.
+    pub a: f64,
+    /// Seconds for each lease, the round trip included.
+    pub b: f64,
+}
+
+impl Fit {
+    /// `T(segments)`. An agent given nothing pays no `b`.
+    pub fn seconds(&self, segments: u64) -> f64 {
+        match segments {
+            0 => 0.0,
+            _ => self.a * segments as f64 + self.b,
+        }
+    }
+}
+
+/// One solve of the integer program.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct SolveRecord {
+    /// When its split took effect.
+    pub at_seconds: f64,
+    /// What brought it about.
+    pub cause: Cause,
+    /// Each agent's segments, by name.
+    pub shares: BTreeMap<String, u64>,
+    /// When the last of them should end.
+    pub finish_seconds: f64,
+    /// Whether the split is proved to have the least busy time among the fastest splits.
+    pub optimal: bool,
+}
+
+/// What brought a solve about.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Cause {
+    /// An agent has its first fit.
+    Fitted,
+    /// Agents no longer look like finishing together.
+    Drift,
+    /// An agent or a message was lost.
+    Loss,
+    /// A straggler's segments are to be handed on.
+    Straggler,
+}
+
+/// Something that went wrong with an agent.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Fault {
+    /// When it was noticed.
+    pub at_seconds: f64,
+    /// The agent's name.
+    pub agent: String,
+    /// What happened.
+    pub reason: String,
+    /// Whether the agent was started again, or set aside.
+    pub restarted: bool,
+}

@@ -1,0 +1,97 @@
+//! What commands print as JSON.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::dag::Graph;
+use crate::partial::Fields;
+use crate::result::Identity;
+use crate::run::{Fit, Status};
+
+/// A run at a glance, over all of its legs.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Summary {
+    /// The version of this format.
+    pub version: u32,
+    /// The plan's name.
+    pub name: String,
+    /// How it stands. Only `show` can say `running`.
+    pub status: Status,
+    /// Why it stopped or failed.
+    pub reason: Option<String>,
+    /// Its directory.
+    pub run_dir: String,
+    /// The answer, once every segment has counted; never a part of it.
+    pub result: Option<Fields>,
+    /// SHA-256 of `result.json`.
+    pub digest: Option<String>,
+    /// How the result differs from the plan's `expect`, a sentence for each field.
+    pub mismatches: Vec<String>,
+    /// How many segments the problem has.
+    pub segments: u64,
+    /// How many have counted.
+    pub segments_done: u64,
+    /// How long engines have worked on it.
+    pub wall_seconds: f64,
+    /// What `wall_seconds` was predicted to come to, a tenth of the way into the last leg.
+    pub predicted_seconds: Option<f64>,
+    /// An estimate of the time left, on the agents of the last leg.
+    pub left_seconds: Option<f64>,
+    /// Its agents.
+    pub agents: Vec<AgentSummary>,
+}
+
+/// One agent's part in a run.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct AgentSummary {
+    /// Its name.
+    pub name: String,
+    /// Its node.
+    pub node: String,
+    /// Its device, in words.
+    pub device: String,
+    /// How many of its segments counted.
+    pub segments: u64,
+    /// Its device's time on those.
+    pub busy_seconds: f64,
+    /// Its latest fit.
+    pub fit: Option<Fit>,
+}
+
+/// What `hetmr plan --format json` prints.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Outline {
+    /// The version of this format.
+    pub version: u32,
+    /// The plan's name.
+    pub name: String,
+    /// The plan's keys of class `result`, by path.
+    pub identity: Identity,
+    /// How many segments the problem has.
+    pub segments: u64,
+    /// Its tasks and their dependencies.
+    #[serde(flatten)]
+    pub graph: Graph,
+    /// None until this problem has run on the plan's devices.
+    pub prediction: Option<Prediction>,
+}
+
+/// The likely split and time, from earlier runs' fits.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Prediction {
+    /// The time, without start-up.
+    pub seconds: f64,
+    /// The split.
+    pub agents: Vec<PredictedAgent>,
+}
+
+/// One agent's likely share.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct PredictedAgent {
+    /// Its name.
+    pub name: String,
+    /// Its device, in words.
+    pub device: String,
+    /// Its share.
+    pub segments: u64,
+}
