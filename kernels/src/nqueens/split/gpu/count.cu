@@ -1,9 +1,9 @@
 // The `split` method on a GPU. `docs/nqueens-gpu.md` has the reasoning and the bounds.
 //
-// A block takes one cell at a time: a family of even rows, a family of odd rows, and one set of even
-// columns. The sub-board on even columns is a colour's *base*, and the one on odd columns its *tail*.
-// A search places the base, then the tail, and counts the placements in a table indexed by the
-// tail's columns. The members of a family differ only in the rows that are filled last, so one
+// A block takes one cell at a time: a family of even rows, a family of odd rows, and one set of
+// even columns. The sub-board on even columns is a colour's *base*, and the one on odd columns its
+// *tail*. A search places the base, then the tail, and counts the placements in a table indexed by
+// the tail's columns. The members of a family differ only in the rows that are filled last, so one
 // search counts four tails, and eight searches serve the cell's 16 row splits in both colours:
 //
 //   colour   base rows                tail rows                      then the table is
@@ -15,7 +15,10 @@
 #include "tiers.cuh"
 #include "weights.cuh"
 
-// `launch.rs` sizes the memory by these.
+// Four members of the even family, by two pairs of the odd.
+constexpr u32 SHELVES = 8;
+
+// `launch.rs` sizes the memory by these, and by SHELVES.
 static_assert(QUEUES_BYTES == 6400 && (SEEDS_MAX + FRAMES_MAX) * sizeof(Frame) == 24576);
 
 extern __shared__ __align__(QUEUES_ALIGNMENT) char dynamic_shared[];
@@ -30,31 +33,36 @@ struct Common {
 template <bool TableIsShared> class Block {
   const Job &job;
   Common &common;
-  // This thread's part of the tally. A cell adds under 2^52 to `sum`.
+  // This thread's part of the tally. A cell has under 2^17 products below 2^32, with weights up to
+  // 8, so it adds under 2^52 to `sum`.
   u64 sum = 0, lost = 0;
 
   INLINE u32 *scratch() const { return job.scratch + blockIdx.x * job.scratch_words; }
   // Dark's counts for a member of the even family, and for two of the odd.
-  INLINE u32 *shelf(u32 even, u32 pair) const { return scratch() + (2 * even + pair) * job.shelf_words; }
+  INLINE u32 *shelf(u32 even, u32 pair) const {
+    return scratch() + (2 * even + pair) * job.shelf_words;
+  }
+  INLINE u32 *after_shelves() const { return scratch() + SHELVES * job.shelf_words; }
   INLINE u32 *table() const {
     if (TableIsShared) return reinterpret_cast<u32 *>(dynamic_shared + warps() * QUEUES_BYTES);
-    return shelf(4, 0);
+    return after_shelves();
   }
   INLINE Frame *frames() const {
-    return reinterpret_cast<Frame *>(shelf(4, 0) + (TableIsShared ? 0 : job.table_words));
+    return reinterpret_cast<Frame *>(after_shelves() + (TableIsShared ? 0 : job.table_words));
   }
   INLINE u32 all_even() const { return (1 << job.evens) - 1; }
   INLINE u32 all_odd() const { return (1 << job.odds) - 1; }
-
   INLINE u32 flip() const { return table_flip(job.odds, job.table_words); }
 
   INLINE Search describe(bool light, u32 member) const {
     const Cell &cell = common.cell;
-    if (!light)
-      return {false, cell.even_rows.member(member), job.evens, cell.even_columns << 1,
-              cell.odd_rows, job.odds, all_odd() << 1};
-    return {true, cell.odd_rows.member(member) ^ all_odd(), job.odds, (cell.even_columns ^ all_even()) << 1,
-            cell.even_rows.complement(all_even()), job.evens, all_odd() << 1};
+    if (light) {
+      u32 rows = cell.odd_rows.member(member) ^ all_odd(), columns = cell.even_columns ^ all_even();
+      Tail tail = {cell.even_rows.complement(all_even()), job.evens, all_odd() << 1};
+      return {light, {rows, job.odds, columns << 1}, tail};
+    }
+    Tail tail = {cell.odd_rows, job.odds, cell.odd_columns << 1};
+    return {light, {cell.even_rows.member(member), job.evens, cell.even_columns << 1}, tail};
   }
 
   // Adds every placement to the table. The stacks fill a list with seeds, which is then dealt out
@@ -63,11 +71,13 @@ template <bool TableIsShared> class Block {
     if (warp() == 0) plan(common.route, search);
     if (threadIdx.x == 0) common.seeds_found = 0;
     Seeds seeds = {frames(), &common.seeds_found, 0};
-    Stack stack(frames() + (warps() * SEEDS_MAX + warp() * FRAMES_MAX), search.base_columns);
+    Stack stack(frames() + (warps() * SEEDS_MAX + warp() * FRAMES_MAX), search.base.columns);
     __syncthreads();
 
-    Ground ground = {shared_address(dynamic_shared), from_lane(0, shared_address(common.route.attacks)),
-                     warp(), table(), flip(), search.tail_rows.size() == 4, 0};
+    // By a shuffle, so that the address is kept and not worked out again in every step.
+    u32 attacks = from_lane(0, shared_address(common.route.attacks));
+    bool forks = search.tail.rows.size() == 4;
+    Ground ground = {shared_address(dynamic_shared), attacks, warp(), table(), flip(), forks, 0};
     Tier<TOP> tiers(ground);
     for (;;) {
       stack.sow(common.route, seeds);
@@ -77,9 +87,10 @@ template <bool TableIsShared> class Block {
         Frame seed = {};
         if (mine < count) seed = seeds.list[mine];
         bool wanted = (mine < count) & !*job.stop;
-        Packed<TOP> state = pack(common.route, seed, search.tail_columns);
+        Packed<TOP> state = pack(common.route, seed, search.tail.columns);
         tiers.push(state, wanted & state.has_squares() & state.viable());
-        lost += ground.leaves, ground.leaves = 0;
+        lost += ground.leaves;
+        ground.leaves = 0;
       }
       if (!more) break;
       seeds.used += count;
@@ -92,7 +103,7 @@ template <bool TableIsShared> class Block {
 
   // Returns and clears the counts of a set of odd columns, for two members of the tail's family.
   INLINE u32 withdraw(u32 set, u32 pair) {
-    u32 &word = table()[set >> 1 ^ (pair ? flip() : 0)], counts = word;
+    u32 &word = table()[(set >> 1) ^ (pair ? flip() : 0)], counts = word;
     word = 0;
     lost -= (counts >> 16) + (counts & 0xffff);
     return counts;
@@ -114,7 +125,8 @@ template <bool TableIsShared> class Block {
     const u32 *second = common.cell.even_rows.size() > 1 ? shelf(2 * pair + 1, odd / 2) : first;
     u32 shift = odd % 2 ? 0 : 16;
 #pragma unroll 2
-    for (u32 place = threadIdx.x, end = common.cell.odd_set_count; place < end; place += blockDim.x) {
+    for (u32 place = threadIdx.x, end = common.cell.odd_set_count; place < end;
+         place += blockDim.x) {
       u32 set = __ldg(sets + place), dark[] = {first[place] >> shift, second[place] >> shift};
       u32 light = withdraw(set ^ all_odd(), pair);
       sum += u64((dark[0] & 0xffff) * (light >> 16)) * weight(0, set);
@@ -150,8 +162,11 @@ template <bool TableIsShared> class Block {
       run(describe(light, member));
 #pragma unroll 1
       for (u32 pair = 0; 2 * pair < (light ? evens : odds); pair++) {
-        if (light) join(member, pair);
-        else shelve(member, pair);
+        if (light) {
+          join(member, pair);
+        } else {
+          shelve(member, pair);
+        }
       }
     }
   }

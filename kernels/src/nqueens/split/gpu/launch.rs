@@ -14,7 +14,7 @@ const WARP: u32 = 32;
 const QUEUES_BYTES: u32 = 6400;
 /// The device memory for one warp's stack and seeds.
 const FRAMES_BYTES: u32 = 24_576;
-/// Dark's counts: four members of one family, by two pairs of the other.
+/// The shelves of a block, which hold dark's counts.
 const SHELVES: u32 = 8;
 /// A table up to this size is worth doubling, to have every family counted whole. A larger one
 /// would crowd out too many warps.

@@ -27,8 +27,10 @@ template <int R> struct Packed {
 
   // Whether every later row has a free square. Of two twins, one is enough.
   template <int Rank = R - 1> INLINE bool viable() const {
-    if constexpr (Rank < 4) return (word[1] != 0) & (word[2] != 0);
-    else return viable<Rank - 1>() & has_squares_in<Rank>();
+    if constexpr (Rank < 4)
+      return (word[1] != 0) & (word[2] != 0);
+    else
+      return viable<Rank - 1>() & has_squares_in<Rank>();
   }
 
   // The same state, moved on to its row of rank Next.
@@ -54,7 +56,8 @@ __host__ __device__ constexpr int slot_words(int rank) {
 __host__ __device__ constexpr u32 queue_offset(int rank) {
   u32 bytes = 0;
   for (int other = 2; other <= TOP; other++)
-    if (slot_words(other) > slot_words(rank) || (slot_words(other) == slot_words(rank) && other < rank))
+    if (slot_words(other) > slot_words(rank) ||
+        (slot_words(other) == slot_words(rank) && other < rank))
       bytes += QUEUE_SLOTS * 4 * packed_words(other);
   return bytes;
 }
@@ -71,7 +74,9 @@ static_assert(slot_words(TOP) == 1, "the top queue must come last");
 template <int R> class Queue {
   static constexpr int SLOT_WORDS = slot_words(R), PLANES = packed_words(R) / SLOT_WORDS;
   static constexpr u32 SLOT_BYTES = 4 * SLOT_WORDS, OFFSET = queue_offset(R);
-  struct alignas(SLOT_BYTES) Slot { u32 word[SLOT_WORDS]; };
+  struct alignas(SLOT_BYTES) Slot {
+    u32 word[SLOT_WORDS];
+  };
 
   u32 top;
 

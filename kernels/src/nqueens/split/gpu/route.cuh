@@ -24,12 +24,22 @@ constexpr int LEVELS = 29 - TIER_QUEENS;
 // that every search can run the same code.
 constexpr u32 IDLE_SQUARE = 1;
 
+// The sub-board on even columns. A placement takes all of `columns`.
+struct Base {
+  u32 rows, height, columns;
+};
+
+// The sub-board on odd columns. A placement takes some of `columns`.
+struct Tail {
+  Family rows;
+  u32 height, columns;
+};
+
 // Every placement of one colour on given rows and given even columns.
 struct Search {
   bool light;
-  u32 base_rows, base_height, base_columns;
-  Family tail_rows;
-  u32 tail_height, tail_columns;
+  Base base;
+  Tail tail;
 };
 
 // One row of the stack.
@@ -44,7 +54,9 @@ struct alignas(16) Level {
 
 // By rank: the factor that turns a queen's bit into the squares that she attacks in that row. They
 // are in the high half of the product.
-struct alignas(16) Attacks { u32 on[8]; };
+struct alignas(16) Attacks {
+  u32 on[8];
+};
 
 struct alignas(16) Route {
   Level levels[LEVELS];
@@ -65,17 +77,17 @@ INLINE int centre_out(int place, int height) {
 // and lanes 16 to 31 for the tail's.
 INLINE void order_rows(Route &route, const Search &search) {
   bool tail = lane() >= 16;
-  int place = lane() % 16, height = tail ? search.tail_height : search.base_height;
+  int place = lane() % 16, height = tail ? search.tail.height : search.base.height;
   int row = centre_out(place, height);
-  u32 bit = place < height ? 1u << row : 0, first = search.tail_rows.first;
-  u32 swapped = search.tail_rows.swaps[0] | search.tail_rows.swaps[1];
-  u32 ordinary = lanes_where(bit & (tail ? first & ~swapped : search.base_rows));
+  u32 bit = place < height ? 1u << row : 0, first = search.tail.rows.first;
+  u32 swapped = search.tail.rows.swaps[0] | search.tail.rows.swaps[1];
+  u32 ordinary = lanes_where(bit & (tail ? first & ~swapped : search.base.rows));
 
   if (lane() <= TOP) route.rows[lane()] = 0;
   __syncwarp();
 #pragma unroll
   for (int swap = 0; swap < 2; swap++) {
-    u32 twins = search.tail_rows.swaps[swap];
+    u32 twins = search.tail.rows.swaps[swap];
     if (tail && twins & bit) route.rows[2 * swap + !(first & bit)] = row;
     if (twins || ordinary < 0x10000) continue;
     // The outermost row of the tail takes the place of missing twins.
@@ -96,8 +108,8 @@ INLINE void order_rows(Route &route, const Search &search) {
   if (stacked >> lane() & 1)
     route.levels[place_among(stacked)] = {
         (last ? 0 : next_sums) - sums, (last ? 0 : next_differences) - differences,
-        (u32(sizeof(Level)) << 16) + (fills_base ? search.tail_columns : 0), last};
-  if (!stacked && lane() == 0) route.levels[0] = {0, 0, search.tail_columns, true};
+        (u32(sizeof(Level)) << 16) + (fills_base ? search.tail.columns : 0), last};
+  if (!stacked && lane() == 0) route.levels[0] = {0, 0, search.tail.columns, true};
   __syncwarp();
 }
 
@@ -128,10 +140,10 @@ INLINE void pad_rows(Route &route, const Family &tail_rows) {
 // Run by one whole warp.
 INLINE void plan(Route &route, const Search &search) {
   order_rows(route, search);
-  pad_rows(route, search.tail_rows);
+  pad_rows(route, search.tail.rows);
   for (int from = 2 + lane() / 8, to = lane() % 8; from <= TOP; from += WARP / 8) {
     int gap = abs(route.rows[from] - route.rows[to]);
     u32 squares = 0x10000u << gap | 0x10000u | 0x10000u >> gap;
-    route.attacks[from].on[to] = exists(search.tail_rows, from) ? squares : 0;
+    route.attacks[from].on[to] = exists(search.tail.rows, from) ? squares : 0;
   }
 }

@@ -4,17 +4,17 @@
 // that has squares left with its child directly above it. That keeps the stack in depth-first
 // order, and short.
 //
-// It cannot overflow. A step of 32 frames adds at most 32, and is taken only while there is room for
-// those and LEVELS more. Otherwise only the top frame advances. That is a plain depth-first search,
-// which adds at most one frame for each level until the stack has shrunk again.
+// It cannot overflow. A step of 32 frames adds at most 32, and is taken only while there is room
+// for those and LEVELS more. Otherwise only the top frame advances. That is a plain depth-first
+// search, which adds at most one frame for each level until the stack has shrunk again.
 #pragma once
 #include "route.cuh"
 
 struct alignas(16) Frame {
   // The byte offset of its level << 16 | the free columns.
   u32 columns;
-  // The two families of diagonals, turned so that bit c + 1 is the one through column c of the row
-  // to fill. One colour has at most 29 of a family, so turning in 32 bits loses none.
+  // The diagonals of both directions, turned so that bit c + 1 is the one through column c of the
+  // row to fill. One colour has at most 29 of a direction, so turning in 32 bits loses none.
   u32 sums, differences;
   // The squares of that row still to try.
   u32 squares;
@@ -88,6 +88,7 @@ class Stack {
 
   // Searches on until the list is full, or for a while.
   INLINE void sow(const Route &route, const Seeds &seeds) {
-    for (u32 steps = 0; size && steps < STEPS_MAX && step(route, seeds);) steps++;
+    for (u32 steps = 0; size && steps < STEPS_MAX; steps++)
+      if (!step(route, seeds)) return;
   }
 };

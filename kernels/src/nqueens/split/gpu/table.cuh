@@ -6,8 +6,9 @@
 #pragma once
 #include "warp.cuh"
 
-// If the table has room for each index twice, the flip is a bit above them. Otherwise it complements
-// them, and the host sees to it that complements have other numbers of bits than the indices in use.
+// If the table has room for each index twice, the flip is a bit above them. Otherwise it
+// complements them, and the host sees to it that complements have other numbers of bits than the
+// indices in use.
 INLINE u32 table_flip(u32 columns, u32 table_words) {
   u32 indices = 1u << columns >> 1;
   return table_words > indices ? indices : indices - 1;
@@ -31,7 +32,7 @@ class Leaves {
   INLINE bool busy() const { return pending; }
 
   INLINE void take(u32 columns, u32 squares, u32 flip) {
-    offset = (columns & 0xfffc) ^ 4 * flip;
+    offset = (columns & 0xfffc) ^ (4 * flip);
     twins = squares;
     pending = squares | turn_left(squares, 16);
     offsets = pending & 0xfffc;

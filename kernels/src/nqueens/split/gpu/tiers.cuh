@@ -21,7 +21,7 @@ struct Ground {
   u32 flip;
   // Whether there is a row of rank 3.
   bool forks;
-  // The leaves that this lane has found.
+  // The placements that this lane has found since the block last read this.
   u32 leaves;
 };
 
@@ -92,8 +92,9 @@ template <int R> class Tier {
   }
 
   INLINE bool busy() const {
-    if constexpr (LAST) return held.has_squares() || below.busy();
-    else return held.has_squares();
+    bool busy = held.has_squares();
+    if constexpr (LAST) busy |= below.busy();
+    return busy;
   }
 
  public:
@@ -104,8 +105,9 @@ template <int R> class Tier {
     queue.push(state, wanted);
     if (!queue.fills_a_warp()) return;
     __syncwarp();
-    do step<false>();
-    while (queue.fills_a_warp());
+    do {
+      step<false>();
+    } while (queue.fills_a_warp());
     __syncwarp();
   }
 
@@ -117,8 +119,12 @@ template <int R> class Tier {
   }
 };
 
-template <> struct Below<2> : Leaves { INLINE explicit Below(Ground &) {} };
-template <> struct Below<3> : Leaves { INLINE explicit Below(Ground &) {} };
+template <> struct Below<2> : Leaves {
+  INLINE explicit Below(Ground &) {}
+};
+template <> struct Below<3> : Leaves {
+  INLINE explicit Below(Ground &) {}
+};
 
 // Here the members of the family part ways.
 template <> struct Below<4> {
@@ -127,15 +133,20 @@ template <> struct Below<4> {
   bool forks;
 
   // By a vote, so that the compiler knows that the branch does not diverge.
-  INLINE explicit Below(Ground &ground) : first(ground), second(ground), forks(any_lane(ground.forks)) {}
+  INLINE explicit Below(Ground &ground)
+      : first(ground), second(ground), forks(any_lane(ground.forks)) {}
   INLINE void push(const Packed<4> &placed, bool live) {
     live &= placed.word[1] != 0;
     first.push(placed.at_rank<2>(), live & placed.has_squares_in<2>());
     if (forks) second.push(placed.at_rank<3>(), live & placed.has_squares_in<3>());
   }
-  INLINE void drain() { first.drain(), second.drain(); }
+  INLINE void drain() {
+    first.drain();
+    second.drain();
+  }
 };
 
+// The state of the top tier that a seed becomes.
 INLINE Packed<TOP> pack(const Route &route, const Frame &seed, u32 tail_columns) {
   auto squares = [&](int rank) {
     int row = route.rows[rank];
