@@ -11,21 +11,13 @@
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(C)]
 pub struct Family {
-    /// The member that all others follow.
+    /// The member from which the swaps lead to the others.
     pub first: u16,
     /// Each is a swap or 0. The first is the outer one, and is 0 only if both are.
     pub swaps: [u16; 2],
 }
 
 impl Family {
-    /// The family that has only `set`.
-    pub fn of_one(set: u16) -> Self {
-        Self {
-            first: set,
-            swaps: [0, 0],
-        }
-    }
-
     /// Puts each of `sets`, which are sets of `lines` lines, in one family, as large as it finds.
     /// The first member of a family is its last in `sets`, and families come in that order too.
     pub fn gather(sets: &[u16], lines: u32) -> Vec<Self> {
@@ -61,6 +53,18 @@ impl Family {
         let size = 1 << (u32::from(outer != 0) + u32::from(inner != 0));
         let made = [0, outer, inner, outer | inner].into_iter().take(size);
         made.map(move |swaps| self.first ^ swaps)
+    }
+
+    /// The smallest family that has all of `wanted`, which are members of this one, unless there
+    /// are none.
+    pub fn narrowed(self, mut wanted: impl Iterator<Item = u16>) -> Option<Self> {
+        let first = wanted.next()?;
+        let varying = wanted.fold(0, |lines, set| lines | (set ^ first));
+        let swaps = match self.swaps.map(|swap| swap & varying) {
+            [0, inner] => [inner, 0],
+            both => both,
+        };
+        Some(Self { first, swaps })
     }
 
     /// The same members, in families of at most two.

@@ -11,7 +11,7 @@ use super::simd::Simd;
 use super::slab::Slabs;
 use super::stream::Stream;
 
-/// Its shelf takes about 100 MB. Larger boards would need too much, and spend less on listing.
+/// Its shelf takes about 240 MB. Larger boards would need too much, and spend less on listing.
 const SIZE_MAX: u32 = 21;
 
 /// Indexed by [`SubBoard::key`], and filled on first use.

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use super::super::{Cut, Family, Segment};
+use super::super::{Cut, Segment};
 use super::job::Task;
 use crate::Error;
 
@@ -75,12 +75,18 @@ impl Batch {
         for &number in segments {
             let segment = cut.segment(number).ok_or(Error::NoSuchSegment(number))?;
             if self.doubled || complements_are_free(cut, segment) {
-                self.push(cut, segment.even_rows, segment.odd_rows);
+                self.push(cut, segment);
                 continue;
             }
             for even_rows in segment.even_rows.halves() {
                 for odd_rows in segment.odd_rows.halves() {
-                    self.push(cut, even_rows, odd_rows);
+                    self.push(
+                        cut,
+                        Segment {
+                            even_rows,
+                            odd_rows,
+                        },
+                    );
                 }
             }
         }
@@ -97,8 +103,14 @@ impl Batch {
         Ok(cells)
     }
 
-    /// The first of `even_rows` is the greatest, so its columns include those of the others.
-    fn push(&mut self, cut: &Cut, even_rows: Family, odd_rows: Family) {
+    /// Adds the task for `part`, without odd rows that have no weight there.
+    fn push(&mut self, cut: &Cut, part: Segment) {
+        let weighted = cut.row_splits(part).map(|rows| rows.odd_rows);
+        let Some(odd_rows) = part.odd_rows.narrowed(weighted) else {
+            return;
+        };
+        // The first member is the greatest, so its columns include those of the others.
+        let even_rows = part.even_rows;
         let start = self.even_starts[even_rows.first.count_ones() as usize];
         self.tasks.push(Task {
             even_rows,
