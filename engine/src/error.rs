@@ -28,6 +28,8 @@ pub enum Error {
     /// Something else that the user gave is unfit, and nothing has run.
     #[error("{0}")]
     Input(String),
+    #[error("{} has format version {version}, which needs a newer hetmr", path.display())]
+    Newer { path: PathBuf, version: u64 },
     /// The run cannot go on.
     #[error("{0}")]
     Run(String),
@@ -48,7 +50,7 @@ pub enum Error {
 impl Error {
     pub fn exit(&self) -> Exit {
         match self {
-            Error::Plan(_) | Error::Input(_) => Exit::Refused,
+            Error::Plan(_) | Error::Input(_) | Error::Newer { .. } => Exit::Refused,
             Error::Stopped(exit) => *exit,
             _ => Exit::Failed,
         }

@@ -128,6 +128,7 @@ pub struct Fit {
 
 impl Fit {
     /// `T(segments)`. An agent given nothing pays no `b`.
+    #[inline]
     pub fn seconds(&self, segments: u64) -> f64 {
         match segments {
             0 => 0.0,

@@ -45,7 +45,7 @@ impl Terminal {
         )));
         let bars = (!ProgressDrawTarget::stderr().is_hidden()).then(|| {
             let all = MultiProgress::new();
-            let whole = all.add(bar("green"));
+            let whole = add_bar(&all, "green");
             Bars {
                 all,
                 whole,
@@ -82,7 +82,7 @@ impl Terminal {
             News::Joined(agent) => {
                 self.owes_a_warning &= matches!(agent.device, Device::Cpu(_));
                 match &mut self.bars {
-                    Some(bars) => bars.agents.push(bars.all.add(bar("cyan"))),
+                    Some(bars) => bars.agents.push(add_bar(&bars.all, "cyan")),
                     None => say(&printable(&format!("{}: {}", agent.name, agent.device))),
                 }
             }
@@ -176,7 +176,7 @@ impl Terminal {
     }
 }
 
-fn bar(colour: &str) -> ProgressBar {
+fn add_bar(all: &MultiProgress, colour: &str) -> ProgressBar {
     let plain = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
     let colour = if plain {
         String::new()
@@ -185,5 +185,8 @@ fn bar(colour: &str) -> ProgressBar {
     };
     let style =
         ProgressStyle::with_template(&format!("{{prefix}}  {{bar:24{colour}}} {{wide_msg}}"));
-    ProgressBar::hidden().with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()))
+    // Styled once it is added, so that standard error decides on colour, not standard output.
+    let bar = all.add(ProgressBar::hidden());
+    bar.set_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()));
+    bar
 }

@@ -104,8 +104,8 @@ pub fn read<T: DeserializeOwned>(path: &Path) -> Result<T, Error> {
     let bytes = fs::read(path).map_err(Error::reading(path))?;
     let Versioned { version } = serde_json::from_slice(&bytes).map_err(Error::reading(path))?;
     if version > u64::from(FORMAT_VERSION) {
-        let reason = format!("it has format version {version}, which needs a newer hetmr");
-        return Err(Error::reading(path)(reason));
+        let path = path.into();
+        return Err(Error::Newer { path, version });
     }
     serde_json::from_slice(&bytes).map_err(Error::reading(path))
 }

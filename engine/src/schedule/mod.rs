@@ -98,9 +98,14 @@ impl Scheduler {
             Event::Started(id, node) => {
                 // Enlisted first, or a barrier could slip open between the two.
                 self.progress.enlist(node);
+                let mut agent = Agent::new(node, now);
+                // A one-shot run has reserved every segment, so there would be none to sample.
+                if let (false, Some(before)) = (self.rebalance, self.agent(id)) {
+                    agent.fitter = before.fitter.clone();
+                }
                 self.lose(id);
                 self.agents.resize(self.agents.len().max(id.0 + 1), None);
-                self.agents[id.0] = Some(Agent::new(node, now));
+                self.agents[id.0] = Some(agent);
             }
             Event::Settled(node) => self.progress.settle(node, now),
             Event::Ready(id, width) => {

@@ -112,8 +112,8 @@ impl Scheduler {
         let its_turn = self.now >= self.reviews.requested_seconds + LEFT_PART * best;
         let tolerated = if its_turn { DRIFT_RATIO } else { URGENT_RATIO };
         let unshared = shared < segments;
-        let solve = unshared
-            || (self.rebalance && (self.reviews.wanted.is_some() || as_shared > tolerated * best));
+        let drifted = self.rebalance && as_shared > tolerated * best;
+        let solve = unshared || drifted || self.reviews.wanted.is_some();
 
         let left = match (self.rebalance, segments) {
             (true, 1..) => best,

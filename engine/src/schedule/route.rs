@@ -31,6 +31,7 @@ impl Scheduler {
             let what = self.progress.dag().task(task);
             let (phase, size) = (what.phase, what.segments);
             match self.want(id, phase, size).unwrap_or(Want::Nothing) {
+                Want::Segments(_) if phase != Phase::Map && self.is_urgent() => return,
                 Want::Segments(most) if self.issue(id, most, phase).is_some() => {}
                 Want::Nothing | Want::Segments(_) => return,
                 Want::NextTask => {
@@ -48,6 +49,15 @@ impl Scheduler {
     pub(super) fn phase_of(&self, agent: &super::Agent) -> Phase {
         let dag = self.progress.dag();
         dag.task(dag.route(agent.node)[agent.step]).phase
+    }
+
+    /// Whether the next free segments were taken from a straggler, and an agent of known speed can
+    /// have them. A sampler could be slower still, or be that very straggler.
+    fn is_urgent(&self) -> bool {
+        (self.free.first()).is_some_and(|next| self.contested.overlaps(&(next..next + 1)))
+            && self
+                .live()
+                .any(|(_, agent)| self.phase_of(agent) == Phase::Map)
     }
 
     fn want(&mut self, id: AgentId, phase: Phase, size: Option<u64>) -> Option<Want> {

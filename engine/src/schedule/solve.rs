@@ -103,7 +103,15 @@ pub fn estimate_seconds(offers: &[Offer], segments: u64) -> f64 {
 /// Positive floats are ordered as their bits are, so halving those ends on the exact answer.
 fn bisect(offers: &[Offer], segments: u64, tolerance: f64) -> f64 {
     let alone = offers.iter().map(|offer| offer.finish_seconds(segments));
-    let (mut early, mut late) = (0.0, alone.fold(f64::INFINITY, f64::min));
+    // Nothing beats the summed speeds; and by one more segment of the worst, all have had their
+    // part of that. Both bounds are widened against rounding.
+    let fluid = segments as f64 / offers.iter().map(|offer| 1.0 / offer.fit.a).sum::<f64>();
+    let worst = offers
+        .iter()
+        .map(|offer| offer.finish_seconds(1))
+        .fold(0.0, f64::max);
+    let mut early = fluid * (1.0 - 1e-9);
+    let mut late = alone.fold((fluid + worst) * (1.0 + 1e-9), f64::min);
     while segments > 0 && late > early * (1.0 + tolerance) {
         let middle = f64::from_bits(u64::midpoint(f64::to_bits(early), late.to_bits()));
         if middle == early {

@@ -7,6 +7,7 @@ use hetmr_schemas::plan::{OrderKind, Plan, Sizes};
 use hetmr_schemas::problem::{Costs, Problem, Sleep};
 use hetmr_schemas::shape::Shape;
 use hetmr_schemas::span::Span;
+use hetmr_schemas::wire::HEARTBEAT_SECONDS;
 use rand::{Rng, SeedableRng};
 use rand_pcg::Pcg64;
 
@@ -25,6 +26,10 @@ pub(super) struct Case {
     pub segments: u64,
     pub duplicates: bool,
     pub faults: Faults,
+    /// Between the heartbeats of an agent that meets no mishap.
+    pub pulse_seconds: f64,
+    /// A run that takes longer than this is given up, and said to take for ever.
+    pub patience_seconds: f64,
 }
 
 pub(super) fn log_uniform(rng: &mut impl Rng, least: f64, most: f64) -> f64 {
@@ -42,6 +47,8 @@ impl Case {
             segments,
             duplicates: true,
             faults: Faults::default(),
+            pulse_seconds: HEARTBEAT_SECONDS,
+            patience_seconds: f64::INFINITY,
         }
     }
 

@@ -12,7 +12,7 @@ pub(super) struct Device {
     pub latency_seconds: f64,
     /// Fewer segments than this take as long as this many.
     pub fill: u64,
-    /// The relative standard deviation of a lease's time.
+    /// The relative standard deviation of a second's work. It averages out over a longer lease.
     pub noise: f64,
     /// From this time on it is this many times slower.
     pub slows: (f64, f64),
@@ -34,8 +34,9 @@ impl Device {
     /// When a lease of `segments` that cost `cost`, begun at `now`, ends.
     pub fn end_seconds(&self, now: f64, segments: u64, cost: f64, rng: &mut impl Rng) -> f64 {
         let unfilled = (self.fill as f64 / segments as f64).max(1.0);
-        let jitter = 1.0 + self.noise * 3f64.sqrt() * rng.random_range(-1.0..=1.0);
-        let seconds = self.fixed_seconds + cost / self.speed * unfilled * jitter;
+        let mean = cost / self.speed * unfilled;
+        let jitter = self.noise * (3.0 / mean.max(1.0)).sqrt() * rng.random_range(-1.0..=1.0);
+        let seconds = self.fixed_seconds + mean * (1.0 + jitter);
         let (from, times) = self.slows;
         let at_full_speed = (from - now).clamp(0.0, seconds);
         now + at_full_speed + (seconds - at_full_speed) * times

@@ -26,6 +26,9 @@ const METHODS: [&str; 5] = [
 /// Cases are judged if their fixed costs and largest segment allow this efficiency.
 const ALLOWED_MIN: f64 = 0.99;
 
+/// A simulated run is given up below this efficiency, and scores zero.
+const EFFICIENCY_MIN: f64 = 0.05;
+
 type Report = (String, Vec<String>);
 
 /// One case under every method.
@@ -41,13 +44,15 @@ pub(super) struct Trial {
 }
 
 /// None if the case is too short to judge.
-pub(super) fn trial(case: Case) -> Result<Option<Trial>, String> {
+pub(super) fn trial(mut case: Case) -> Result<Option<Trial>, String> {
     let (plan, one_shot) = (case.plan(), case.one_shot_plan());
     let shuffled = case.work(&plan);
     if case.allowed(&shuffled) < ALLOWED_MIN {
         return Ok(None);
     }
     let (natural, ideal) = (case.work(&one_shot), case.ideal_seconds(&shuffled));
+    // No message is lost here, so heartbeats decide nothing, and would take most of the time.
+    (case.pulse_seconds, case.patience_seconds) = (8.0, ideal / EFFICIENCY_MIN);
     let ours = simulate(&case, &plan, &shuffled)?;
     let seconds = [
         rivals::fastest_alone(&case, &natural),

@@ -46,6 +46,11 @@ impl Store {
             }
             Err(_) => run.dir.write(PLAN, &yaml)?,
         }
+        let record = run.dir.file(RECORD);
+        if run.record.legs.is_empty() && record.exists() {
+            let aside = run.dir.file("run.damaged.json");
+            fs::rename(record, &aside).map_err(Error::writing(&aside))?;
+        }
         let agents = run.dir.file(AGENTS);
         fs::create_dir_all(&agents).map_err(Error::writing(&agents))?;
         let journal = lock.journal.try_clone().and_then(Writer::new);

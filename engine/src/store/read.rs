@@ -57,6 +57,7 @@ impl Stored {
         let mut notices = Vec::from_iter(damage);
         let Recovered { header, tally, .. } = recovered;
         let record = match (record, header) {
+            (Err(newer @ Error::Newer { .. }), _) => return Err(newer),
             (Ok(record), None) => record,
             (Ok(record), Some(header)) => RunRecord { header, ..record },
             (Err(error), Some(header)) => {

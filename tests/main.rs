@@ -1,0 +1,14 @@
+//! End-to-end tests of the `hetmr` binary. Those that need a GPU are ignored unless asked for.
+
+// Helpers of tests may panic as tests do.
+#![allow(clippy::unwrap_used)]
+
+mod agents;
+mod bench;
+mod commands;
+mod faults;
+mod gpu;
+mod resume;
+mod run;
+mod sandbox;
+mod terminal;
