@@ -5,6 +5,7 @@
 
 mod agents;
 mod bench;
+mod channel;
 mod commands;
 mod faults;
 mod gpu;

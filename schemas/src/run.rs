@@ -100,6 +100,8 @@ pub struct AgentRun {
     pub node: String,
     /// Its device.
     pub device: Device,
+    /// When its device was first open.
+    pub ready_seconds: Option<f64>,
     /// Its timed samples.
     pub samples: Vec<Sample>,
     /// The line through those.

@@ -54,6 +54,8 @@ pub struct AgentSummary {
     pub segments: u64,
     /// Its device's time on those.
     pub busy_seconds: f64,
+    /// How long it took to be ready for work, summed over the legs.
+    pub startup_seconds: f64,
     /// Its latest fit.
     pub fit: Option<Fit>,
 }

@@ -171,6 +171,7 @@ impl Driver<'_> {
                 name: member.name.clone(),
                 node: self.plan.nodes[node.0].name.clone(),
                 device: member.device.clone(),
+                ready_seconds: None,
                 samples: Vec::new(),
                 first_fit: None,
                 fit: None,
@@ -197,6 +198,9 @@ impl Driver<'_> {
                     return Ok(Some(stop));
                 }
                 (None, Some(stop)) => {
+                    if stop == Stop::Interrupt {
+                        self.terminal.freeze();
+                    }
                     self.stopping = Some((stop, now + grace));
                     self.feed(Event::Stop)?;
                     continue;

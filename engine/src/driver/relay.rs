@@ -57,6 +57,7 @@ impl Driver<'_> {
             }
             ToEngine::Ready { width, record } => {
                 self.feed(Event::Ready(id, width))?;
+                self.tell(News::Ready(id))?;
                 self.file(id, *record)?;
             }
             ToEngine::Heartbeat { holding } => self.feed(Event::Heartbeat(id, holding))?,

@@ -116,7 +116,7 @@ fn tagged(node: &Node, forms: &[Schema], path: &str, mistakes: &mut Mistakes) ->
             .iter()
             .copied()
             .find(has_its_keys)
-            .filter(|_| kind.is_none())
+            .filter(|_| written.is_empty())
     };
     if let Some(form) = near_miss(written, &tags).and_then(chosen).or_else(guess) {
         return mapping(node, form, path, mistakes);
@@ -149,7 +149,10 @@ fn mapping(node: &Node, form: Schema, path: &str, mistakes: &mut Mistakes) -> Va
             let schema = form.part("properties").part(key);
             let remedy = match schema.forms()[0].tag() {
                 Some(tag) => format!("add `{key}:`, with `kind: {tag}` and its keys below it"),
-                None => format!("add `{key}:` and {}", schema.describe()),
+                None => match schema.word() {
+                    Some(word) => format!("add `{key}: {word}`"),
+                    None => format!("add `{key}:` and {}", schema.describe()),
+                },
             };
             mistakes.add(node.place, format!("{} needs `{key}`", name(path)), remedy);
         }

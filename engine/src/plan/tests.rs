@@ -34,7 +34,8 @@ fn a_plan_reads_the_same_however_it_was_saved() {
     let crlf = CLEAN.replace('\n', "\r\n");
     let utf16 =
         |text: &str, bytes: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(bytes).collect();
-    let forms: [Vec<u8>; 10] = [
+    let forms: [Vec<u8>; 11] = [
+        CLEAN.replacen("kind: ", "kind:\u{a0}", 1).into(),
         format!("\u{feff}{CLEAN}").into(),
         crlf.clone().into(),
         CLEAN.replace('\n', "\r").into(),

@@ -23,7 +23,8 @@ struct Syntax {
 /// The plan in a file, unless its syntax hides it.
 pub(super) fn parse_file(name: &str, mut text: String, mistakes: &mut Mistakes) -> Option<Node> {
     if document(&text, 0, 0).is_err() {
-        text = mend_indents(name, text, mistakes);
+        // Text copied from a web page has no-break spaces, which YAML does not take for spaces.
+        text = mend_indents(name, text.replace('\u{a0}', " "), mistakes);
     }
     let root = parse(name, text, 0, mistakes)?;
     if let Kind::Null(_) = root.kind {

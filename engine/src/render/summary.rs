@@ -79,7 +79,7 @@ fn headline(summary: &Summary) -> String {
     ))
 }
 
-/// The fastest agent alone would have had the same start-up, and all segments at its own pace.
+/// The fastest agent alone would have had its own start-up, and all segments at its own pace.
 fn gain(summary: &Summary) -> Option<String> {
     let pace = |agent: &AgentSummary| agent.busy_seconds / agent.segments as f64;
     let worked = || summary.agents.iter().filter(|agent| agent.segments > 0);
@@ -88,8 +88,11 @@ fn gain(summary: &Summary) -> Option<String> {
     let fastest = worked()
         .filter(|agent| agent.segments >= most / 10)
         .min_by(|x, y| pace(x).total_cmp(&pace(y)))?;
-    let busiest = worked().map(|agent| agent.busy_seconds).fold(0.0, f64::max);
-    let alone = (summary.wall_seconds - busiest).max(0.0) + pace(fastest) * summary.segments as f64;
+    // One that had every segment was alone.
+    let alone = match fastest.segments == summary.segments {
+        true => summary.wall_seconds,
+        false => fastest.startup_seconds + pace(fastest) * summary.segments as f64,
+    };
     (summary.status == Status::Complete).then(|| {
         let (times, name) = (alone / summary.wall_seconds, &fastest.name);
         format!(

@@ -94,7 +94,7 @@ impl Terminal {
                 {
                     let left = time(finish_seconds - now);
                     self.print(&notice(&format!(
-                        "with no GPU this will take about {left} (an early estimate); Ctrl-C keeps the work done"
+                        "with no GPU this will take about {left} (an early estimate)"
                     )));
                 }
             }
@@ -158,6 +158,15 @@ impl Terminal {
                 own.saturating_add(to_go),
                 &agent.device.to_string(),
             );
+        }
+    }
+
+    /// Draws no more. The terminal's echo of Ctrl-C has moved the cursor, so a redraw would miss.
+    pub fn freeze(&mut self) {
+        self.due_seconds = f64::INFINITY;
+        if let Some(bars) = self.bars.take() {
+            bars.all.set_draw_target(ProgressDrawTarget::hidden());
+            say("");
         }
     }
 

@@ -105,6 +105,7 @@ impl Scheduler {
             agent.answered_seconds = now;
         }
         if reply.done < segments {
+            agent.sampler.cut_short();
             // Its time says something only if the whole lease should have taken less.
             if agent
                 .fitter

@@ -59,10 +59,15 @@ pub(super) fn next_size(
 ) -> u64 {
     let Some(fit) = fitter.fit() else { return 0 };
     let (fixed, round_trip) = (fitter.fixed_seconds(), fitter.round_trip_seconds());
+    // Uneven segments can pass for a fixed cost, so it may not coarsen the tail without limit.
     let shortest = (RUN_PART_MIN * run_seconds)
         .min(now / 8.0)
         .clamp(SECONDS_MIN, SECONDS_MAX / 2.0)
-        .max(FIXED_TIMES_MIN * fixed)
+        .max(
+            (FIXED_TIMES_MIN * fixed)
+                .min(RUN_PART_MAX / 2.0 * run_seconds)
+                .max(2.0 * fixed),
+        )
         .max(round_trip);
     // Early on, faster agents may be yet to show how short the run is; hence `now`.
     let longest = (RUN_PART_MAX * run_seconds)

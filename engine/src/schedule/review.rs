@@ -40,6 +40,15 @@ pub(super) struct Reviews {
 }
 
 impl Reviews {
+    /// The time left by the last forecast; endless before the first.
+    pub fn left_seconds(&self, now: f64) -> f64 {
+        if self.finish_seconds > 0.0 {
+            self.finish_seconds - now
+        } else {
+            f64::INFINITY
+        }
+    }
+
     /// Asks for a solve at the next review, and for that review soon.
     pub fn want(&mut self, cause: Cause) {
         if self.wanted.is_none() || cause == Cause::Loss {
@@ -71,6 +80,7 @@ impl Scheduler {
 
     pub(super) fn review(&mut self) {
         let now = self.now;
+        self.end_blockers();
         let fitted = self
             .live()
             .filter(|(_, agent)| self.phase_of(agent) == Phase::Map);
@@ -80,6 +90,7 @@ impl Scheduler {
         let mut left = f64::INFINITY;
         if offers.is_empty() {
             self.repeat_untimed();
+            self.forecast_from_samples();
         } else if self.progress.open(Phase::Solve).is_some() {
             if self.rebalance {
                 self.hand_on_stragglers(&offers);
@@ -119,8 +130,7 @@ impl Scheduler {
             (true, 1..) => best,
             _ => best.max(as_shared).max(in_flight),
         };
-        self.reviews.finish_seconds = self.now + left;
-        self.actions.push(Action::Forecast(self.now + left));
+        self.forecast(left);
         if solve && segments > 0 {
             for agent in self.agents.iter_mut().flatten() {
                 agent.leased_since_request = 0;
@@ -213,6 +223,22 @@ impl Scheduler {
         late[..chosen]
             .iter()
             .for_each(|late| self.hand_on(late.agent, late.lease));
+    }
+
+    /// Where segments are long, the user should not have to wait for a fit to hear of the time.
+    fn forecast_from_samples(&mut self) {
+        let rough: Vec<_> = self
+            .live()
+            .filter_map(|(_, agent)| agent.offer(self.now))
+            .collect();
+        if self.rebalance && !rough.is_empty() {
+            self.forecast(estimate_seconds(&rough, self.free.len()));
+        }
+    }
+
+    fn forecast(&mut self, left_seconds: f64) {
+        self.reviews.finish_seconds = self.now + left_seconds;
+        self.actions.push(Action::Forecast(self.now + left_seconds));
     }
 
     /// A run of very few segments can reach its tail before anyone has a fit.

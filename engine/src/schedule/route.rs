@@ -8,7 +8,8 @@ use super::lease::{self, DEPTH, Held};
 use super::sample::{Sampler, Schedule};
 use super::{Action, AgentId, Scheduler};
 
-/// An automatic sample is at most this part of an even split of the free segments.
+/// An automatic sample is at most this part of an even split of the free segments, and of the
+/// time left.
 const SAMPLE_PARTS: u64 = 4;
 
 /// What a task wants of an agent now.
@@ -98,6 +99,7 @@ impl Scheduler {
                     repeats: self.repeats,
                     width,
                     most: even_split / SAMPLE_PARTS,
+                    seconds_max: self.reviews.left_seconds(self.now) / SAMPLE_PARTS as f64,
                 };
                 (agent.sampler.next(&schedule)).map_or(Want::NextTask, Want::Segments)
             }

@@ -13,6 +13,7 @@ pub(super) struct Sampler {
     /// For each size so far: the size, how often it was timed, and the time of all those.
     rounds: Vec<(u64, u32, f64)>,
     asked: u64,
+    was_cut_short: bool,
 }
 
 /// What a task of samples asks for.
@@ -24,6 +25,8 @@ pub(super) struct Schedule {
     pub width: u64,
     /// Where growth ends, so that one sampler cannot take the others' work.
     pub most: u64,
+    /// Growth also ends before a sample that could take longer than this.
+    pub seconds_max: f64,
 }
 
 impl Sampler {
@@ -31,12 +34,14 @@ impl Sampler {
     pub fn next(&mut self, schedule: &Schedule) -> Option<u64> {
         let mean = |&(_, count, seconds): &(u64, u32, f64)| seconds / f64::from(count);
         self.asked = match (&self.rounds[..], schedule.size) {
+            ([_, ..], _) if self.was_cut_short => return None,
             ([.., (size, count, _)], _) if *count < schedule.repeats => *size,
             ([], Some(size)) => size,
             (_, Some(_)) => return None,
             ([], None) => schedule.width.min(schedule.most).max(1),
             ([.., before, last], None)
-                if mean(last) >= SECONDS_MIN.max(FULL_RATIO * mean(before)) =>
+                if mean(last) >= SECONDS_MIN.max(FULL_RATIO * mean(before))
+                    || mean(last) * GROWTH as f64 > schedule.seconds_max =>
             {
                 return None;
             }
@@ -44,6 +49,11 @@ impl Sampler {
             ([.., (size, ..)], None) => size.saturating_mul(GROWTH).min(schedule.most),
         };
         Some(self.asked)
+    }
+
+    /// The sample last asked for was cancelled. Asking for it again would end the same way.
+    pub fn cut_short(&mut self) {
+        self.was_cut_short = true;
     }
 
     /// Takes the time of the sample last asked for.
@@ -69,6 +79,7 @@ mod tests {
             repeats,
             width: 1,
             most,
+            seconds_max: 100.0,
         };
         while let Some(size) = sampler.next(&schedule) {
             sampler.record(time(size));
@@ -82,6 +93,11 @@ mod tests {
         let unfilled = |n: u64| 0.05 * n.div_ceil(200) as f64;
         assert_eq!(sizes(None, 1, u64::MAX, unfilled), [1, 4, 16, 64, 256]);
         assert_eq!(sizes(None, 1, 20, unfilled), [1, 4, 16, 20]);
+    }
+
+    #[test]
+    fn stops_growing_before_a_sample_outlasts_the_run() {
+        assert_eq!(sizes(None, 1, u64::MAX, |_| 30.0), [1, 4]);
     }
 
     #[test]

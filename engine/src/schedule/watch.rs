@@ -11,6 +11,9 @@ const WATCH_SECONDS: f64 = 0.25;
 const STALL_SECONDS: f64 = 1.0;
 const SILENCE_SECONDS_MAX: f64 = 10.0;
 const CANCEL_SECONDS_MAX: f64 = 2.0;
+/// A cancel that holds up the end may go unanswered for this part of the run, or these seconds.
+const BLOCKING_PART: f64 = 0.005;
+const BLOCKING_SECONDS_MIN: f64 = 0.1;
 const OPEN_SECONDS_MAX: f64 = 300.0;
 /// A lease is given up when this many heartbeats in a row have not listed it.
 const MISSED_MAX: u32 = 4;
@@ -46,6 +49,26 @@ impl Scheduler {
         let verdict = |(id, agent)| Some((id, complaint(agent, self.now)?));
         for (id, reason) in self.live().filter_map(verdict).collect::<Vec<_>>() {
             self.evict(id, reason);
+        }
+    }
+
+    /// Where a segment may not run twice at once, a cancelled lease is stuck until its agent answers
+    /// or dies. Once there is no other work to hand out, a short run cannot wait the usual 2 s.
+    pub(super) fn end_blockers(&mut self) {
+        if self.duplicates || !self.free.is_empty() {
+            return;
+        }
+        let patience = BLOCKING_SECONDS_MIN.max(BLOCKING_PART * self.now);
+        let blocks = |agent: &Agent| {
+            let due = self.now - patience - agent.fitter.round_trip_seconds();
+            (agent.held.iter()).any(|held| held.cancelled_seconds.is_some_and(|at| at < due))
+        };
+        let blockers = self.live().filter(|(_, agent)| blocks(agent));
+        for id in blockers.map(|(id, _)| id).collect::<Vec<_>>() {
+            self.evict(
+                id,
+                "it left a cancel unanswered while the run waited for it",
+            );
         }
     }
 

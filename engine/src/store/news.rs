@@ -16,6 +16,7 @@ const PREDICTED_AT_PART: f64 = 0.1;
 pub enum News {
     /// The agent with the next id.
     Joined(Box<AgentRun>),
+    Ready(AgentId),
     Sampled(AgentId, Sample),
     Fitted(AgentId, Fit),
     Planned(Planned),
@@ -35,6 +36,7 @@ impl Store {
         let leg = &mut self.leg;
         match news {
             News::Joined(agent) => leg.agents.push(*agent),
+            News::Ready(id) => _ = leg.agents[id.0].ready_seconds.get_or_insert(now),
             News::Sampled(id, sample) => leg.agents[id.0].samples.push(sample),
             News::Fitted(id, fit) => {
                 leg.agents[id.0].first_fit.get_or_insert(fit);

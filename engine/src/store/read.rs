@@ -143,11 +143,13 @@ impl Stored {
                 device: agent.device.to_string(),
                 segments,
                 busy_seconds,
+                startup_seconds: agent.ready_seconds.unwrap_or(0.0),
                 fit: agent.fit,
             };
             match agents.iter_mut().find(|earlier| earlier.name == agent.name) {
                 Some(earlier) => {
                     summary.fit = summary.fit.or(earlier.fit);
+                    summary.startup_seconds += earlier.startup_seconds;
                     *earlier = summary;
                 }
                 None => agents.push(summary),

@@ -54,3 +54,18 @@ pub fn assert_cancels(counter: &mut impl Counter, segments: &[u64]) {
         assert!(canceller.join().unwrap().elapsed() < Duration::from_secs(2));
     });
 }
+
+/// The same for the second of a GPU's two counters, while the first has the card full of `segments`.
+pub fn assert_cancels_behind_another(mut counters: Vec<impl Counter>, segments: &[u64]) {
+    let (mut first, mut second) = (counters.remove(0), counters.remove(0));
+    let cancel = Cancel::default();
+    std::thread::scope(|scope| {
+        scope.spawn(|| first.count(segments, &cancel));
+        scope.spawn(|| {
+            std::thread::sleep(Duration::from_millis(2500));
+            cancel.set();
+        });
+        std::thread::sleep(Duration::from_millis(100));
+        assert_cancels(&mut second, segments);
+    });
+}

@@ -1,5 +1,4 @@
 use std::sync::Arc;
-use std::time::Duration;
 
 use super::super::board::Board;
 use super::super::tests::LARGEST_START;
@@ -8,7 +7,7 @@ use super::GpuCounter;
 use crate::Cancel;
 use crate::cuda::Card;
 use crate::nqueens::Counter;
-use crate::nqueens::known::{assert_cancels, solutions};
+use crate::nqueens::known::{assert_cancels, assert_cancels_behind_another, solutions};
 
 fn open(card: &Card, size: u32) -> (Arc<Cut>, GpuCounter) {
     let cut = Arc::new(Cut::new(size));
@@ -57,16 +56,6 @@ fn a_cancel_stops_the_largest_board_and_leaves_the_counter_sound() {
 #[ignore = "needs a GPU"]
 fn a_cancel_stops_one_stream_while_the_other_fills_the_card() {
     let cut = Arc::new(Cut::new(29));
-    let (mut counters, _) = GpuCounter::open(&cut, &Card::first().unwrap()).unwrap();
-    let (mut first, mut second) = (counters.remove(0), counters.remove(0));
-    let cancel = Cancel::default();
-    std::thread::scope(|scope| {
-        scope.spawn(|| first.count(&[0], &cancel));
-        scope.spawn(|| {
-            std::thread::sleep(Duration::from_millis(2500));
-            cancel.set();
-        });
-        std::thread::sleep(Duration::from_millis(100));
-        assert_cancels(&mut second, &[1]);
-    });
+    let (counters, _) = GpuCounter::open(&cut, &Card::first().unwrap()).unwrap();
+    assert_cancels_behind_another(counters, &[0]);
 }

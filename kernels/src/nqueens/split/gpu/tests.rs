@@ -13,7 +13,7 @@ use super::tasks::{Batch, Sets};
 use super::{GpuCounter, IMAGE};
 use crate::cuda::{Card, Image};
 use crate::nqueens::Counter;
-use crate::nqueens::known::{assert_cancels, solutions};
+use crate::nqueens::known::{assert_cancels, assert_cancels_behind_another, solutions};
 use crate::{Cancel, Error};
 
 /// A card, used as it is or as if it were an old one.
@@ -219,4 +219,15 @@ fn a_cancel_stops_the_largest_board_and_leaves_the_counter_sound() {
         assert_cancels(&mut counter, &lopsided);
         assert_eq!(value(&mut counter, &ordinary[..1]), before);
     }
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn a_cancel_stops_one_stream_while_the_other_fills_the_card() {
+    let (cut, mut random) = (Arc::new(Cut::new(29)), Pcg64::seed_from_u64(7));
+    let segments: Vec<u64> = (0..2000)
+        .map(|_| sample_segment(&cut, 7, &mut random))
+        .collect();
+    let (counters, _) = GpuCounter::open(&cut, &Card::first().unwrap()).unwrap();
+    assert_cancels_behind_another(counters, &segments);
 }
