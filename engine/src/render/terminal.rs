@@ -89,8 +89,8 @@ impl Terminal {
             &News::Forecast { finish_seconds, .. } => {
                 self.finish_seconds = Some(finish_seconds);
                 if now >= 1.0
-                    && std::mem::take(&mut self.owes_a_warning)
                     && finish_seconds - now > LONG_SECONDS
+                    && std::mem::take(&mut self.owes_a_warning)
                 {
                     let left = time(finish_seconds - now);
                     self.print(&notice(&format!(

@@ -23,6 +23,8 @@ pub(super) struct Agent {
     pub started_seconds: f64,
     pub heard_seconds: f64,
     pub answered_seconds: f64,
+    /// When it last answered a lease that was cancelled.
+    pub cut_short_seconds: Option<f64>,
     /// Oldest first, which is the order that it works in.
     pub held: Vec<Held>,
     /// Segments and seconds of its warm-up so far.
@@ -46,6 +48,7 @@ impl Agent {
             started_seconds: now,
             heard_seconds: now,
             answered_seconds: now,
+            cut_short_seconds: None,
             held: Vec::new(),
             warmed: (0, 0.0),
             sampler: Sampler::default(),

@@ -105,7 +105,7 @@ impl Scheduler {
             agent.answered_seconds = now;
         }
         if reply.done < segments {
-            agent.sampler.cut_short();
+            agent.cut_short_seconds = Some(now);
             // Its time says something only if the whole lease should have taken less.
             if agent
                 .fitter

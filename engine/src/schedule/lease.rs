@@ -19,7 +19,8 @@ const FIXED_TIMES_MAX: f64 = 200.0;
 const FIXED_TIMES_MIN: f64 = 8.0;
 /// Shorter leases mostly exercise the engine.
 const SECONDS_MIN: f64 = 0.002;
-/// Toward the end a lease is this part of the share that is left.
+/// Toward the end a lease is this part of the share that is left; one part fewer where each
+/// lease has a fixed cost that shows.
 const SHARE_PARTS: f64 = 3.0;
 /// A fit is trusted for leases up to this many times the largest that it has seen.
 const GROWTH_MAX: u64 = 8;
@@ -75,9 +76,12 @@ pub(super) fn next_size(
         .min(SECONDS_MAX)
         .max(FIXED_TIMES_MAX * fixed)
         .max(2.0 * round_trip);
-    let seconds = (share as f64 * fit.a / SHARE_PARTS)
-        .min(longest)
-        .max(shortest);
+    let parts = if fixed > RUN_PART_MIN * run_seconds {
+        SHARE_PARTS - 1.0
+    } else {
+        SHARE_PARTS
+    };
+    let seconds = (share as f64 * fit.a / parts).min(longest).max(shortest);
     let trusted = fitter.largest().saturating_mul(GROWTH_MAX);
     let size = ((seconds / fit.a) as u64).min(trusted).max(width).max(1);
     // A crumb left over would pay the fixed cost again.

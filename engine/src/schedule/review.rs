@@ -101,6 +101,7 @@ impl Scheduler {
         self.reviews.due_seconds = now + gap.min(GAP_SECONDS_MAX);
         self.reviews.last_seconds = now;
         self.reviews.wanted = None;
+        self.wake_all = true;
     }
 
     /// Gives the seconds left until every segment is leased and the last to be leased has ended.

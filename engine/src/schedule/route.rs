@@ -32,7 +32,7 @@ impl Scheduler {
             let what = self.progress.dag().task(task);
             let (phase, size) = (what.phase, what.segments);
             match self.want(id, phase, size).unwrap_or(Want::Nothing) {
-                Want::Segments(_) if phase != Phase::Map && self.is_urgent() => return,
+                Want::Segments(_) if phase != Phase::Map && self.stands_back(id) => return,
                 Want::Segments(most) if self.issue(id, most, phase).is_some() => {}
                 Want::Nothing | Want::Segments(_) => return,
                 Want::NextTask => {
@@ -52,10 +52,14 @@ impl Scheduler {
         dag.task(dag.route(agent.node)[agent.step]).phase
     }
 
-    /// Whether the next free segments were taken from a straggler, and an agent of known speed can
-    /// have them. A sampler could be slower still, or be that very straggler.
-    fn is_urgent(&self) -> bool {
-        (self.free.first()).is_some_and(|next| self.contested.overlaps(&(next..next + 1)))
+    /// A sampler that was too slow would only take back the segments that were taken from it. It
+    /// leaves them to agents of known speed, though not for ever, since those may be stuck.
+    fn stands_back(&self, id: AgentId) -> bool {
+        let cut_short = self.agents[id.0]
+            .as_ref()
+            .and_then(|agent| agent.cut_short_seconds);
+        cut_short.is_some_and(|at| self.now < 2.0 * at)
+            && (self.free.first()).is_some_and(|next| self.contested.overlaps(&(next..next + 1)))
             && self
                 .live()
                 .any(|(_, agent)| self.phase_of(agent) == Phase::Map)
@@ -93,6 +97,10 @@ impl Scheduler {
                 0 => Want::NextTask,
                 left => Want::Segments(left),
             },
+            // Asking again for a sample that was cancelled would end the same way.
+            Phase::Sample if agent.cut_short_seconds.is_some() && agent.fitter.fit().is_some() => {
+                Want::NextTask
+            }
             Phase::Sample => {
                 let schedule = Schedule {
                     size,

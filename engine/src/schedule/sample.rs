@@ -4,6 +4,8 @@
 const GROWTH: u64 = 4;
 /// A device is full once that growth multiplies the time by this much.
 const FULL_RATIO: f64 = 2.0;
+/// If growth changes the time by less than this part, the device is far from full: skip a step.
+const FLAT_PART: f64 = 0.1;
 /// Shorter samples mostly time the operating system.
 const SECONDS_MIN: f64 = 0.002;
 
@@ -13,7 +15,6 @@ pub(super) struct Sampler {
     /// For each size so far: the size, how often it was timed, and the time of all those.
     rounds: Vec<(u64, u32, f64)>,
     asked: u64,
-    was_cut_short: bool,
 }
 
 /// What a task of samples asks for.
@@ -32,28 +33,29 @@ pub(super) struct Schedule {
 impl Sampler {
     /// The size of the next sample, or none when there are enough.
     pub fn next(&mut self, schedule: &Schedule) -> Option<u64> {
-        let mean = |&(_, count, seconds): &(u64, u32, f64)| seconds / f64::from(count);
-        self.asked = match (&self.rounds[..], schedule.size) {
-            ([_, ..], _) if self.was_cut_short => return None,
-            ([.., (size, count, _)], _) if *count < schedule.repeats => *size,
-            ([], Some(size)) => size,
-            (_, Some(_)) => return None,
-            ([], None) => schedule.width.min(schedule.most).max(1),
-            ([.., before, last], None)
-                if mean(last) >= SECONDS_MIN.max(FULL_RATIO * mean(before))
-                    || mean(last) * GROWTH as f64 > schedule.seconds_max =>
-            {
-                return None;
-            }
-            ([.., (size, ..)], None) if *size >= schedule.most => return None,
-            ([.., (size, ..)], None) => size.saturating_mul(GROWTH).min(schedule.most),
+        self.asked = match (self.rounds.last(), schedule.size) {
+            (Some(&(size, count, _)), _) if count < schedule.repeats => size,
+            (None, Some(size)) => size,
+            (Some(_), Some(_)) => return None,
+            (None, None) => schedule.width.min(schedule.most).max(1),
+            (Some(&(size, ..)), None) if size >= schedule.most => return None,
+            (Some(&(size, ..)), None) => size
+                .saturating_mul(self.growth(schedule)?)
+                .min(schedule.most),
         };
         Some(self.asked)
     }
 
-    /// The sample last asked for was cancelled. Asking for it again would end the same way.
-    pub fn cut_short(&mut self) {
-        self.was_cut_short = true;
+    /// How many times larger the next size is, if the device may not be full yet.
+    fn growth(&self, schedule: &Schedule) -> Option<u64> {
+        let [.., before, last] = self.rounds[..] else {
+            return Some(GROWTH);
+        };
+        let [before, last] = [before, last].map(|(_, count, seconds)| seconds / f64::from(count));
+        let is_full = last >= SECONDS_MIN.max(FULL_RATIO * before);
+        let is_flat = (last - before).abs() < FLAT_PART * before;
+        let growth = if is_flat { GROWTH * GROWTH } else { GROWTH };
+        (!is_full && last * GROWTH as f64 <= schedule.seconds_max).then_some(growth)
     }
 
     /// Takes the time of the sample last asked for.
@@ -91,8 +93,8 @@ mod tests {
     #[test]
     fn grows_past_sizes_that_all_take_the_same_50_ms() {
         let unfilled = |n: u64| 0.05 * n.div_ceil(200) as f64;
-        assert_eq!(sizes(None, 1, u64::MAX, unfilled), [1, 4, 16, 64, 256]);
-        assert_eq!(sizes(None, 1, 20, unfilled), [1, 4, 16, 20]);
+        assert_eq!(sizes(None, 1, u64::MAX, unfilled), [1, 4, 64, 1024]);
+        assert_eq!(sizes(None, 1, 20, unfilled), [1, 4, 20]);
     }
 
     #[test]

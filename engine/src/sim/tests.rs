@@ -26,10 +26,10 @@ fn each_segment_counts_once_whatever_goes_wrong() {
 #[test]
 fn unequal_devices_finish_together() {
     let draw = |seed| trial(Case::random(seed, &Profile::FORMULAS, 30, 1e5)).unwrap();
-    let trials: Vec<_> = (0..40).filter_map(draw).collect();
+    let trials: Vec<_> = (0..100).filter_map(draw).collect();
     let of =
         |method: usize, part| quantile(trials.iter().map(|trial| trial.efficiencies[method]), part);
-    assert!(trials.len() >= 20);
+    assert!(trials.len() >= 50);
     assert!(of(4, 0.5) >= 0.98 && of(4, 0.0) >= 0.9);
     assert!(of(4, 0.5) >= of(3, 0.5) - 0.01 && (0..3).all(|rival| of(4, 0.5) > of(rival, 0.5)));
     assert!(quantile(trials.iter().filter_map(|trial| trial.misprediction), 0.9) <= 0.1);

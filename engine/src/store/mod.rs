@@ -27,6 +27,8 @@ pub struct Store {
     /// All but the current leg.
     run: Stored,
     pub leg: Leg,
+    /// When some were made, and the end that they gave.
+    forecasts: Vec<(f64, f64)>,
     journal: Writer,
     _lock: Lock,
 }
@@ -63,6 +65,7 @@ impl Store {
                 dag: Dag::compile(plan).export(),
                 ..Leg::default()
             },
+            forecasts: Vec::new(),
             _lock: lock,
         };
         store.append(&Record::Header(store.header().clone()))?;

@@ -10,6 +10,8 @@ use crate::schedule::{AgentId, Planned};
 
 /// The prediction on record is the first forecast made this far into the run.
 const PREDICTED_AT_PART: f64 = 0.1;
+/// Which that is shows only at the end, so forecasts are kept, each this many times as late.
+const FORECAST_SPACING: f64 = 1.05;
 
 /// Something that the record should know.
 #[derive(Debug, Clone)]
@@ -20,7 +22,7 @@ pub enum News {
     Sampled(AgentId, Sample),
     Fitted(AgentId, Fit),
     Planned(Planned),
-    /// When the run should end, and whether this forecast is the only kind that it will get.
+    /// When the run should end, and whether the split is solved once.
     Forecast {
         finish_seconds: f64,
         one_shot: bool,
@@ -57,9 +59,20 @@ impl Store {
                 one_shot,
             } => {
                 leg.left_seconds = Some(finish_seconds - now);
-                if one_shot || now >= PREDICTED_AT_PART * finish_seconds {
-                    leg.predicted_seconds.get_or_insert(finish_seconds);
+                if self
+                    .forecasts
+                    .last()
+                    .is_none_or(|&(at, _)| now > FORECAST_SPACING * at)
+                {
+                    self.forecasts.push((now, finish_seconds));
                 }
+                let from = if one_shot {
+                    0.0
+                } else {
+                    PREDICTED_AT_PART * finish_seconds
+                };
+                let first = self.forecasts.iter().find(|&&(at, _)| at >= from);
+                leg.predicted_seconds = first.map(|&(_, finish)| finish);
             }
             News::Fault(fault) => leg.faults.push(fault),
             News::Notice(notice) => leg.notices.push(notice),
