@@ -82,11 +82,17 @@ fn intercept(samples: &[Sample]) -> f64 {
     let (n, t) = (mean(&|s| s.segments as f64), mean(&|s| s.seconds));
     let spread = mean(&|s| (s.segments as f64 - n).powi(2));
     let rise = mean(&|s| (s.segments as f64 - n) * (s.seconds - t));
-    if spread > 0.0 && rise > 0.0 {
-        (t - rise / spread * n).max(0.0)
-    } else {
-        0.0
-    }
+    let quickest = samples
+        .iter()
+        .min_by(|x, y| x.seconds.total_cmp(&y.seconds));
+    let (Some(quickest), true) = (quickest, spread > 0.0 && rise > 0.0) else {
+        return 0.0;
+    };
+    // Uneven segments tilt the line; a true fixed cost shows in the quickest lease as well.
+    let slope = rise / spread;
+    (t - slope * n)
+        .min(quickest.seconds - slope * quickest.segments as f64)
+        .max(0.0)
 }
 
 #[cfg(test)]

@@ -194,11 +194,12 @@ impl Scheduler {
             let outpaced =
                 (agent.fitter.fit()).is_none_or(|fit| fit.seconds(1) > HAND_ON_RATIO * quickest);
             for (held, ends_in) in agent.outlook(now) {
-                // A lone segment that is late for the second time is just long. Cancelling it
-                // again and again would never let it end.
+                // A lone segment that is late for the second time is probably just long, and would
+                // never end if it were cancelled again and again. It gets as long as the run has had.
                 let just_long = !self.duplicates
                     && held.lease.segments == 1
                     && !outpaced
+                    && ends_in < now / 2.0
                     && self.contested.overlaps(&held.range());
                 if held.is_needed() && ends_in > worth && !just_long {
                     late.push(Late {
@@ -261,11 +262,12 @@ impl Scheduler {
         }
     }
 
-    /// Lets others race the holder; where that is not allowed, cancels it first.
+    /// Cancels a lease, which keeps what is done of it. A lone segment has nothing to keep, so
+    /// others race its holder instead, if that is allowed.
     fn hand_on(&mut self, id: AgentId, lease: Lease) {
         let range = lease.start..lease.start + lease.segments;
         self.contested.insert(range.clone());
-        if !self.duplicates {
+        if !self.duplicates || lease.segments > 1 {
             return self.cancel_where(id, |held| held.lease.id == lease.id);
         }
         if let Some(agent) = self.agent(id)

@@ -113,6 +113,17 @@ fn an_agent_that_comes_back_works_again_and_its_late_answers_are_dropped() {
 }
 
 #[test]
+fn a_straggler_keeps_what_it_has_done_of_a_long_lease() {
+    // The fixed cost makes for long leases, and the card slows near the end of its first.
+    let fading = Device {
+        fixed_seconds: 0.5,
+        slows: (100.0, 50.0),
+        ..Device::plain(1000.0)
+    };
+    assert!(efficiency(&Case::plain(vec![fading, Device::plain(1000.0)], 300_000)) > 0.93);
+}
+
+#[test]
 fn a_late_joiner_gets_its_share() {
     let mut case = Case::plain(vec![Device::plain(1000.0); 2], 100_000);
     case.faults.joins.push((1, 50.0));
