@@ -1,9 +1,14 @@
-//! One colour of a rows, as the CPU kernels see it.
+//! One colour of a row split, as the CPU kernels see it.
 
-use super::super::{Cut, RowSplit};
+use super::super::{Cut, RowSplit, reversed};
+
+/// Whether dark has at least half the queens, as it always does on an even board.
+pub fn dark_is_crowded(cut: &Cut, rows: RowSplit) -> bool {
+    2 * (rows.even_rows.count_ones() + rows.odd_rows.count_ones()) >= cut.size()
+}
 
 /// A row of a sub-board: the squares of one colour in one row of the board.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Row {
     /// The number of rows of the board before it.
     pub line: u16,
@@ -43,6 +48,28 @@ pub struct SubBoard {
     pub size: usize,
 }
 
+impl SubBoard {
+    /// The key of [`Self::mirrored`].
+    fn mirrored_key(&self) -> usize {
+        let row_parity = self.key % 2;
+        let lines = (self.size + row_parity) / 2;
+        usize::from(reversed((self.key / 2) as u16, lines as u32)) << 1 | row_parity
+    }
+
+    /// Its image when an odd board is turned upside down.
+    fn mirrored(&self) -> Self {
+        let image = |row: &Row| Row {
+            line: self.size as u16 - 1 - row.line,
+            ..*row
+        };
+        Self {
+            rows: self.rows.iter().rev().map(image).collect(),
+            key: self.mirrored_key(),
+            ..*self
+        }
+    }
+}
+
 /// The two sub-boards of a colour.
 #[derive(Debug)]
 pub struct Colour {
@@ -53,7 +80,7 @@ pub struct Colour {
 }
 
 impl Colour {
-    /// Both colours of `rows`, the one with fewer queens first.
+    /// Both colours of `rows`, the sparse one first and the crowded one second.
     pub fn both(cut: &Cut, rows: RowSplit) -> [Self; 2] {
         let sub_board = |rows: u16, row_parity: u16, parity: u16| {
             let all = [cut.all_even(), cut.all_odd()][usize::from(parity)];
@@ -77,9 +104,20 @@ impl Colour {
             even: sub_board(rows.odd_rows ^ cut.all_odd(), 1, 0),
             odd: sub_board(rows.even_rows ^ cut.all_even(), 0, 1),
         };
-        let mut both = [dark, light];
-        both.sort_by_key(Self::queens);
-        both
+        if dark_is_crowded(cut, rows) {
+            [light, dark]
+        } else {
+            [dark, light]
+        }
+    }
+
+    /// Its image in the mirror that reverses the rows of an odd board, if that lowers the key of
+    /// its sub-board on odd columns. The image has the same count on every set of columns.
+    pub fn lesser_image(&self) -> Option<Self> {
+        (self.odd.size % 2 == 1 && self.odd.mirrored_key() < self.odd.key).then(|| Self {
+            even: self.even.mirrored(),
+            odd: self.odd.mirrored(),
+        })
     }
 
     pub fn queens(&self) -> usize {

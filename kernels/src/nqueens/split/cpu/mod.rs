@@ -1,8 +1,8 @@
 //! `split` on one CPU thread.
 //!
 //! With the rows fixed by a row split, each colour is a matrix of counts, by even columns and odd
-//! columns, and the value is their weighted inner product. `kernel` forms it one `tile` at a
-//! time, counting each colour by `slices` if it has few queens and by `search` if it is crowded.
+//! columns, and the value is their weighted inner product. `kernel` forms it a few `tile`s at
+//! a time, counting each colour by `slices` if it has few queens and by `search` if it has many.
 //! All of it is written once, over the vector operations of `simd`.
 
 mod colour;
@@ -13,14 +13,16 @@ mod sieve;
 mod simd;
 mod slab;
 mod slices;
+mod stack;
 mod stream;
+mod tally;
 #[cfg(test)]
 mod tests;
 mod tile;
 
 use std::sync::Arc;
 
-use kernel::{Cells, Maker};
+use kernel::{Cells, Limits, Maker};
 pub use simd::Path;
 
 use super::{Cut, RowSplit};
@@ -31,7 +33,7 @@ use crate::{Cancel, Error};
 pub struct CpuCounter {
     cut: Arc<Cut>,
     maker: Maker,
-    /// Under 2 MB. It is made by the thread that uses it, and not at all by one with no work.
+    /// Under 4 MB. It is made by the thread that uses it, and not at all by one with no work.
     kernel: Option<Box<dyn Cells>>,
 }
 
@@ -50,9 +52,12 @@ impl CpuCounter {
     pub fn new(cut: Arc<Cut>, path: Path) -> Self {
         // Slices try every pair of placements, and a search only those that nearly fit. Slices win
         // while lists are short, or the colour holds no more than half the queens.
-        let sliced_max = cut.odds().max(11) as usize;
+        let limits = Limits {
+            queens: (cut.odds() as usize).clamp(11, Limits::MAX.queens),
+            ..Limits::MAX
+        };
         Self {
-            maker: kernel::maker(&cut, path, sliced_max),
+            maker: kernel::maker(&cut, path, limits),
             cut,
             kernel: None,
         }
@@ -73,18 +78,18 @@ impl CpuCounter {
         cancel: &Cancel,
     ) -> Result<u128, Error> {
         let kernel = self.kernel.get_or_insert_with(&*self.maker);
-        kernel.sum(&self.cut, rows, even_columns, cancel)
+        kernel.sum(&self.cut, &[(rows, even_columns)], cancel)
     }
 }
 
 impl Counter for CpuCounter {
     fn count(&mut self, segments: &[u64], cancel: &Cancel) -> Result<u128, Error> {
-        let cut = Arc::clone(&self.cut);
+        let (cut, kernel) = (&self.cut, self.kernel.get_or_insert_with(&*self.maker));
         let mut total = 0;
         for &number in segments {
             let segment = cut.segment(number).ok_or(Error::NoSuchSegment(number))?;
-            for rows in cut.row_splits(segment) {
-                total += self.cells(rows, cut.even_columns(rows), cancel)?;
+            for strip in tile::strips(cut, segment) {
+                total += kernel.sum(cut, &strip, cancel)?;
             }
         }
         Ok(total)

@@ -8,16 +8,16 @@ use std::sync::OnceLock;
 use super::super::Cut;
 use super::colour::SubBoard;
 use super::simd::Simd;
-use super::slab::Slabs;
+use super::slab::{Layout, Slabs};
 use super::stream::Stream;
 
-/// Its shelf takes about 240 MB. Larger boards would need too much, and spend less on listing.
+/// Its shelf takes about 135 MB. Larger boards would need too much, and spend less on listing.
 const SIZE_MAX: u32 = 21;
 
 /// Indexed by [`SubBoard::key`], and filled on first use.
 pub struct Shelf<S: Simd> {
     streams: Vec<OnceLock<Stream>>,
-    slabs: Vec<OnceLock<Vec<Slabs<S>>>>,
+    slabs: Vec<[OnceLock<Slabs<S>>; 2]>,
 }
 
 impl<S: Simd> Shelf<S> {
@@ -30,7 +30,7 @@ impl<S: Simd> Shelf<S> {
         };
         Self {
             streams: (0..keys).map(|_| OnceLock::new()).collect(),
-            slabs: (0..keys).map(|_| OnceLock::new()).collect(),
+            slabs: (0..keys).map(|_| Default::default()).collect(),
         }
     }
 
@@ -39,8 +39,8 @@ impl<S: Simd> Shelf<S> {
         self.streams.get(board.key)
     }
 
-    /// The place for the slabs of a sub-board on odd columns, by vector of [`Cut::odd_sets`].
-    pub fn slabs(&self, board: &SubBoard) -> Option<&OnceLock<Vec<Slabs<S>>>> {
-        self.slabs.get(board.key)
+    /// The place for the slabs of a sub-board on odd columns, over all of [`Cut::odd_sets`].
+    pub fn slabs(&self, board: &SubBoard, layout: Layout) -> Option<&OnceLock<Slabs<S>>> {
+        Some(&self.slabs.get(board.key)?[layout as usize])
     }
 }

@@ -1,7 +1,9 @@
 //! Bit-slices the placements of a sub-board.
 //!
-//! In a *slab*, a lane of a vector is a set of columns, and its 16 bits are 16 placements on that
-//! set. A slab has one vector for each diagonal: the placements that hold it.
+//! In a *slab*, the 16 bits of a lane are 16 placements on one set of columns. A slab has one
+//! vector for each diagonal: the placements that hold it.
+
+use std::ops::Range;
 
 use super::colour::SubBoard;
 use super::sieve::{PLACEMENTS_MAX, QUEENS_MAX, Sieve};
@@ -11,19 +13,38 @@ use super::simd::{LANES_MAX, Simd};
 const DEPTH: usize = 16;
 /// Bounds the numbers of [`super::colour::Row::diagonals`].
 const DIAGONALS_MAX: usize = 64;
+/// The vectors of a slab that come before its holders.
+const HEADER: usize = 2;
 
-/// Up to [`DEPTH`] placements on each of a vector of column sets.
+/// How sets of columns get their lanes.
+#[derive(Clone, Copy)]
+pub enum Layout {
+    /// Lane `i` has the slab's set `i`, so a vector of counts can be added to a table as it is.
+    /// The set with the most placements decides how many slabs a vector of sets takes.
+    Aligned,
+    /// Each set takes as many lanes as it needs, straight after the set before.
+    Packed,
+}
+
+/// Up to [`DEPTH`] placements in each lane.
 pub struct Slab<'a, S: Simd> {
+    /// The place of the first lane's set of columns.
+    pub start: usize,
+    /// The place of each lane's set, less `start`. It is below the number of lanes.
+    pub places: S::Vector,
     /// The bits that stand for a placement. The others are arbitrary in `holders`.
     pub present: S::Vector,
     /// By diagonal.
     pub holders: &'a [S::Vector],
 }
 
-/// All the placements on a vector of column sets.
+/// All the placements on a run of column sets.
+#[derive(Clone)]
 pub struct Slabs<S: Simd> {
-    /// Slab after slab: `present`, then `holders`.
+    /// Slab after slab: `places`, `present`, then `holders`.
     vectors: Vec<S::Vector>,
+    /// The places of each slab's sets. Neither end ever descends.
+    spans: Vec<Range<usize>>,
     diagonals: usize,
 }
 
@@ -31,28 +52,43 @@ impl<S: Simd> Slabs<S> {
     pub fn new() -> Self {
         Self {
             vectors: Vec::new(),
+            spans: Vec::new(),
             diagonals: 0,
         }
     }
 
+    /// The numbers of the slabs that have a set at one of `places`.
+    pub fn covering(&self, places: &Range<usize>) -> Range<usize> {
+        let start = self.spans.partition_point(|span| span.end <= places.start);
+        start..self.spans.partition_point(|span| span.start < places.end)
+    }
+
+    /// The memory of those of the slabs with these `numbers` that exist.
     #[inline(always)]
-    pub fn iter(&self) -> impl Iterator<Item = Slab<'_, S>> {
-        self.vectors.chunks(1 + self.diagonals).map(|vectors| Slab {
-            present: vectors[0],
-            holders: &vectors[1..],
-        })
+    pub fn memory(&self, numbers: Range<usize>) -> &[S::Vector] {
+        let offset = |number: usize| number.min(self.spans.len()) * (HEADER + self.diagonals);
+        &self.vectors[offset(numbers.start)..offset(numbers.end)]
+    }
+
+    #[inline(always)]
+    pub fn get(&self, number: usize) -> Slab<'_, S> {
+        let len = HEADER + self.diagonals;
+        let vectors = &self.vectors[number * len..][..len];
+        Slab {
+            start: self.spans[number].start,
+            places: vectors[0],
+            present: vectors[1],
+            holders: &vectors[HEADER..],
+        }
     }
 }
-
-/// One placement for each lane, as the set of its diagonals, 16 to a vector.
-#[derive(Clone)]
-#[repr(align(64))]
-struct Layer([[u16; LANES_MAX]; DIAGONALS_MAX / 16]);
 
 /// Makes the slabs of one sub-board.
 pub struct Slicer {
     sieve: Sieve,
-    layers: Vec<Layer>,
+    /// The placements on each of a vector of column sets, as sets of diagonals.
+    lists: Vec<[u64; PLACEMENTS_MAX]>,
+    draft: Box<Draft>,
     diagonals: usize,
 }
 
@@ -60,7 +96,8 @@ impl Slicer {
     pub fn new() -> Self {
         Self {
             sieve: Sieve::default(),
-            layers: vec![Layer([[0; _]; _]); PLACEMENTS_MAX],
+            lists: vec![[0; _]; LANES_MAX],
+            draft: Box::default(),
             diagonals: 0,
         }
     }
@@ -77,68 +114,104 @@ impl Slicer {
         self.diagonals = 2 * board.size;
     }
 
-    /// Makes `slabs` the placements for each of dark's `column_sets`, in a lane of its own.
-    pub fn slice<S: Simd>(&mut self, simd: S, column_sets: &[u16], slabs: &mut Slabs<S>) {
-        simd.enable(
-            #[inline(always)]
-            || {
-                let lens = self.deal(column_sets);
-                let count = lens.iter().max().map_or(0, |len| len.div_ceil(DEPTH));
-                slabs.diagonals = self.diagonals;
-                slabs.vectors.clear();
-                slabs.vectors.reserve_exact(count * (1 + self.diagonals));
-                for index in 0..count {
-                    self.push(simd, index * DEPTH, lens, &mut slabs.vectors);
-                }
-            },
-        );
-    }
-
-    /// Fills the layers, and returns how many each lane takes.
+    /// Makes `slabs` the placements for those of dark's `column_sets` that are at `places`.
     #[inline(always)]
-    fn deal(&mut self, column_sets: &[u16]) -> [usize; LANES_MAX] {
-        let mut lens = [0; LANES_MAX];
-        let layers = &mut self.layers[..PLACEMENTS_MAX];
-        for (lane, &columns) in (0..LANES_MAX).zip(column_sets) {
-            lens[lane] = self.sieve.for_each(
-                columns,
-                |column| 1 << column,
-                |index, diagonals| {
-                    for (quarter, lanes) in layers[index].0.iter_mut().enumerate() {
-                        lanes[lane] = (diagonals >> (16 * quarter)) as u16;
-                    }
-                },
-            );
-        }
-        lens
-    }
-
-    /// Appends to `vectors` the slab of the layers from `first` on.
-    #[inline(always)]
-    fn push<S: Simd>(
-        &self,
+    pub fn slice<S: Simd>(
+        &mut self,
         simd: S,
-        first: usize,
-        lens: [usize; LANES_MAX],
-        vectors: &mut Vec<S::Vector>,
+        column_sets: &[u16],
+        places: Range<usize>,
+        layout: Layout,
+        slabs: &mut Slabs<S>,
     ) {
-        let mut present = [0; LANES_MAX];
-        for (present, len) in present.iter_mut().zip(lens) {
-            *present = ((1u32 << len.saturating_sub(first).min(DEPTH)) - 1) as u16;
+        slabs.diagonals = self.diagonals;
+        slabs.vectors.clear();
+        slabs.spans.clear();
+        let groups = column_sets[places.clone()].chunks(S::LANES);
+        for (start, group) in places.step_by(S::LANES).zip(groups) {
+            let mut lists: [&[u64]; LANES_MAX] = [&[]; _];
+            for ((list, memory), &columns) in lists.iter_mut().zip(&mut self.lists).zip(group) {
+                let keep = |index, diagonals| memory[index] = diagonals;
+                let len = self.sieve.for_each(columns, |column| 1 << column, keep);
+                *list = &memory[..len];
+            }
+            let lists = (start..).zip(&lists[..group.len()]);
+            match layout {
+                Layout::Aligned => {
+                    let longest = lists.clone().map(|(_, list)| list.len()).max();
+                    for done in (0..longest.unwrap_or(0)).step_by(DEPTH) {
+                        for (place, list) in lists.clone() {
+                            self.draft.fill_lane(place, list, done);
+                        }
+                        self.draft.finish(simd, slabs);
+                    }
+                }
+                Layout::Packed => {
+                    for (place, list) in lists {
+                        // Even an empty set takes a lane, so that a slab spans at most a vector.
+                        for done in (0..list.len().max(1)).step_by(DEPTH) {
+                            self.draft.fill_lane(place, list, done);
+                            if self.draft.lanes == S::LANES {
+                                self.draft.finish(simd, slabs);
+                            }
+                        }
+                    }
+                }
+            }
         }
-        vectors.push(simd.load(&present));
-        for quarter in 0..self.diagonals.div_ceil(16) {
+        if self.draft.lanes > 0 {
+            self.draft.finish(simd, slabs);
+        }
+    }
+}
+
+/// A slab whose lanes are being filled.
+#[derive(Default)]
+#[repr(C, align(64))]
+struct Draft {
+    /// For each bit of a lane, the diagonals of its placement, 16 to a vector.
+    layers: [[[u16; LANES_MAX]; DIAGONALS_MAX / 16]; DEPTH],
+    places: [u16; LANES_MAX],
+    present: [u16; LANES_MAX],
+    span: Range<usize>,
+    lanes: usize,
+}
+
+impl Draft {
+    /// Gives the next lane to the set at `place`, for the placements of `list` after `done`.
+    #[inline(always)]
+    fn fill_lane(&mut self, place: usize, list: &[u64], done: usize) {
+        let (lane, rest) = (self.lanes % LANES_MAX, list.get(done..).unwrap_or(&[]));
+        for (layer, diagonals) in self.layers.iter_mut().zip(rest) {
+            for (quarter, lanes) in layer.iter_mut().enumerate() {
+                lanes[lane] = (diagonals >> (16 * quarter)) as u16;
+            }
+        }
+        self.span = if lane == 0 { place } else { self.span.start }..place + 1;
+        self.places[lane] = (place - self.span.start) as u16;
+        self.present[lane] = ((1u32 << rest.len().min(DEPTH)) - 1) as u16;
+        self.lanes += 1;
+    }
+
+    /// Appends the slab to `slabs`, and starts an empty one.
+    #[inline(always)]
+    fn finish<S: Simd>(&mut self, simd: S, slabs: &mut Slabs<S>) {
+        let (vectors, diagonals) = (&mut slabs.vectors, slabs.diagonals);
+        slabs.spans.push(self.span.clone());
+        vectors.extend([simd.load(&self.places), simd.load(&self.present)]);
+        for quarter in 0..diagonals.div_ceil(16) {
             let mut bits = [simd.splat(0); DEPTH];
-            for (bits, layer) in bits.iter_mut().zip(&self.layers[first..][..DEPTH]) {
-                *bits = simd.load(&layer.0[quarter]);
+            for (bits, layer) in bits.iter_mut().zip(&self.layers) {
+                *bits = simd.load(&layer[quarter]);
             }
             // Transposes the 16 × 16 bits of every lane.
             exchange::<S, 8>(simd, &mut bits, 0x00ff);
             exchange::<S, 4>(simd, &mut bits, 0x0f0f);
             exchange::<S, 2>(simd, &mut bits, 0x3333);
             exchange::<S, 1>(simd, &mut bits, 0x5555);
-            vectors.extend_from_slice(&bits[..DEPTH.min(self.diagonals - 16 * quarter)]);
+            vectors.extend_from_slice(&bits[..DEPTH.min(diagonals - 16 * quarter)]);
         }
+        (self.present, self.lanes) = ([0; _], 0);
     }
 }
 

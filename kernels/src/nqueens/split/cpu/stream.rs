@@ -1,6 +1,6 @@
-//! Lists the placements of a sub-board as offsets into a table of vectors.
+//! Lists the placements of a sub-board as offsets into a table.
 //!
-//! Rows are taken in pairs, and the table has a vector for every two squares of a pair. So a
+//! Rows are taken in pairs, and the table has an entry for every two squares of a pair. So a
 //! placement is at most three offsets.
 
 use std::array::from_fn;
@@ -12,18 +12,18 @@ use super::sieve::{PLACEMENTS_MAX, QUEENS_MAX, Sieve};
 /// The pairs of rows of a sub-board.
 pub const PARTS_MAX: usize = QUEENS_MAX / 2;
 
-/// For each pair of rows, the byte offset of its vector in the table.
+/// For each pair of rows, the offset of its entry in the table, in 16-bit lanes.
 pub type Offsets = [u16; PARTS_MAX];
 
-/// The place in the table of the vector for two columns of a pair of rows. It is at most 3 × 15²,
-/// so 16 bits hold the offset even of a vector of 64 bytes. Place 0 is for a vector of zeros.
+/// The place in the table of the entry for two columns of a pair of rows. It is at most 3 × 15²,
+/// so 16 bits hold the offset even of an entry of 64 lanes. Place 0 is for an entry of zeros.
 #[inline(always)]
 pub fn place(width: usize, part: usize, [first, second]: [usize; 2]) -> usize {
     1 + (part * width + second) * width + first
 }
 
 /// The placements of a sub-board on several sets of columns.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Stream {
     /// Two at a time. An odd one out goes with offsets of 0.
     pub pairs: Vec<[Offsets; 2]>,
@@ -39,12 +39,12 @@ impl Stream {
         sieve: &mut Sieve,
         board: &SubBoard,
         column_sets: &[u16],
-        vector_bytes: usize,
+        entry_lanes: usize,
     ) {
         // An offset is linear in the columns, so a code can be all of them, side by side.
         let offset = |part, columns| {
-            let bytes = place(board.width, part, columns) * vector_bytes;
-            (bytes as u64) << (16 * part)
+            let lanes = place(board.width, part, columns) * entry_lanes;
+            (lanes as u64) << (16 * part)
         };
         let origin: u64 = (0..PARTS_MAX).map(|part| offset(part, [0, 0])).sum();
         let mut row_factors = [0; QUEENS_MAX];

@@ -6,30 +6,36 @@ use rand::SeedableRng;
 use rand::seq::IndexedRandom;
 use rand_pcg::Pcg64;
 
-use super::super::tests::{row_splits_of_segments, sample_segment};
+use super::super::tests::sample_segment;
 use super::super::{Cut, RowSplit, reference};
-use super::kernel::{Cells, maker};
+use super::kernel::{Cells, Limits, maker};
+use super::tile::strips;
 use super::{CpuCounter, Path};
 use crate::nqueens::Counter;
 use crate::nqueens::known::{assert_cancels, solutions};
 use crate::{Cancel, Error};
 
-/// On every path, a kernel that only searches and one that slices all it can.
+/// On every path, a kernel that only searches, one that slices all it can, and one whose slices
+/// often find too many placements.
 fn kernels(cut: &Cut) -> Vec<(String, Box<dyn Cells>)> {
-    let both = |path: Path| {
-        [("search", 0), ("slices", usize::MAX)].map(|(name, sliced_max)| {
-            (
-                format!("{} {name}", path.name()),
-                maker(cut, path, sliced_max)(),
-            )
+    let Limits { queens, count } = Limits::MAX;
+    let kinds = [
+        ("search", 0, count),
+        ("slices", queens, count),
+        ("recount", queens, 2),
+    ];
+    let on = |path: Path| {
+        kinds.map(|(name, queens, count)| {
+            let kernel = maker(cut, path, Limits { queens, count })();
+            (format!("{} {name}", path.name()), kernel)
         })
     };
-    Path::available().into_iter().flat_map(both).collect()
+    Path::available().into_iter().flat_map(on).collect()
 }
 
 fn assert_cells(cut: &Cut, rows: RowSplit, even_columns: &[u16], expected: u128) {
     for (name, mut kernel) in kernels(cut) {
-        let value = kernel.sum(cut, rows, even_columns, &Cancel::default());
+        let value = kernel.sum(cut, &[(rows, even_columns)], &Cancel::default());
         assert_eq!(
             value.unwrap(),
             expected,
@@ -47,15 +53,21 @@ fn sample(cut: &Cut, even_rows: u32, random: &mut Pcg64) -> (u64, RowSplit) {
 }
 
 #[test]
-fn every_row_split_of_a_small_board_matches_the_reference() {
+fn every_row_split_and_strip_of_a_small_board_matches_the_reference() {
     for size in 1..=13 {
         let cut = Cut::new(size);
         let mut kernels = kernels(&cut);
-        for rows in row_splits_of_segments(&cut) {
-            let expected = reference::row_split(&cut, rows);
-            for (name, kernel) in &mut kernels {
-                let value = kernel.sum(&cut, rows, cut.even_columns(rows), &Cancel::default());
-                assert_eq!(value.unwrap(), expected, "{name}, N = {size}, {rows:?}");
+        let segments = (0..cut.segments()).map(|number| cut.segment(number).unwrap());
+        for strip in segments.flat_map(|segment| strips(&cut, segment)) {
+            let values: Vec<_> = (strip.iter())
+                .map(|&(rows, _)| reference::row_split(&cut, rows))
+                .collect();
+            let alone = strip.chunks(1).zip(values.iter().copied());
+            for (strip, expected) in alone.chain([(&strip[..], values.iter().sum())]) {
+                for (name, kernel) in &mut kernels {
+                    let value = kernel.sum(&cut, strip, &Cancel::default());
+                    assert_eq!(value.unwrap(), expected, "{name}, N = {size}, {strip:?}");
+                }
             }
         }
     }
@@ -126,6 +138,26 @@ fn sampled_cells_of_the_largest_boards_match_the_reference() {
             .sum();
         assert!(expected > 0, "N = {size}: the sample proves nothing");
         assert_cells(&cut, rows, &columns, expected);
+    }
+}
+
+/// Dark is crowded in some and light in others. The largest has several bands.
+#[test]
+fn sampled_strips_of_four_match_their_row_splits() {
+    let mut random = Pcg64::seed_from_u64(5);
+    for (size, even_rows) in [(19, 3), (20, 6), (21, 6), (23, 4)] {
+        let cut = Cut::new(size);
+        let segments = std::iter::repeat_with(|| sample_segment(&cut, even_rows, &mut random));
+        let strip = segments
+            .flat_map(|number| strips(&cut, cut.segment(number).unwrap()))
+            .find(|strip| strip.len() == 4 && 2 * strip[0].1.len() > cut.even_sets(even_rows).len())
+            .unwrap();
+        for (name, mut kernel) in kernels(&cut) {
+            let mut sum = |strip| kernel.sum(&cut, strip, &Cancel::default()).unwrap();
+            let expected: u128 = strip.chunks(1).map(&mut sum).sum();
+            assert!(expected > 0, "N = {size}: the sample proves nothing");
+            assert_eq!(sum(&strip), expected, "{name}, N = {size}");
+        }
     }
 }
 

@@ -45,6 +45,7 @@ impl Simd for Avx2 {
     const LANES: usize = 16;
     type Vector = __m256i;
     type Selection = Selection;
+    type Sums = __m256i;
 
     #[inline(always)]
     fn enable<T>(self, work: impl FnOnce() -> T) -> T {
@@ -72,6 +73,28 @@ impl Simd for Avx2 {
     fn store(self, vector: __m256i, to: &mut [u16]) {
         // SAFETY: `self` proves the features, and the slice is as long as the unaligned write.
         unsafe { _mm256_storeu_si256(to[..Self::LANES].as_mut_ptr().cast(), vector) }
+    }
+
+    #[inline(always)]
+    fn pick(self, from: &[u16], places: __m256i) -> __m256i {
+        let from = from[..Self::LANES].as_ptr();
+        let bytes = self.add(self.mul_low(places, self.splat(0x0202)), self.splat(0x0100));
+        // SAFETY: `self` proves the features, and each unaligned read is one half of the slice.
+        unsafe {
+            let low = _mm256_broadcastsi128_si256(_mm_loadu_si128(from.cast()));
+            let high = _mm256_broadcastsi128_si256(_mm_loadu_si128(from.add(8).cast()));
+            _mm256_blendv_epi8(
+                _mm256_shuffle_epi8(low, bytes),
+                _mm256_shuffle_epi8(high, bytes),
+                _mm256_cmpgt_epi16(places, self.splat(7)),
+            )
+        }
+    }
+
+    #[inline(always)]
+    fn prefetch(self, vector: &__m256i) {
+        // SAFETY: `self` proves the features.
+        unsafe { _mm_prefetch::<_MM_HINT_T1>(std::ptr::from_ref(vector).cast()) }
     }
 
     #[inline(always)]
@@ -105,6 +128,12 @@ impl Simd for Avx2 {
     }
 
     #[inline(always)]
+    fn saturating_add(self, a: __m256i, b: __m256i) -> __m256i {
+        // SAFETY: `self` proves the features.
+        unsafe { _mm256_adds_epu16(a, b) }
+    }
+
+    #[inline(always)]
     fn min(self, a: __m256i, b: __m256i) -> __m256i {
         // SAFETY: `self` proves the features.
         unsafe { _mm256_min_epu16(a, b) }
@@ -133,6 +162,28 @@ impl Simd for Avx2 {
             let high = _mm256_shuffle_epi8(ones, self.and(_mm256_srli_epi16::<4>(vector), nibble));
             _mm256_maddubs_epi16(_mm256_add_epi8(low, high), self.splat(0x0101))
         }
+    }
+
+    #[inline(always)]
+    fn no_sums(self) -> __m256i {
+        self.splat(0)
+    }
+
+    #[inline(always)]
+    fn add_products(self, sums: __m256i, a: __m256i, b: __m256i) -> __m256i {
+        // SAFETY: `self` proves the features.
+        unsafe {
+            let pairs = _mm256_madd_epi16(a, b);
+            let low = self.and(pairs, _mm256_set1_epi64x(u32::MAX.into()));
+            _mm256_add_epi64(sums, _mm256_add_epi64(low, _mm256_srli_epi64::<32>(pairs)))
+        }
+    }
+
+    #[inline(always)]
+    fn total(self, sums: __m256i) -> u64 {
+        // SAFETY: both types are 32 bytes of integers, valid whatever their bits.
+        let parts: [u64; 4] = unsafe { std::mem::transmute(sums) };
+        parts.iter().sum()
     }
 
     #[inline(always)]

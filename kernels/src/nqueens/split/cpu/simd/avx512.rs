@@ -28,6 +28,7 @@ impl Simd for Avx512 {
     const LANES: usize = 32;
     type Vector = __m512i;
     type Selection = __mmask32;
+    type Sums = __m512i;
 
     #[inline(always)]
     fn enable<T>(self, work: impl FnOnce() -> T) -> T {
@@ -55,6 +56,18 @@ impl Simd for Avx512 {
     fn store(self, vector: __m512i, to: &mut [u16]) {
         // SAFETY: `self` proves the features, and the slice is as long as the unaligned write.
         unsafe { _mm512_storeu_si512(to[..Self::LANES].as_mut_ptr().cast(), vector) }
+    }
+
+    #[inline(always)]
+    fn pick(self, from: &[u16], places: __m512i) -> __m512i {
+        // SAFETY: `self` proves the features.
+        unsafe { _mm512_permutexvar_epi16(places, self.load(from)) }
+    }
+
+    #[inline(always)]
+    fn prefetch(self, vector: &__m512i) {
+        // SAFETY: `self` proves the features.
+        unsafe { _mm_prefetch::<_MM_HINT_T1>(std::ptr::from_ref(vector).cast()) }
     }
 
     #[inline(always)]
@@ -88,6 +101,12 @@ impl Simd for Avx512 {
     }
 
     #[inline(always)]
+    fn saturating_add(self, a: __m512i, b: __m512i) -> __m512i {
+        // SAFETY: `self` proves the features.
+        unsafe { _mm512_adds_epu16(a, b) }
+    }
+
+    #[inline(always)]
     fn min(self, a: __m512i, b: __m512i) -> __m512i {
         // SAFETY: `self` proves the features.
         unsafe { _mm512_min_epu16(a, b) }
@@ -112,6 +131,28 @@ impl Simd for Avx512 {
     }
 
     #[inline(always)]
+    fn no_sums(self) -> __m512i {
+        self.splat(0)
+    }
+
+    #[inline(always)]
+    fn add_products(self, sums: __m512i, a: __m512i, b: __m512i) -> __m512i {
+        // SAFETY: `self` proves the features.
+        unsafe {
+            let pairs = _mm512_madd_epi16(a, b);
+            // Each is below 2^31, so the low half of 64 bits can hold the sum of both halves.
+            let fours = _mm512_maskz_add_epi32(0x5555, pairs, _mm512_srli_epi64::<32>(pairs));
+            _mm512_add_epi64(sums, fours)
+        }
+    }
+
+    #[inline(always)]
+    fn total(self, sums: __m512i) -> u64 {
+        // SAFETY: `self` proves the features.
+        unsafe { _mm512_reduce_add_epi64(sums) as u64 }
+    }
+
+    #[inline(always)]
     fn nonzero(self, vector: __m512i) -> (__mmask32, usize) {
         // SAFETY: `self` proves the features.
         let mask = unsafe { _mm512_test_epi16_mask(vector, vector) };
@@ -130,13 +171,13 @@ impl Simd for Avx512 {
     #[inline(always)]
     fn full_add(self, [a, b, c]: [__m512i; 3]) -> (__m512i, __m512i) {
         const PARITY: i32 = 0x96;
-        const MAJORITY: i32 = 0xe8;
+        // The carry is `b` if `c` agrees with it, and otherwise the opposite of the sum. Unlike the
+        // majority of all three, that needs no copy of `a`, which the first instruction overwrites.
+        const CARRY: i32 = 0xd4;
         // SAFETY: `self` proves the features.
         unsafe {
-            (
-                _mm512_ternarylogic_epi32::<PARITY>(a, b, c),
-                _mm512_ternarylogic_epi32::<MAJORITY>(a, b, c),
-            )
+            let sum = _mm512_ternarylogic_epi32::<PARITY>(a, b, c);
+            (sum, _mm512_ternarylogic_epi32::<CARRY>(b, c, sum))
         }
     }
 }

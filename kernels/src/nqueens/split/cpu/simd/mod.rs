@@ -22,6 +22,8 @@ pub trait Simd: Copy + Send + Sync + 'static {
     type Vector: Copy + Send + Sync;
     /// A choice of lanes, prepared for [`Simd::compress`].
     type Selection: Copy;
+    /// A sum, held in parts of 64 bits.
+    type Sums: Copy;
 
     /// Calls `work`, compiled for this instruction set if it is marked `#[inline(always)]`.
     fn enable<T>(self, work: impl FnOnce() -> T) -> T;
@@ -31,6 +33,10 @@ pub trait Simd: Copy + Send + Sync + 'static {
     fn load(self, from: &[u16]) -> Self::Vector;
     /// Overwrites the start of `to`, which holds a vector or more.
     fn store(self, vector: Self::Vector, to: &mut [u16]);
+    /// Reads `from`, which holds a vector or more, at `places`, which are within its first vector.
+    fn pick(self, from: &[u16], places: Self::Vector) -> Self::Vector;
+    /// Starts to bring `vector` into the core's second cache.
+    fn prefetch(self, vector: &Self::Vector);
 
     fn and(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
     /// `a & !b`.
@@ -39,12 +45,19 @@ pub trait Simd: Copy + Send + Sync + 'static {
     fn xor(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
     /// The wrapping sum.
     fn add(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
+    fn saturating_add(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
     fn min(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
     /// The low half of the product. With `b` = 2^k it shifts left by k.
     fn mul_low(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
     /// The high half of the product. With `b` = 2^(16 - k) it shifts right by k.
     fn mul_high(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
     fn count_ones(self, vector: Self::Vector) -> Self::Vector;
+
+    /// A sum of zero.
+    fn no_sums(self) -> Self::Sums;
+    /// Adds the inner product of `a` and `b`, whose lanes are below 2^15.
+    fn add_products(self, sums: Self::Sums, a: Self::Vector, b: Self::Vector) -> Self::Sums;
+    fn total(self, sums: Self::Sums) -> u64;
 
     /// The lanes that are not zero, and how many they are.
     fn nonzero(self, vector: Self::Vector) -> (Self::Selection, usize);

@@ -21,6 +21,7 @@ impl Simd for Portable {
     type Vector = Vector;
     /// Where each lane goes. One that is not selected is overwritten by the next that is.
     type Selection = [usize; LANES];
+    type Sums = u64;
 
     #[inline(never)]
     fn enable<T>(self, work: impl FnOnce() -> T) -> T {
@@ -43,6 +44,16 @@ impl Simd for Portable {
     fn store(self, vector: Vector, to: &mut [u16]) {
         to[..LANES].copy_from_slice(&vector);
     }
+
+    #[inline(always)]
+    fn pick(self, from: &[u16], places: Vector) -> Vector {
+        let from = &from[..LANES];
+        from_fn(|lane| from[usize::from(places[lane]) % LANES])
+    }
+
+    /// Stable Rust has no portable way to ask.
+    #[inline(always)]
+    fn prefetch(self, _: &Vector) {}
 
     #[inline(always)]
     fn and(self, a: Vector, b: Vector) -> Vector {
@@ -70,6 +81,11 @@ impl Simd for Portable {
     }
 
     #[inline(always)]
+    fn saturating_add(self, a: Vector, b: Vector) -> Vector {
+        zip(a, b, u16::saturating_add)
+    }
+
+    #[inline(always)]
     fn min(self, a: Vector, b: Vector) -> Vector {
         zip(a, b, |a, b| a.min(b))
     }
@@ -87,6 +103,22 @@ impl Simd for Portable {
     #[inline(always)]
     fn count_ones(self, vector: Vector) -> Vector {
         from_fn(|lane| vector[lane].count_ones() as u16)
+    }
+
+    #[inline(always)]
+    fn no_sums(self) -> u64 {
+        0
+    }
+
+    #[inline(always)]
+    fn add_products(self, sums: u64, a: Vector, b: Vector) -> u64 {
+        let product = |lane: usize| u64::from(a[lane]) * u64::from(b[lane]);
+        sums + (0..LANES).map(product).sum::<u64>()
+    }
+
+    #[inline(always)]
+    fn total(self, sums: u64) -> u64 {
+        sums
     }
 
     #[inline(always)]
