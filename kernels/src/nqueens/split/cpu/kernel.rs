@@ -11,13 +11,14 @@
 //!   So an entry is at most 7!² < 2^25, and below 2^28 when weighted.
 //! - Where both colours are sliced, a product is below 2^15 × 6!² < 2^34, and a table has at most
 //!   2^18 entries, so their sum is below 2^52.
+//! - The entries that a search meets are summed in 64 bits, under 2^9 at a time.
 //! - Every other sum has 128 bits, and is at most Q(N) ≤ 29! < 2^103.
 
 use std::sync::Arc;
 
 use super::super::Cut;
 use super::colour::Colour;
-use super::search::Search;
+use super::search::{Found, Search};
 use super::shelf::Shelf;
 use super::sieve::QUEENS_MAX;
 use super::simd::{Path, Simd};
@@ -95,7 +96,7 @@ impl<S: Simd> Kernel<S> {
             let len = tiles[0].table_len();
             clear(&mut self.wide, tiles.len() * len);
             for (tile, counts) in tiles.iter().zip(self.wide.chunks_mut(len)) {
-                let found = |place: usize| counts[place] += 1;
+                let found = |found: Found| found.places().for_each(|place| counts[place] += 1);
                 self.search.run(&[&tile.sparse], tile, cancel, found)?;
                 self.simd.enable(
                     #[inline(always)]
@@ -171,12 +172,14 @@ fn search_join<S: Simd>(
     search: &mut Search<S>,
     tiles: &[Tile],
     cancel: &Cancel,
-    weighted: &[impl Copy + Into<u128>],
+    weighted: &[impl Copy + Into<u64>],
 ) -> Result<u128, Error> {
     let colours: Vec<_> = tiles.iter().map(|tile| &tile.crowded).collect();
     let mut sum = 0;
-    search.run(&colours, &tiles[0], cancel, |place| {
-        sum += weighted[place].into()
+    search.run(&colours, &tiles[0], cancel, |found| {
+        // A sum of its own stays in a register.
+        let batch: u64 = found.places().map(|place| weighted[place].into()).sum();
+        sum += u128::from(batch);
     })?;
     Ok(sum)
 }

@@ -30,6 +30,31 @@ enum Step {
     Report(Option<usize>),
 }
 
+/// Under two batches of placements.
+pub struct Found<'a> {
+    keys: &'a [u16],
+    /// The place of the row of root 0.
+    origin: usize,
+    stride: usize,
+    /// The number of odd columns, which are the low bits of a key.
+    width: usize,
+    ranks: &'a [u16],
+}
+
+impl Found<'_> {
+    /// The place of each one's count, if each colour in turn has a table of the tile.
+    pub fn places(self) -> impl Iterator<Item = usize> {
+        let ranks = &self.ranks[..1 << self.width];
+        self.keys.iter().map(move |&key| {
+            let (root, columns) = (
+                usize::from(key) >> self.width,
+                usize::from(key) % (1 << self.width),
+            );
+            self.origin + root * self.stride + usize::from(ranks[columns])
+        })
+    }
+}
+
 /// The memory of a search, kept from one to the next.
 pub struct Search<S: Simd> {
     simd: S,
@@ -47,14 +72,13 @@ impl<S: Simd> Search<S> {
         }
     }
 
-    /// Finds every placement within `tile` of each of `colours`, which are those of a strip. Calls
-    /// `found` with the place of its count, if each colour in turn has a table of the tile.
+    /// Gives `found` every placement within `tile` of each of `colours`, which are a strip's.
     pub fn run(
         &mut self,
         colours: &[&Colour],
         tile: &Tile,
         cancel: &Cancel,
-        mut found: impl FnMut(usize),
+        mut found: impl FnMut(Found),
     ) -> Result<(), Error> {
         let (rows, swaps) = order(colours);
         self.steps.clear();
@@ -64,7 +88,6 @@ impl<S: Simd> Search<S> {
         let Colour { even, odd } = colours[0];
         let width = odd.width;
         let roots_max = BATCH.min(1 << (16 - width));
-        let (ranks, stride) = (&tile.odd_ranks()[..1 << width], tile.stride);
         for (chunk, even_columns) in tile.even_columns.chunks(roots_max).enumerate() {
             for (root, &columns) in even_columns.iter().enumerate() {
                 let free = [columns ^ even.flip, (1 << width) - 1];
@@ -72,12 +95,13 @@ impl<S: Simd> Search<S> {
                 self.stacks[trunk].push((root as u16) << width | odd.flip, squares);
             }
             let mut report = |colour: usize, keys: &[u16]| {
-                let origin = colour * tile.table_len() + chunk * roots_max * stride;
-                for key in keys.iter().map(|&key| usize::from(key)) {
-                    found(
-                        origin + (key >> width) * stride + usize::from(ranks[key % (1 << width)]),
-                    );
-                }
+                found(Found {
+                    keys,
+                    origin: colour * tile.table_len() + chunk * roots_max * tile.stride,
+                    stride: tile.stride,
+                    width,
+                    ranks: tile.odd_ranks(),
+                });
             };
             for number in (0..=trunk).rev() {
                 self.drain(number, 1, cancel, &mut report)?;
