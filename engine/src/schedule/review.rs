@@ -4,7 +4,7 @@
 
 use hetmr_schemas::dag::Phase;
 use hetmr_schemas::run::Cause;
-use hetmr_schemas::wire::Lease;
+use hetmr_schemas::wire::{HEARTBEAT_SECONDS, Lease};
 
 use super::solve::{Offer, Request, Split, estimate_seconds};
 use super::{Action, AgentId, Planned, Scheduler};
@@ -62,6 +62,8 @@ struct Late {
     agent: AgentId,
     lease: Lease,
     ends_in: f64,
+    /// Whether others should race it. If not it is cancelled, which keeps what is done of it.
+    races: bool,
 }
 
 impl Scheduler {
@@ -193,19 +195,21 @@ impl Scheduler {
         for (id, agent) in self.live() {
             let outpaced =
                 (agent.fitter.fit()).is_none_or(|fit| fit.seconds(1) > HAND_ON_RATIO * quickest);
-            for (held, ends_in) in agent.outlook(now) {
-                // A lone segment that is late for the second time is probably just long, and would
-                // never end if it were cancelled again and again. It gets as long as the run has had.
-                let just_long = !self.duplicates
-                    && held.lease.segments == 1
-                    && !outpaced
-                    && ends_in < now / 2.0
-                    && self.contested.overlaps(&held.range());
-                if held.is_needed() && ends_in > worth && !just_long {
+            let is_silent = now - agent.heard_seconds > 2.0 * HEARTBEAT_SECONDS;
+            for (place, (held, ends_in)) in agent.outlook(now).enumerate() {
+                // Work that is late for the second time probably holds a long segment, which would
+                // never end if it were cancelled again and again.
+                let is_long =
+                    place == 0 && !outpaced && !is_silent && self.contested.overlaps(&held.range());
+                let races = self.duplicates && (is_long || held.lease.segments == 1);
+                // With no race, it gets as long as the run has had.
+                let is_spared = is_long && !races && ends_in < now / 2.0;
+                if held.is_needed() && ends_in > worth && !is_spared {
                     late.push(Late {
                         agent: id,
                         lease: held.lease,
                         ends_in,
+                        races,
                     });
                 }
             }
@@ -224,7 +228,7 @@ impl Scheduler {
         });
         late[..chosen]
             .iter()
-            .for_each(|late| self.hand_on(late.agent, late.lease));
+            .for_each(|late| self.hand_on(late.agent, late.lease, late.races));
     }
 
     /// Where segments are long, the user should not have to wait for a fit to hear of the time.
@@ -258,16 +262,14 @@ impl Scheduler {
         let first = old.next().map(|(id, held)| (id, held.lease));
         drop(old);
         if let Some((id, lease)) = first {
-            self.hand_on(id, lease);
+            self.hand_on(id, lease, true);
         }
     }
 
-    /// Cancels a lease, which keeps what is done of it. A lone segment has nothing to keep, so
-    /// others race its holder instead, if that is allowed.
-    fn hand_on(&mut self, id: AgentId, lease: Lease) {
+    fn hand_on(&mut self, id: AgentId, lease: Lease, races: bool) {
         let range = lease.start..lease.start + lease.segments;
         self.contested.insert(range.clone());
-        if !self.duplicates || lease.segments > 1 {
+        if !races {
             return self.cancel_where(id, |held| held.lease.id == lease.id);
         }
         if let Some(agent) = self.agent(id)

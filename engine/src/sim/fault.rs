@@ -54,6 +54,12 @@ impl Case {
                 _ => case.faults.joins.push((agent, at)),
             }
         }
+        // Until some other segment has been timed, a stuck device looks just like a long segment.
+        if !case.duplicates && case.segments <= agents as u64 {
+            case.faults
+                .mishaps
+                .retain(|&(.., mishap)| mishap != Mishap::Stick);
+        }
         let mut chance = |most: f64| {
             if rng.random_bool(0.5) {
                 rng.random_range(0.0..most)

@@ -1,5 +1,7 @@
 //! The scheduler's promises, in simulated time. Every case is seeded, so none of this is timed.
 
+use hetmr_schemas::problem::Costs;
+
 use super::case::Case;
 use super::costs::Profile;
 use super::device::Device;
@@ -114,13 +116,35 @@ fn an_agent_that_comes_back_works_again_and_its_late_answers_are_dropped() {
 
 #[test]
 fn a_straggler_keeps_what_it_has_done_of_a_long_lease() {
-    // The fixed cost makes for long leases, and the card slows near the end of its first.
+    // The fixed cost makes for long leases, and the card slows in one. The ideal is 198 s.
     let fading = Device {
         fixed_seconds: 0.5,
         slows: (100.0, 50.0),
         ..Device::plain(1000.0)
     };
-    assert!(efficiency(&Case::plain(vec![fading, Device::plain(1000.0)], 300_000)) > 0.93);
+    let outcome = run(&Case::plain(vec![fading, Device::plain(1000.0)], 300_000));
+    assert!(
+        outcome.dropped < 100 && outcome.seconds < 1.25 * 198.0,
+        "{outcome:?}"
+    );
+}
+
+#[test]
+fn a_long_segment_at_the_tail_is_not_cancelled_again_and_again() {
+    for (seed, duplicates) in (0..40).zip([true, false].into_iter().cycle()) {
+        let profile = Profile::Formula(Costs::HeavyTailed);
+        let case = Case {
+            seed,
+            profile,
+            duplicates,
+            ..Case::plain(vec![Device::plain(100.0); 16], 32_000)
+        };
+        assert!(
+            efficiency(&case) > 0.88,
+            "seed {seed}: {}",
+            efficiency(&case)
+        );
+    }
 }
 
 #[test]

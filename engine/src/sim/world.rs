@@ -31,6 +31,8 @@ pub(super) struct Outcome {
     pub leases: u64,
     pub solves: u64,
     pub evictions: u64,
+    /// Segments that were answered and did not count.
+    pub dropped: u64,
 }
 
 /// An agent and the number of its process. What was meant for an earlier process is dropped.
@@ -310,6 +312,7 @@ impl World<'_> {
     }
 
     fn feed(&mut self, event: Event, computed: Range<u64>) -> Result<(), String> {
+        self.outcome.dropped += computed.end - computed.start;
         for action in self.scheduler.handle(event, self.now) {
             match action {
                 Action::Lease(_, lease) if lease.segments == 0 => {
@@ -332,6 +335,7 @@ impl World<'_> {
                         return Err(format!("some of {positions:?} counted twice"));
                     }
                     counted.fill(true);
+                    self.outcome.dropped -= counted.len() as u64;
                 }
                 Action::Solve(request) => {
                     self.outcome.solves += 1;
