@@ -126,3 +126,17 @@ fn a_temporary_folder_that_cannot_hold_a_socket_does_no_harm() {
             .exits(0);
     }
 }
+
+#[test]
+fn nodes_beyond_the_limit_on_open_files_are_explained() {
+    let sandbox = Sandbox::new(&sleep_plan(50, &[1.0; 24]));
+    let mut limited = sandbox.command(std::path::Path::new("sh"));
+    limited
+        .args(["-c", r#"ulimit -n 64; exec "$0" run p.yaml"#])
+        .arg(crate::sandbox::binary());
+    sandbox
+        .spawn(&mut limited)
+        .wait()
+        .exits(0)
+        .says("(ulimit -n) allows only 8 agents");
+}

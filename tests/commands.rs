@@ -51,6 +51,17 @@ fn a_plan_may_be_256_kib_and_no_more() {
 }
 
 #[test]
+fn a_plan_that_could_not_be_read_back_from_its_run_is_refused() {
+    let env = "x".repeat(100_000);
+    let nodes =
+        format!("[&n {{name: a, env: {{V: {env}}}}}, {{<<: *n, name: b}}, {{<<: *n, name: c}}]");
+    let sandbox = Sandbox::new(&format!(
+        "problem: {{kind: nqueens, size: 9}}\nnodes: {nodes}"
+    ));
+    sandbox.run("run p.yaml").exits(2).says("written out");
+}
+
+#[test]
 fn what_is_not_built_is_refused() {
     let sandbox = Sandbox::new("problem: {kind: nqueens, size: 9}");
     for line in [

@@ -187,3 +187,40 @@ fn runs_killed_at_random_moments_all_end_in_the_same_bytes() {
         );
     }
 }
+
+#[test]
+fn a_signal_to_the_whole_job_keeps_what_is_done_of_long_leases() {
+    let sandbox = Sandbox::new(&(sleep_plan(1_000_000, &[1.0]) + "solver: {rebalance: false}"));
+    for (run, number) in [("term", libc::SIGTERM), ("hup", libc::SIGHUP)] {
+        let engine = sandbox.start(&format!("run p.yaml --out {run}"));
+        let agent = sandbox.agent_pid(run, "n0-cpu", 0);
+        sleep(Duration::from_secs(1));
+        signal(agent, libc::SIGTERM);
+        signal(engine.pid(), number);
+        // Under nohup the engine ignores SIGHUP, so SIGTERM follows.
+        sleep(Duration::from_millis(300));
+        engine.end_by(libc::SIGTERM).exits(4);
+        assert!(sandbox.answers(run).last().unwrap().phase == hetmr_schemas::dag::Phase::Map);
+    }
+}
+
+#[test]
+fn lost_side_files_cost_nothing_and_a_foreign_journal_is_refused() {
+    let sandbox = Sandbox::new(&sleep_plan(1000, &[1.0]));
+    let engine = sandbox.start("run p.yaml --out r");
+    sandbox.agent_pid("r", "n0-cpu", 0);
+    fs::remove_dir_all(sandbox.path("r/agents")).unwrap();
+    engine.wait().exits(0);
+    fs::remove_file(sandbox.path("r/plan.yaml")).unwrap();
+    sandbox.run("show r").exits(0).prints("is complete");
+    sandbox.run("resume r").exits(2).says("--plan");
+
+    sandbox
+        .run("run p.yaml --out other --set solver.seed=1 --for 0s")
+        .exits(4);
+    sandbox.write("r/journal.jsonl", sandbox.read("other/journal.jsonl"));
+    sandbox
+        .run("resume r --plan p.yaml")
+        .exits(2)
+        .says("belongs to another run");
+}

@@ -12,6 +12,9 @@ use hetmr_schemas::wire::{
     Answer, HEARTBEAT_SECONDS, Job, Lease, LeaseId, Survey, ToAgent, ToEngine,
 };
 
+use signal_hook::consts::SIGTERM;
+use signal_hook::iterator::Signals;
+
 use crate::channel::{self, Error, Link, Peer};
 use crate::{Bell, Pool, VERSION, machine};
 
@@ -45,6 +48,7 @@ struct Agent {
 /// which is how a local agent learns that its engine has died.
 pub fn serve(socket: &Path, peer: Peer) -> Result<(), Error> {
     leave_with_the_engine(socket.to_owned())?;
+    linger_on_sigterm()?;
     let (bell, (sender, news)) = (Bell::new()?, mpsc::channel());
     let mut agent = Agent {
         link: Link::connect(socket, peer)?,
@@ -82,6 +86,19 @@ fn leave_with_the_engine(socket: PathBuf) -> std::io::Result<()> {
         // SAFETY: `_exit` has no preconditions. `exit` would run the GPU driver's handlers,
         // which can wait for a running kernel.
         unsafe { libc::_exit(0) }
+    })?;
+    Ok(())
+}
+
+/// A batch system signals a whole job at once. The engine then cancels the leases, and the agent
+/// must live long enough to answer with what it has done.
+fn linger_on_sigterm() -> std::io::Result<()> {
+    let mut signals = Signals::new([SIGTERM])?;
+    thread::Builder::new().spawn(move || {
+        if let Some(signal) = signals.forever().next() {
+            thread::sleep(Duration::from_secs(1));
+            let _ = signal_hook::low_level::emulate_default_handler(signal);
+        }
     })?;
     Ok(())
 }

@@ -26,7 +26,7 @@ pub fn remember(plan: &Plan, store: &Store) {
     let Some(path) = file(plan) else { return };
     let mut fits = recall(plan);
     for agent in &store.leg.agents {
-        let (segments, busy_seconds) = store.tally().of(&agent.name);
+        let (segments, busy_seconds) = store.work_of(&agent.name);
         let node = plan.nodes.iter().find(|node| node.name == agent.node);
         let (Some(node), Some(fit), 1..) = (node, agent.fit, segments) else {
             continue;
@@ -34,7 +34,7 @@ pub fn remember(plan: &Plan, store: &Store) {
         let new = Remembered {
             setting: setting(node),
             device: agent.device.clone(),
-            // The whole run's average, because the last fit has forgotten all but the end.
+            // The whole leg's average, because the last fit has forgotten all but the end.
             fit: Fit {
                 a: busy_seconds / segments as f64,
                 ..fit

@@ -3,6 +3,7 @@
 mod sample;
 mod whole;
 
+use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 use std::time::Instant;
 
@@ -22,6 +23,14 @@ pub fn bench(options: &BenchOptions) -> Result<Verdict, Error> {
 
 /// The wall time of a whole process, and its standard output. It may exit with 0 or with `also`.
 fn timed(name: &str, command: &mut Command, also: i32) -> Result<(f64, String), Error> {
+    // A large board must not go on holding the GPU once the benchmark is killed.
+    // SAFETY: `prctl` is a bare system call, which is safe between fork and exec.
+    unsafe {
+        command.pre_exec(|| {
+            libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGTERM);
+            Ok(())
+        })
+    };
     let began = Instant::now();
     let output = command.stdin(Stdio::null()).output()?;
     let seconds = began.elapsed().as_secs_f64();

@@ -18,9 +18,11 @@ use crate::launch::select;
 use crate::render::words::{printable, table, time};
 
 const GROUPS: u64 = 16;
-/// Student's t with 15 degrees of freedom: two-sided 95%, and 99.999%.
+/// Student's t with 15 degrees of freedom, two-sided 95%.
 const T_INTERVAL: f64 = 2.131;
-const T_WRONG: f64 = 6.5;
+/// Values are skewed, so a sample is called wrong only this far out, and only from groups this large.
+const T_WRONG: f64 = 8.0;
+const CHECKED_SIZE_MIN: u64 = 8;
 
 pub(super) fn project(
     plan: &Plan,
@@ -87,6 +89,10 @@ pub(super) fn project(
             .and_then(|value| Some((value, value.as_f64()?)))
         {
             None => "unchecked: the plan has no `expect`".into(),
+            Some(_) if size < CHECKED_SIZE_MIN => format!(
+                "unchecked: that takes {} segments",
+                GROUPS * CHECKED_SIZE_MIN
+            ),
             Some((value, number))
                 if (estimate - number).abs() <= T_WRONG * error + number * 1e-12 =>
             {

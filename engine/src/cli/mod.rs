@@ -63,7 +63,12 @@ fn dispatch(command: Command, epoch: Instant) -> Result<Exit, Error> {
             options,
         } => {
             let dir = RunDir::existing(&dir)?;
-            let plan = plan.unwrap_or_else(|| dir.file(PLAN));
+            let Some(plan) = plan.or(Some(dir.file(PLAN)).filter(|own| own.exists())) else {
+                let dir = dir.path().display();
+                return Err(Error::Input(format!(
+                    "{dir} has no {PLAN}: give its plan with --plan"
+                )));
+            };
             run(&plan, Home::Resumed(dir), &options, epoch)
         }
         Command::Check { plans, sets } => check(&plans, &sets.all),
@@ -181,9 +186,14 @@ fn outline_of(path: &Path, sets: &[String], format: Format) -> Result<String, Er
 
 fn show(path: &Path, json: bool) -> Result<Exit, Error> {
     let dir = RunDir::existing(path)?;
-    let (plan, live) = (plan::load(&dir.file(PLAN), &[])?, Lock::is_held(&dir));
-    let run = Stored::read(dir, &plan)?;
-    let mut summary = run.summary(&plan);
+    let (plan, live) = (plan::load(&dir.file(PLAN), &[]).ok(), Lock::is_held(&dir));
+    let run = Stored::read(dir, plan.as_ref())?;
+    let mut summary = run.summary(plan.as_ref());
+    if plan.is_none() {
+        say(&notice(
+            "its plan.yaml cannot be read, so `expect` is not checked",
+        ));
+    }
     if live && summary.status != Status::Complete {
         // A live journal's last line may be half written, which is no damage.
         (summary.status, summary.reason) = (Status::Running, None);

@@ -17,7 +17,7 @@ use crate::schedule::AgentId;
 /// An agent is started again this many times in a row, and then set aside.
 const RESTARTS_MAX: u32 = 3;
 /// A process that has worked for this long has broken the row.
-const HEALTHY: Duration = Duration::from_secs(10);
+const HEALTHY_SECONDS: f64 = 10.0;
 
 /// One agent.
 pub struct Member {
@@ -26,8 +26,8 @@ pub struct Member {
     pub device: Device,
     /// None once it is set aside.
     process: Option<Process>,
-    /// When its present process first gave an answer that counted.
-    working_since: Option<Instant>,
+    /// The time that its present process has spent on answers that counted.
+    worked_seconds: f64,
     failures: u32,
     /// Why it last failed.
     pub failure: Option<String>,
@@ -112,7 +112,7 @@ impl Fleet {
                 node,
                 device,
                 process: None,
-                working_since: None,
+                worked_seconds: 0.0,
                 failures: 0,
                 failure: None,
             });
@@ -121,7 +121,9 @@ impl Fleet {
                     self.adopt(id, scout);
                     self.open(id);
                 }
-                None => self.start(id)?,
+                None => self.start(id).map_err(|error| {
+                    Error::Input(format!("cannot start {}: {error}", self.members[id.0].name))
+                })?,
             }
         }
         self.dying.extend(scout.map(killed));
@@ -166,10 +168,8 @@ impl Fleet {
         }
     }
 
-    pub fn note_work(&mut self, id: AgentId) {
-        self.members[id.0]
-            .working_since
-            .get_or_insert_with(Instant::now);
+    pub fn note_work(&mut self, id: AgentId, seconds: f64) {
+        self.members[id.0].worked_seconds += seconds;
     }
 
     /// The agents whose processes have ended, and how.
@@ -185,8 +185,7 @@ impl Fleet {
     pub fn fail(&mut self, id: AgentId, reason: &str) -> bool {
         self.dismiss(id);
         let member = &mut self.members[id.0];
-        let was_healthy =
-            (member.working_since.take()).is_some_and(|since| since.elapsed() >= HEALTHY);
+        let was_healthy = std::mem::take(&mut member.worked_seconds) >= HEALTHY_SECONDS;
         member.failures = if was_healthy { 1 } else { member.failures + 1 };
         member.failure = Some(reason.into());
         member.failures <= RESTARTS_MAX && self.start(id).is_ok()

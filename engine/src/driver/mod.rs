@@ -58,7 +58,7 @@ pub fn run(
         ),
         Home::Resumed(dir) => {
             let lock = Lock::take(&dir)?;
-            let run = Stored::read(dir, plan)?;
+            let run = Stored::read(dir, Some(plan))?;
             run.check_continues(plan)?;
             if run.record.status == Status::Complete {
                 return Ok(conclude(&run, plan, Exit::Done));
@@ -94,7 +94,7 @@ pub fn run(
         None => {
             let dir = RunDir::create(out, &plan.name)?;
             let lock = Lock::take(&dir)?;
-            (Stored::read(dir, plan)?, lock)
+            (Stored::read(dir, Some(plan))?, lock)
         }
     };
     notices.append(&mut run.notices);
@@ -115,7 +115,7 @@ pub fn run(
 }
 
 fn conclude(run: &Stored, plan: &Plan, exit: Exit) -> (Summary, Exit) {
-    let summary = run.summary(plan);
+    let summary = run.summary(Some(plan));
     let exit = match summary.status {
         Status::Failed => Exit::Failed,
         Status::Complete if !summary.mismatches.is_empty() => Exit::Different,

@@ -115,7 +115,7 @@ impl Driver<'_> {
                     let Some((id, answer)) = answer.take() else {
                         return Err(Error::Run("segments counted with no answer".into()));
                     };
-                    self.fleet.note_work(id);
+                    self.fleet.note_work(id, answer.busy_seconds);
                     self.tell(News::Counted(Counted {
                         start: positions.start,
                         segments: positions.end - positions.start,
@@ -159,9 +159,11 @@ impl Driver<'_> {
             .map_or(Ok(()), |shortfall| Err(Error::Run(shortfall)))
     }
 
-    fn file(&self, id: AgentId, process: Process) -> Result<(), Error> {
+    /// The result does not rest on these files, so the run goes on without one.
+    fn file(&mut self, id: AgentId, process: Process) -> Result<(), Error> {
         let agent = &self.store.leg.agents[id.0];
-        self.store.file_agent(&agent.name, &agent.node, process)
+        let filed = self.store.file_agent(&agent.name, &agent.node, process);
+        filed.or_else(|error| self.tell(News::Notice(error.to_string())))
     }
 
     /// Collects the agents' records. It waits neither for work in hand nor for a hung agent.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use hetmr_agents::Bell;
-use signal_hook::consts::{SIGCHLD, SIGINT, SIGTERM, SIGXFSZ};
+use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
 use signal_hook::{flag, low_level};
 
 use crate::error::Exit;
@@ -29,7 +29,7 @@ impl Stop {
     pub fn reason(self) -> &'static str {
         match self {
             Stop::Interrupt => "Ctrl-C was pressed",
-            Stop::Terminate => "it was sent SIGTERM",
+            Stop::Terminate => "it was sent SIGTERM or SIGHUP",
             Stop::TimeUp => "the time given by --for is up",
         }
     }
@@ -49,12 +49,15 @@ impl Signals {
             stop: Arc::default(),
             child_ended: Arc::default(),
         };
-        for signal in [SIGINT, SIGTERM] {
+        let mut stops = vec![SIGINT, SIGTERM];
+        // Under nohup, a closed terminal is not meant to stop the run.
+        stops.extend((!is_ignored(SIGHUP)).then_some(SIGHUP));
+        for &signal in &stops {
             flag::register_usize(signal, Arc::clone(&signals.stop), signal as usize)?;
         }
         flag::register(SIGCHLD, Arc::clone(&signals.child_ended))?;
         // With a handler, a limit on file size is a failed write like a full disk, not a crash.
-        for signal in [SIGINT, SIGTERM, SIGCHLD, SIGXFSZ] {
+        for signal in stops.into_iter().chain([SIGCHLD, SIGXFSZ]) {
             low_level::pipe::register(signal, signals.bell.rope()?)?;
         }
         Ok(signals)
@@ -64,7 +67,7 @@ impl Signals {
     pub fn stop(&self) -> Option<Stop> {
         match self.stop.load(Ordering::SeqCst) as i32 {
             SIGINT => Some(Stop::Interrupt),
-            SIGTERM => Some(Stop::Terminate),
+            SIGTERM | SIGHUP => Some(Stop::Terminate),
             _ => None,
         }
     }
@@ -72,5 +75,14 @@ impl Signals {
     /// Whether a child may have ended since the last call.
     pub fn take_child_ended(&self) -> bool {
         self.child_ended.swap(false, Ordering::SeqCst)
+    }
+}
+
+fn is_ignored(signal: i32) -> bool {
+    // SAFETY: all zeros is a valid `sigaction`, and with a null new action the call only fills it in.
+    unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(signal, std::ptr::null(), &mut action) == 0
+            && action.sa_sigaction == libc::SIG_IGN
     }
 }

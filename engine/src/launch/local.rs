@@ -6,6 +6,7 @@ use std::os::unix::fs::FileExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
+use std::rc::Rc;
 
 use hetmr_agents::channel::{Hub, Peer};
 use hetmr_schemas::plan::Node;
@@ -14,11 +15,17 @@ use crate::Error;
 
 /// How much of a dead agent's standard error is quoted.
 const LAST_WORDS_BYTES: u64 = 600;
+/// A pipe, a socket and a file for its output; and what the engine needs besides.
+const FILES_AN_AGENT: u64 = 3;
+const FILES_RESERVED: u64 = 40;
 
 /// The channel, and the means to start agents on it.
 pub struct Launcher {
     pub hub: Hub,
     started: u64,
+    /// Each process holds a clone, so that the count is that of the processes.
+    seat: Rc<()>,
+    seats: u64,
 }
 
 /// An agent's process. Dropping this kills it.
@@ -28,16 +35,30 @@ pub struct Process {
     child: Child,
     /// Has no name, so that nothing is left to clean up.
     output: File,
+    _seat: Rc<()>,
 }
 
 impl Launcher {
     pub fn new() -> Result<Self, Error> {
-        let hub = Hub::bind()?;
-        Ok(Self { hub, started: 0 })
+        let seats = raise_file_limit().saturating_sub(FILES_RESERVED) / FILES_AN_AGENT;
+        Ok(Self {
+            hub: Hub::bind()?,
+            started: 0,
+            seat: Rc::new(()),
+            seats,
+        })
     }
 
     /// Starts an agent with `node`'s environment. It greets the hub and waits for orders.
     pub fn start(&mut self, node: &Node) -> io::Result<Process> {
+        // libzmq aborts when it runs out of descriptors, so that must not happen.
+        if Rc::strong_count(&self.seat) as u64 > self.seats {
+            let reason = format!(
+                "the limit on open files (ulimit -n) allows only {} agents",
+                self.seats
+            );
+            return Err(io::Error::other(reason));
+        }
         self.started += 1;
         let (peer, socket) = (Peer(self.started), self.hub.path());
         let output = tempfile::tempfile_in(socket.parent().unwrap_or(Path::new(".")))?;
@@ -55,7 +76,28 @@ impl Launcher {
             peer,
             child,
             output,
+            _seat: Rc::clone(&self.seat),
         })
+    }
+}
+
+/// Raises the limit on open files as far as it may go, and gives it.
+fn raise_file_limit() -> u64 {
+    let mut limit = libc::rlimit {
+        rlim_cur: 1024,
+        rlim_max: 1024,
+    };
+    // SAFETY: each call gets a pointer to a live `rlimit`.
+    unsafe {
+        libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit);
+        let raised = libc::rlimit {
+            rlim_cur: limit.rlim_max.min(1 << 16).max(limit.rlim_cur),
+            ..limit
+        };
+        match libc::setrlimit(libc::RLIMIT_NOFILE, &raised) {
+            0 => raised.rlim_cur,
+            _ => limit.rlim_cur,
+        }
     }
 }
 

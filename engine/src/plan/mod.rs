@@ -27,7 +27,16 @@ use crate::Error;
 /// Reads the plan at `path`, with each `KEY=VALUE` of `sets` applied.
 pub fn load(path: &Path, sets: &[String]) -> Result<Plan, Error> {
     let stem = path.file_stem().unwrap_or_default().to_string_lossy();
-    parse(&path.display().to_string(), &stem, text::read(path)?, sets)
+    let file = path.display().to_string();
+    let plan = parse(&file, &stem, text::read(path)?, sets)?;
+    // A run keeps its plan written out in full, and must be able to read that back.
+    let stored = to_yaml(&plan).map_err(std::io::Error::other)?;
+    if stored.len() as u64 > text::BYTES_MAX || parse(&file, &stem, stored, &[]).is_err() {
+        return Err(Error::Input(format!(
+            "{file} is over the limit of 256 KiB or 50,000 values once its aliases and defaults are written out"
+        )));
+    }
+    Ok(plan)
 }
 
 fn parse(file: &str, stem: &str, text: String, sets: &[String]) -> Result<Plan, Error> {

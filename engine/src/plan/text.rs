@@ -6,7 +6,7 @@ use std::path::Path;
 
 use crate::Error;
 
-const BYTES_MAX: u64 = 256 << 10;
+pub(super) const BYTES_MAX: u64 = 256 << 10;
 
 pub(super) fn read(path: &Path) -> Result<String, Error> {
     let (mut bytes, name) = (Vec::new(), path.display());

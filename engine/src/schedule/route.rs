@@ -67,6 +67,12 @@ impl Scheduler {
 
     fn want(&mut self, id: AgentId, phase: Phase, size: Option<u64>) -> Option<Want> {
         let even_split = self.free.len() / self.agents.len() as u64;
+        // Sizes that suit a larger problem must not give one agent the others' work.
+        let fair = if self.rebalance {
+            even_split.max(1)
+        } else {
+            u64::MAX
+        };
         let agent = self.agents.get_mut(id.0)?.as_mut()?;
         let width = agent.width?;
         let (warm_segments, warm_seconds) = agent.warmed;
@@ -95,7 +101,7 @@ impl Scheduler {
             }
             Phase::Warmup => match size?.saturating_sub(warm_segments) {
                 0 => Want::NextTask,
-                left => Want::Segments(left),
+                left => Want::Segments(left.min(fair)),
             },
             // Asking again for a sample that was cancelled would end the same way.
             Phase::Sample if agent.cut_short_seconds.is_some() && agent.fitter.fit().is_some() => {
@@ -109,7 +115,8 @@ impl Scheduler {
                     most: even_split / SAMPLE_PARTS,
                     seconds_max: self.reviews.left_seconds(self.now) / SAMPLE_PARTS as f64,
                 };
-                (agent.sampler.next(&schedule)).map_or(Want::NextTask, Want::Segments)
+                (agent.sampler.next(&schedule))
+                    .map_or(Want::NextTask, |size| Want::Segments(size.min(fair)))
             }
             Phase::Fit => {
                 if agent.fitter.fit().is_none() {

@@ -148,6 +148,14 @@ fn a_long_segment_at_the_tail_is_not_cancelled_again_and_again() {
 }
 
 #[test]
+fn two_long_segments_end_although_nothing_is_timed_before_them() {
+    let case = Case::plain(vec![Device::plain(0.25); 2], 2);
+    let mut plan = case.one_shot_plan();
+    (plan.solver.rebalance, plan.sampling.warmup) = (true, 2);
+    assert!(simulate(&case, &plan, &case.work(&plan)).unwrap().seconds <= 8.0);
+}
+
+#[test]
 fn a_late_joiner_gets_its_share() {
     let mut case = Case::plain(vec![Device::plain(1000.0); 2], 100_000);
     case.faults.joins.push((1, 50.0));

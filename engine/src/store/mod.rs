@@ -29,6 +29,8 @@ pub struct Store {
     pub leg: Leg,
     /// When some were made, and the end that they gave.
     forecasts: Vec<(f64, f64)>,
+    /// What the earlier legs did.
+    inherited: Tally,
     journal: Writer,
     _lock: Lock,
 }
@@ -57,8 +59,10 @@ impl Store {
         fs::create_dir_all(&agents).map_err(Error::writing(&agents))?;
         let journal = lock.journal.try_clone().and_then(Writer::new);
         run.record.status = Status::Running;
+        run.record.name = plan.name.clone();
         let mut store = Self {
             journal: journal.map_err(Error::writing(&run.dir.file(JOURNAL)))?,
+            inherited: run.tally.clone(),
             run,
             leg: Leg {
                 provenance: provenance(),
@@ -82,6 +86,12 @@ impl Store {
 
     pub fn tally(&self) -> &Tally {
         &self.run.tally
+    }
+
+    /// An agent's segments and busy seconds in this leg, in which it has had one device.
+    pub fn work_of(&self, agent: &str) -> (u64, f64) {
+        let (all, before) = (self.run.tally.of(agent), self.inherited.of(agent));
+        (all.0 - before.0, all.1 - before.1)
     }
 
     /// Rewrites `run.json`.

@@ -42,7 +42,8 @@ pub fn header_for(plan: &Plan) -> Result<Header, Error> {
 
 impl Stored {
     /// Reads `dir`. `plan` fills in for a run that was killed before it had written anything.
-    pub fn read(dir: RunDir, plan: &Plan) -> Result<Self, Error> {
+    pub fn read(dir: RunDir, plan: Option<&Plan>) -> Result<Self, Error> {
+        let name = plan.map_or("the run", |plan| &plan.name);
         // Before the journal, so that a live run's status is never ahead of its answers.
         let record = run_dir::read::<RunRecord>(&dir.file(RECORD));
         let path = dir.file(JOURNAL);
@@ -59,13 +60,18 @@ impl Stored {
         let record = match (record, header) {
             (Err(newer @ Error::Newer { .. }), _) => return Err(newer),
             (Ok(record), None) => record,
-            (Ok(record), Some(header)) => RunRecord { header, ..record },
+            (Ok(record), Some(header)) if header == record.header => record,
+            (Ok(_), Some(_)) => {
+                return Err(Error::reading(&path)(
+                    "it belongs to another run than run.json does",
+                ));
+            }
             (Err(error), Some(header)) => {
                 notices.extend(dir.file(RECORD).exists().then(|| error.to_string()));
-                blank_record(&plan.name, header)
+                blank_record(name, header)
             }
-            (Err(_), None) if tally.counted.is_empty() => {
-                blank_record(&plan.name, header_for(plan)?)
+            (Err(error), None) if tally.counted.is_empty() => {
+                blank_record(name, header_for(plan.ok_or(error)?)?)
             }
             (Err(_), None) => {
                 return Err(Error::reading(&path)(
@@ -131,7 +137,7 @@ impl Stored {
     }
 
     /// The run at a glance, with its result held against `plan`'s `expect`.
-    pub fn summary(&self, plan: &Plan) -> Summary {
+    pub fn summary(&self, plan: Option<&Plan>) -> Summary {
         let RunRecord { status, legs, .. } = &self.record;
         let result = self.result.clone().filter(|_| *status == Status::Complete);
         let mut agents: Vec<AgentSummary> = Vec::new();
@@ -166,10 +172,11 @@ impl Stored {
             reason: last.and_then(|leg| leg.ending.clone()),
             run_dir: self.dir.path().display().to_string(),
             digest: self.record.digest.clone().filter(|_| result.is_some()),
-            mismatches: result
-                .iter()
-                .flat_map(|result| expect::mismatches(plan, result))
-                .collect(),
+            mismatches: plan
+                .zip(result.as_ref())
+                .map_or(Vec::new(), |(plan, result)| {
+                    expect::mismatches(plan, result)
+                }),
             result,
             segments: self.record.header.shape.segments,
             segments_done: self.tally.counted.len(),
