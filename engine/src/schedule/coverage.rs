@@ -22,11 +22,6 @@ impl Coverage {
         self.len == 0
     }
 
-    /// Its first position.
-    pub fn first(&self) -> Option<u64> {
-        self.ranges.first().map(|first| first.start)
-    }
-
     /// One past its last position.
     pub fn end(&self) -> u64 {
         self.ranges.last().map_or(0, |last| last.end)

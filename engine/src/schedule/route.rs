@@ -52,14 +52,13 @@ impl Scheduler {
         dag.task(dag.route(agent.node)[agent.step]).phase
     }
 
-    /// A sampler that was too slow would only take back the segments that were taken from it. It
-    /// leaves them to agents of known speed, though not for ever, since those may be stuck.
+    /// A sampler whose lease had to be cancelled would only hold up more segments. It leaves them
+    /// to agents of known speed, though not for ever, since those may be stuck.
     fn stands_back(&self, id: AgentId) -> bool {
         let cut_short = self.agents[id.0]
             .as_ref()
             .and_then(|agent| agent.cut_short_seconds);
         cut_short.is_some_and(|at| self.now < 2.0 * at)
-            && (self.free.first()).is_some_and(|next| self.contested.overlaps(&(next..next + 1)))
             && self
                 .live()
                 .any(|(_, agent)| self.phase_of(agent) == Phase::Map)
