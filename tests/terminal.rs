@@ -64,12 +64,9 @@ fn a_terminal_gets_a_bar_for_each_agent_and_one_for_the_whole() {
 fn a_long_run_without_a_gpu_says_early_how_long_it_will_take_in_plain_lines() {
     let sandbox = Sandbox::new(&sleep_plan(3_600_000, &[1.0]));
     let engine = sandbox.start("run p.yaml");
-    eventually("a progress line", || {
-        engine.err().contains("% done, about").then_some(())
-    });
-    let ended = engine
-        .end_by(libc::SIGTERM)
-        .exits(4)
-        .says("with no GPU this will take about");
+    for words in ["% done, about", "with no GPU this will take about"] {
+        eventually(words, || engine.err().contains(words).then_some(()));
+    }
+    let ended = engine.end_by(libc::SIGTERM).exits(4);
     assert!(!ended.err.contains(['\x1b', '\r']));
 }

@@ -13,7 +13,7 @@ const REDRAW_SECONDS: f64 = 0.1;
 /// Plain lines come at twice the time of the last, within these gaps.
 const LINE_GAP_SECONDS_MIN: f64 = 2.0;
 const LINE_GAP_SECONDS_MAX: f64 = 300.0;
-/// With no GPU, a run that has more than this left says so once its fit has had a second.
+/// With no GPU, a run that has more than this left says so once it has been timed for a moment.
 const LONG_SECONDS: f64 = 10.0;
 const NAME_COLUMNS_MAX: usize = 24;
 
@@ -88,7 +88,7 @@ impl Terminal {
             }
             &News::Forecast { finish_seconds, .. } => {
                 self.finish_seconds = Some(finish_seconds);
-                if now >= 1.0
+                if now >= LINE_GAP_SECONDS_MIN
                     && finish_seconds - now > LONG_SECONDS
                     && std::mem::take(&mut self.owes_a_warning)
                 {

@@ -94,7 +94,7 @@ impl Agent {
             .filter(|held| held.cancelled_seconds.is_none())
     }
 
-    fn spent_on(&self, held: &Held, now: f64) -> f64 {
+    pub fn spent_on(&self, held: &Held, now: f64) -> f64 {
         now - held.issued_seconds.max(self.answered_seconds)
     }
 

@@ -34,6 +34,8 @@ pub(super) struct Reviews {
     last_seconds: f64,
     due_seconds: f64,
     requested_seconds: f64,
+    /// How long work that was cancelled before may run, where it cannot be raced.
+    patience_seconds: f64,
     wanted: Option<Cause>,
     /// The solve in flight: why, and whose offers it has.
     solving: Option<(Cause, Vec<AgentId>)>,
@@ -64,6 +66,8 @@ struct Late {
     ends_in: f64,
     /// Whether others should race it. If not it is cancelled, which keeps what is done of it.
     races: bool,
+    /// How long it has run, if it is work that was cancelled before.
+    spent: f64,
 }
 
 impl Scheduler {
@@ -187,29 +191,32 @@ impl Scheduler {
         let (now, free) = (self.now, self.free.len());
         let base = estimate_seconds(offers, free);
         let worth = base + GAP_SECONDS_MIN.max(AGE_PART_MIN * now);
-        let quickest = offers
-            .iter()
-            .map(|offer| offer.fit.seconds(1))
-            .fold(f64::INFINITY, f64::min);
         let mut late = Vec::new();
         for (id, agent) in self.live() {
-            let outpaced =
-                (agent.fitter.fit()).is_none_or(|fit| fit.seconds(1) > HAND_ON_RATIO * quickest);
+            let is_mapping = self.phase_of(agent) == Phase::Map;
             let is_silent = now - agent.heard_seconds > 2.0 * HEARTBEAT_SECONDS;
             for (place, (held, ends_in)) in agent.outlook(now).enumerate() {
                 // Work that is late for the second time probably holds a long segment, which would
                 // never end if it were cancelled again and again.
-                let is_long =
-                    place == 0 && !outpaced && !is_silent && self.contested.overlaps(&held.range());
+                let is_long = place == 0
+                    && is_mapping
+                    && !is_silent
+                    && self.contested.overlaps(&held.range());
                 let races = self.duplicates && (is_long || held.lease.segments == 1);
-                // With no race, it gets as long as the run has had.
-                let is_spared = is_long && !races && ends_in < now / 2.0;
+                // With no race, each try gets longer than the last.
+                let spent = if is_long && !races {
+                    agent.spent_on(held, now)
+                } else {
+                    0.0
+                };
+                let is_spared = is_long && !races && spent < self.reviews.patience_seconds;
                 if held.is_needed() && ends_in > worth && !is_spared {
                     late.push(Late {
                         agent: id,
                         lease: held.lease,
                         ends_in,
                         races,
+                        spent,
                     });
                 }
             }
@@ -226,9 +233,11 @@ impl Scheduler {
         let chosen = totals.partition_point(|&(ends_in, segments)| {
             ends_in - base > HAND_ON_RATIO * (estimate_seconds(offers, segments) - base)
         });
-        late[..chosen]
-            .iter()
-            .for_each(|late| self.hand_on(late.agent, late.lease, late.races));
+        for late in &late[..chosen] {
+            let patience = &mut self.reviews.patience_seconds;
+            *patience = patience.max(HAND_ON_RATIO * late.spent);
+            self.hand_on(late.agent, late.lease, late.races);
+        }
     }
 
     /// Where segments are long, the user should not have to wait for a fit to hear of the time.

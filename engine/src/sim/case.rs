@@ -7,7 +7,7 @@ use hetmr_schemas::plan::{OrderKind, Plan, Sizes};
 use hetmr_schemas::problem::{Costs, Problem, Sleep};
 use hetmr_schemas::shape::Shape;
 use hetmr_schemas::span::Span;
-use hetmr_schemas::wire::HEARTBEAT_SECONDS;
+
 use rand::{Rng, SeedableRng};
 use rand_pcg::Pcg64;
 
@@ -26,8 +26,9 @@ pub(super) struct Case {
     pub segments: u64,
     pub duplicates: bool,
     pub faults: Faults,
-    /// Between the heartbeats of an agent that meets no mishap.
-    pub pulse_seconds: f64,
+    /// Until then an agent that meets no mishap sends few heartbeats. They decide nothing before
+    /// the tail if no message is lost, and would take most of the time to simulate.
+    pub quiet_seconds: f64,
     /// A run that takes longer than this is given up, and said to take for ever.
     pub patience_seconds: f64,
 }
@@ -47,7 +48,7 @@ impl Case {
             segments,
             duplicates: true,
             faults: Faults::default(),
-            pulse_seconds: HEARTBEAT_SECONDS,
+            quiet_seconds: 0.0,
             patience_seconds: f64::INFINITY,
         }
     }

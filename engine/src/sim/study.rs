@@ -51,13 +51,17 @@ pub(super) fn trial(mut case: Case) -> Result<Option<Trial>, String> {
         return Ok(None);
     }
     let (natural, ideal) = (case.work(&one_shot), case.ideal_seconds(&shuffled));
-    // No message is lost here, so heartbeats decide nothing, and would take most of the time.
-    (case.pulse_seconds, case.patience_seconds) = (8.0, ideal / EFFICIENCY_MIN);
+    (case.quiet_seconds, case.patience_seconds) = (0.95 * ideal, ideal / EFFICIENCY_MIN);
+    // A one-shot run has no tail to watch.
+    let unwatched = Case {
+        quiet_seconds: f64::INFINITY,
+        ..case.clone()
+    };
     let ours = simulate(&case, &plan, &shuffled)?;
     let seconds = [
         rivals::fastest_alone(&case, &natural),
         rivals::even_split(&case, &natural),
-        simulate(&case, &one_shot, &natural)?.seconds,
+        simulate(&unwatched, &one_shot, &natural)?.seconds,
         rivals::best_work_queue(&case, &shuffled),
         ours.seconds,
     ];

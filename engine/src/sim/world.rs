@@ -18,6 +18,7 @@ use crate::schedule::{Action, AgentId, Coverage, Event, Reply, Scheduler};
 
 const SOLVE_SECONDS: f64 = 1e-3;
 const RESTART_SECONDS: f64 = 0.2;
+const QUIET_PULSE_SECONDS: f64 = 8.0;
 const LATE_SECONDS_MAX: f64 = 5.0;
 /// A run is stuck if it takes this many times as long as one device would alone.
 const STUCK_RATIO: f64 = 10.0;
@@ -182,10 +183,12 @@ impl World<'_> {
                     .mishaps
                     .iter()
                     .any(|mishap| mishap.1 == to.0);
-                let gap = if troubled {
-                    HEARTBEAT_SECONDS
+                let is_quiet =
+                    !troubled && self.now + QUIET_PULSE_SECONDS < self.case.quiet_seconds;
+                let gap = if is_quiet {
+                    QUIET_PULSE_SECONDS
                 } else {
-                    self.case.pulse_seconds
+                    HEARTBEAT_SECONDS
                 };
                 self.timeline.add(self.now + gap, Step::Pulse(to));
             }
