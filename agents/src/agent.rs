@@ -1,7 +1,7 @@
 //! The agent process. Its main thread only talks, so heartbeats go out however busy the device is.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::mpsc::{self, Sender};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -15,8 +15,8 @@ use hetmr_schemas::wire::{
 use signal_hook::consts::SIGTERM;
 use signal_hook::iterator::Signals;
 
-use crate::channel::{self, Error, Link, Peer};
-use crate::{Bell, Pool, VERSION, machine};
+use crate::channel::{Error, Link, Peer};
+use crate::{Bell, Pool, VERSION, keeper, machine};
 
 /// What other threads tell the main one.
 enum News {
@@ -44,10 +44,10 @@ struct Agent {
     holding: BTreeMap<LeaseId, Lease>,
 }
 
-/// Works for the engine at `socket` until it says to leave, or until standard input closes,
-/// which is how a local agent learns that its engine has died.
-pub fn serve(socket: &Path, peer: Peer) -> Result<(), Error> {
-    leave_with_the_engine(socket.to_owned())?;
+/// Works for the engine at `socket` until it says to leave, or the agent's keeper ends it. The
+/// folder `scratch` is the agent's own, and goes when it does. Call this before starting a thread.
+pub fn serve(socket: &Path, peer: Peer, scratch: &Path) -> Result<(), Error> {
+    keeper::split(socket, scratch)?;
     linger_on_sigterm()?;
     let (bell, (sender, news)) = (Bell::new()?, mpsc::channel());
     let mut agent = Agent {
@@ -76,18 +76,6 @@ pub fn serve(socket: &Path, peer: Peer) -> Result<(), Error> {
             beaten = Instant::now();
         }
     }
-}
-
-/// The system closes the engine's end of the pipe however the engine ends, by SIGKILL too.
-fn leave_with_the_engine(socket: PathBuf) -> std::io::Result<()> {
-    thread::Builder::new().spawn(move || {
-        let _ = std::io::copy(&mut std::io::stdin(), &mut std::io::sink());
-        channel::sweep(&socket);
-        // SAFETY: `_exit` has no preconditions. `exit` would run the GPU driver's handlers,
-        // which can wait for a running kernel.
-        unsafe { libc::_exit(0) }
-    })?;
-    Ok(())
 }
 
 /// A batch system signals a whole job at once. The engine then cancels the leases, and the agent

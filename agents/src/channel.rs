@@ -65,6 +65,11 @@ impl Hub {
         Ok(hub)
     }
 
+    /// Its private folder.
+    pub fn folder(&self) -> &Path {
+        self.folder.path()
+    }
+
     /// Where agents connect.
     pub fn path(&self) -> PathBuf {
         self.folder.path().join(SOCKET)

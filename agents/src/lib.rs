@@ -3,6 +3,8 @@
 mod agent;
 mod bell;
 pub mod channel;
+pub mod crew;
+mod keeper;
 pub mod machine;
 mod pool;
 mod queue;

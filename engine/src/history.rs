@@ -8,7 +8,8 @@ use hetmr_schemas::FORMAT_VERSION;
 use hetmr_schemas::device::Device;
 use hetmr_schemas::digest::sha256;
 use hetmr_schemas::history::{History, Remembered};
-use hetmr_schemas::plan::{Node, Plan};
+use hetmr_schemas::node::Node;
+use hetmr_schemas::plan::Plan;
 use hetmr_schemas::run::Fit;
 use hetmr_schemas::summary::{PredictedAgent, Prediction};
 use hetmr_schemas::wire::Survey;
@@ -77,7 +78,7 @@ pub fn predict(plan: &Plan, segments: u64) -> Option<Prediction> {
             }
         }
         survey.gpus.sort_by_key(|gpu| gpu.index);
-        for (name, device) in select(node, &survey).ok()? {
+        for (name, device) in select(node, &node.name, &survey).ok()? {
             let fit = fit_of(&device, &known)?;
             offers.push(Offer {
                 fit,

@@ -7,6 +7,7 @@ pub mod digest;
 pub mod history;
 pub mod journal;
 pub mod json_schema;
+pub mod node;
 pub mod order;
 pub mod partial;
 pub mod plan;

@@ -45,7 +45,7 @@ pub(super) fn project(
         ));
     }
     let survey = machine::survey(!node.gpus.is_none());
-    let Some((_, device)) = select(node, &survey)
+    let Some((_, device)) = select(node, &node.name, &survey)
         .map_err(Error::Input)?
         .into_iter()
         .next()

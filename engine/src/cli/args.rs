@@ -120,6 +120,8 @@ pub enum Command {
         socket: PathBuf,
         #[arg(long)]
         peer: u64,
+        #[arg(long)]
+        scratch: PathBuf,
     },
 }
 

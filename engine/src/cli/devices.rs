@@ -1,15 +1,16 @@
 //! `hetmr devices`: what each node has, and which agents a run would start there.
 
 use std::path::Path;
+use std::time::Duration;
 
 use hetmr_schemas::device::Device;
-use hetmr_schemas::plan::Node;
+use hetmr_schemas::node::Node;
 use hetmr_schemas::wire::Survey;
 
 use super::print;
 use crate::driver::Signals;
 use crate::error::Exit;
-use crate::launch::{self, Launcher};
+use crate::launch::{self, Launcher, Report, Setting};
 use crate::render::words::{printable, row, table};
 use crate::render::{notice, say};
 use crate::{Error, plan};
@@ -19,22 +20,35 @@ pub(super) fn list(path: Option<&Path>) -> Result<Exit, Error> {
         Some(path) => plan::load(path, &[])?.nodes,
         None => vec![Node::default()],
     };
-    let scouted = launch::scout(&nodes, &mut Launcher::new()?, &Signals::install()?)?;
     let (mut rows, mut errors) = (
         vec![row(["node", "gpu", "device", "agent", "details"])],
         Vec::new(),
     );
-    for (node, outcome) in nodes.iter().zip(scouted) {
-        match outcome {
-            Err(reason) => errors.push(format!("node {} did not start: {reason}", node.name)),
-            Ok((survey, _)) => {
-                for why in &survey.notices {
-                    say(&notice(&format!("node {}: {why}", node.name)));
-                }
-                let agents = launch::select(node, &survey).map_err(|error| errors.push(error));
-                rows.extend(describe(node, survey, &agents.unwrap_or_default()));
-            }
+    let signals = Signals::install()?;
+    let mut launcher = Launcher::new(&nodes, Setting::default(), signals.bell.clone())?;
+    let (mut unsettled, mut machines) = (nodes.len(), Vec::new());
+    while unsettled > 0 {
+        if let Some(stop) = signals.stop() {
+            return Err(Error::Stopped(stop.exit()));
         }
+        match launcher.next()? {
+            Some(Report::Found(found)) => machines.push(found),
+            Some(Report::Spent(_, reason)) => errors.push(reason),
+            Some(Report::Settled(_)) => unsettled -= 1,
+            Some(Report::Notice(text)) => say(&notice(&text)),
+            Some(_) => {}
+            None => launcher.wait(Duration::from_secs(1))?,
+        }
+    }
+    machines.sort_by_key(|found| found.node.0);
+    for found in machines {
+        let node = &nodes[found.node.0];
+        for why in &found.survey.notices {
+            say(&notice(&format!("node {}: {why}", node.name)));
+        }
+        let agents = launch::select(node, &found.prefix, &found.survey);
+        let agents = agents.map_err(|error| errors.push(error));
+        rows.extend(describe(node, found.survey, &agents.unwrap_or_default()));
     }
     print(&table(&rows, 5))?;
     errors

@@ -92,8 +92,12 @@ fn dispatch(command: Command, epoch: Instant) -> Result<Exit, Error> {
                 Study::Scale => sim::study::scale(seeds(1)),
             })
         }
-        Command::Agent { socket, peer } => {
-            hetmr_agents::serve(&socket, Peer(peer))?;
+        Command::Agent {
+            socket,
+            peer,
+            scratch,
+        } => {
+            hetmr_agents::serve(&socket, Peer(peer), &scratch)?;
             Ok(Exit::Done)
         }
     }

@@ -1,17 +1,18 @@
 //! The agents of a run and their processes: starting them, starting them again, and ending them.
 
 use std::collections::BTreeMap;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use hetmr_agents::channel::{Hub, Peer};
+use hetmr_agents::channel::Peer;
 use hetmr_schemas::device::Device;
-use hetmr_schemas::plan::{Node, Plan};
+use hetmr_schemas::node::Node;
+use hetmr_schemas::plan::Plan;
 use hetmr_schemas::wire::{Job, ToAgent};
 
 use super::Signals;
 use crate::Error;
 use crate::dag::NodeId;
-use crate::launch::{self, Launcher, Process};
+use crate::launch::{self, Launcher, Report, Setting, SiteId};
 use crate::schedule::AgentId;
 
 /// An agent is started again this many times in a row, and then set aside.
@@ -25,7 +26,8 @@ pub struct Member {
     pub node: NodeId,
     pub device: Device,
     /// None once it is set aside.
-    process: Option<Process>,
+    process: Option<Peer>,
+    site: SiteId,
     /// The time that its present process has spent on answers that counted.
     worked_seconds: f64,
     failures: u32,
@@ -34,40 +36,52 @@ pub struct Member {
 }
 
 pub struct Fleet {
-    launcher: Launcher,
+    pub launcher: Launcher,
     nodes: Vec<Node>,
     job: Job,
     /// By id.
     pub members: Vec<Member>,
     peers: BTreeMap<Peer, AgentId>,
-    /// Killed, and not yet reaped.
-    dying: Vec<Process>,
 }
 
 impl Fleet {
     /// A fleet with no agents.
-    pub fn new(plan: &Plan, job: Job) -> Result<Self, Error> {
+    pub fn new(plan: &Plan, job: Job, signals: &Signals) -> Result<Self, Error> {
         Ok(Self {
-            launcher: Launcher::new()?,
+            launcher: Launcher::new(&plan.nodes, Setting::default(), signals.bell.clone())?,
             nodes: plan.nodes.clone(),
             job,
             members: Vec::new(),
             peers: BTreeMap::new(),
-            dying: Vec::new(),
         })
     }
 
     /// Starts an agent for each device that the plan asks for. Gives what the user should know.
     pub fn muster(&mut self, signals: &Signals) -> Result<Vec<String>, Error> {
         let mut notices = Vec::new();
-        let scouted = launch::scout(&self.nodes, &mut self.launcher, signals)?;
-        for (at, (node, outcome)) in self.nodes.clone().iter().zip(scouted).enumerate() {
+        let mut scouted = BTreeMap::new();
+        while scouted.len() < self.nodes.len() {
+            if let Some(stop) = signals.stop() {
+                return Err(Error::Stopped(stop.exit()));
+            }
+            match self.launcher.next()? {
+                Some(Report::Found(found)) => drop(scouted.insert(found.node.0, Ok(found))),
+                Some(Report::Spent(node, reason)) => drop(scouted.insert(node.0, Err(reason))),
+                Some(Report::Notice(text)) => notices.push(text),
+                Some(_) => {}
+                None => self.launcher.wait(Duration::from_secs(1))?,
+            }
+        }
+        for (at, outcome) in scouted {
+            let node = self.nodes[at].clone();
             let told = notices.len();
             let members = self.members.len();
             match outcome {
-                Err(reason) => notices.push(format!("node {} did not start: {reason}", node.name)),
-                Ok((survey, scout)) => {
-                    let agents = launch::select(node, &survey).map_err(Error::Input)?;
+                Err(reason) => notices.push(reason),
+                Ok(found) => {
+                    let survey = found.survey;
+                    let agents =
+                        launch::select(&node, &found.prefix, &survey).map_err(Error::Input)?;
                     let upshot = match (agents.is_empty(), survey.gpus.is_empty()) {
                         (true, _) => "has no device",
                         (false, true) => "runs on its CPUs alone",
@@ -79,7 +93,7 @@ impl Fleet {
                             .iter()
                             .map(|why| format!("node {} {upshot}: {why}", node.name)),
                     );
-                    self.enrol(NodeId(at), agents, scout)?;
+                    self.enrol(NodeId(at), agents, found.site)?;
                 }
             }
             if node.required && self.members.len() == members {
@@ -102,9 +116,8 @@ impl Fleet {
         &mut self,
         node: NodeId,
         agents: Vec<(String, Device)>,
-        scout: Process,
+        site: SiteId,
     ) -> Result<(), Error> {
-        let mut scout = Some(scout);
         for (name, device) in agents {
             let id = AgentId(self.members.len());
             self.members.push(Member {
@@ -112,39 +125,23 @@ impl Fleet {
                 node,
                 device,
                 process: None,
+                site,
                 worked_seconds: 0.0,
                 failures: 0,
                 failure: None,
             });
-            match scout.take() {
-                Some(scout) => {
-                    self.adopt(id, scout);
-                    self.open(id);
-                }
-                None => self.start(id).map_err(|error| {
-                    Error::Input(format!("cannot start {}: {error}", self.members[id.0].name))
-                })?,
-            }
+            self.start(id).map_err(|error| {
+                Error::Input(format!("cannot start {}: {error}", self.members[id.0].name))
+            })?;
         }
-        self.dying.extend(scout.map(killed));
         Ok(())
     }
 
     fn start(&mut self, id: AgentId) -> std::io::Result<()> {
-        let process = self
-            .launcher
-            .start(&self.nodes[self.members[id.0].node.0])?;
-        self.adopt(id, process);
+        let peer = self.launcher.start(self.members[id.0].site)?;
+        self.peers.insert(peer, id);
+        self.members[id.0].process = Some(peer);
         Ok(())
-    }
-
-    fn adopt(&mut self, id: AgentId, process: Process) {
-        self.peers.insert(process.peer, id);
-        self.members[id.0].process = Some(process);
-    }
-
-    pub fn hub(&self) -> &Hub {
-        &self.launcher.hub
     }
 
     /// The agent whose present process `peer` is.
@@ -153,7 +150,7 @@ impl Fleet {
     }
 
     /// Tells an agent that has greeted what its device and its job are.
-    pub fn open(&self, id: AgentId) {
+    pub fn open(&mut self, id: AgentId) {
         let (device, job) = (
             self.members[id.0].device.clone(),
             Box::new(self.job.clone()),
@@ -161,24 +158,14 @@ impl Fleet {
         self.send(id, &ToAgent::Open { device, job });
     }
 
-    pub fn send(&self, id: AgentId, message: &ToAgent) {
-        if let Some(process) = &self.members[id.0].process {
-            // The scheduler copes with a lost message, and with the silence of an agent that is gone.
-            let _ = self.launcher.hub.send(process.peer, message);
+    pub fn send(&mut self, id: AgentId, message: &ToAgent) {
+        if let Some(peer) = self.members[id.0].process {
+            self.launcher.send(peer, message);
         }
     }
 
     pub fn note_work(&mut self, id: AgentId, seconds: f64) {
         self.members[id.0].worked_seconds += seconds;
-    }
-
-    /// The agents whose processes have ended, and how.
-    pub fn reap(&mut self) -> Vec<(AgentId, String)> {
-        self.dying.retain_mut(|process| process.ending().is_none());
-        let members = self.members.iter_mut().enumerate();
-        members
-            .filter_map(|(at, member)| Some((AgentId(at), member.process.as_mut()?.ending()?)))
-            .collect()
     }
 
     /// Ends an agent's process, and says whether it has been given another.
@@ -193,9 +180,9 @@ impl Fleet {
 
     /// Ends an agent's process.
     pub fn dismiss(&mut self, id: AgentId) {
-        if let Some(process) = self.members[id.0].process.take() {
-            self.peers.remove(&process.peer);
-            self.dying.push(killed(process));
+        if let Some(peer) = self.members[id.0].process.take() {
+            self.peers.remove(&peer);
+            self.launcher.kill(peer);
         }
     }
 
@@ -235,22 +222,5 @@ impl Fleet {
                 causes(Some(at))?
             ))
         })
-    }
-}
-
-fn killed(mut process: Process) -> Process {
-    process.kill();
-    process
-}
-
-impl Drop for Fleet {
-    /// Reaps the processes that go at once, and leaves to the system any that a driver holds up.
-    fn drop(&mut self) {
-        (0..self.members.len()).for_each(|at| self.dismiss(AgentId(at)));
-        let began = Instant::now();
-        while !self.dying.is_empty() && began.elapsed() < Duration::from_millis(10) {
-            std::thread::sleep(Duration::from_micros(200));
-            self.reap();
-        }
     }
 }

@@ -83,7 +83,8 @@ pub fn run(
     let scheduler = Scheduler::new(plan, &job.shape, counted.unwrap_or_default());
 
     // Agents come first, so that a plan which this machine cannot run leaves no directory behind.
-    let (signals, mut fleet) = (Signals::install()?, Fleet::new(plan, job)?);
+    let signals = Signals::install()?;
+    let mut fleet = Fleet::new(plan, job, &signals)?;
     let mut notices = if scheduler.is_complete() {
         Vec::new()
     } else {
@@ -219,7 +220,7 @@ impl Driver<'_> {
                 .deadline()
                 .min(self.stopping.map_or(time_up, |(_, until)| until));
             let nap = Duration::from_secs_f64((due - self.now()).clamp(0.0, NAP_SECONDS_MAX));
-            self.fleet.hub().wait(&self.signals.bell, nap)?;
+            self.fleet.launcher.wait(nap)?;
             self.relay()?;
         }
         Ok(None)

@@ -11,6 +11,7 @@ use hetmr_schemas::wire::{Answer, ToAgent, ToEngine};
 
 use super::Driver;
 use crate::Error;
+use crate::launch::Report;
 use crate::schedule::{Action, AgentId, Event, Reply};
 use crate::store::News;
 
@@ -23,23 +24,26 @@ impl Driver<'_> {
     /// Takes whatever has happened since the last call.
     pub(super) fn relay(&mut self) -> Result<(), Error> {
         for _ in 0..BURST_MAX {
-            let Some((peer, message)) = self.fleet.hub().receive()? else {
-                return self.relay_the_rest();
-            };
             // What a process says after it has been replaced is not heard.
-            if let Some(id) = self.fleet.identify(peer) {
-                self.hear(id, message)?;
+            match self.fleet.launcher.next()? {
+                None => return self.relay_the_rest(),
+                Some(Report::Message(peer, message)) => {
+                    if let Some(id) = self.fleet.identify(peer) {
+                        self.hear(id, message)?;
+                    }
+                }
+                Some(Report::Ended(peer, ending)) => {
+                    if let Some(id) = self.fleet.identify(peer) {
+                        self.fail(id, ending)?;
+                    }
+                }
+                Some(_) => {}
             }
         }
         Ok(())
     }
 
     fn relay_the_rest(&mut self) -> Result<(), Error> {
-        if self.signals.take_child_ended() {
-            for (id, ending) in self.fleet.reap() {
-                self.fail(id, ending)?;
-            }
-        }
         if let Some(split) = self.solver.answer()? {
             self.feed(Event::Solved(split))?;
         }
@@ -176,10 +180,10 @@ impl Driver<'_> {
         }
         let mut heard = Instant::now();
         while self.fleet.active().next().is_some() && heard.elapsed() < FAREWELL {
-            (self.fleet.hub())
-                .wait(&self.signals.bell, FAREWELL.saturating_sub(heard.elapsed()))?;
-            while let Some((peer, message)) = self.fleet.hub().receive()? {
-                if let (Some(id), ToEngine::Farewell(record)) = (self.fleet.identify(peer), message)
+            (self.fleet.launcher).wait(FAREWELL.saturating_sub(heard.elapsed()))?;
+            while let Some(report) = self.fleet.launcher.next()? {
+                if let Report::Message(peer, ToEngine::Farewell(record)) = report
+                    && let Some(id) = self.fleet.identify(peer)
                 {
                     self.fleet.dismiss(id);
                     self.file(id, *record)?;

@@ -2,10 +2,10 @@
 
 use std::io;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use hetmr_agents::Bell;
-use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
 use signal_hook::{flag, low_level};
 
 use crate::error::Exit;
@@ -39,7 +39,6 @@ pub struct Signals {
     /// Rings for each signal.
     pub bell: Bell,
     stop: Arc<AtomicUsize>,
-    child_ended: Arc<AtomicBool>,
 }
 
 impl Signals {
@@ -47,7 +46,6 @@ impl Signals {
         let signals = Self {
             bell: Bell::new()?,
             stop: Arc::default(),
-            child_ended: Arc::default(),
         };
         let mut stops = vec![SIGINT, SIGTERM];
         // Under nohup, a closed terminal is not meant to stop the run.
@@ -55,9 +53,8 @@ impl Signals {
         for &signal in &stops {
             flag::register_usize(signal, Arc::clone(&signals.stop), signal as usize)?;
         }
-        flag::register(SIGCHLD, Arc::clone(&signals.child_ended))?;
         // With a handler, a limit on file size is a failed write like a full disk, not a crash.
-        for signal in stops.into_iter().chain([SIGCHLD, SIGXFSZ]) {
+        for signal in stops.into_iter().chain([SIGXFSZ]) {
             low_level::pipe::register(signal, signals.bell.rope()?)?;
         }
         Ok(signals)
@@ -70,11 +67,6 @@ impl Signals {
             SIGTERM | SIGHUP => Some(Stop::Terminate),
             _ => None,
         }
-    }
-
-    /// Whether a child may have ended since the last call.
-    pub fn take_child_ended(&self) -> bool {
-        self.child_ended.swap(false, Ordering::SeqCst)
     }
 }
 

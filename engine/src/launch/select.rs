@@ -1,14 +1,14 @@
 //! Which of a machine's devices a node asks for.
 
 use hetmr_schemas::device::{Cpu, Device, Gpu};
-use hetmr_schemas::plan::{Cpus, CpusWord, GpuId, Gpus, GpusWord, Node};
+use hetmr_schemas::node::{Cpus, CpusWord, GpuId, Gpus, GpusWord, Node};
 use hetmr_schemas::wire::Survey;
 
 /// `cpus: auto` leaves this many cores to feed each GPU.
 const CORES_A_GPU: u32 = 2;
 
 /// The name and device of each of `node`'s agents, GPUs first; or why it cannot have them.
-pub fn select(node: &Node, survey: &Survey) -> Result<Vec<(String, Device)>, String> {
+pub fn select(node: &Node, prefix: &str, survey: &Survey) -> Result<Vec<(String, Device)>, String> {
     let mut gpus = Vec::new();
     match &node.gpus {
         Gpus::Word(GpusWord::All) => gpus.extend(&survey.gpus),
@@ -37,16 +37,13 @@ pub fn select(node: &Node, survey: &Survey) -> Result<Vec<(String, Device)>, Str
     };
     let on_gpu = |gpu: &Gpu| {
         (
-            format!("{}-gpu{}", node.name, gpu.index),
+            format!("{prefix}-gpu{}", gpu.index),
             Device::Gpu(gpu.clone()),
         )
     };
     let on_cpu = |threads| {
         let model = survey.cpu.model.clone();
-        (
-            format!("{}-cpu", node.name),
-            Device::Cpu(Cpu { model, threads }),
-        )
+        (format!("{prefix}-cpu"), Device::Cpu(Cpu { model, threads }))
     };
     Ok(gpus
         .into_iter()
@@ -104,6 +101,7 @@ mod tests {
                 gpus,
                 ..Node::default()
             },
+            "local",
             &survey,
         )?;
         Ok(agents

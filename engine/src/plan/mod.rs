@@ -5,6 +5,7 @@ mod conform;
 pub mod expect;
 pub mod identity;
 mod mistake;
+mod nodes;
 mod number;
 mod overrides;
 mod schema;

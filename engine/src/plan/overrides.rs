@@ -1,6 +1,6 @@
 //! `--set KEY=VALUE`. The value is YAML, and is checked with the rest of the plan.
 
-use hetmr_schemas::plan;
+use hetmr_schemas::node;
 
 use super::mistake::{Mistakes, Place, excerpt};
 use super::tree::{Entry, Kind, Node};
@@ -74,7 +74,7 @@ fn descend<'a>(node: &'a mut Node, step: &str, place: Place) -> Result<&'a mut N
             Ok(&mut entries[at].value)
         }
         Kind::List(items) => {
-            let unnamed = plan::Node::default().name;
+            let unnamed = node::Node::default().name;
             let is_named =
                 |item: &Node| item.get("name").and_then(Node::text).unwrap_or(&unnamed) == step;
             let at = items.iter().position(is_named).or(step.parse().ok());

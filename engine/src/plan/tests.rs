@@ -1,6 +1,7 @@
 //! Plans as people write them, and as they get them wrong.
 
-use hetmr_schemas::plan::{Cpus, Plan};
+use hetmr_schemas::node::Cpus;
+use hetmr_schemas::plan::Plan;
 use serde_json::json;
 
 use super::*;

@@ -1,0 +1,226 @@
+//! The agents of one machine, as child processes on a private hub.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::unix::fs::FileExt;
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+use std::process::{Child, Command, Stdio};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use hetmr_schemas::wire::{ToAgent, ToEngine};
+use signal_hook::consts::SIGCHLD;
+use signal_hook::{SigId, flag, low_level};
+
+use crate::Bell;
+use crate::channel::{Error, Hub, Peer};
+
+/// How much of a dead process's output is quoted.
+const LAST_WORDS_BYTES: u64 = 600;
+/// A pipe, a socket and a file for its output; and what the engine needs besides.
+const FILES_AN_AGENT: u64 = 3;
+const FILES_RESERVED: u64 = 40;
+/// The news of an orderly exit can overtake the agent's last message, and waits this long for it.
+const LAST_MESSAGE: Duration = Duration::from_millis(100);
+/// A crew that is dropped waits this long, and leaves the rest to the agents' keepers.
+const PARTING: Duration = Duration::from_millis(10);
+
+/// Starts agents, carries their messages, and tells when they end. Dropping it ends them all.
+pub struct Crew {
+    hub: Hub,
+    bell: Bell,
+    processes: BTreeMap<Peer, Process>,
+    seats: usize,
+    child_ended: Arc<AtomicBool>,
+    handlers: [SigId; 2],
+    /// When each is to be told.
+    endings: VecDeque<(Instant, Peer, String)>,
+}
+
+/// What has happened to an agent.
+#[derive(Debug)]
+pub enum Heard {
+    /// It has sent this.
+    Message(ToEngine),
+    /// It has ended so, and all that it started has too.
+    Ended(String),
+}
+
+struct Process {
+    /// The agent's keeper, and the pipe to it.
+    child: Child,
+    /// Has no name, so that nothing is left to clean up.
+    output: File,
+    said_farewell: bool,
+}
+
+impl Crew {
+    /// A crew of none. `bell` rings when one of them ends.
+    pub fn new(bell: Bell) -> Result<Self, Error> {
+        let seats = raise_file_limit().saturating_sub(FILES_RESERVED) / FILES_AN_AGENT;
+        let child_ended = Arc::default();
+        Ok(Self {
+            hub: Hub::bind()?,
+            processes: BTreeMap::new(),
+            seats: seats as usize,
+            handlers: [
+                flag::register(SIGCHLD, Arc::clone(&child_ended))?,
+                low_level::pipe::register(SIGCHLD, bell.rope()?)?,
+            ],
+            child_ended,
+            endings: VecDeque::new(),
+            bell,
+        })
+    }
+
+    /// Starts an agent with `env` added to its environment. It greets, and waits for orders.
+    pub fn start(
+        &mut self,
+        peer: Peer,
+        env: impl IntoIterator<Item = (OsString, OsString)>,
+    ) -> io::Result<()> {
+        // libzmq aborts when it runs out of descriptors, so that must not happen.
+        if self.processes.len() >= self.seats {
+            return Err(io::Error::other(format!(
+                "the limit on open files (ulimit -n) allows only {} agents",
+                self.seats
+            )));
+        }
+        let (name, folder) = (peer.0.to_string(), self.hub.folder());
+        let output = tempfile::tempfile_in(folder)?;
+        let child = Command::new(this_program())
+            .args(["agent", "--peer", &name, "--socket"])
+            .arg(self.hub.path())
+            .arg("--scratch")
+            .arg(folder.join(&name))
+            .envs(env)
+            .stdin(Stdio::piped())
+            .stdout(output.try_clone()?)
+            .stderr(output.try_clone()?)
+            // Ctrl-C must reach the engine alone, which then collects what the agents have done.
+            .process_group(0)
+            .spawn()?;
+        let process = Process {
+            child,
+            output,
+            said_farewell: false,
+        };
+        self.processes.insert(peer, process);
+        Ok(())
+    }
+
+    /// Drops the message if `peer` is gone or has stopped reading; its silence will tell.
+    pub fn send(&self, peer: Peer, message: &ToAgent) {
+        let _ = self.hub.send(peer, message);
+    }
+
+    /// Does not wait, since a process inside a GPU driver can take its time to go.
+    pub fn kill(&mut self, peer: Peer) {
+        let process = self.processes.get_mut(&peer);
+        if let Some(pipe) = process.and_then(|process| process.child.stdin.as_mut()) {
+            // It fails only if the keeper has gone already.
+            let _ = pipe.write(&[0]);
+        }
+    }
+
+    /// Kills every agent.
+    pub fn disband(&mut self) {
+        let peers: Vec<_> = self.processes.keys().copied().collect();
+        peers.into_iter().for_each(|peer| self.kill(peer));
+    }
+
+    /// Returns when there may be something to hear, the bell has rung or `patience` is over.
+    pub fn wait(&self, patience: Duration) -> Result<(), Error> {
+        let endings = self.endings.iter();
+        let dues = endings.map(|(due, ..)| due.saturating_duration_since(Instant::now()));
+        self.hub
+            .wait(&self.bell, dues.fold(patience, Duration::min))
+    }
+
+    /// The next thing that has happened.
+    pub fn hear(&mut self) -> Result<Option<(Peer, Heard)>, Error> {
+        if let Some((peer, message)) = self.hub.receive()? {
+            if let ToEngine::Farewell(_) = message {
+                (self.processes.entry(peer)).and_modify(|process| process.said_farewell = true);
+                let waiting = self.endings.iter_mut().filter(|ending| ending.1 == peer);
+                waiting.for_each(|ending| ending.0 = Instant::now());
+            }
+            return Ok(Some((peer, Heard::Message(message))));
+        }
+        if self.child_ended.swap(false, Ordering::SeqCst) {
+            self.reap();
+        }
+        let due = (self.endings.iter()).position(|(due, ..)| *due <= Instant::now());
+        let ending = due.and_then(|at| self.endings.remove(at));
+        Ok(ending.map(|(_, peer, how)| (peer, Heard::Ended(how))))
+    }
+
+    fn reap(&mut self) {
+        self.processes.retain(|&peer, process| {
+            let Ok(Some(status)) = process.child.try_wait() else {
+                return true;
+            };
+            let how = match last_words(&process.output) {
+                words if words.is_empty() => format!("its process ended ({status})"),
+                words => format!("its process ended ({status}): {words}"),
+            };
+            let is_early = status.success() && !process.said_farewell;
+            let due = Instant::now() + LAST_MESSAGE * u32::from(is_early);
+            self.endings.push_back((due, peer, how));
+            false
+        });
+    }
+}
+
+impl Drop for Crew {
+    fn drop(&mut self) {
+        self.disband();
+        let began = Instant::now();
+        while !self.processes.is_empty() && began.elapsed() < PARTING {
+            std::thread::sleep(Duration::from_micros(200));
+            self.reap();
+        }
+        (self.handlers)
+            .iter()
+            .for_each(|&id| _ = low_level::unregister(id));
+    }
+}
+
+/// The end of what a process has printed, on one line.
+fn last_words(output: &File) -> String {
+    let length = output.metadata().map_or(0, |metadata| metadata.len());
+    let mut tail = vec![0; length.min(LAST_WORDS_BYTES) as usize];
+    let read = output.read_at(&mut tail, length.saturating_sub(LAST_WORDS_BYTES));
+    let words = String::from_utf8_lossy(&tail[..read.unwrap_or(0)]);
+    words.split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+/// Raises the limit on open files as far as it may go, and gives it.
+fn raise_file_limit() -> u64 {
+    let mut limit = libc::rlimit {
+        rlim_cur: 1024,
+        rlim_max: 1024,
+    };
+    // SAFETY: each call gets a pointer to a live `rlimit`.
+    unsafe {
+        libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit);
+        let raised = libc::rlimit {
+            rlim_cur: limit.rlim_max.min(1 << 16).max(limit.rlim_cur),
+            ..limit
+        };
+        match libc::setrlimit(libc::RLIMIT_NOFILE, &raised) {
+            0 => raised.rlim_cur,
+            _ => limit.rlim_cur,
+        }
+    }
+}
+
+/// A long run can outlive its binary's file, and a restarted agent must be the same build.
+pub fn this_program() -> PathBuf {
+    (std::env::current_exe().ok().filter(|path| path.exists()))
+        .unwrap_or_else(|| "/proc/self/exe".into())
+}

@@ -1,0 +1,131 @@
+//! A plan's nodes: where agents start, and on which devices.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::{Deserialize, Serialize};
+
+/// Where agents start. Several nodes may be this machine.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Node {
+    /// Letters, digits, `_`, `-` and `.`. Its agents are named after it.
+    #[schemars(length(min = 1, max = 60))]
+    pub name: String,
+    /// Which GPUs get an agent each.
+    pub gpus: Gpus,
+    /// How many threads the CPU agent has.
+    pub cpus: Cpus,
+    /// Environment variables for this node's agents.
+    #[schemars(schema_with = "texts_by_name")]
+    pub env: BTreeMap<String, String>,
+    /// Values for a command's `{node.NAME}`.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    #[schemars(schema_with = "texts_by_name")]
+    pub vars: BTreeMap<String, String>,
+    /// The folder that commands run in, in place of a private one that holds the inputs.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "String", length(min = 1, max = 4096))]
+    pub cwd: Option<String>,
+    /// Whether the run fails when this node has no agent left. By default it goes on without it.
+    pub required: bool,
+}
+
+/// A choice of GPUs.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(untagged)]
+pub enum Gpus {
+    /// All or none.
+    Word(GpusWord),
+    /// These, each of which must be there.
+    Listed(#[schemars(length(max = 64))] Vec<GpuId>),
+}
+
+/// All GPUs, or none.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum GpusWord {
+    /// Every usable GPU; there may be none.
+    All,
+    /// No GPU.
+    None,
+}
+
+/// One GPU, as `hetmr devices` lists it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(untagged)]
+pub enum GpuId {
+    /// CUDA's number for it.
+    Index(#[schemars(range(max = 1023))] u32),
+    /// Its UUID, or the start of that.
+    Uuid(#[schemars(extend("x-prefixes" = ["GPU-", "MIG-"], "pattern" = "^(GPU|MIG)-."))] String),
+}
+
+/// A number of CPU threads.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(untagged)]
+pub enum Cpus {
+    /// Automatic, or none.
+    Word(CpusWord),
+    /// Exactly this many.
+    Threads(#[schemars(range(min = 1, max = 1024))] u32),
+}
+
+/// As many threads as suit the machine, or none.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum CpusWord {
+    /// Every core, less two for each of the node's GPUs; at least one.
+    Auto,
+    /// No CPU agent.
+    None,
+}
+
+impl Default for Node {
+    fn default() -> Self {
+        Self {
+            name: "local".into(),
+            gpus: Gpus::Word(GpusWord::All),
+            cpus: Cpus::Word(CpusWord::Auto),
+            env: BTreeMap::new(),
+            vars: BTreeMap::new(),
+            cwd: None,
+            required: false,
+        }
+    }
+}
+
+impl Node {
+    /// Whether its agents are the engine's own children, which share its files.
+    pub fn is_plain(&self) -> bool {
+        true
+    }
+}
+
+impl Gpus {
+    /// Whether this asks for no GPU, so that the driver need not be started.
+    pub fn is_none(&self) -> bool {
+        match self {
+            Gpus::Word(word) => *word == GpusWord::None,
+            Gpus::Listed(ids) => ids.is_empty(),
+        }
+    }
+}
+
+impl fmt::Display for GpuId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            GpuId::Index(index) => write!(f, "GPU {index}"),
+            GpuId::Uuid(uuid) => f.write_str(uuid),
+        }
+    }
+}
+
+/// Numbers are allowed so that editors accept `SPEED: 4`; they are kept as written.
+pub(crate) fn texts_by_name(_: &mut SchemaGenerator) -> Schema {
+    json_schema!({
+        "type": "object",
+        "additionalProperties": {"type": ["string", "number", "boolean"]},
+    })
+}
