@@ -3,16 +3,41 @@
 
 pub mod cuda;
 pub mod nqueens;
+mod setting;
 pub mod sleep;
 mod workload;
 
 use hetmr_schemas::problem::Problem;
-pub use workload::{Cancel, Error, Mapper, Opened, Workload};
+pub use setting::{Depot, Folder, Inputs, Place, Watcher};
+pub use workload::{
+    Cancel, Error, Finding, Mapper, Opened, Outlook, Rows, Threading, Total, Workload,
+};
 
-/// The workload that computes `problem`.
-pub fn workload(problem: &Problem) -> Result<Box<dyn Workload>, Error> {
+/// The workload that computes `problem`. It may read `inputs`, and runs nothing.
+pub fn workload(problem: &Problem, _inputs: Inputs) -> Result<Box<dyn Workload>, Error> {
     match problem {
         Problem::Nqueens(keys) => Ok(Box::new(nqueens::Queens::new(*keys)?)),
         Problem::Sleep(keys) => Ok(Box::new(*keys)),
+        Problem::Command(_) | Problem::Kernel(_) => Err(Error::Unsupported("unbuilt".into())),
     }
+}
+
+/// What can be said of `problem` from its keys alone.
+pub fn outlook(problem: &Problem) -> Outlook {
+    match problem {
+        Problem::Nqueens(_) => Outlook::of_count(nqueens::SOLUTIONS),
+        Problem::Sleep(_) => Outlook::of_count(sleep::CHECKSUM),
+        Problem::Command(_) | Problem::Kernel(_) => Outlook::default(),
+    }
+}
+
+/// Why `problem` could not even start at `place`, which is this machine with `env` added to the
+/// environment. Asked of every stage before any work; `inputs` lacks what earlier stages will make.
+pub fn hindrance(
+    _problem: &Problem,
+    _inputs: &Inputs,
+    _place: &Place,
+    _env: &std::collections::BTreeMap<String, String>,
+) -> Option<String> {
+    None
 }

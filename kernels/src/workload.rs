@@ -1,42 +1,136 @@
 //! What the engine and the agents know of a workload.
 
+use std::collections::BTreeSet;
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use hetmr_schemas::device::{Device, Kernel};
+use hetmr_schemas::harvest::{Failure, Harvest};
 use hetmr_schemas::partial::{Fields, Partial};
 use hetmr_schemas::shape::Shape;
+use serde_json::Value;
+
+use crate::Place;
 
 /// A problem, ready to be cut, mapped and reduced.
 pub trait Workload: Send + Sync {
     /// The cut into segments.
     fn shape(&self) -> Shape;
 
+    /// What the user should know of how its inputs were read.
+    fn notices(&self) -> Vec<String> {
+        Vec::new()
+    }
+
+    /// The number of a segment's first item, and that item as results show it.
+    fn first_item(&self, segment: u64) -> (u64, Value) {
+        (segment, segment.into())
+    }
+
+    /// The segment that holds the item with this number.
+    fn segment_of(&self, item: u64) -> Option<u64> {
+        (item < self.shape().segments).then_some(item)
+    }
+
+    /// Loads code and allocates buffers on `device`, once for a whole stage.
+    fn open(&self, device: &Device, place: &Place) -> Result<Opened, Error>;
+
+    /// Turns what all segments have yielded into the result.
+    fn finish(&self, total: &Total) -> Result<Fields, Error>;
+}
+
+/// What all segments of a stage have yielded. Any that failed for good are missing from it.
+pub struct Total<'a> {
+    /// Their merged value.
+    pub value: &'a Partial,
+    /// The values that were kept one by one.
+    pub rows: &'a dyn Rows,
+    /// An empty folder. Files written here become outputs of the stage.
+    pub outputs: &'a Path,
+}
+
+/// Values that were kept one by one. There may be more than memory holds.
+pub trait Rows {
+    /// Calls `visit` with each item's number and value as JSON, in item order.
+    fn each(
+        &self,
+        field: &str,
+        visit: &mut dyn FnMut(u64, &str) -> std::io::Result<()>,
+    ) -> std::io::Result<()>;
+}
+
+/// What can be said of a problem from its keys alone.
+#[derive(Debug, Default)]
+pub struct Outlook {
     /// The names of the result's fields.
-    fn fields(&self) -> Vec<String>;
+    pub fields: Vec<String>,
+    /// Those that are always whole numbers.
+    pub counts: Vec<String>,
+    /// What is wrong, or probably so.
+    pub findings: Vec<Finding>,
+    /// Each `{stages.NAME.FIELD}`: the key that has it, the stage, and the field or `outputs`.
+    pub stage_fields: BTreeSet<(String, String, String)>,
+    /// Each `{node.NAME}`: the key that has it, and the name.
+    pub node_vars: BTreeSet<(String, String)>,
+    /// Keys whose values may be meant as files, with those values.
+    pub words: Vec<(String, String)>,
+}
 
-    /// Loads code and allocates buffers on `device`, once for a whole run.
-    fn open(&self, device: &Device) -> Result<Opened, Error>;
+impl Outlook {
+    pub(crate) fn of_count(field: &str) -> Self {
+        Self {
+            fields: vec![field.into()],
+            counts: vec![field.into()],
+            ..Self::default()
+        }
+    }
+}
 
-    /// Turns the merged value of all segments into the result.
-    fn finish(&self, total: &Partial) -> Result<Fields, Error>;
+/// Something that is wrong with a problem's keys, or probably so.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Finding {
+    /// The key's path under the problem, such as `run.2`.
+    pub key: String,
+    /// What is wrong.
+    pub problem: String,
+    /// What would be right.
+    pub remedy: String,
+    /// True if the plan can run all the same.
+    pub is_warning: bool,
 }
 
 /// A workload on one device.
 pub struct Opened {
-    /// Each gets a thread of its own: one a CPU thread, or one a CUDA stream. They take batches
-    /// from the same queue of leases, so the next lease starts while the last one drains.
+    /// Each gets a thread of its own. They are dropped when the stage ends.
     pub mappers: Vec<Box<dyn Mapper>>,
+    /// How they share the device.
+    pub threading: Threading,
     /// The most segments that [`Mapper::map`] takes at once.
     pub batch_max: usize,
     /// The code that runs.
     pub kernel: Kernel,
 }
 
+/// How a device's mappers share it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Threading {
+    /// Each is a CPU thread or a CUDA stream. They take batches from one queue of leases, so the
+    /// next lease starts while the last one drains. It suits short segments.
+    Together,
+    /// Each is a lane with leases of its own, so a long segment holds up no other. A lane's work is
+    /// answered as it goes, and a late lease is recalled sooner than cancelled.
+    Lanes {
+        /// How many of a CPU agent's threads each one takes.
+        threads: u32,
+    },
+}
+
 /// Computes batches of segments, one batch at a time.
 pub trait Mapper: Send {
-    /// The merged value of `segments`, or [`Error::Cancelled`] soon after `cancel` is set.
-    fn map(&mut self, segments: &[u64], cancel: &Cancel) -> Result<Partial, Error>;
+    /// What `segments` yield, or [`Error::Cancelled`] soon after `cancel` is set. `attempt` counts
+    /// from 1, and grows each time that they fail.
+    fn map(&mut self, segments: &[u64], attempt: u32, cancel: &Cancel) -> Result<Harvest, Error>;
 }
 
 /// Asks running work to stop. Clones share one flag.
@@ -78,6 +172,15 @@ pub enum Error {
     /// The problem or the device is beyond a limit; the text says which.
     #[error("{0}")]
     Unsupported(String),
+    /// An input or a key is unfit on any device; the text names the place.
+    #[error("{0}")]
+    Input(String),
+    /// This device cannot take part, and trying again would not help; the text says why.
+    #[error("{0}")]
+    SitsOut(String),
+    /// The batch failed, perhaps by its own fault. It is halved until the segment is found.
+    #[error("{}", .0.reason)]
+    Failed(Box<Failure>),
     /// A CUDA call failed.
     #[error("CUDA failed: {}", crate::cuda::describe(.0))]
     Cuda(#[from] cudarc::driver::DriverError),

@@ -4,20 +4,26 @@ pub mod agent;
 pub mod dag;
 pub mod device;
 pub mod digest;
+pub mod files;
+pub mod harvest;
 pub mod history;
 pub mod journal;
 pub mod json_schema;
 pub mod node;
 pub mod order;
+pub mod own;
 pub mod partial;
 pub mod plan;
 pub mod problem;
+pub mod reduce;
 pub mod result;
 pub mod run;
 pub mod shape;
+pub mod size;
 pub mod span;
 pub mod summary;
 pub mod wire;
+pub mod written;
 
 /// The version that every stored format carries. A reader refuses a newer one.
 pub const FORMAT_VERSION: u32 = 1;

@@ -3,6 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::own::{Command, Kernel, Work};
 use crate::span::Span;
 
 /// What to compute.
@@ -13,6 +14,94 @@ pub enum Problem {
     Nqueens(Nqueens),
     /// Sleep through each segment. It tries the scheduler and the nodes, and needs no hardware.
     Sleep(Sleep),
+    /// Run a program once for each segment.
+    Command(Box<Command>),
+    /// Compile one C++ function for every device, and call it for each item.
+    Kernel(Box<Kernel>),
+}
+
+/// A key that names files.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Source<'a> {
+    /// Its path under the problem, such as `inputs.0`. Its bundle goes by this name.
+    pub key: String,
+    /// Its value. The engine rewrites it to suit the copy in the run directory.
+    pub path: &'a mut String,
+    /// What it names.
+    pub kind: SourceKind<'a>,
+}
+
+/// What a [`Source`] names.
+#[derive(Debug, PartialEq, Eq)]
+pub enum SourceKind<'a> {
+    /// One file.
+    File,
+    /// A file, or a folder with all that it holds.
+    Tree,
+    /// The files that match a pattern.
+    Glob {
+        /// Where the pattern starts from, if not the plan's folder.
+        root: &'a mut Option<String>,
+        /// False if they are read in place.
+        send: bool,
+    },
+}
+
+impl Problem {
+    /// The keys that name files.
+    pub fn sources(&mut self) -> Vec<Source<'_>> {
+        let source = |key: &str, path, kind| Source {
+            key: key.into(),
+            path,
+            kind,
+        };
+        let (mut sources, work) = match self {
+            Problem::Nqueens(_) | Problem::Sleep(_) => return Vec::new(),
+            Problem::Command(keys) => (Vec::new(), &mut keys.work),
+            Problem::Kernel(keys) => (
+                vec![source("source", &mut keys.source, SourceKind::File)],
+                &mut keys.work,
+            ),
+        };
+        for (at, path) in work.inputs.iter_mut().enumerate() {
+            sources.push(source(&format!("inputs.{at}"), path, SourceKind::Tree));
+        }
+        if let Some(each) = &mut work.each {
+            let (root, send) = (&mut each.root, each.send != Some(false));
+            let (lines, files) = (each.lines.as_mut(), each.files.as_mut());
+            sources.extend(lines.map(|path| source("each.lines", path, SourceKind::File)));
+            sources.extend(
+                files.map(|glob| source("each.files", glob, SourceKind::Glob { root, send })),
+            );
+        }
+        sources
+    }
+
+    /// The keys that users' own work has, whichever its kind.
+    pub fn work(&self) -> Option<&Work> {
+        match self {
+            Problem::Nqueens(_) | Problem::Sleep(_) => None,
+            Problem::Command(keys) => Some(&keys.work),
+            Problem::Kernel(keys) => Some(&keys.work),
+        }
+    }
+
+    /// The variables that it takes from the engine's environment.
+    pub fn secrets(&self) -> &[String] {
+        match self {
+            Problem::Command(keys) => &keys.secrets,
+            _ => &[],
+        }
+    }
+
+    /// Fills in the defaults that depend on other keys.
+    pub fn settle(&mut self) {
+        match self {
+            Problem::Nqueens(_) | Problem::Sleep(_) => {}
+            Problem::Command(keys) => keys.work.settle(),
+            Problem::Kernel(keys) => keys.work.settle(),
+        }
+    }
 }
 
 /// The keys of `kind: nqueens`.

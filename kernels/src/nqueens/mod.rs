@@ -8,14 +8,15 @@ pub mod split;
 use std::sync::Arc;
 
 use hetmr_schemas::device::{Device, Kernel};
+use hetmr_schemas::harvest::Harvest;
 use hetmr_schemas::partial::{Fields, Partial};
 use hetmr_schemas::problem::{Method, Nqueens};
 use hetmr_schemas::shape::Shape;
 
 use crate::cuda::Card;
-use crate::{Cancel, Error, Mapper, Opened, Workload};
+use crate::{Cancel, Error, Mapper, Opened, Place, Threading, Total, Workload};
 
-const SOLUTIONS: &str = "solutions";
+pub(crate) const SOLUTIONS: &str = "solutions";
 
 /// One thread's or one stream's means of counting.
 pub trait Counter: Send {
@@ -24,8 +25,8 @@ pub trait Counter: Send {
 }
 
 impl<C: Counter> Mapper for C {
-    fn map(&mut self, segments: &[u64], cancel: &Cancel) -> Result<Partial, Error> {
-        Ok(Partial::of_count(SOLUTIONS, self.count(segments, cancel)?))
+    fn map(&mut self, segments: &[u64], _: u32, cancel: &Cancel) -> Result<Harvest, Error> {
+        Ok(Partial::of_count(SOLUTIONS, self.count(segments, cancel)?).into())
     }
 }
 
@@ -67,11 +68,7 @@ impl Workload for Queens {
         }
     }
 
-    fn fields(&self) -> Vec<String> {
-        vec![SOLUTIONS.into()]
-    }
-
-    fn open(&self, device: &Device) -> Result<Opened, Error> {
+    fn open(&self, device: &Device, _: &Place) -> Result<Opened, Error> {
         match (self, device) {
             (Self::Split(cut), Device::Cpu(cpu)) => {
                 let path = split::cpu::Path::chosen()?;
@@ -100,8 +97,8 @@ impl Workload for Queens {
         }
     }
 
-    fn finish(&self, total: &Partial) -> Result<Fields, Error> {
-        let solutions = serde_json::json!(total.count(SOLUTIONS));
+    fn finish(&self, total: &Total) -> Result<Fields, Error> {
+        let solutions = serde_json::json!(total.value.count(SOLUTIONS));
         Ok(Fields::from([(SOLUTIONS.into(), solutions)]))
     }
 }
@@ -114,6 +111,7 @@ fn opened<C: Counter + 'static>(
     let mapper = |counter| Box::new(counter) as Box<dyn Mapper>;
     Opened {
         mappers: counters.into_iter().map(mapper).collect(),
+        threading: Threading::Together,
         batch_max,
         kernel,
     }

@@ -6,14 +6,15 @@
 use std::time::{Duration, Instant};
 
 use hetmr_schemas::device::{Device, Kernel};
+use hetmr_schemas::harvest::Harvest;
 use hetmr_schemas::order::mix;
 use hetmr_schemas::partial::{Fields, Partial};
 use hetmr_schemas::problem::{Costs, Sleep};
 use hetmr_schemas::shape::Shape;
 
-use crate::{Cancel, Error, Mapper, Opened, Workload};
+use crate::{Cancel, Error, Mapper, Opened, Place, Threading, Total, Workload};
 
-const CHECKSUM: &str = "checksum";
+pub(crate) const CHECKSUM: &str = "checksum";
 /// How many times as fast as the plan says this agent is.
 const SPEED: &str = "HETMR_SLEEP_SPEED";
 /// Makes each thread fail as a broken device does, after this many segments.
@@ -47,11 +48,7 @@ impl Workload for Sleep {
         }
     }
 
-    fn fields(&self) -> Vec<String> {
-        vec![CHECKSUM.into()]
-    }
-
-    fn open(&self, device: &Device) -> Result<Opened, Error> {
+    fn open(&self, device: &Device, _: &Place) -> Result<Opened, Error> {
         let sleeper = Sleeper {
             keys: *self,
             speed: positive(SPEED)?.unwrap_or(1.0),
@@ -65,6 +62,7 @@ impl Workload for Sleep {
         let segment_seconds = self.mean.seconds() / sleeper.speed;
         Ok(Opened {
             mappers: (0..threads).map(|_| Box::new(sleeper) as _).collect(),
+            threading: Threading::Together,
             // A cancel loses the batch in hand, so a batch is about one nap.
             batch_max: (NAP_SECONDS / segment_seconds).clamp(1.0, 4096.0) as usize,
             kernel: Kernel {
@@ -74,8 +72,8 @@ impl Workload for Sleep {
         })
     }
 
-    fn finish(&self, total: &Partial) -> Result<Fields, Error> {
-        let checksum = serde_json::json!(total.count(CHECKSUM));
+    fn finish(&self, total: &Total) -> Result<Fields, Error> {
+        let checksum = serde_json::json!(total.value.count(CHECKSUM));
         Ok(Fields::from([(CHECKSUM.into(), checksum)]))
     }
 }
@@ -102,7 +100,7 @@ struct Sleeper {
 }
 
 impl Mapper for Sleeper {
-    fn map(&mut self, segments: &[u64], cancel: &Cancel) -> Result<Partial, Error> {
+    fn map(&mut self, segments: &[u64], _: u32, cancel: &Cancel) -> Result<Harvest, Error> {
         let began = Instant::now();
         self.life_segments -= segments.len() as f64;
         if self.life_segments < 0.0 {
@@ -118,7 +116,7 @@ impl Mapper for Sleeper {
             if left <= 0.0 {
                 self.overslept_seconds = (-left).min(NAP_SECONDS);
                 let sum = segments.iter().map(|&n| u128::from(mix(n))).sum();
-                return Ok(Partial::of_count(CHECKSUM, sum));
+                return Ok(Partial::of_count(CHECKSUM, sum).into());
             }
             std::thread::sleep(Duration::from_secs_f64(left.min(NAP_SECONDS)));
         }

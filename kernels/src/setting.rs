@@ -1,0 +1,85 @@
+//! What a workload is given besides its keys: its files, and the place where it runs.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use hetmr_schemas::files::{Bundle, File, Parcel};
+use hetmr_schemas::partial::Fields;
+
+use crate::{Cancel, Error};
+
+/// Brings files to this machine, and takes them home. Both calls block.
+pub trait Depot: Send + Sync {
+    /// The path of `file` of a bundle's `folder`. It must not be written, and its name may be any.
+    fn fetch(&self, folder: &str, file: &File, cancel: &Cancel) -> Result<PathBuf, Error>;
+
+    /// Returns when the file is safe at the engine. It may have been moved away.
+    fn send(&self, path: &Path, cancel: &Cancel) -> Result<Parcel, Error>;
+}
+
+/// A depot that only reads, from a folder of this machine.
+pub struct Folder(pub PathBuf);
+
+impl Depot for Folder {
+    fn fetch(&self, folder: &str, file: &File, _: &Cancel) -> Result<PathBuf, Error> {
+        Ok(self.0.join(folder).join(&file.name))
+    }
+
+    fn send(&self, _: &Path, _: &Cancel) -> Result<Parcel, Error> {
+        Err(Error::Unsupported("no run is here to take outputs".into()))
+    }
+}
+
+/// What one stage reads.
+#[derive(Clone)]
+pub struct Inputs {
+    /// By the key or placeholder that names them.
+    pub bundles: Arc<BTreeMap<String, Bundle>>,
+    /// The results of the stages that it needs, by name.
+    pub results: BTreeMap<String, Fields>,
+    /// Has the bundles' files.
+    pub depot: Arc<dyn Depot>,
+}
+
+impl Default for Inputs {
+    fn default() -> Self {
+        Self {
+            bundles: Arc::default(),
+            results: BTreeMap::new(),
+            depot: Arc::new(Folder(PathBuf::new())),
+        }
+    }
+}
+
+impl Inputs {
+    /// The one file that `key` names, and its path on this machine.
+    pub fn file(&self, key: &str) -> Result<(&File, PathBuf), Error> {
+        let (bundle, file) = (self.bundles.get(key))
+            .and_then(|bundle| Some((bundle, bundle.files.first()?)))
+            .ok_or_else(|| Error::Unsupported(format!("no file is on record for `{key}`")))?;
+        let path = self.depot.fetch(&bundle.folder, file, &Cancel::default())?;
+        Ok((file, path))
+    }
+}
+
+/// Is told, as it happens, all that a segment does and prints.
+pub type Watcher = Arc<dyn Fn(&str) + Send + Sync>;
+
+/// Where a workload runs.
+#[derive(Clone, Default)]
+pub struct Place {
+    /// The agent's name.
+    pub agent: String,
+    /// The node's `vars`.
+    pub vars: BTreeMap<String, String>,
+    /// The node's `cwd`.
+    pub cwd: Option<PathBuf>,
+    /// The values of the plan's secrets, by name.
+    pub secrets: BTreeMap<String, String>,
+    /// An absolute path for this stage on this agent alone. It may not exist yet, and it goes when
+    /// the agent does.
+    pub scratch: PathBuf,
+    /// Set by `hetmr try`.
+    pub watcher: Option<Watcher>,
+}

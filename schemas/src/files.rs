@@ -1,0 +1,59 @@
+//! Files as records know them: by name, size and hash.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// `inputs.json`: every file that one stage reads.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Manifest {
+    /// The version of this format.
+    pub version: u32,
+    /// By the key that names them: `inputs.0`, `source`, `each.lines`, `each.files`; or by the
+    /// placeholder, as in `stages.NAME.outputs`.
+    pub bundles: BTreeMap<String, Bundle>,
+}
+
+/// The files that one key names.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Bundle {
+    /// Where their names start from, in the run directory. Empty if they are read in place.
+    pub folder: String,
+    /// Sorted bytewise by name.
+    pub files: Vec<File>,
+}
+
+/// One file.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct File {
+    /// Its relative path. That of an input may start with `../`, as it does in the plan.
+    pub name: String,
+    /// Its size.
+    pub bytes: u64,
+    /// Its SHA-256. Empty if it is read in place.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub sha256: String,
+    /// Whether it may be run.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub executable: bool,
+}
+
+/// A file that has come home, and waits in the run's `.incoming/` until its answer counts.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Parcel {
+    /// Its name there.
+    pub id: String,
+    /// Its size.
+    pub bytes: u64,
+    /// Its SHA-256.
+    pub sha256: String,
+}
+
+/// The folder of a run directory in which parcels wait.
+pub const INCOMING: &str = ".incoming";
+
+/// Whether `name` is a relative path that cannot leave the folder that it is joined to.
+pub fn stays_inside(name: &str) -> bool {
+    !name.contains('\0') && name.split('/').all(|part| !matches!(part, "" | "." | ".."))
+}

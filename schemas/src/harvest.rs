@@ -1,0 +1,70 @@
+//! What segments yield, and how they fail.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::files::Parcel;
+use crate::partial::Partial;
+
+/// What some segments have yielded.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Harvest {
+    /// Their merged value.
+    #[serde(default)]
+    pub value: Partial,
+    /// Values that are kept one by one.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub rows: Vec<Row>,
+    /// Files for `outputs/`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub outputs: Vec<Output>,
+    /// What they printed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub logs: Vec<Log>,
+}
+
+/// A value that is kept as it is: its field, the item's number that orders it, and the value.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Row(pub String, pub u64, pub serde_json::Value);
+
+/// A file that a segment wrote.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Output {
+    /// Its path in the stage's folder of outputs.
+    pub name: String,
+    /// The segment that wrote it.
+    pub segment: u64,
+    /// Its content.
+    pub parcel: Parcel,
+}
+
+/// Text to add to a file in the stage's folder of logs.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Log {
+    /// The file's name.
+    pub name: String,
+    /// The text, with secrets masked.
+    pub text: String,
+}
+
+/// Why some segments gave no value, where the fault may be theirs and not the device's.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Failure {
+    /// What happened, such as `it exited with status 1`.
+    pub reason: String,
+    /// The end of its standard error.
+    pub last_words: String,
+    /// All that it printed.
+    pub log: Option<Log>,
+    /// Whether it took the device down, so that the agent must be started again.
+    pub fatal: bool,
+}
+
+impl From<Partial> for Harvest {
+    fn from(value: Partial) -> Self {
+        Self {
+            value,
+            ..Self::default()
+        }
+    }
+}

@@ -1,0 +1,259 @@
+//! The keys of users' own work: `kind: command` and `kind: kernel`.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::reduce::Reduce;
+use crate::size::Size;
+use crate::span::Span;
+use crate::written::Written;
+
+/// By default a count of items is cut into at most this many segments.
+const SEGMENTS_BY_DEFAULT_MAX: u64 = 10_000;
+
+/// The keys of `kind: command`.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(deny_unknown_fields)]
+pub struct Command {
+    /// The program and its arguments. There is no shell unless you name one.
+    #[schemars(length(min = 1, max = 10_000), extend("x-class" = "result"))]
+    pub run: Vec<Written>,
+    /// The keys that it shares with `kernel`.
+    #[serde(flatten)]
+    pub work: Work,
+    /// Environment variables for the program.
+    #[serde(default)]
+    #[schemars(extend("x-class" = "result"))]
+    pub env: BTreeMap<String, Written>,
+    /// Variables to take from the engine's environment. Only their names are stored.
+    #[serde(default)]
+    #[schemars(length(max = 256), extend("x-class" = "schedule"))]
+    pub secrets: Vec<String>,
+    /// Keeps the program alive, and gives it one segment on each line of its standard input.
+    #[serde(default)]
+    #[schemars(extend("x-class" = "result"))]
+    pub persistent: bool,
+    /// Whether the tail may run a segment twice at once.
+    #[serde(default)]
+    #[schemars(extend("x-class" = "schedule"))]
+    pub duplicates: bool,
+}
+
+/// The keys of `kind: kernel`.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(deny_unknown_fields)]
+pub struct Kernel {
+    /// The C++ file that defines `Out` and `map`.
+    #[schemars(length(min = 1), extend("x-class" = "result"))]
+    pub source: String,
+    /// The keys that it shares with `command`.
+    #[serde(flatten)]
+    pub work: Work,
+    /// Constants for the source: `long long` if written as whole numbers, else `double`.
+    #[serde(default)]
+    #[schemars(extend("x-class" = "result"))]
+    pub params: BTreeMap<String, Written>,
+    /// Whether the tail may run a segment twice at once.
+    #[serde(default = "crate::plan::yes")]
+    #[schemars(extend("x-class" = "schedule"))]
+    pub duplicates: bool,
+}
+
+/// The keys of both kinds.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Work {
+    /// Numbered items. With neither this nor `each`, there is one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(extend("x-class" = "result"))]
+    pub items: Option<Items>,
+    /// Listed items, in place of `items`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub each: Option<Each>,
+    /// Items in a segment. For `items`, the default is the least power of ten that gives at most
+    /// 10,000 segments; for `each` it is 1.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 1, max = i64::MAX), extend("x-class" = "result"))]
+    pub segment: Option<u64>,
+    /// Random streams depend on this and on the item or segment, and on nothing else.
+    #[serde(default)]
+    #[schemars(extend("x-class" = "result"))]
+    pub seed: u64,
+    /// Files or folders. They are hashed, and sent to each node once.
+    #[serde(default)]
+    #[schemars(length(max = 10_000), inner(length(min = 1)), extend("x-class" = "result"))]
+    pub inputs: Vec<String>,
+    /// The fields of the result, and how each is reduced.
+    #[serde(default)]
+    #[schemars(extend("x-class" = "result"))]
+    pub reduce: Reduce,
+    /// Which devices take part.
+    #[serde(default)]
+    #[schemars(extend("x-class" = "schedule"))]
+    pub devices: Devices,
+    /// What one segment needs. Smaller devices sit out.
+    #[serde(default)]
+    #[schemars(extend("x-class" = "schedule"))]
+    pub resources: Resources,
+    /// How long one segment may take. By default there is no limit.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(extend("x-class" = "schedule"))]
+    pub timeout: Option<Span>,
+    /// How often a segment that fails is tried again.
+    #[serde(default = "one")]
+    #[schemars(range(max = 100), extend("x-class" = "schedule"))]
+    pub retries: u32,
+    /// How many segments may fail for good. `result.json` lists them.
+    #[serde(default)]
+    #[schemars(range(max = 1_000_000), extend("x-class" = "result"))]
+    pub max_failures: u64,
+}
+
+/// Numbered items.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(untagged)]
+pub enum Items {
+    /// This many, from 0.
+    Count(#[schemars(range(min = 1, max = 1u64 << 63))] u64),
+    /// These.
+    Range(ItemRange),
+}
+
+/// The numbers from `first` to `last`, both included.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ItemRange {
+    /// The first item.
+    #[serde(default)]
+    #[schemars(range(max = i64::MAX))]
+    pub first: u64,
+    /// The last item.
+    #[schemars(range(max = i64::MAX))]
+    pub last: u64,
+}
+
+/// Listed items: exactly one of `list`, `lines`, `grid` and `files`. They are numbered from 0.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Each {
+    /// These values.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 50_000), extend("x-class" = "result"))]
+    pub list: Option<Vec<Listed>>,
+    /// The lines of this file, except blank ones.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1), extend("x-class" = "result"))]
+    pub lines: Option<String>,
+    /// Every combination of these values. The last name in the alphabet varies fastest.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(extend("x-class" = "result"))]
+    pub grid: Option<BTreeMap<String, Vec<Written>>>,
+    /// The files that match this pattern, sorted bytewise.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1), extend("x-class" = "result"))]
+    pub files: Option<String>,
+    /// The folder that `files` starts from, such as `{node.data}`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1), extend("x-class" = "schedule"))]
+    pub root: Option<String>,
+    /// False reads `files` in place under `root`, and knows them by name and size alone.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(extend("x-class" = "result"))]
+    pub send: Option<bool>,
+}
+
+/// One item of a list.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(untagged)]
+pub enum Listed {
+    /// A value.
+    Value(Written),
+    /// Named values, like one point of a grid.
+    Point(BTreeMap<String, Written>),
+}
+
+/// Which devices take part.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Devices {
+    /// All.
+    #[default]
+    Any,
+    /// GPUs alone.
+    Gpu,
+    /// CPUs alone.
+    Cpu,
+}
+
+/// What one segment needs.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Resources {
+    /// How many of a CPU agent's threads.
+    pub threads: Threads,
+    /// The least memory of a GPU. CPUs have none, so they sit out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub gpu_memory: Option<Size>,
+}
+
+/// How many of a CPU agent's threads.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(untagged)]
+pub enum Threads {
+    /// All.
+    Word(ThreadsWord),
+    /// This many.
+    Count(#[schemars(range(min = 1, max = 1024))] u32),
+}
+
+/// All of an agent's threads.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum ThreadsWord {
+    /// One segment at a time on each CPU agent.
+    All,
+}
+
+impl Default for Threads {
+    fn default() -> Self {
+        Self::Count(1)
+    }
+}
+
+impl Items {
+    /// The first item's number, and how many there are.
+    pub fn span(self) -> (u64, u64) {
+        match self {
+            Items::Count(count) => (0, count),
+            Items::Range(ItemRange { first, last }) => {
+                (first, last.saturating_add(1).saturating_sub(first))
+            }
+        }
+    }
+}
+
+impl Work {
+    /// Items in a segment.
+    pub fn segment(&self) -> u64 {
+        let count = self.items.map_or(1, |items| items.span().1);
+        let mut powers = (0..19).map(|power| 10u64.pow(power));
+        let by_default = || powers.find(|size| count.div_ceil(*size) <= SEGMENTS_BY_DEFAULT_MAX);
+        self.segment.or_else(by_default).unwrap_or(1).max(1)
+    }
+
+    /// Gives each way of writing one thing the same form, so that they have the same identity.
+    pub(crate) fn settle(&mut self) {
+        self.segment = Some(self.segment());
+        if let Some((0, count)) = self.items.map(Items::span) {
+            self.items = Some(Items::Count(count));
+        }
+        if let Some(each) = self.each.as_mut().filter(|each| each.files.is_some()) {
+            each.send.get_or_insert(true);
+        }
+    }
+}
+
+fn one() -> u32 {
+    1
+}
