@@ -1,0 +1,189 @@
+//! Arrays that merge by element and objects that merge by key, with one reducer at their leaves.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+use serde_json::{Number, Value};
+
+/// What a reducer keeps for one number.
+pub trait Leaf: Clone {
+    /// Reads one value of a record. The error goes on from the value's name.
+    fn of_value(value: &Value) -> Result<Self, String>;
+    /// Merges `other` into this.
+    fn absorb(&mut self, other: &Self);
+    /// As a result shows it, or `None` if no float can hold it.
+    fn finish(&self) -> Option<Number>;
+    /// Its stored form: a number or a string.
+    fn stored(&self) -> Value;
+    /// Reads its stored form.
+    fn of_stored(value: &Value) -> Option<Self>;
+    /// About how many bytes that takes.
+    fn weight(&self) -> usize;
+}
+
+/// A number, or nested arrays and objects of them.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Tree<L> {
+    /// A number.
+    Leaf(L),
+    /// Merges with arrays of its own length.
+    Array(Vec<Tree<L>>),
+    /// Merges with any object.
+    Object(BTreeMap<String, Tree<L>>),
+}
+
+/// What is wrong, and where below the field, as in `[2].loss`.
+pub(super) struct Flaw {
+    pub place: String,
+    pub problem: String,
+}
+
+impl Flaw {
+    pub fn here(problem: impl Into<String>) -> Self {
+        Self {
+            place: String::new(),
+            problem: problem.into(),
+        }
+    }
+
+    fn in_array(mut self, at: usize) -> Self {
+        self.place.insert_str(0, &format!("[{at}]"));
+        self
+    }
+
+    fn in_object(mut self, key: &str) -> Self {
+        let short: String = key.escape_debug().take(60).collect();
+        self.place.insert_str(0, &format!(".{short}"));
+        self
+    }
+}
+
+impl<L: Leaf> Tree<L> {
+    pub(super) fn of_value(value: &Value) -> Result<Self, Flaw> {
+        Self::read(value, &L::of_value)
+    }
+
+    fn read(value: &Value, leaf: &impl Fn(&Value) -> Result<L, String>) -> Result<Self, Flaw> {
+        match value {
+            Value::Array(values) => (values.iter().enumerate())
+                .map(|(at, value)| Self::read(value, leaf).map_err(|flaw| flaw.in_array(at)))
+                .collect::<Result<_, _>>()
+                .map(Self::Array),
+            Value::Object(values) => (values.iter())
+                .map(|(key, value)| match Self::read(value, leaf) {
+                    Ok(tree) => Ok((key.clone(), tree)),
+                    Err(flaw) => Err(flaw.in_object(key)),
+                })
+                .collect::<Result<_, _>>()
+                .map(Self::Object),
+            scalar => leaf(scalar).map(Self::Leaf).map_err(Flaw::here),
+        }
+    }
+
+    /// Whether [`Self::absorb`] can take all of `other`.
+    pub(super) fn admits(&self, other: &Self) -> Result<(), Flaw> {
+        match (self, other) {
+            (Self::Leaf(_), Self::Leaf(_)) => Ok(()),
+            (Self::Array(ours), Self::Array(theirs)) if ours.len() == theirs.len() => {
+                let mut pairs = ours.iter().zip(theirs).enumerate();
+                pairs.try_for_each(|(at, (a, b))| a.admits(b).map_err(|flaw| flaw.in_array(at)))
+            }
+            (Self::Object(ours), Self::Object(theirs)) => (theirs.iter())
+                .filter_map(|(key, b)| Some((key, ours.get(key)?, b)))
+                .try_for_each(|(key, a, b)| a.admits(b).map_err(|flaw| flaw.in_object(key))),
+            _ => Err(Flaw::here(format!(
+                "is {} here, and {} in other segments",
+                other.form(),
+                self.form()
+            ))),
+        }
+    }
+
+    fn form(&self) -> String {
+        match self {
+            Self::Leaf(_) => "a number".into(),
+            Self::Array(elements) => format!("an array of {}", elements.len()),
+            Self::Object(_) => "an object".into(),
+        }
+    }
+
+    pub(super) fn absorb(&mut self, other: &Self) {
+        match (self, other) {
+            (Self::Leaf(ours), Self::Leaf(theirs)) => ours.absorb(theirs),
+            (Self::Array(ours), Self::Array(theirs)) => {
+                ours.iter_mut().zip(theirs).for_each(|(a, b)| a.absorb(b));
+            }
+            (Self::Object(ours), Self::Object(theirs)) => {
+                for (key, tree) in theirs {
+                    match ours.get_mut(key) {
+                        Some(found) => found.absorb(tree),
+                        None => _ = ours.insert(key.clone(), tree.clone()),
+                    }
+                }
+            }
+            _ => debug_assert!(false, "`admits` lets no other pair through"),
+        }
+    }
+
+    pub(super) fn finish(&self) -> Result<Value, Flaw> {
+        match self {
+            Self::Leaf(leaf) => (leaf.finish().map(Value::Number))
+                .ok_or_else(|| Flaw::here("comes to more than a 64-bit float can hold")),
+            Self::Array(trees) => (trees.iter().enumerate())
+                .map(|(at, tree)| tree.finish().map_err(|flaw| flaw.in_array(at)))
+                .collect(),
+            Self::Object(trees) => (trees.iter())
+                .map(|(key, tree)| Ok((key, tree.finish().map_err(|flaw| flaw.in_object(key))?)))
+                .collect(),
+        }
+    }
+
+    pub(super) fn weight(&self) -> usize {
+        match self {
+            Self::Leaf(leaf) => leaf.weight(),
+            Self::Array(trees) => trees.iter().fold(2, |sum, tree| sum + tree.weight()),
+            Self::Object(trees) => {
+                (trees.iter()).fold(2, |sum, (key, tree)| sum + key.len() + 3 + tree.weight())
+            }
+        }
+    }
+}
+
+impl<L: Leaf> Serialize for Tree<L> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self {
+            Self::Leaf(leaf) => leaf.stored().serialize(serializer),
+            Self::Array(trees) => trees.serialize(serializer),
+            Self::Object(trees) => trees.serialize(serializer),
+        }
+    }
+}
+
+impl<'de, L: Leaf> Deserialize<'de> for Tree<L> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let leaf = |value: &Value| L::of_stored(value).ok_or_else(|| "is malformed".into());
+        Self::read(&Value::deserialize(deserializer)?, &leaf).map_err(|Flaw { place, problem }| {
+            de::Error::custom(format!("a stored value{place} {problem}"))
+        })
+    }
+}
+
+impl<L> JsonSchema for Tree<L> {
+    fn schema_name() -> Cow<'static, str> {
+        "Tree".into()
+    }
+
+    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+        let tree = generator.subschema_for::<Self>();
+        json_schema!({
+            "description": "A number, or nested arrays and objects of them. An exact float is a \
+                string such as `-1fp-3`: hexadecimal, times that power of two. A mean ends in \
+                `/COUNT`.",
+            "type": ["number", "string", "array", "object"],
+            "items": tree,
+            "additionalProperties": tree,
+        })
+    }
+}
