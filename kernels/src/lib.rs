@@ -3,8 +3,10 @@
 
 pub mod cuda;
 pub mod nqueens;
+pub mod own;
 mod setting;
 pub mod sleep;
+pub mod text;
 mod workload;
 
 use hetmr_schemas::problem::Problem;

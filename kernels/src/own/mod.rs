@@ -1,0 +1,43 @@
+//! What users' own work has in common, whether it is a `command` or a `kernel`.
+
+mod catalog;
+mod findings;
+mod finish;
+mod lines;
+mod placeholder;
+#[cfg(test)]
+mod tests;
+
+pub use catalog::{Catalog, Item};
+pub use findings::{is_name, outlook};
+pub use finish::finish;
+use hetmr_schemas::device::Device;
+use hetmr_schemas::own::{Devices, Threads, Work};
+use hetmr_schemas::size::Size;
+pub use placeholder::{Name, Piece, Template};
+
+use crate::Error;
+
+/// How many of `device`'s threads one segment takes, or why the device sits out.
+pub fn admit(work: &Work, device: &Device) -> Result<u32, Error> {
+    let needs = work.resources;
+    let reason = match (device, work.devices, needs.gpu_memory, needs.threads) {
+        (Device::Cpu(_), Devices::Gpu, ..) => "the plan has `devices: gpu`".into(),
+        (Device::Gpu(_), Devices::Cpu, ..) => "the plan has `devices: cpu`".into(),
+        (Device::Cpu(_), _, Some(size), _) => format!("a segment needs {size} of GPU memory"),
+        (Device::Gpu(gpu), _, Some(size), _) if gpu.memory_bytes < size.0 => {
+            let has = Size(gpu.memory_bytes >> 20 << 20);
+            format!("a segment needs {size} of GPU memory, and it has {has}")
+        }
+        (Device::Cpu(cpu), .., Threads::Count(threads)) if cpu.threads < threads => {
+            format!(
+                "a segment needs {threads} threads, and it has {}",
+                cpu.threads
+            )
+        }
+        (.., Threads::Count(threads)) => return Ok(threads.max(1)),
+        (Device::Cpu(cpu), .., Threads::Word(_)) => return Ok(cpu.threads.max(1)),
+        (Device::Gpu(_), .., Threads::Word(_)) => return Ok(1),
+    };
+    Err(Error::SitsOut(reason))
+}

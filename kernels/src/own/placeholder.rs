@@ -1,0 +1,231 @@
+//! Names in braces.
+//!
+//! Only an exact known name is replaced, and not after `$`, so awk programs, JSON and `${HOME}`
+//! need no escaping. A value is never scanned again: braces in an item stay as they are.
+
+use std::collections::BTreeMap;
+
+use hetmr_schemas::own::{Listed, Work};
+
+use super::is_name;
+use crate::{Error, Finding, Outlook};
+
+pub(super) const BUILT_IN: [(&str, Name); 6] = [
+    ("start", Name::Start),
+    ("end", Name::End),
+    ("last", Name::Last),
+    ("item", Name::Item),
+    ("seed", Name::Seed),
+    ("out", Name::Out),
+];
+
+/// What a placeholder stands for.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Name {
+    /// The number of the segment's first item.
+    Start,
+    /// One more than that of its last.
+    End,
+    /// That of its last.
+    Last,
+    /// Its one item.
+    Item,
+    /// Its seed.
+    Seed,
+    /// The folder for its outputs.
+    Out,
+    /// One value of its point.
+    Axis(String),
+    /// One of the node's `vars`.
+    Node(String),
+    /// An earlier stage, and a field of its result or `outputs`.
+    Stage(String, String),
+}
+
+/// A part of a [`Template`].
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Piece {
+    /// Stays as it is.
+    Text(String),
+    /// Is replaced.
+    Name(Name),
+}
+
+/// Text with placeholders.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Template {
+    pieces: Vec<Piece>,
+    /// Words in braces that are no placeholder, each with the one that it resembles.
+    near_misses: Vec<(String, String)>,
+}
+
+impl Template {
+    /// Finds the placeholders that `work` gives a meaning to.
+    pub fn parse(text: &str, work: &Work) -> Self {
+        let (axes, mut template) = (axes(work), Self::default());
+        let (mut copied, mut from) = (0, 0);
+        while let Some(open) = text[from..].find('{').map(|at| from + at) {
+            from = open + 1;
+            let Some(close) = text[from..].find(['{', '}']).map(|at| from + at) else {
+                break;
+            };
+            let (before, word, after) = (&text[copied..open], &text[from..close], &text[close..]);
+            if after.starts_with('{') || before.ends_with('$') || before.ends_with("${") {
+                continue;
+            }
+            let Some(name) = known(word, &axes) else {
+                let meant = resembled(word, &axes).map(|meant| (word.into(), meant));
+                template.near_misses.extend(meant);
+                continue;
+            };
+            template.push_text(before);
+            if before.ends_with('{') && after.starts_with("}}") {
+                template.push_text(word);
+            } else {
+                template.pieces.push(Piece::Name(name));
+            }
+            copied = close + 1;
+            from = copied;
+        }
+        template.push_text(&text[copied..]);
+        template
+    }
+
+    /// Its placeholders.
+    pub fn names(&self) -> impl Iterator<Item = &Name> {
+        self.pieces.iter().filter_map(|piece| match piece {
+            Piece::Name(name) => Some(name),
+            Piece::Text(_) => None,
+        })
+    }
+
+    /// Its text, if it has no placeholder.
+    pub fn plain(&self) -> Option<&str> {
+        match &self.pieces[..] {
+            [] => Some(""),
+            [Piece::Text(text)] => Some(text),
+            _ => None,
+        }
+    }
+
+    /// Replaces the placeholders that `value` has a value for.
+    pub fn bind(
+        &self,
+        mut value: impl FnMut(&Name) -> Result<Option<String>, Error>,
+    ) -> Result<Self, Error> {
+        let mut bound = Self::default();
+        for piece in &self.pieces {
+            match piece {
+                Piece::Text(text) => bound.push_text(text),
+                Piece::Name(name) => match value(name)? {
+                    Some(text) => bound.push_text(&text),
+                    None => bound.pieces.push(piece.clone()),
+                },
+            }
+        }
+        Ok(bound)
+    }
+
+    /// Replaces every placeholder.
+    pub fn fill(&self, mut value: impl FnMut(&Name) -> String) -> String {
+        let mut filled = String::new();
+        for piece in &self.pieces {
+            match piece {
+                Piece::Text(text) => filled.push_str(text),
+                Piece::Name(name) => filled.push_str(&value(name)),
+            }
+        }
+        filled
+    }
+
+    /// Notes what the value of `key` asks of nodes and stages, and warns of its near misses.
+    pub fn survey(&self, key: &str, outlook: &mut Outlook) {
+        for name in self.names().cloned() {
+            match name {
+                Name::Node(var) => _ = outlook.node_vars.insert((key.into(), var)),
+                Name::Stage(stage, field) => {
+                    outlook.stage_fields.insert((key.into(), stage, field));
+                }
+                _ => {}
+            }
+        }
+        for (word, meant) in &self.near_misses {
+            outlook.findings.push(Finding {
+                key: key.into(),
+                problem: format!("`{{{word}}}` is no placeholder, so it is passed on as it is"),
+                remedy: format!("did you mean `{{{meant}}}`?"),
+                is_warning: true,
+            });
+        }
+    }
+
+    fn push_text(&mut self, text: &str) {
+        match self.pieces.last_mut() {
+            Some(Piece::Text(last)) => last.push_str(text),
+            _ if text.is_empty() => {}
+            _ => self.pieces.push(Piece::Text(text.into())),
+        }
+    }
+}
+
+impl Name {
+    /// The value of `{node.NAME}` on a node with these `vars`; nothing for other placeholders.
+    pub fn of_node(&self, vars: &BTreeMap<String, String>) -> Result<Option<String>, Error> {
+        let Name::Node(var) = self else {
+            return Ok(None);
+        };
+        let lacking = || Error::SitsOut(format!("its node has no `{var}` under `vars`"));
+        vars.get(var).cloned().map(Some).ok_or_else(lacking)
+    }
+}
+
+/// The names of a point's values.
+fn axes(work: &Work) -> Vec<&str> {
+    let each = work.each.as_ref();
+    let grid = each.and_then(|each| each.grid.as_ref());
+    match (grid, each.and_then(|each| each.list.as_ref()?.first())) {
+        (Some(grid), _) => grid.keys().map(String::as_str).collect(),
+        (_, Some(Listed::Point(point))) => point.keys().map(String::as_str).collect(),
+        _ => Vec::new(),
+    }
+}
+
+fn known(word: &str, axes: &[&str]) -> Option<Name> {
+    if let Some(var) = word.strip_prefix("node.") {
+        return is_path(var).then(|| Name::Node(var.into()));
+    }
+    if let Some(rest) = word.strip_prefix("stages.") {
+        let (stage, field) = rest.split_once('.').filter(|_| is_path(rest))?;
+        return Some(Name::Stage(stage.into(), field.into()));
+    }
+    (BUILT_IN.into_iter())
+        .find_map(|(text, name)| (text == word).then_some(name))
+        .or_else(|| axes.contains(&word).then(|| Name::Axis(word.into())))
+}
+
+fn is_path(text: &str) -> bool {
+    text.split('.').all(is_name)
+}
+
+/// The placeholder that `word` is one slip away from.
+fn resembled(word: &str, axes: &[&str]) -> Option<String> {
+    let word = word.trim();
+    // `{}` and `{x}` are one slip from too much, and `{2}` is a regular expression's.
+    if !is_path(word) || !word.starts_with(char::is_alphabetic) {
+        return None;
+    }
+    let (head, tail) = word.split_once('.').unwrap_or((word, ""));
+    let head = head.to_lowercase();
+    let is_near = |name: &&str| {
+        strsim::osa_distance(&head, &name.to_lowercase()) <= usize::from(head.len() > 1)
+    };
+    match tail {
+        "" => (axes.iter().copied().chain(BUILT_IN.map(|(text, _)| text)))
+            .find(is_near)
+            .map(String::from),
+        _ if is_near(&"node") => Some(format!("node.{tail}")),
+        _ if is_near(&"stages") && tail.contains('.') => Some(format!("stages.{tail}")),
+        _ if is_near(&"stages") => Some(format!("stages.{tail}.outputs")),
+        _ => None,
+    }
+}
