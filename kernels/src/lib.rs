@@ -1,6 +1,7 @@
 //! The workloads of hetmr: segments in, value out. This is the only crate that touches CUDA, and
 //! it knows no network.
 
+pub mod command;
 pub mod cuda;
 pub mod nqueens;
 pub mod own;
@@ -16,11 +17,12 @@ pub use workload::{
 };
 
 /// The workload that computes `problem`. It may read `inputs`, and runs nothing.
-pub fn workload(problem: &Problem, _inputs: Inputs) -> Result<Box<dyn Workload>, Error> {
+pub fn workload(problem: &Problem, inputs: Inputs) -> Result<Box<dyn Workload>, Error> {
     match problem {
         Problem::Nqueens(keys) => Ok(Box::new(nqueens::Queens::new(*keys)?)),
         Problem::Sleep(keys) => Ok(Box::new(*keys)),
-        Problem::Command(_) | Problem::Kernel(_) => Err(Error::Unsupported("unbuilt".into())),
+        Problem::Command(keys) => Ok(Box::new(command::Program::new(keys, inputs)?)),
+        Problem::Kernel(_) => Err(Error::Unsupported("unbuilt".into())),
     }
 }
 
@@ -29,17 +31,21 @@ pub fn outlook(problem: &Problem) -> Outlook {
     match problem {
         Problem::Nqueens(_) => Outlook::of_count(nqueens::SOLUTIONS),
         Problem::Sleep(_) => Outlook::of_count(sleep::CHECKSUM),
-        Problem::Command(_) | Problem::Kernel(_) => Outlook::default(),
+        Problem::Command(keys) => command::outlook(keys),
+        Problem::Kernel(_) => Outlook::default(),
     }
 }
 
 /// Why `problem` could not even start at `place`, which is this machine with `env` added to the
 /// environment. Asked of every stage before any work; `inputs` lacks what earlier stages will make.
 pub fn hindrance(
-    _problem: &Problem,
-    _inputs: &Inputs,
-    _place: &Place,
-    _env: &std::collections::BTreeMap<String, String>,
+    problem: &Problem,
+    inputs: &Inputs,
+    place: &Place,
+    env: &std::collections::BTreeMap<String, String>,
 ) -> Option<String> {
-    None
+    match problem {
+        Problem::Command(keys) => command::hindrance(keys, inputs, place, env),
+        _ => None,
+    }
 }

@@ -1,0 +1,160 @@
+//! What a program prints, kept in bounded memory: its log, its last words and its result line.
+
+use std::sync::Arc;
+
+use super::mask::Mask;
+use super::process::{Pipe, Sink};
+use crate::Watcher;
+
+/// The most that one log holds.
+pub(super) const LOG_BYTES_MAX: usize = 1 << 20;
+/// The most that a result line holds.
+pub(super) const LINE_BYTES_MAX: usize = 1 << 20;
+const HEAD_BYTES: usize = LOG_BYTES_MAX / 4;
+/// The rest, less room for hetmr's own notes.
+const TAIL_BYTES: usize = LOG_BYTES_MAX - HEAD_BYTES - (8 << 10);
+const LAST_WORDS_BYTES: usize = 2000;
+
+pub(super) struct Capture {
+    mask: Arc<Mask>,
+    watcher: Option<Watcher>,
+    /// The pipe that carries the result, if any does.
+    result: Option<Pipe>,
+    pub lines: Lines,
+    /// What the mask holds back of standard output and of standard error.
+    held: [Vec<u8>; 2],
+    head: String,
+    tail: String,
+    printed_bytes: usize,
+    errors: String,
+}
+
+/// The lines of a pipe that are not blank. Only the last is kept.
+#[derive(Default)]
+pub(super) struct Lines {
+    /// How many have ended.
+    pub count: u64,
+    /// The last of them, which is cut one byte beyond the limit.
+    pub last: Vec<u8>,
+    open: Vec<u8>,
+}
+
+/// What was printed during one attempt, with secrets masked.
+pub(super) struct Printed {
+    /// Both streams as they came, with the middle left out beyond the limit.
+    pub text: String,
+    /// The end of standard error.
+    pub last_words: String,
+}
+
+impl Capture {
+    pub fn new(mask: Arc<Mask>, watcher: Option<Watcher>, result: Option<Pipe>) -> Self {
+        Self {
+            mask,
+            watcher,
+            result,
+            lines: Lines::default(),
+            held: Default::default(),
+            head: String::new(),
+            tail: String::new(),
+            printed_bytes: 0,
+            errors: String::new(),
+        }
+    }
+
+    /// To be called when the process has ended.
+    pub fn close(&mut self) {
+        self.lines.end_line();
+        self.release(Pipe::Out, &[], true);
+        self.release(Pipe::Err, &[], true);
+    }
+
+    /// Takes what was printed since the last call.
+    pub fn printed(&mut self) -> Printed {
+        keep_end(&mut self.tail, TAIL_BYTES);
+        let (mut text, tail) = (
+            std::mem::take(&mut self.head),
+            std::mem::take(&mut self.tail),
+        );
+        let cut_bytes = std::mem::take(&mut self.printed_bytes) - text.len() - tail.len();
+        if cut_bytes > 0 {
+            text += &format!("\n[hetmr: {cut_bytes} bytes are cut here; a log holds 1 MiB]\n");
+        }
+        Printed {
+            text: text + &tail,
+            last_words: std::mem::take(&mut self.errors),
+        }
+    }
+
+    fn release(&mut self, pipe: Pipe, bytes: &[u8], is_all: bool) {
+        let held = &mut self.held[usize::from(pipe == Pipe::Err)];
+        held.extend_from_slice(bytes);
+        let text = self.mask.release(held, is_all);
+        if let Some(watcher) = self.watcher.as_ref().filter(|_| !text.is_empty()) {
+            watcher(&text);
+        }
+        let room = HEAD_BYTES.saturating_sub(self.printed_bytes);
+        let (head, tail) = text.split_at(boundary(&text, room));
+        self.printed_bytes += text.len();
+        self.head += head;
+        self.tail += tail;
+        if self.tail.len() > 2 * TAIL_BYTES {
+            keep_end(&mut self.tail, TAIL_BYTES);
+        }
+        if pipe == Pipe::Err {
+            self.errors += &text;
+            keep_end(&mut self.errors, LAST_WORDS_BYTES);
+        }
+    }
+}
+
+impl Sink for Capture {
+    fn take(&mut self, pipe: Pipe, bytes: &[u8]) {
+        if self.result == Some(pipe) {
+            self.lines.take(bytes);
+        }
+        if pipe != Pipe::Answers {
+            self.release(pipe, bytes, false);
+        }
+    }
+}
+
+impl Lines {
+    /// Whether a line has begun and not ended.
+    pub fn is_open(&self) -> bool {
+        !self.open.is_empty()
+    }
+
+    /// A carriage return ends a line too, as progress bars leave one before the result.
+    fn take(&mut self, bytes: &[u8]) {
+        // A stray line in UTF-16 leaves a zero after its line feed.
+        let is_blank = |byte: &&u8| byte.is_ascii_whitespace() || **byte == 0;
+        for (at, mut part) in bytes.split(|byte| b"\r\n".contains(byte)).enumerate() {
+            if at > 0 {
+                self.end_line();
+            }
+            if self.open.is_empty() {
+                part = &part[part.iter().take_while(is_blank).count()..];
+            }
+            let room = LINE_BYTES_MAX + 1 - self.open.len();
+            self.open.extend_from_slice(&part[..part.len().min(room)]);
+        }
+    }
+
+    fn end_line(&mut self) {
+        if self.is_open() {
+            self.count += 1;
+            std::mem::swap(&mut self.last, &mut self.open);
+            self.open.clear();
+        }
+    }
+}
+
+/// The first place at or after `at` where `text` can be split.
+pub(super) fn boundary(text: &str, at: usize) -> usize {
+    ((at..text.len()).find(|at| text.is_char_boundary(*at))).unwrap_or(text.len())
+}
+
+fn keep_end(text: &mut String, bytes: usize) {
+    text.drain(..boundary(text, text.len().saturating_sub(bytes)));
+}

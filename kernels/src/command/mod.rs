@@ -1,0 +1,133 @@
+//! Any program as a workload.
+//!
+//! An agent has one [`recipe`] and as many [`lane`]s as its threads allow. For each segment a lane
+//! tidies its [`room`], runs the program [`once`] or asks its [`worker`], keeps what that prints in
+//! a [`capture`], reads the [`verdict`] and sends the [`outputs`] home.
+
+mod capture;
+mod findings;
+mod lane;
+mod mask;
+mod once;
+mod outputs;
+mod process;
+mod program;
+mod recipe;
+mod room;
+mod stock;
+#[cfg(test)]
+mod tests;
+mod tree;
+mod verdict;
+mod worker;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+pub use findings::outlook;
+use hetmr_schemas::device::{Device, Kernel};
+use hetmr_schemas::own::Command;
+use hetmr_schemas::partial::Fields;
+use hetmr_schemas::shape::Shape;
+use hetmr_schemas::written::Written;
+use serde_json::Value;
+
+use self::lane::Lane;
+use self::recipe::Recipe;
+use crate::own::{self, Catalog, Template};
+use crate::{Error, Inputs, Opened, Place, Threading, Total, Workload};
+
+/// The workload of `kind: command`.
+pub struct Program(Arc<Job>);
+
+struct Job {
+    keys: Command,
+    inputs: Inputs,
+    catalog: Catalog,
+}
+
+/// Why an attempt gave no value.
+enum Stop {
+    /// The segment may be to blame, for this reason.
+    Failed(String),
+    Error(Error),
+}
+
+impl From<String> for Stop {
+    fn from(reason: String) -> Self {
+        Self::Failed(reason)
+    }
+}
+
+impl From<Error> for Stop {
+    fn from(error: Error) -> Self {
+        Self::Error(error)
+    }
+}
+
+impl Program {
+    /// Reads the items, and runs nothing.
+    pub fn new(keys: &Command, inputs: Inputs) -> Result<Self, Error> {
+        Ok(Self(Arc::new(Job {
+            catalog: Catalog::new(&keys.work, &inputs)?,
+            keys: keys.clone(),
+            inputs,
+        })))
+    }
+}
+
+impl Workload for Program {
+    fn shape(&self) -> Shape {
+        self.0.catalog.shape("command/1", self.0.keys.duplicates)
+    }
+
+    fn first_item(&self, segment: u64) -> (u64, Value) {
+        self.0.catalog.first_item(segment)
+    }
+
+    fn segment_of(&self, item: u64) -> Option<u64> {
+        self.0.catalog.segment_of(item)
+    }
+
+    fn open(&self, device: &Device, place: &Place) -> Result<Opened, Error> {
+        let threads = own::admit(&self.0.keys.work, device)?;
+        let lanes = match device {
+            Device::Cpu(cpu) => cpu.threads / threads,
+            Device::Gpu(_) => 1,
+        };
+        let recipe = Arc::new(Recipe::new(self.0.clone(), device, place, threads)?);
+        let lane = |number| Box::new(Lane::new(recipe.clone(), number)) as _;
+        Ok(Opened {
+            mappers: (0..lanes).map(lane).collect(),
+            threading: Threading::Lanes { threads },
+            batch_max: 1,
+            kernel: Kernel {
+                name: "command".into(),
+                sha256: None,
+            },
+        })
+    }
+
+    fn finish(&self, total: &Total) -> Result<Fields, Error> {
+        own::finish(&self.0.keys.work.reduce, &self.0.catalog, total)
+    }
+}
+
+/// Why the program could not start at `place`, with `env` added to this process's environment.
+pub fn hindrance(
+    keys: &Command,
+    inputs: &Inputs,
+    place: &Place,
+    env: &BTreeMap<String, String>,
+) -> Option<String> {
+    let bind = |text: Option<&Written>| {
+        let template = text.map(|text| Template::parse(&text.0, &keys.work));
+        (template.map(|it| it.bind(|name| name.of_node(&place.vars)))).transpose()
+    };
+    let check = || {
+        recipe::folders(keys, place)?;
+        let (name, path) = (bind(keys.run.first())?, bind(keys.env.get("PATH"))?);
+        recipe::locate(name.as_ref(), path.as_ref(), env, place, inputs)
+    };
+    check().err().map(|error| error.to_string())
+}

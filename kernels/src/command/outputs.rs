@@ -1,0 +1,88 @@
+//! Takes home the files that a segment wrote under `{out}`.
+
+use std::fs::{self, Metadata};
+use std::io;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+use hetmr_schemas::harvest::Output;
+
+use super::Stop;
+use super::mask::Mask;
+use crate::{Cancel, Depot};
+
+/// Files and folders, from one segment.
+const ENTRIES_MAX: usize = 10_000;
+const NAME_BYTES_MAX: usize = 1024;
+
+/// Every file is checked before any is sent.
+pub(super) fn send(
+    out: &Path,
+    segment: u64,
+    depot: &dyn Depot,
+    mask: &Mask,
+    cancel: &Cancel,
+) -> Result<Vec<Output>, Stop> {
+    let mut outputs = Vec::new();
+    for (name, meta) in list(out, mask)? {
+        let mut path = out.join(&name);
+        let unreadable = |error| format!("its output `{name}` cannot be read: {error}");
+        fs::File::open(&path).map_err(unreadable)?;
+        // Sending may move it, and it would then still change with its other name.
+        if meta.nlink() > 1 {
+            let copy = out.with_extension("copy");
+            super::tree::remove(&copy).map_err(unreadable)?;
+            fs::copy(&path, &copy).map_err(unreadable)?;
+            path = copy;
+        }
+        let parcel = depot.send(&path, cancel)?;
+        outputs.push(Output {
+            name,
+            segment,
+            parcel,
+        });
+    }
+    Ok(outputs)
+}
+
+/// The plain files under `out`, sorted. No link is followed.
+fn list(out: &Path, mask: &Mask) -> Result<Vec<(String, Metadata)>, String> {
+    match fs::symlink_metadata(out) {
+        Err(_) => return Ok(Vec::new()),
+        Ok(meta) if !meta.is_dir() => return Err("it replaced `{out}`, which is a folder".into()),
+        Ok(_) => {}
+    }
+    let unreadable = |error: io::Error| format!("its outputs cannot be listed: {error}");
+    let (mut files, mut folders, mut entries) = (Vec::new(), vec![String::new()], 0);
+    while let Some(folder) = folders.pop() {
+        for entry in fs::read_dir(out.join(&folder)).map_err(unreadable)? {
+            let entry = entry.map_err(unreadable)?;
+            let meta = entry.metadata().map_err(unreadable)?;
+            let name = format!("{folder}{}", entry.file_name().display());
+            let shown = mask.text(&name);
+            let refuse = |problem: &str| Err(format!("its output {shown:.200?} {problem}"));
+            entries += 1;
+            if entries > ENTRIES_MAX {
+                return Err(format!(
+                    "it wrote more than {ENTRIES_MAX} outputs, which is the limit for a segment"
+                ));
+            } else if entry.file_name().to_str().is_none() || name.contains(char::is_control) {
+                return refuse("has a name that is not plain UTF-8 text");
+            } else if name.len() > NAME_BYTES_MAX {
+                return refuse("has a path of more than 1,024 bytes");
+            } else if shown != name {
+                return refuse("has a secret in its name");
+            } else if meta.is_dir() {
+                folders.push(name + "/");
+            } else if meta.is_file() {
+                files.push((name, meta));
+            } else if meta.is_symlink() {
+                return refuse("is a link; copy the file instead");
+            } else {
+                return refuse("is not a plain file");
+            }
+        }
+    }
+    files.sort_by(|a, b| a.0.cmp(&b.0));
+    Ok(files)
+}

@@ -1,0 +1,247 @@
+//! How one agent turns a segment into arguments and variables.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsString;
+use std::ops::Range;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+
+use hetmr_schemas::device::Device;
+use hetmr_schemas::order::mix;
+use hetmr_schemas::own::Command;
+
+use super::mask::Mask;
+use super::stock::Stock;
+use super::{Job, program};
+use crate::own::{Item, Name, Template};
+use crate::{Error, Place};
+
+/// The variables that are hetmr's. None is inherited, even when hetmr runs under hetmr.
+pub(super) const VARIABLES: [&str; 11] = [
+    "HETMR_START",
+    "HETMR_END",
+    "HETMR_SEGMENT",
+    "HETMR_SEED",
+    "HETMR_ATTEMPT",
+    "HETMR_OUT",
+    "HETMR_INPUTS",
+    "HETMR_THREADS",
+    "HETMR_ITEM",
+    "HETMR_ITEMS",
+    "HETMR_RESULT_FD",
+];
+
+/// What the lanes of one agent share.
+pub(super) struct Recipe {
+    pub job: Arc<Job>,
+    pub place: Place,
+    pub stock: Stock,
+    pub mask: Arc<Mask>,
+    /// Where files that are not sent lie on this node.
+    pub root: Option<PathBuf>,
+    /// How much persistent workers have logged.
+    pub logged_bytes: AtomicUsize,
+    /// Nothing if it differs between segments.
+    program: Option<PathBuf>,
+    run: Vec<Template>,
+    env: Vec<(String, Template)>,
+    /// The variables that the device fixes.
+    of_device: Vec<(&'static str, String)>,
+}
+
+/// One segment, as a lane has laid it out.
+pub(super) struct Task<'a> {
+    pub segment: u64,
+    pub items: Range<u64>,
+    pub seed: u32,
+    /// Where the program finds each item, if they are files.
+    pub paths: Vec<String>,
+    pub out: &'a Path,
+}
+
+impl Recipe {
+    pub fn new(job: Arc<Job>, device: &Device, place: &Place, threads: u32) -> Result<Self, Error> {
+        let Job { keys, inputs, .. } = &*job;
+        let parse = |text: &str| Template::parse(text, &keys.work);
+        let texts = keys.run.iter().chain(keys.env.values());
+        let mut fields = BTreeSet::new();
+        for template in texts.map(|text| parse(&text.0)) {
+            fields.extend(template.names().filter_map(|name| match name {
+                Name::Stage(stage, field) => Some((stage.clone(), field.clone())),
+                _ => None,
+            }));
+        }
+        let root = folders(keys, place)?;
+        let stock = Stock::new(inputs, &fields, place.scratch.join("shared"))?;
+        let bind = |text: &str| {
+            parse(text).bind(|name| match name {
+                Name::Stage(stage, field) => stock.stage_field(inputs, stage, field).map(Some),
+                _ => name.of_node(&place.vars),
+            })
+        };
+        let run: Vec<_> = (keys.run.iter().map(|it| bind(&it.0))).collect::<Result<_, _>>()?;
+        let env = (keys
+            .env
+            .iter()
+            .map(|(name, it)| Ok((name.clone(), bind(&it.0)?))))
+        .collect::<Result<Vec<_>, Error>>()?;
+        let path = env.iter().find(|(name, _)| name == "PATH");
+        let program = locate(
+            run.first(),
+            path.map(|it| &it.1),
+            &BTreeMap::new(),
+            place,
+            inputs,
+        )?;
+
+        let card = match device {
+            Device::Gpu(gpu) => gpu.uuid.clone(),
+            Device::Cpu(_) => String::new(),
+        };
+        let mut of_device = vec![("CUDA_VISIBLE_DEVICES", card)];
+        of_device.push(("HETMR_THREADS", threads.to_string()));
+        // Or numpy and PyTorch would start a thread for every core in every lane.
+        const OMP: &str = "OMP_NUM_THREADS";
+        if std::env::var_os(OMP).is_none() && !keys.env.contains_key(OMP) {
+            of_device.push((OMP, threads.to_string()));
+        }
+        Ok(Self {
+            mask: Arc::new(Mask::new(place.secrets.values())),
+            place: place.clone(),
+            logged_bytes: AtomicUsize::new(0),
+            job,
+            stock,
+            root,
+            program,
+            run,
+            env,
+            of_device,
+        })
+    }
+
+    /// The program for `task`, with `variables` besides those that every start has.
+    pub fn command<'a>(
+        &'a self,
+        task: &Task,
+        home: &Path,
+        mut variables: Vec<(&'a str, String)>,
+    ) -> std::process::Command {
+        let fill = |template: &Template| template.fill(|name| self.value(name, task));
+        let words: Vec<String> = self.run.iter().map(fill).collect();
+        let name = Path::new(words.first().map_or("", String::as_str));
+        let cwd = self.place.cwd.as_deref().unwrap_or(home);
+        let mut command = std::process::Command::new(match &self.program {
+            Some(program) => cwd.join(program),
+            None => name.into(),
+        });
+        command.arg0(name).args(words.iter().skip(1));
+        command.current_dir(cwd).env("PWD", cwd);
+        for name in VARIABLES {
+            command.env_remove(name);
+        }
+        variables.push(("HETMR_OUT", task.out.display().to_string()));
+        variables.push(("HETMR_INPUTS", home.display().to_string()));
+        variables.extend(self.of_device.iter().cloned());
+        variables.extend(self.env.iter().map(|(name, it)| (&**name, fill(it))));
+        self.tell(|| {
+            let words: Vec<_> = words.iter().map(|word| quoted(word)).collect();
+            let line = |(name, value): &(&str, String)| format!("  {name}={}\n", quoted(value));
+            let variables: String = variables.iter().map(line).collect();
+            let (cwd, words) = (cwd.display(), words.join(" "));
+            format!("directory: {cwd}\nvariables:\n{variables}command: {words}\n\n")
+        });
+        command.envs(variables).envs(&self.place.secrets);
+        command
+    }
+
+    /// Tells the watcher, if there is one.
+    pub fn tell(&self, text: impl FnOnce() -> String) {
+        if let Some(watcher) = &self.place.watcher {
+            watcher(&self.mask.text(text()));
+        }
+    }
+
+    /// The item with this number, as the program is given it.
+    pub fn item(&self, task: &Task, number: u64) -> String {
+        let path = task.paths.get((number - task.items.start) as usize);
+        (path.cloned()).unwrap_or_else(|| self.job.catalog.item(number).text())
+    }
+
+    fn value(&self, name: &Name, task: &Task) -> String {
+        match (name, self.job.catalog.item(task.items.start)) {
+            (Name::Start, _) => task.items.start.to_string(),
+            (Name::End, _) => task.items.end.to_string(),
+            (Name::Last, _) => (task.items.end - 1).to_string(),
+            (Name::Item, _) => self.item(task, task.items.start),
+            (Name::Seed, _) => task.seed.to_string(),
+            (Name::Out, _) => task.out.display().to_string(),
+            (Name::Axis(axis), Item::Point(point)) => (point.iter())
+                .find_map(|(name, value)| (name == axis).then(|| value.0.clone()))
+                .unwrap_or_default(),
+            // Those of nodes and stages are bound already, and only a point has axes.
+            _ => String::new(),
+        }
+    }
+}
+
+/// Checks the node's folders, and gives the one in which files are read in place, if any are.
+pub(super) fn folders(keys: &Command, place: &Place) -> Result<Option<PathBuf>, Error> {
+    let check = |key: &str, path: &Path| match std::path::absolute(path) {
+        Ok(path) if path.is_dir() => Ok(path),
+        _ => Err(Error::SitsOut(format!(
+            "`{key}` is {}, which is no folder",
+            path.display()
+        ))),
+    };
+    place
+        .cwd
+        .iter()
+        .try_for_each(|cwd| check("cwd", cwd).map(drop))?;
+    let each = keys.work.each.as_ref().filter(|it| it.send == Some(false));
+    let Some(root) = each.and_then(|each| each.root.as_ref()) else {
+        return Ok(None);
+    };
+    let root = Template::parse(root, &keys.work).bind(|name| name.of_node(&place.vars))?;
+    check("each.root", Path::new(root.plain().unwrap_or_default())).map(Some)
+}
+
+/// Finds the program, unless its name or the problem's `PATH` still has a placeholder.
+pub(super) fn locate(
+    name: Option<&Template>,
+    path: Option<&Template>,
+    node_env: &BTreeMap<String, String>,
+    place: &Place,
+    inputs: &crate::Inputs,
+) -> Result<Option<PathBuf>, Error> {
+    let path = match path.map(Template::plain) {
+        Some(None) => return Ok(None),
+        Some(path) => path.map(OsString::from),
+        None => (node_env.get("PATH").map(OsString::from)).or_else(|| std::env::var_os("PATH")),
+    };
+    let find = |name| program::find(name, path.as_deref(), place.cwd.as_deref(), inputs);
+    (name.and_then(Template::plain).map(find).transpose()).map_err(Error::SitsOut)
+}
+
+/// A segment's seed. It is below 2^31, which numpy, R and C's `int` all take, and it is a
+/// permutation of the segment's low 31 bits, so no two of the first 2^31 segments share one.
+pub(super) fn seed(seed: u64, segment: u64) -> u32 {
+    const BITS: u64 = (1 << 31) - 1;
+    let (mut key, mut x) = (mix(seed) ^ (segment >> 31), segment & BITS);
+    for _ in 0..3 {
+        key = mix(key);
+        x = (x ^ key).wrapping_mul(0x9e37_79b1) & BITS;
+        x ^= x >> 15;
+    }
+    x as u32
+}
+
+/// As a shell would need it written.
+fn quoted(word: &str) -> String {
+    let is_safe = |letter: char| letter.is_alphanumeric() || "_-+=./:,@%".contains(letter);
+    match !word.is_empty() && word.chars().all(is_safe) {
+        true => word.into(),
+        false => format!("'{}'", word.replace('\'', r"'\''")),
+    }
+}

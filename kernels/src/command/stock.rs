@@ -1,0 +1,197 @@
+//! How one agent lays out a stage's files, so that no attempt can harm the store or a later attempt.
+//!
+//! Each lane has its own copy of the small inputs: Python, for one, looks for a script's imports
+//! beside the target of a link. Large ones, and the outputs of earlier stages, are links to the
+//! store if this process cannot write there, and else to one read-only copy that the lanes share.
+
+use std::collections::BTreeSet;
+use std::ffi::CString;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Component, Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Instant;
+
+use hetmr_schemas::files::{Bundle, File};
+use serde_json::Value;
+
+use super::tree::{Entry, Layout, Tree};
+use crate::{Cancel, Error, Inputs};
+
+const SMALL_BYTES_MAX: u64 = 4 << 20;
+const LANE_BYTES_MAX: u64 = 64 << 20;
+/// More shared entries than this are checked only as often as a fiftieth of the time allows.
+const CHECKED_ALWAYS_MAX: usize = 1000;
+
+pub(super) struct Stock {
+    /// What each lane has.
+    pub layout: Arc<Layout>,
+    /// The plan's folder in that layout, deep enough for names that start with `../`.
+    pub home: PathBuf,
+    root: PathBuf,
+    /// With the time of its next check.
+    shared: Mutex<(Tree, Instant)>,
+}
+
+impl Stock {
+    /// Fetches the inputs, and what `fields` name of earlier stages. Shared files go under `root`.
+    pub fn new(
+        inputs: &Inputs,
+        fields: &BTreeSet<(String, String)>,
+        root: PathBuf,
+    ) -> Result<Self, Error> {
+        let fetch = |bundle: &Bundle, file| fetch(inputs, bundle, file, &Cancel::default());
+        let listed = inputs.bundles.get("each.files").into_iter();
+        let files = bundles(inputs).chain(listed).flat_map(|it| &it.files);
+        let home = home(files);
+        let (mut layout, mut shared) = (Layout::default(), Layout::default());
+        layout.add(home.clone(), Entry::Folder);
+
+        // Light bundles first, so that a data set does not use up the room of the scripts.
+        let mut bundles: Vec<_> = bundles(inputs).collect();
+        bundles.sort_by_cached_key(|it| it.files.iter().map(|file| file.bytes).sum::<u64>());
+        let mut room_bytes = LANE_BYTES_MAX;
+        for bundle in bundles {
+            for file in &bundle.files {
+                let name = beneath(&home, &file.name);
+                let mut entry = private(fetch(bundle, file)?, file, room_bytes);
+                match entry {
+                    _ if layout.get(&name).is_some() => continue,
+                    Entry::Copy { .. } if is_small(file, room_bytes) => room_bytes -= file.bytes,
+                    Entry::Copy { of, mode } => {
+                        shared.add(
+                            name.clone(),
+                            Entry::Copy {
+                                of,
+                                mode: mode & 0o555,
+                            },
+                        );
+                        entry = Entry::Link(root.join(&name));
+                    }
+                    _ => {}
+                }
+                layout.add(name, entry);
+            }
+        }
+        for (stage, field) in fields {
+            let only = collected(inputs, stage, field);
+            if field != "outputs" && only.is_none() {
+                continue;
+            }
+            let folder = Path::new("stages").join(stage);
+            shared.add(folder.clone(), Entry::Folder);
+            let Some(bundle) = inputs.bundles.get(&format!("stages.{stage}.outputs")) else {
+                continue;
+            };
+            let is_named = |file: &&File| field == "outputs" || only == Some(&file.name);
+            for file in bundle.files.iter().filter(is_named) {
+                let entry = match private(fetch(bundle, file)?, file, 0) {
+                    Entry::Copy { of, mode } => Entry::Copy {
+                        of,
+                        mode: mode & 0o555,
+                    },
+                    link => link,
+                };
+                shared.add(beneath(&folder, &file.name), entry);
+            }
+        }
+        let mut shared = Tree::new(root.clone(), Arc::new(shared));
+        shared.restore()?;
+        Ok(Self {
+            layout: Arc::new(layout),
+            home,
+            root,
+            shared: Mutex::new((shared, Instant::now())),
+        })
+    }
+
+    /// Undoes what attempts have done to the shared files.
+    pub fn restore(&self) -> Result<(), Error> {
+        let (tree, due) = &mut *self.shared.lock().unwrap_or_else(PoisonError::into_inner);
+        let began = Instant::now();
+        if tree.entries() <= CHECKED_ALWAYS_MAX || began >= *due {
+            tree.restore()?;
+            *due = began + began.elapsed() * 50;
+        }
+        Ok(())
+    }
+
+    /// The value of `{stages.STAGE.FIELD}`.
+    pub fn stage_field(&self, inputs: &Inputs, stage: &str, field: &str) -> Result<String, Error> {
+        let folder = self.root.join("stages").join(stage);
+        let value = inputs.results.get(stage).and_then(|it| it.get(field));
+        match (collected(inputs, stage, field), value) {
+            _ if field == "outputs" => Ok(folder.display().to_string()),
+            (Some(name), _) => Ok(beneath(&folder, name).display().to_string()),
+            (None, Some(Value::String(text))) => Ok(text.clone()),
+            (None, Some(value)) => Ok(value.to_string()),
+            (None, None) => Err(Error::Input(format!(
+                "the result of stage `{stage}` has no field `{field}`"
+            ))),
+        }
+    }
+}
+
+/// The bundles of the key `inputs`.
+pub(super) fn bundles(inputs: &Inputs) -> impl Iterator<Item = &Bundle> {
+    (inputs.bundles.iter()).filter_map(|(key, bundle)| key.starts_with("inputs.").then_some(bundle))
+}
+
+/// The name of the file that holds `field` of `stage`, if it was collected.
+fn collected<'a>(inputs: &'a Inputs, stage: &str, field: &str) -> Option<&'a String> {
+    let value = inputs.results.get(stage)?.get(field)?;
+    match (value.get("file")?, value.get("sha256")?) {
+        (Value::String(name), Value::String(_)) => Some(name),
+        _ => None,
+    }
+}
+
+/// The absolute path of `file` in the store.
+pub(super) fn fetch(
+    inputs: &Inputs,
+    bundle: &Bundle,
+    file: &File,
+    cancel: &Cancel,
+) -> Result<PathBuf, Error> {
+    let path = inputs.depot.fetch(&bundle.folder, file, cancel)?;
+    std::path::absolute(&path).map_err(|error| super::tree::unmade(&path, &error))
+}
+
+/// A way to offer the stored `file` through which the store cannot be written.
+pub(super) fn private(stored: PathBuf, file: &File, room_bytes: u64) -> Entry {
+    let is_safe = || !may(&stored, libc::W_OK) && (!file.executable || may(&stored, libc::X_OK));
+    if !is_small(file, room_bytes) && is_safe() {
+        return Entry::Link(stored);
+    }
+    let mode = if file.executable { 0o755 } else { 0o644 };
+    Entry::Copy { of: stored, mode }
+}
+
+fn is_small(file: &File, room_bytes: u64) -> bool {
+    file.bytes <= SMALL_BYTES_MAX.min(room_bytes)
+}
+
+/// Whether this process has the right to write or run `path`.
+pub(super) fn may(path: &Path, right: libc::c_int) -> bool {
+    CString::new(path.as_os_str().as_bytes())
+        // SAFETY: the pointer is to a live string that ends in a zero.
+        .is_ok_and(|path| unsafe { libc::access(path.as_ptr(), right) } == 0)
+}
+
+/// A relative path from which none of `files` climbs out of the tree.
+pub(super) fn home<'a>(files: impl Iterator<Item = &'a File>) -> PathBuf {
+    let climbs = |file: &File| file.name.split('/').filter(|part| *part == "..").count();
+    std::iter::repeat_n("work", files.map(climbs).max().unwrap_or(0) + 1).collect()
+}
+
+/// Joins `name` to a relative `folder`. The result is relative too, and has no `..`.
+pub(super) fn beneath(folder: &Path, name: &str) -> PathBuf {
+    let mut path = folder.to_owned();
+    for part in Path::new(name).components() {
+        match part {
+            Component::Normal(part) => path.push(part),
+            Component::ParentDir => _ = path.pop(),
+            _ => {}
+        }
+    }
+    path
+}

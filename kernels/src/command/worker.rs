@@ -1,0 +1,210 @@
+//! A persistent program: one line in on standard input, one line back on a pipe of its own.
+
+use std::io::{self, PipeWriter, Write};
+use std::os::fd::{AsRawFd, RawFd};
+use std::os::unix::process::CommandExt;
+use std::time::{Duration, Instant};
+
+use hetmr_schemas::span::Span;
+use serde_json::Value;
+
+use super::capture::Capture;
+use super::process::{Pipe, Process, unread};
+use super::recipe::{Recipe, Task};
+use super::room::Room;
+use super::{Stop, verdict};
+use crate::{Cancel, Error};
+
+/// Where a worker's results come.
+pub(super) const RESULT: Pipe = Pipe::Answers;
+/// One digit, as some shells redirect to no more.
+const RESULT_FD: RawFd = 3;
+/// Numbered items are listed in a request only if a segment has at most this many.
+const NUMBERS_LISTED_MAX: u64 = 100_000;
+/// With a `timeout`, a worker may take this many times as long to start, and at least `START_MIN`.
+const START_FACTOR: u32 = 10;
+const START_MIN: Duration = Duration::from_secs(30);
+/// How long a cancelled segment may take to end by itself, which saves loading a model again.
+const REPRIEVE: Duration = Duration::from_millis(200);
+/// How long a worker has to exit after the end of its input.
+const FAREWELL: Duration = Duration::from_secs(1);
+
+pub(super) struct Worker {
+    process: Process,
+    requests: PipeWriter,
+    has_answered: bool,
+}
+
+impl Worker {
+    /// Has the worker in `slot`, or a new one, answer `task`. The line is left in `capture`, and the
+    /// slot is left empty if the worker is no longer fit for another.
+    pub fn run(
+        slot: &mut Option<Self>,
+        recipe: &Recipe,
+        (room, task): (&Room, &Task),
+        capture: &mut Capture,
+        cancel: &Cancel,
+    ) -> Result<(), Stop> {
+        let request = request(recipe, task);
+        loop {
+            let worker = match slot {
+                Some(worker) => worker,
+                None => slot.insert(Self::start(recipe, room, task)?),
+            };
+            recipe.tell(|| format!("request: {request}"));
+            let timeout = recipe.job.keys.work.timeout;
+            let stop = match worker.exchange(request.as_bytes(), timeout, capture, cancel) {
+                Ok(Exchange::Answered) => return Ok(()),
+                Ok(Exchange::AnsweredLast) => Ok(()),
+                Ok(Exchange::Retired) => {
+                    *slot = None;
+                    continue;
+                }
+                Err(stop) => Err(stop),
+            };
+            worker.process.stop(capture);
+            capture.close();
+            *slot = None;
+            return stop;
+        }
+    }
+
+    /// Ends its input, and gives it a moment to exit.
+    pub fn dismiss(self, capture: &mut Capture) {
+        let Self {
+            mut process,
+            requests,
+            ..
+        } = self;
+        drop(requests);
+        process.linger(FAREWELL, capture);
+        process.stop(capture);
+        capture.close();
+    }
+
+    fn start(recipe: &Recipe, room: &Room, task: &Task) -> Result<Self, Stop> {
+        let no_pipe = |error| Error::Unsupported(format!("cannot make a pipe: {error}"));
+        let (input, requests) = io::pipe().map_err(no_pipe)?;
+        let (answers, output) = io::pipe().map_err(no_pipe)?;
+        let variables = vec![("HETMR_RESULT_FD", RESULT_FD.to_string())];
+        let mut command = recipe.command(task, &room.home, variables);
+        let fd = output.as_raw_fd();
+        // SAFETY: both descriptors stay open until the spawn is over, and the closure makes only
+        // calls that are safe after a fork.
+        unsafe {
+            libc::fcntl(requests.as_raw_fd(), libc::F_SETFL, libc::O_NONBLOCK);
+            command.stdin(input).pre_exec(move || {
+                if libc::dup2(fd, RESULT_FD) < 0 || libc::fcntl(RESULT_FD, libc::F_SETFD, 0) < 0 {
+                    return Err(io::Error::last_os_error());
+                }
+                Ok(())
+            });
+        }
+        let process = Process::spawn(&mut command, Some(answers.into()))
+            .map_err(|error| verdict::stillborn(&command, &error))?;
+        Ok(Self {
+            process,
+            requests,
+            has_answered: false,
+        })
+    }
+
+    fn exchange(
+        &mut self,
+        request: &[u8],
+        timeout: Option<Span>,
+        capture: &mut Capture,
+        cancel: &Cancel,
+    ) -> Result<Exchange, Stop> {
+        if self.has_answered && self.process.has_unread_answers() {
+            self.process.pump(None, capture);
+            if capture.lines.count > 0 || capture.lines.is_open() {
+                return Err(out_of_turn());
+            }
+        }
+        let (mut sent, mut began, mut cancelled) = (0, Instant::now(), None);
+        // Loading a model is no part of a segment: the clock starts when the first line is read.
+        let mut is_starting = !self.has_answered;
+        loop {
+            let mut feed = None;
+            while sent < request.len() && feed.is_none() {
+                match self.requests.write(&request[sent..]) {
+                    Ok(count) => sent += count,
+                    Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
+                        feed = Some(self.requests.as_raw_fd());
+                    }
+                    // It has ended, or closed its input, and that will show.
+                    Err(_) => break,
+                }
+            }
+            let mut exit = None;
+            if self.process.pump(feed, capture) {
+                exit = Some(self.process.end(capture));
+                capture.close();
+            }
+            let read = sent.saturating_sub(unread(&self.requests));
+            match (capture.lines.count, exit) {
+                (0, None) => {}
+                (0, Some(_)) if self.has_answered && read == 0 => return Ok(Exchange::Retired),
+                (0, Some(exit)) => {
+                    let ending = exit.map_or_else(|it| it.to_string(), verdict::ending);
+                    return Err(format!("{ending} before it answered").into());
+                }
+                // Its line end may still be unread.
+                (1, exit) if read + 1 >= request.len() && !capture.lines.is_open() => {
+                    self.has_answered = true;
+                    return Ok(exit.map_or(Exchange::Answered, |_| Exchange::AnsweredLast));
+                }
+                _ => return Err(out_of_turn()),
+            }
+            if is_starting && read > 0 {
+                (is_starting, began) = (false, Instant::now());
+            }
+            if cancel.is_set() && cancelled.get_or_insert_with(Instant::now).elapsed() > REPRIEVE {
+                return Err(Error::Cancelled.into());
+            }
+            if let Some(limit) = timeout {
+                let start = Span(START_MIN.max(limit.0 * START_FACTOR));
+                if is_starting && began.elapsed() >= start.0 {
+                    let rule = "a start may take 10 times `timeout`, and at least 30s";
+                    return Err(
+                        format!("it timed out, with no line read in {start}; {rule}").into(),
+                    );
+                } else if !is_starting && began.elapsed() >= limit.0 {
+                    return Err(verdict::timed_out(limit));
+                }
+            }
+        }
+    }
+}
+
+/// Such an answer must not be kept, as it would count for the wrong segment.
+fn out_of_turn() -> Stop {
+    let rule = "it must write one line to HETMR_RESULT_FD for each that it reads";
+    format!("it answered out of turn; {rule}").into()
+}
+
+enum Exchange {
+    Answered,
+    /// It answered, and ended.
+    AnsweredLast,
+    /// It ended between segments, as one does that limits its own leaks. No segment is to blame.
+    Retired,
+}
+
+fn request(recipe: &Recipe, task: &Task) -> String {
+    let Task { segment, seed, .. } = task;
+    let (start, end, catalog) = (task.items.start, task.items.end, &recipe.job.catalog);
+    let items: Value = if !task.paths.is_empty() {
+        task.paths.as_slice().into()
+    } else if recipe.job.keys.work.each.is_some() || catalog.segment_size() <= NUMBERS_LISTED_MAX {
+        (start..end).map(|number| catalog.label(number)).collect()
+    } else {
+        Value::Null
+    };
+    let out = Value::from(task.out.to_string_lossy());
+    format!(
+        "{{\"segment\":{segment},\"start\":{start},\"end\":{end},\"items\":{items},\
+         \"seed\":{seed},\"out\":{out}}}\n"
+    )
+}
