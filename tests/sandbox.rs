@@ -145,7 +145,7 @@ impl Sandbox {
         let journal = fs::read(self.path(run).join("journal.jsonl")).unwrap_or_default();
         let answer = |line| match serde_json::from_slice::<Line>(line).ok()?.record {
             Record::Answer(answer) => Some(answer),
-            Record::Header(_) => None,
+            _ => None,
         };
         journal
             .split(|&byte| byte == b'\n')

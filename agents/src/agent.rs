@@ -1,29 +1,36 @@
 //! The agent process. Its main thread only talks, so heartbeats go out however busy the device is.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::path::Path;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::sync::mpsc::{self, Sender};
-use std::thread;
+use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
+use hetmr_kernels::Folder;
 use hetmr_schemas::agent::{LeaseEntry, Process};
 use hetmr_schemas::device::Device;
 use hetmr_schemas::wire::{
-    Answer, HEARTBEAT_SECONDS, Job, Lease, LeaseId, Survey, ToAgent, ToEngine,
+    HEARTBEAT_SECONDS, Job, Lease, LeaseId, Reply, StageId, ToAgent, ToEngine,
 };
-
 use signal_hook::consts::SIGTERM;
 use signal_hook::iterator::Signals;
 
 use crate::channel::{Error, Link, Peer};
-use crate::{Bell, Pool, VERSION, keeper, machine};
+use crate::depot::Home;
+use crate::turns::Turns;
+use crate::{Bell, Pool, VERSION, job, keeper, machine};
+
+/// How long a leaving agent waits for users' programs to end.
+const CLOSING: Duration = Duration::from_millis(1500);
+const NAP: Range<Duration> = Duration::from_micros(200)..Duration::from_millis(20);
 
 /// What other threads tell the main one.
 enum News {
-    Surveyed(Survey),
-    Opened(Pool, Device),
-    Answered(Answer),
-    Failed(String),
+    /// For the engine.
+    Message(ToEngine),
+    Opened(StageId, Pool, Box<Process>),
 }
 
 #[derive(Clone)]
@@ -40,8 +47,14 @@ impl Postbox {
 struct Agent {
     link: Link,
     postbox: Postbox,
-    open: Option<(Pool, Process)>,
-    holding: BTreeMap<LeaseId, Lease>,
+    scratch: PathBuf,
+    turns: Option<Arc<Turns>>,
+    /// None while it is being opened.
+    stages: BTreeMap<StageId, Option<(Pool, Process)>>,
+    /// Each lease, and the agent's account of it so far.
+    holding: BTreeMap<(StageId, LeaseId), (Lease, LeaseEntry)>,
+    /// The threads of closed stages.
+    closing: Vec<JoinHandle<()>>,
 }
 
 /// Works for the engine at `socket` until it says to leave, or the agent's keeper ends it. The
@@ -53,8 +66,11 @@ pub fn serve(socket: &Path, peer: Peer, scratch: &Path) -> Result<(), Error> {
     let mut agent = Agent {
         link: Link::connect(socket, peer)?,
         postbox: Postbox(sender, bell.clone()),
-        open: None,
+        scratch: scratch.into(),
+        turns: None,
+        stages: BTreeMap::new(),
         holding: BTreeMap::new(),
+        closing: Vec::new(),
     };
     let version = VERSION.into();
     agent.link.send(&ToEngine::Hello { version })?;
@@ -93,22 +109,42 @@ fn linger_on_sigterm() -> std::io::Result<()> {
 
 impl Agent {
     fn obey(&mut self, message: ToAgent) -> Result<(), Error> {
-        match (message, &self.open) {
-            (ToAgent::Survey { gpus }, _) => {
-                self.in_background(move |_| News::Surveyed(machine::survey(gpus)))?;
+        match message {
+            ToAgent::Survey { gpus } => {
+                self.in_background(move |_| {
+                    News::Message(ToEngine::Survey(machine::survey(gpus)))
+                })?;
             }
-            (ToAgent::Open { device, job }, None) => {
-                self.in_background(move |postbox| open(*job, device, postbox))?;
+            ToAgent::Open { stage, device, job } if !self.stages.contains_key(&stage) => {
+                self.stages.insert(stage, None);
+                let turns = Arc::clone(self.turns.get_or_insert_with(|| Pool::turns(&device)));
+                let scratch = self.scratch.join(stage.0.to_string());
+                self.in_background(move |postbox| {
+                    open(stage, *job, device, turns, scratch, postbox)
+                })?;
             }
-            (ToAgent::Lease(lease), Some((pool, _))) => {
-                if self.holding.insert(lease.id, lease).is_none() {
+            // The scheduler notices what is dropped here, and sends nothing twice on purpose.
+            ToAgent::Lease(stage, lease) if !self.holding.contains_key(&(stage, lease.id)) => {
+                if let Some(Some((pool, _))) = self.stages.get(&stage) {
+                    self.holding
+                        .insert((stage, lease.id), (lease, entry(lease)));
                     pool.submit(lease);
                 }
             }
-            (ToAgent::Cancel(lease), Some((pool, _))) => pool.cancel(lease),
-            (message, _) => self.relay(News::Failed(format!("{message:?} came out of turn")))?,
+            ToAgent::Cancel(stage, lease) => self.cut_short(stage, lease, Pool::cancel),
+            ToAgent::Recall(stage, lease) => self.cut_short(stage, lease, Pool::recall),
+            ToAgent::Close(stage) => self.close(stage)?,
+            ToAgent::Open { .. } | ToAgent::Lease(..) | ToAgent::Leave => {}
         }
         Ok(())
+    }
+
+    fn cut_short(&self, stage: StageId, lease: LeaseId, how: fn(&Pool, Lease)) {
+        if let Some(Some((pool, _))) = self.stages.get(&stage)
+            && let Some(&(lease, _)) = self.holding.get(&(stage, lease))
+        {
+            how(pool, lease);
+        }
     }
 
     fn in_background(
@@ -119,74 +155,128 @@ impl Agent {
         thread::Builder::new().spawn(move || {
             let work = std::panic::AssertUnwindSafe(|| work(postbox.clone()));
             let news = std::panic::catch_unwind(work);
-            postbox
-                .post(news.unwrap_or_else(|_| News::Failed("opening the device panicked".into())));
+            postbox.post(news.unwrap_or_else(|_| failed("opening the device panicked".into())));
         })?;
         Ok(())
     }
 
     fn relay(&mut self, news: News) -> Result<(), Error> {
-        let message = match news {
-            News::Surveyed(survey) => ToEngine::Survey(survey),
-            News::Failed(reason) => ToEngine::Failed { reason },
-            News::Answered(answer) => {
-                self.note(&answer);
-                ToEngine::Answer(answer)
-            }
-            News::Opened(pool, device) => {
-                let record = Process {
-                    host: machine::host(),
-                    pid: std::process::id(),
-                    started: machine::timestamp(),
-                    hetmr: VERSION.into(),
-                    device,
-                    kernel: pool.kernel.clone(),
-                    leases_answered: 0,
-                    leases: VecDeque::new(),
-                };
-                let (width, copy) = (pool.width, Box::new(record.clone()));
-                self.open = Some((pool, record));
-                ToEngine::Ready {
-                    width,
-                    record: copy,
+        match news {
+            News::Message(message) => {
+                if let ToEngine::Answer(stage, answer) = &message {
+                    self.note(*stage, answer.reply);
                 }
+                self.link.send(&message)
             }
-        };
-        self.link.send(&message)
+            News::Opened(stage, pool, record) => {
+                // Others may have finished the stage in the meantime.
+                let Some(slot) = self.stages.get_mut(&stage) else {
+                    return Ok(());
+                };
+                let layout = pool.layout;
+                *slot = Some((pool, Process::clone(&record)));
+                self.link.send(&ToEngine::Ready {
+                    stage,
+                    layout,
+                    record,
+                })
+            }
+        }
     }
 
-    fn note(&mut self, answer: &Answer) {
-        let (Some(lease), Some((_, record))) = (self.holding.remove(&answer.lease), &mut self.open)
-        else {
-            return;
-        };
-        if record.leases.len() == Process::LEASES_MAX {
-            record.leases.pop_front();
+    fn note(&mut self, stage: StageId, reply: Reply) {
+        let key = (stage, reply.lease);
+        if let Some((_, entry)) = self.holding.get_mut(&key) {
+            entry.done += reply.done;
+            entry.busy_seconds += reply.busy_seconds;
         }
-        record.leases_answered += 1;
-        record.leases.push_back(LeaseEntry {
-            id: lease.id,
-            start: lease.start,
-            segments: lease.segments,
-            done: answer.done,
-            busy_seconds: answer.busy_seconds,
-        });
+        if reply.left == 0
+            && let Some((_, entry)) = self.holding.remove(&key)
+            && let Some(Some((_, record))) = self.stages.get_mut(&stage)
+        {
+            if record.leases.len() == Process::LEASES_MAX {
+                record.leases.pop_front();
+            }
+            record.leases_answered += 1;
+            record.leases.push_back(entry);
+        }
     }
 
-    fn leave(self) -> Result<(), Error> {
-        match self.open {
-            Some((_, record)) => self.link.send(&ToEngine::Farewell(Box::new(record))),
-            None => Ok(()),
+    fn close(&mut self, stage: StageId) -> Result<(), Error> {
+        self.holding.retain(|key, _| key.0 != stage);
+        let Some(Some((pool, record))) = self.stages.remove(&stage) else {
+            return Ok(());
+        };
+        self.closing.extend(pool.close());
+        self.link.send(&ToEngine::Record(Box::new(record)))
+    }
+
+    fn leave(mut self) -> Result<(), Error> {
+        while let Some(&stage) = self.stages.keys().next() {
+            self.close(stage)?;
         }
+        let began = Instant::now();
+        while !self.closing.iter().all(JoinHandle::is_finished) && began.elapsed() < CLOSING {
+            thread::sleep((began.elapsed() / 4).clamp(NAP.start, NAP.end));
+            // The engine waits only for those that it hears from.
+            self.link.send(&ToEngine::Heartbeat {
+                holding: Vec::new(),
+            })?;
+        }
+        self.link.send(&ToEngine::Farewell)
     }
 }
 
-fn open(job: Job, device: Device, postbox: Postbox) -> News {
-    let report = move |outcome: Result<Answer, String>| {
-        postbox.post(outcome.map_or_else(News::Failed, News::Answered));
-    };
-    match Pool::open(job, &device, report) {
-        Ok(pool) => News::Opened(pool, device),
-        Err(reason) => News::Failed(reason),
+fn entry(lease: Lease) -> LeaseEntry {
+    LeaseEntry {
+        id: lease.id,
+        start: lease.start,
+        segments: lease.segments,
+        done: 0,
+        busy_seconds: 0.0,
     }
+}
+
+fn failed(reason: String) -> News {
+    News::Message(ToEngine::Failed { reason })
+}
+
+fn open(
+    stage: StageId,
+    job: Job,
+    device: Device,
+    turns: Arc<Turns>,
+    scratch: PathBuf,
+    postbox: Postbox,
+) -> News {
+    use hetmr_kernels::Error::{Input, SitsOut};
+    let (depot, ear) = (Arc::new(Home(Folder(job.home.clone()))), postbox.clone());
+    let watcher = Arc::new(move |text: &str| ear.post(News::Message(ToEngine::Said(text.into()))));
+    let opened = match job::open(&job, &device, depot, scratch, watcher) {
+        Ok(opened) => opened,
+        Err(SitsOut(reason) | Input(reason)) => {
+            return News::Message(ToEngine::Declined { stage, reason });
+        }
+        Err(error) => return failed(error.to_string()),
+    };
+    let report = move |outcome: Result<_, String>| {
+        let answered = |answer| News::Message(ToEngine::Answer(stage, Box::new(answer)));
+        postbox.post(outcome.map_or_else(failed, answered));
+    };
+    let pool = match Pool::start(opened, (job.shape, job.order), (&device, turns), report) {
+        Ok(pool) => pool,
+        Err(reason) => return failed(reason),
+    };
+    let record = Process {
+        stage: job.stage,
+        host: machine::host(),
+        pid: std::process::id(),
+        started: machine::timestamp(),
+        hetmr: VERSION.into(),
+        device,
+        kernel: pool.kernel.clone(),
+        leases_answered: 0,
+        leases: VecDeque::new(),
+    };
+    News::Opened(stage, pool, Box::new(record))
 }

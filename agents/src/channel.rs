@@ -192,7 +192,7 @@ fn wait(socket: &zmq::Socket, bell: &Bell, patience: Duration) -> Result<(), Err
 mod tests {
     use std::thread;
 
-    use hetmr_schemas::wire::LeaseId;
+    use hetmr_schemas::wire::{LeaseId, StageId};
 
     use super::*;
 
@@ -200,7 +200,7 @@ mod tests {
     fn none_of_5000_messages_is_dropped_while_the_engine_stalls() {
         let (hub, bell) = (Hub::bind().unwrap(), Bell::new().unwrap());
         let numbered = |n| ToEngine::Heartbeat {
-            holding: vec![LeaseId(n); 100],
+            holding: vec![(StageId(0), LeaseId(n)); 100],
         };
         let link = Link::connect(&hub.path(), Peer(7)).unwrap();
         let sender = thread::spawn(move || {

@@ -144,7 +144,7 @@ impl Crew {
     /// The next thing that has happened.
     pub fn hear(&mut self) -> Result<Option<(Peer, Heard)>, Error> {
         if let Some((peer, message)) = self.hub.receive()? {
-            if let ToEngine::Farewell(_) = message {
+            if let ToEngine::Farewell = message {
                 (self.processes.entry(peer)).and_modify(|process| process.said_farewell = true);
                 let waiting = self.endings.iter_mut().filter(|ending| ending.1 == peer);
                 waiting.for_each(|ending| ending.0 = Instant::now());

@@ -4,10 +4,13 @@ mod agent;
 mod bell;
 pub mod channel;
 pub mod crew;
+mod depot;
+mod job;
 mod keeper;
 pub mod machine;
 mod pool;
 mod queue;
+mod turns;
 
 pub use agent::serve;
 pub use bell::Bell;

@@ -1,14 +1,23 @@
-//! The threads that compute an agent's leases.
+//! The threads that compute an agent's leases of one stage.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::thread::JoinHandle;
 use std::time::Instant;
 
-use hetmr_kernels::{Error, Mapper};
+use hetmr_kernels::{Error, Mapper, Opened, Threading};
 use hetmr_schemas::device::{Device, Kernel};
-use hetmr_schemas::wire::{Answer, Job, Lease, LeaseId};
+use hetmr_schemas::order::Order;
+use hetmr_schemas::shape::Shape;
+use hetmr_schemas::wire::{Answer, Layout, Lease, LeaseId};
 
 use crate::queue::{Batch, Queue};
+use crate::turns::{Turn, Turns};
+
+/// A GPU runs this many streams at once; a lane there has the whole card.
+const STREAMS: u32 = 2;
+/// A lane answers for its work once that has taken this long, so that it reaches the journal.
+const UNANSWERED_SECONDS_MAX: f64 = 0.5;
 
 /// Receives each answer, or the reason why the device cannot go on.
 type Report = Box<dyn Fn(Result<Answer, String>) + Send + Sync>;
@@ -16,78 +25,124 @@ type Report = Box<dyn Fn(Result<Answer, String>) + Send + Sync>;
 /// A workload open on a device, with a thread for each of its mappers.
 pub struct Pool {
     shared: Arc<Shared>,
-    /// How many segments it takes to give each thread one.
-    pub width: u64,
+    threads: Vec<JoinHandle<()>>,
+    /// How it takes work.
+    pub layout: Layout,
     /// The code that runs.
     pub kernel: Kernel,
 }
 
 struct Shared {
-    job: Job,
-    /// `None` once the pool is dropped.
-    queue: Mutex<Option<Queue>>,
-    work: Condvar,
+    shape: Shape,
+    order: Order,
+    lanes: Vec<Lane>,
+    turns: Arc<Turns>,
+    /// How much of the device one mapper takes.
+    weight: u32,
     report: Report,
     epoch: Instant,
 }
 
+struct Lane {
+    /// `None` once the pool is closed.
+    queue: Mutex<Option<Queue>>,
+    work: Condvar,
+}
+
 impl Pool {
-    /// Opens `job` on `device`. Whichever thread ends a lease calls `report`.
-    pub fn open(
-        job: Job,
-        device: &Device,
+    /// What the pools of one device must share.
+    pub fn turns(device: &Device) -> Arc<Turns> {
+        Arc::new(Turns::new(match device {
+            Device::Cpu(cpu) => cpu.threads,
+            Device::Gpu(_) => STREAMS,
+        }))
+    }
+
+    /// Sets `opened` to work on `device`. Whichever thread has an answer calls `report`.
+    pub fn start(
+        opened: Opened,
+        (shape, order): (Shape, Order),
+        (device, turns): (&Device, Arc<Turns>),
         report: impl Fn(Result<Answer, String>) + Send + Sync + 'static,
     ) -> Result<Self, String> {
-        let workload = hetmr_kernels::workload(&job.problem).map_err(|error| error.to_string())?;
-        let shape = workload.shape();
-        if (&shape.cut, shape.segments) != (&job.shape.cut, job.shape.segments) {
-            return Err("this agent cuts the problem otherwise than the engine does".into());
-        }
-        let opened = workload.open(device).map_err(|error| error.to_string())?;
-        let threads = opened.mappers.len() as u64;
-        // A GPU spreads one launch over the whole card, so its streams take whole leases.
-        let (width, parts) = match device {
-            Device::Cpu(_) => (threads, 2 * threads),
-            Device::Gpu(_) => (1, 1),
+        let (threads, batch_max) = (opened.mappers.len() as u64, opened.batch_max as u64);
+        let together = |parts| vec![Queue::new(batch_max, parts, f64::INFINITY)];
+        let apart = || (0..threads).map(|_| Queue::new(batch_max, 1, UNANSWERED_SECONDS_MAX));
+        let lanes = Layout::Lanes(threads as u32);
+        let (layout, queues, weight) = match (opened.threading, device) {
+            (Threading::Together, Device::Cpu(_)) => {
+                (Layout::Together(threads), together(2 * threads), 1)
+            }
+            // A GPU spreads one launch over the whole card, so its streams take whole leases.
+            (Threading::Together, Device::Gpu(_)) => (Layout::Together(1), together(1), 1),
+            (Threading::Lanes { threads }, Device::Cpu(_)) => (lanes, apart().collect(), threads),
+            (Threading::Lanes { .. }, Device::Gpu(_)) => (lanes, apart().collect(), STREAMS),
         };
-        let pool = Self {
+        let lane = |queue| Lane {
+            queue: Mutex::new(Some(queue)),
+            work: Condvar::new(),
+        };
+        let mut pool = Self {
             shared: Arc::new(Shared {
-                job,
-                queue: Mutex::new(Some(Queue::new(opened.batch_max as u64, parts))),
-                work: Condvar::new(),
+                shape,
+                order,
+                lanes: queues.into_iter().map(lane).collect(),
+                turns,
+                weight,
                 report: Box::new(report),
                 epoch: Instant::now(),
             }),
-            width,
+            threads: Vec::new(),
+            layout,
             kernel: opened.kernel,
         };
-        for mapper in opened.mappers {
+        for (at, mapper) in opened.mappers.into_iter().enumerate() {
             let shared = Arc::clone(&pool.shared);
-            (std::thread::Builder::new().name("map".into()))
-                .spawn(move || shared.serve(mapper))
+            let thread = (std::thread::Builder::new().name("map".into()))
+                .spawn(move || shared.serve(&shared.lanes[at % shared.lanes.len()], mapper))
                 .map_err(|error| format!("cannot start {threads} threads: {error}"))?;
+            pool.threads.push(thread);
         }
         Ok(pool)
     }
 
-    /// Queues a lease behind those that the pool holds.
+    /// Queues a lease behind those that its lane holds.
     pub fn submit(&self, lease: Lease) {
         let end = lease.start.checked_add(lease.segments);
-        if lease.segments == 0 || end.is_none_or(|end| end > self.shared.job.shape.segments) {
+        let fits = lease.segments > 0 && end.is_some_and(|end| end <= self.shared.shape.segments);
+        let Some(lane) = self.shared.lanes.get(lease.lane as usize).filter(|_| fits) else {
             return (self.shared.report)(Err(format!("{lease:?} lies outside the cut")));
-        }
-        if let Some(queue) = self.shared.lock().as_mut() {
+        };
+        if let Some(queue) = lane.lock().as_mut() {
             queue.push(lease);
         }
-        self.shared.work.notify_all();
+        lane.work.notify_all();
     }
 
     /// Stops a lease, which is then answered with what is done of it.
-    pub fn cancel(&self, lease: LeaseId) {
-        let mut queue = self.shared.lock();
-        let now = self.shared.now();
-        if let Some(answer) = queue.as_mut().and_then(|queue| queue.cancel(lease, now)) {
+    pub fn cancel(&self, lease: Lease) {
+        self.cut_short(lease, Queue::cancel);
+    }
+
+    /// Gives back what has not been begun of a lease.
+    pub fn recall(&self, lease: Lease) {
+        self.cut_short(lease, Queue::recall);
+    }
+
+    fn cut_short(&self, lease: Lease, how: fn(&mut Queue, LeaseId) -> Option<Answer>) {
+        if let Some(lane) = self.shared.lanes.get(lease.lane as usize)
+            && let Some(queue) = lane.lock().as_mut()
+            && let Some(answer) = how(queue, lease.id)
+        {
             (self.shared.report)(Ok(answer));
+        }
+    }
+
+    /// Stops the work. Gives the threads worth waiting for: those that have programs to end.
+    pub fn close(mut self) -> Vec<JoinHandle<()>> {
+        match self.layout {
+            Layout::Lanes(_) => std::mem::take(&mut self.threads),
+            Layout::Together(_) => Vec::new(),
         }
     }
 }
@@ -95,45 +150,49 @@ impl Pool {
 impl Drop for Pool {
     /// Tells the threads to stop, and does not wait: one may be stuck in a driver.
     fn drop(&mut self) {
-        if let Some(queue) = self.shared.lock().take() {
-            queue.cancel_all();
+        for lane in &self.shared.lanes {
+            if let Some(queue) = lane.lock().take() {
+                queue.cancel_all();
+            }
+            lane.work.notify_all();
         }
-        self.shared.work.notify_all();
+    }
+}
+
+impl Lane {
+    fn lock(&self) -> MutexGuard<'_, Option<Queue>> {
+        self.queue.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
 impl Shared {
-    fn lock(&self) -> MutexGuard<'_, Option<Queue>> {
-        self.queue.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     fn now(&self) -> f64 {
         self.epoch.elapsed().as_secs_f64()
     }
 
-    fn serve(&self, mut mapper: Box<dyn Mapper>) {
+    fn serve(&self, lane: &Lane, mut mapper: Box<dyn Mapper>) {
         // A thread that vanished would leave its lease unanswered while heartbeats go on.
-        let outcome = catch_unwind(AssertUnwindSafe(|| self.map_batches(mapper.as_mut())));
+        let outcome = catch_unwind(AssertUnwindSafe(|| self.map_batches(lane, mapper.as_mut())));
         if let Err(reason) = outcome.unwrap_or_else(|_| Err("a kernel panicked".into())) {
             (self.report)(Err(reason));
         }
     }
 
-    fn map_batches(&self, mapper: &mut dyn Mapper) -> Result<(), String> {
-        let Job { shape, order, .. } = &self.job;
+    fn map_batches(&self, lane: &Lane, mapper: &mut dyn Mapper) -> Result<(), String> {
         let mut segments = Vec::new();
-        while let Some(batch) = self.next_batch() {
+        while let Some((batch, _turn)) = self.next_batch(lane) {
             segments.clear();
-            segments.extend(batch.positions.clone().map(|at| order.segment(shape, at)));
-            let value = match mapper.map(&segments, &batch.cancel) {
-                Ok(value) => Some(value),
+            segments
+                .extend((batch.positions.clone()).map(|at| self.order.segment(&self.shape, at)));
+            let outcome = match mapper.map(&segments, batch.lease.attempt, &batch.cancel) {
+                Ok(harvest) => Some(Ok(harvest)),
+                Err(Error::Failed(failure)) => Some(Err(failure)),
                 Err(Error::Cancelled) => None,
                 Err(error) => return Err(error.to_string()),
             };
             // Reported under the lock, so that answers leave in the order of their times.
-            if let Some(queue) = self.lock().as_mut() {
-                let ended = queue.finish(batch, value, self.now());
-                if let Some(answer) = ended.map_err(|error| error.to_string())? {
+            if let Some(queue) = lane.lock().as_mut() {
+                for answer in queue.finish(batch, outcome, self.now()) {
                     (self.report)(Ok(answer));
                 }
             }
@@ -141,16 +200,17 @@ impl Shared {
         Ok(())
     }
 
-    fn next_batch(&self) -> Option<Batch> {
-        let mut queue = self.lock();
+    /// The turn comes before the batch, so that work which waits for one can still be recalled.
+    fn next_batch(&self, lane: &Lane) -> Option<(Batch, Turn<'_>)> {
         loop {
-            if let Some(batch) = queue.as_mut()?.take(self.now()) {
-                return Some(batch);
+            let is_idle =
+                |queue: &mut Option<Queue>| queue.as_ref().is_some_and(|queue| !queue.has_work());
+            let woken = lane.work.wait_while(lane.lock(), is_idle);
+            woken.unwrap_or_else(PoisonError::into_inner).as_ref()?;
+            let turn = self.turns.take(self.weight);
+            if let Some(batch) = lane.lock().as_mut()?.take(self.now()) {
+                return Some((batch, turn));
             }
-            queue = self
-                .work
-                .wait(queue)
-                .unwrap_or_else(PoisonError::into_inner);
         }
     }
 }

@@ -42,9 +42,18 @@ pub enum Error {
     #[error(transparent)]
     Channel(#[from] hetmr_agents::channel::Error),
     #[error(transparent)]
-    Workload(#[from] hetmr_kernels::Error),
+    Workload(hetmr_kernels::Error),
     #[error(transparent)]
-    Overflow(#[from] hetmr_schemas::partial::Overflow),
+    Clash(#[from] hetmr_schemas::partial::Clash),
+}
+
+impl From<hetmr_kernels::Error> for Error {
+    fn from(error: hetmr_kernels::Error) -> Self {
+        match error {
+            hetmr_kernels::Error::Input(text) => Error::Input(text),
+            other => Error::Workload(other),
+        }
+    }
 }
 
 impl Error {

@@ -9,7 +9,8 @@ use hetmr_schemas::device::Device;
 use hetmr_schemas::digest::sha256;
 use hetmr_schemas::history::{History, Remembered};
 use hetmr_schemas::node::Node;
-use hetmr_schemas::plan::Plan;
+use hetmr_schemas::plan::{Plan, StageRef};
+use hetmr_schemas::problem::Problem;
 use hetmr_schemas::run::Fit;
 use hetmr_schemas::summary::{PredictedAgent, Prediction};
 use hetmr_schemas::wire::Survey;
@@ -24,10 +25,22 @@ const FITS_MAX: usize = 1000;
 
 /// Adds the fits of the leg in `store`.
 pub fn remember(plan: &Plan, store: &Store) {
-    let Some(path) = file(plan) else { return };
-    let mut fits = recall(plan);
-    for agent in &store.leg.agents {
-        let (segments, busy_seconds) = store.work_of(&agent.name);
+    plan.stages()
+        .for_each(|stage| remember_stage(plan, stage, store));
+}
+
+fn remember_stage(plan: &Plan, stage: StageRef, store: &Store) {
+    let Some(path) = file(stage.problem) else {
+        return;
+    };
+    let mut fits = recall(stage.problem);
+    for agent in store
+        .leg
+        .agents
+        .iter()
+        .filter(|agent| agent.stage == stage.name)
+    {
+        let (segments, busy_seconds) = store.work_of(agent);
         let node = plan.nodes.iter().find(|node| node.name == agent.node);
         let (Some(node), Some(fit), 1..) = (node, agent.fit, segments) else {
             continue;
@@ -54,10 +67,32 @@ pub fn remember(plan: &Plan, store: &Store) {
         .and_then(|()| run_dir::replace(&path, &run_dir::json(&history)?, false));
 }
 
-/// The split of `segments` if the nodes have the devices that they had; none without a fit for
-/// each of those. Start-up is not included.
-pub fn predict(plan: &Plan, segments: u64) -> Option<Prediction> {
-    let (fits, mut agents, mut offers) = (recall(plan), Vec::new(), Vec::new());
+/// The split if the nodes have the devices that they had, given each stage's `segments`; none without
+/// a fit for each of those. Stages are taken one after another, and start-up is not included.
+pub fn predict(plan: &Plan, segments: impl Fn(&str) -> Option<u64>) -> Option<Prediction> {
+    let mut whole = Prediction {
+        seconds: 0.0,
+        agents: Vec::new(),
+    };
+    for stage in plan.stages() {
+        let part = predict_stage(plan, stage.problem, segments(stage.name)?)?;
+        whole.seconds += part.seconds;
+        for agent in part.agents {
+            match whole
+                .agents
+                .iter_mut()
+                .find(|known| known.name == agent.name)
+            {
+                Some(known) => known.segments = known.segments.saturating_add(agent.segments),
+                None => whole.agents.push(agent),
+            }
+        }
+    }
+    Some(whole)
+}
+
+fn predict_stage(plan: &Plan, problem: &Problem, segments: u64) -> Option<Prediction> {
+    let (fits, mut agents, mut offers) = (recall(problem), Vec::new(), Vec::new());
     for node in &plan.nodes {
         let setting = setting(node);
         let known: Vec<_> = fits
@@ -79,6 +114,12 @@ pub fn predict(plan: &Plan, segments: u64) -> Option<Prediction> {
         }
         survey.gpus.sort_by_key(|gpu| gpu.index);
         for (name, device) in select(node, &node.name, &survey).ok()? {
+            if problem
+                .work()
+                .is_some_and(|work| hetmr_kernels::own::admit(work, &device).is_err())
+            {
+                continue;
+            }
             let fit = fit_of(&device, &known)?;
             offers.push(Offer {
                 fit,
@@ -132,8 +173,8 @@ fn is_same(one: &Device, other: &Device) -> bool {
     }
 }
 
-fn recall(plan: &Plan) -> Vec<Remembered> {
-    let history = file(plan).and_then(|path| run_dir::read::<History>(&path).ok());
+fn recall(problem: &Problem) -> Vec<Remembered> {
+    let history = file(problem).and_then(|path| run_dir::read::<History>(&path).ok());
     let mut fits = history.map_or(Vec::new(), |history| history.fits);
     fits.retain(|known| (1e-15..1e9).contains(&known.fit.a) && (0.0..1e9).contains(&known.fit.b));
     fits
@@ -143,13 +184,13 @@ fn setting(node: &Node) -> String {
     sha256(json!([machine::host(), node.env]).to_string().as_bytes())
 }
 
-fn file(plan: &Plan) -> Option<PathBuf> {
+fn file(problem: &Problem) -> Option<PathBuf> {
     let absolute = |name| {
         std::env::var_os(name)
             .map(PathBuf::from)
             .filter(|path| path.is_absolute())
     };
     let cache = absolute("XDG_CACHE_HOME").or_else(|| Some(absolute("HOME")?.join(".cache")))?;
-    let problem = sha256(json!(plan.problem).to_string().as_bytes());
+    let problem = sha256(json!(problem).to_string().as_bytes());
     Some(cache.join("hetmr/fits").join(problem + ".json"))
 }

@@ -7,14 +7,17 @@ mod dag;
 mod driver;
 mod error;
 mod history;
+mod inputs;
 mod journal;
 mod launch;
 mod plan;
+mod project;
 mod render;
 mod run_dir;
 mod schedule;
 mod sim;
 mod store;
+mod trial;
 
 pub use cli::main;
 use error::Error;

@@ -17,13 +17,16 @@ pub struct AgentRecord {
     pub name: String,
     /// Its node.
     pub node: String,
-    /// One for each time that it was started: a restart or a resume adds another.
+    /// One for each stage, and each time that it was started: a restart or a resume adds another.
     pub processes: Vec<Process>,
 }
 
-/// What one agent process wrote about itself.
+/// What one agent process wrote about its work on one stage.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Process {
+    /// The stage, in a plan that has several.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub stage: String,
     /// The machine's name.
     pub host: String,
     /// The process's id there.

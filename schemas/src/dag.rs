@@ -44,8 +44,11 @@ pub enum Gate {
 /// One phase, on one node or in the engine.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Task {
-    /// Unique in its graph, such as `sample-2@desk` or `solve`.
+    /// Unique in its graph, such as `sample-2@desk`, `solve` or `train/solve`.
     pub id: String,
+    /// Its stage, in a plan that has several.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub stage: String,
     /// What it does.
     pub phase: Phase,
     /// The node over whose agents it fans out; none for the engine's own tasks.

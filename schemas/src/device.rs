@@ -52,6 +52,15 @@ pub struct Kernel {
     pub sha256: Option<String>,
 }
 
+impl Device {
+    /// The name of the processor or the card.
+    pub fn model(&self) -> &str {
+        match self {
+            Device::Cpu(Cpu { model, .. }) | Device::Gpu(Gpu { model, .. }) => model,
+        }
+    }
+}
+
 impl fmt::Display for Device {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::files::Parcel;
-use crate::partial::Partial;
+use crate::partial::{Clash, Partial};
 
 /// What some segments have yielded.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -58,6 +58,17 @@ pub struct Failure {
     pub log: Option<Log>,
     /// Whether it took the device down, so that the agent must be started again.
     pub fatal: bool,
+}
+
+impl Harvest {
+    /// Adds what later segments have yielded. After a clash both are unchanged.
+    pub fn absorb(&mut self, later: &mut Harvest) -> Result<(), Clash> {
+        self.value.merge(&later.value)?;
+        self.rows.append(&mut later.rows);
+        self.outputs.append(&mut later.outputs);
+        self.logs.append(&mut later.logs);
+        Ok(())
+    }
 }
 
 impl From<Partial> for Harvest {

@@ -4,6 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::dag::Phase;
+use crate::harvest::{Output, Row};
 use crate::order::Order;
 use crate::partial::Partial;
 use crate::result::Identity;
@@ -23,10 +24,17 @@ pub struct Line {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Record {
-    /// Opens the journal, and each later leg of the run.
+    /// Opens a stage, in each leg that works on it.
     Header(Header),
     /// An answer that counted.
     Answer(Counted),
+    /// An answer that is too large for a line. It is the file `values/SHA256.json`.
+    Large {
+        /// The file's SHA-256.
+        sha256: String,
+    },
+    /// A segment has failed for good. A later leg may yet answer for it.
+    Failure(FailedSegment),
 }
 
 /// Pins what the positions in the journal mean, whatever a later plan says.
@@ -34,23 +42,49 @@ pub enum Record {
 pub struct Header {
     /// The version of this format.
     pub version: u32,
-    /// The plan's keys of class `result`, by path.
+    /// The stage, in a plan that has several.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub stage: String,
+    /// The stage's keys of class `result`, by path.
     pub identity: Identity,
     /// The cut.
     pub shape: Shape,
     /// The order of the segments.
     pub order: Order,
+    /// How often `--accept-changes` has changed the stage's identity. The highest stands.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub revision: u32,
+    /// Whether some of its answers were computed under an earlier identity.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub mixed: bool,
+}
+
+impl Header {
+    /// Whether a segment's number means the same under both.
+    pub fn cuts_as(&self, other: &Header) -> bool {
+        let (ours, theirs) = (&self.shape, &other.shape);
+        (&ours.cut, ours.segments) == (&theirs.cut, theirs.segments)
+    }
 }
 
 /// An answer that counted.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Counted {
+    /// The stage, in a plan that has several.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub stage: String,
     /// The first position in the run's order.
     pub start: u64,
     /// How many positions it covers.
     pub segments: u64,
     /// The merged value of the segments at those positions.
     pub value: Partial,
+    /// Their values that are kept one by one.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub rows: Vec<Row>,
+    /// The files that they wrote.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub outputs: Vec<Output>,
     /// Who computed it.
     pub agent: String,
     /// The lease, as that agent's record names it.
@@ -61,4 +95,36 @@ pub struct Counted {
     pub at_seconds: f64,
     /// The device's time.
     pub busy_seconds: f64,
+}
+
+/// A segment that has failed, and its last attempt.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct FailedSegment {
+    /// The stage, in a plan that has several.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub stage: String,
+    /// Its position in the run's order.
+    pub position: u64,
+    /// Its number.
+    pub segment: u64,
+    /// The number of its first item, as `hetmr try --item` takes it.
+    pub item_number: u64,
+    /// That item as results show it.
+    pub item: serde_json::Value,
+    /// How often it has failed.
+    pub attempts: u32,
+    /// Who tried it last.
+    pub agent: String,
+    /// That agent's node.
+    pub node: String,
+    /// What happened.
+    pub reason: String,
+    /// The end of its standard error.
+    pub last_words: String,
+    /// The path of its log in the run directory.
+    pub log: Option<String>,
+}
+
+pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
 }

@@ -4,17 +4,18 @@ use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
 use serde_json::Value;
 
-use crate::{agent, history, journal, plan, result, run, summary};
+use crate::{agent, files, history, journal, plan, result, run, summary};
 
 /// A format's name, and what generates its schema.
 pub type Format = (&'static str, fn() -> Value);
 
 /// Every format that users or their scripts meet.
-pub const FORMATS: [Format; 8] = [
+pub const FORMATS: [Format; 9] = [
     ("plan", of::<plan::Plan>),
     ("result", of::<result::ResultFile>),
     ("run", of::<run::RunRecord>),
     ("journal", of::<journal::Line>),
+    ("inputs", of::<files::Manifest>),
     ("agent", of::<agent::AgentRecord>),
     ("summary", of::<summary::Summary>),
     ("outline", of::<summary::Outline>),

@@ -66,15 +66,16 @@ pub struct Kernel {
 pub struct Work {
     /// Numbered items. With neither this nor `each`, there is one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[schemars(extend("x-class" = "result"))]
+    #[schemars(with = "Items", extend("x-class" = "result"))]
     pub items: Option<Items>,
     /// Listed items, in place of `items`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Each")]
     pub each: Option<Each>,
     /// Items in a segment. For `items`, the default is the least power of ten that gives at most
     /// 10,000 segments; for `each` it is 1.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[schemars(range(min = 1, max = i64::MAX), extend("x-class" = "result"))]
+    #[schemars(with = "u64", range(min = 1, max = i64::MAX), extend("x-class" = "result"))]
     pub segment: Option<u64>,
     /// Random streams depend on this and on the item or segment, and on nothing else.
     #[serde(default)]
@@ -98,7 +99,7 @@ pub struct Work {
     pub resources: Resources,
     /// How long one segment may take. By default there is no limit.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[schemars(extend("x-class" = "schedule"))]
+    #[schemars(with = "Span", extend("x-class" = "schedule"))]
     pub timeout: Option<Span>,
     /// How often a segment that fails is tried again.
     #[serde(default = "one")]
@@ -139,27 +140,27 @@ pub struct ItemRange {
 pub struct Each {
     /// These values.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[schemars(length(min = 1, max = 50_000), extend("x-class" = "result"))]
+    #[schemars(with = "Vec<Listed>", length(min = 1, max = 50_000), extend("x-class" = "result"))]
     pub list: Option<Vec<Listed>>,
     /// The lines of this file, except blank ones.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[schemars(length(min = 1), extend("x-class" = "result"))]
+    #[schemars(with = "String", length(min = 1), extend("x-class" = "result"))]
     pub lines: Option<String>,
     /// Every combination of these values. The last name in the alphabet varies fastest.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[schemars(extend("x-class" = "result"))]
+    #[schemars(with = "BTreeMap<String, Vec<Written>>", extend("x-class" = "result"))]
     pub grid: Option<BTreeMap<String, Vec<Written>>>,
     /// The files that match this pattern, sorted bytewise.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[schemars(length(min = 1), extend("x-class" = "result"))]
+    #[schemars(with = "String", length(min = 1), extend("x-class" = "result"))]
     pub files: Option<String>,
     /// The folder that `files` starts from, such as `{node.data}`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[schemars(length(min = 1), extend("x-class" = "schedule"))]
+    #[schemars(with = "String", length(min = 1), extend("x-class" = "schedule"))]
     pub root: Option<String>,
     /// False reads `files` in place under `root`, and knows them by name and size alone.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[schemars(extend("x-class" = "result"))]
+    #[schemars(with = "bool", extend("x-class" = "result"))]
     pub send: Option<bool>,
 }
 
@@ -194,6 +195,7 @@ pub struct Resources {
     pub threads: Threads,
     /// The least memory of a GPU. CPUs have none, so they sit out.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Size")]
     pub gpu_memory: Option<Size>,
 }
 

@@ -1,6 +1,7 @@
 //! The plan. Its generated schema is also what the engine checks a plan against, so a key's type,
 //! range, default and class are each declared once, here.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use schemars::JsonSchema;
@@ -24,8 +25,17 @@ pub struct Plan {
     #[serde(default, skip_serializing_if = "String::is_empty")]
     #[schemars(length(max = 255), extend("x-class" = "schedule"))]
     pub name: String,
+    /// The folder that paths are relative to. The default is the one that holds the plan.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    #[schemars(extend("x-class" = "schedule"))]
+    pub base: String,
     /// What to compute.
-    pub problem: Problem,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Problem")]
+    pub problem: Option<Problem>,
+    /// Several problems by name, in place of `problem`. The result is keyed by these names.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub stages: BTreeMap<String, Stage>,
     /// Where agents start. The default is this machine, with everything on it.
     #[serde(default = "this_machine")]
     #[schemars(length(min = 1, max = 1024), extend("x-class" = "schedule"))]
@@ -46,6 +56,43 @@ pub struct Plan {
     #[serde(default)]
     #[schemars(extend("x-class" = "check"))]
     pub tolerance: Tolerance,
+}
+
+/// One problem of several.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Stage {
+    /// What to compute.
+    pub problem: Problem,
+    /// The stages that must end first. One whose results it uses is added by itself.
+    #[serde(default)]
+    #[schemars(extend("x-class" = "schedule"))]
+    pub needs: Vec<String>,
+    /// Fields of its result and the values that they must have.
+    #[serde(default)]
+    #[schemars(extend("x-class" = "check"))]
+    pub expect: Fields,
+}
+
+/// A stage, or the lone `problem`, which is a stage with no name.
+#[derive(Debug, Clone, Copy)]
+pub struct StageRef<'a> {
+    /// Empty for a lone problem.
+    pub name: &'a str,
+    /// What to compute.
+    pub problem: &'a Problem,
+    /// The stages that must end first.
+    pub needs: &'a [String],
+    /// Fields of its result and the values that they must have.
+    pub expect: &'a Fields,
+}
+
+/// The path of a stage's problem in the plan, as identities and `--set` have it.
+pub fn problem_path(stage: &str) -> String {
+    match stage {
+        "" => "problem".into(),
+        _ => format!("stages.{stage}.problem"),
+    }
 }
 
 /// How each agent's speed is measured. Warm-up and samples are real work, and count.
@@ -146,13 +193,38 @@ impl Plan {
         Self {
             version: FORMAT_VERSION,
             name: name.into(),
-            problem,
+            base: String::new(),
+            problem: Some(problem),
+            stages: BTreeMap::new(),
             nodes: this_machine(),
             sampling: Sampling::default(),
             solver: Solver::default(),
             expect: Fields::new(),
             tolerance: Tolerance::default(),
         }
+    }
+
+    /// Its stages, by name.
+    pub fn stages(&self) -> impl Iterator<Item = StageRef<'_>> {
+        let lone = self.problem.iter().map(|problem| StageRef {
+            name: "",
+            problem,
+            needs: &[],
+            expect: &self.expect,
+        });
+        lone.chain(self.stages.iter().map(|(name, stage)| StageRef {
+            name,
+            problem: &stage.problem,
+            needs: &stage.needs,
+            expect: &stage.expect,
+        }))
+    }
+
+    /// Each stage's name and problem.
+    pub fn problems_mut(&mut self) -> impl Iterator<Item = (&str, &mut Problem)> {
+        let stages = self.stages.iter_mut();
+        (self.problem.iter_mut().map(|problem| ("", problem)))
+            .chain(stages.map(|(name, stage)| (name.as_str(), &mut stage.problem)))
     }
 }
 

@@ -94,6 +94,21 @@ impl Problem {
         }
     }
 
+    /// Whether segments computed before and after a change of `key` may still be put together.
+    pub fn may_amend(&self, key: &str) -> bool {
+        let keys = [
+            "run",
+            "env",
+            "persistent",
+            "source",
+            "params",
+            "inputs",
+            "seed",
+            "max_failures",
+        ];
+        self.work().is_some() && keys.contains(&key.split(['.', '[']).next().unwrap_or(key))
+    }
+
     /// Fills in the defaults that depend on other keys.
     pub fn settle(&mut self) {
         match self {

@@ -7,7 +7,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::dag::Graph;
 use crate::device::Device;
+use crate::files::File;
 use crate::journal::Header;
+use crate::partial::Fields;
+use crate::result::Identity;
 
 /// How a run went. Rewritten every few seconds while it lasts.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -20,10 +23,27 @@ pub struct RunRecord {
     pub status: Status,
     /// SHA-256 of `result.json`, once there is one.
     pub digest: Option<String>,
-    /// A copy of the journal's header, which stands in if that is damaged.
-    pub header: Header,
+    /// Tells this run from every other.
+    pub id: String,
+    /// The plan's keys of class `result`, by path.
+    pub identity: Identity,
+    /// Whether `--accept-changes` kept segments that were computed under an earlier identity.
+    pub mixed: bool,
+    /// The stages that have begun. A lone problem is one.
+    pub stages: Vec<StageRecord>,
     /// One for `hetmr run`, and one for each resume.
     pub legs: Vec<Leg>,
+}
+
+/// One stage of a run.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct StageRecord {
+    /// A copy of its header in the journal, which stands in if that is damaged.
+    pub header: Header,
+    /// Its result, once it has ended.
+    pub result: Option<Fields>,
+    /// The files in its folder of outputs, once it has ended. Until then the journal lists them.
+    pub outputs: Vec<File>,
 }
 
 /// How a run stands.
@@ -49,7 +69,7 @@ pub struct Leg {
     pub dag: Graph,
     /// When each task that opened did so, by id.
     pub tasks: BTreeMap<String, TaskTimes>,
-    /// Its agents.
+    /// Its agents, each once for each stage.
     pub agents: Vec<AgentRun>,
     /// Every solve.
     pub solves: Vec<SolveRecord>,
@@ -80,6 +100,10 @@ pub struct Provenance {
     pub started: String,
     /// The command line.
     pub command: Vec<String>,
+    /// The folder of the plan that the run was made from.
+    pub folder: String,
+    /// Where each input was found, by its key. A resume looks there for changes.
+    pub origins: BTreeMap<String, String>,
 }
 
 /// When a task was open.
@@ -91,9 +115,12 @@ pub struct TaskTimes {
     pub done_seconds: Option<f64>,
 }
 
-/// What the engine learnt of one agent.
+/// What the engine learnt of one agent in one stage.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct AgentRun {
+    /// The stage, in a plan that has several.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub stage: String,
     /// Its name.
     pub name: String,
     /// Its node.
@@ -102,16 +129,18 @@ pub struct AgentRun {
     pub device: Device,
     /// When its device was first open.
     pub ready_seconds: Option<f64>,
-    /// Its timed samples.
+    /// How many segments it runs at once, each in a lane with leases of its own.
+    pub lanes: u32,
+    /// Its timed samples, each of one lane.
     pub samples: Vec<Sample>,
-    /// The line through those.
+    /// The line through those, for all its lanes together.
     pub first_fit: Option<Fit>,
     /// That line as refined by later answers.
     pub fit: Option<Fit>,
 }
 
 /// One timed lease.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Sample {
     /// Its size.
     pub segments: u64,
@@ -142,6 +171,9 @@ impl Fit {
 /// One solve of the integer program.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct SolveRecord {
+    /// The stage, in a plan that has several.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub stage: String,
     /// When its split took effect.
     pub at_seconds: f64,
     /// What brought it about.

@@ -4,6 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::dag::Graph;
+use crate::journal::FailedSegment;
 use crate::partial::Fields;
 use crate::result::Identity;
 use crate::run::{Fit, Status};
@@ -27,10 +28,18 @@ pub struct Summary {
     pub digest: Option<String>,
     /// How the result differs from the plan's `expect`, a sentence for each field.
     pub mismatches: Vec<String>,
-    /// How many segments the problem has.
+    /// Whether some segments were computed before a change that `--accept-changes` let in.
+    pub mixed: bool,
+    /// How many segments the problem has, or the stages that have begun.
     pub segments: u64,
     /// How many have counted.
     pub segments_done: u64,
+    /// How many have failed for good.
+    pub segments_failed: u64,
+    /// The first hundred of those.
+    pub failures: Vec<FailedSegment>,
+    /// The stages that have begun, in a plan that has several.
+    pub stages: Vec<StageSummary>,
     /// How long engines have worked on it.
     pub wall_seconds: f64,
     /// What `wall_seconds` was predicted to come to, a tenth of the way into the last leg.
@@ -39,6 +48,19 @@ pub struct Summary {
     pub left_seconds: Option<f64>,
     /// Its agents.
     pub agents: Vec<AgentSummary>,
+}
+
+/// How far one stage has come.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct StageSummary {
+    /// Its name.
+    pub name: String,
+    /// How many segments it has.
+    pub segments: u64,
+    /// How many have counted.
+    pub segments_done: u64,
+    /// Its result, once it has ended.
+    pub result: Option<Fields>,
 }
 
 /// One agent's part in a run.
@@ -69,8 +91,8 @@ pub struct Outline {
     pub name: String,
     /// The plan's keys of class `result`, by path.
     pub identity: Identity,
-    /// How many segments the problem has.
-    pub segments: u64,
+    /// How many segments the problem has. None if that depends on what a run finds.
+    pub segments: Option<u64>,
     /// Its tasks and their dependencies.
     #[serde(flatten)]
     pub graph: Graph,

@@ -1,20 +1,30 @@
 //! Messages between the engine and its agents. Both ends are one version of hetmr, which the
 //! greeting checks, so these may change between releases.
 
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::PathBuf;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::agent::Process;
 use crate::device::{Cpu, Device, Gpu};
+use crate::files::File;
+use crate::harvest::{Failure, Harvest};
 use crate::order::Order;
-use crate::partial::Partial;
+use crate::partial::Fields;
 use crate::problem::Problem;
 use crate::shape::Shape;
 
 /// How often an agent says that it is alive, busy or not.
 pub const HEARTBEAT_SECONDS: f64 = 0.5;
 
-/// Names a lease within one engine process.
+/// A stage's place among the plan's, by name.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct StageId(pub usize);
+
+/// Names a lease within one stage of one engine process.
 #[derive(
     Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
 )]
@@ -25,34 +35,119 @@ pub struct LeaseId(pub u64);
 pub struct Lease {
     /// Its name.
     pub id: LeaseId,
+    /// Which of the agent's lanes it is for.
+    pub lane: u32,
     /// Its first position in the run's order.
     pub start: u64,
     /// How many positions it covers.
     pub segments: u64,
+    /// One more than the times that they have failed.
+    pub attempt: u32,
 }
 
-/// What became of a lease.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Answer {
+impl Lease {
+    /// A first attempt, for an agent's first lane.
+    pub fn new(id: u64, start: u64, segments: u64) -> Self {
+        Self {
+            id: LeaseId(id),
+            lane: 0,
+            start,
+            segments,
+            attempt: 1,
+        }
+    }
+}
+
+/// How a lease stands. From `start` come the positions that are done, those that failed, and those
+/// that the agent still holds. It has given back any that follow.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Reply {
     /// Which lease.
     pub lease: LeaseId,
-    /// How many of its segments, from the first, `value` covers. Fewer than all after a cancel.
+    /// Its lane.
+    pub lane: u32,
+    /// Its first position that no earlier reply has covered.
+    pub start: u64,
+    /// How many are done.
     pub done: u64,
-    /// Their merged value.
-    pub value: Partial,
-    /// The device's time. Where two leases overlap, the time goes to the first to end.
+    /// How many failed together; at least one of them is to blame.
+    pub failed: u64,
+    /// Whether that failure took the device down.
+    pub fatal: bool,
+    /// How many the agent still holds. Zero ends the lease.
+    pub left: u64,
+    /// The lane's time since its last reply. Where two leases overlap, it goes to the first to end.
     pub busy_seconds: f64,
 }
 
-/// What an agent needs to compute any lease of a run.
+/// A reply, with what the scheduler never sees.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Answer {
+    /// How the lease stands.
+    pub reply: Reply,
+    /// What the segments that are done have yielded.
+    pub harvest: Harvest,
+    /// Why the others failed.
+    pub failure: Option<Failure>,
+}
+
+/// How an agent's threads take work.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Layout {
+    /// They share each lease, and it takes this many segments to give each of them one.
+    Together(u64),
+    /// There are this many lanes, each with leases of its own.
+    Lanes(u32),
+}
+
+impl Layout {
+    /// How many leases the agent works on at once.
+    pub fn lanes(self) -> u32 {
+        match self {
+            Layout::Together(_) => 1,
+            Layout::Lanes(lanes) => lanes.clamp(1, 1024),
+        }
+    }
+}
+
+/// What an agent needs to compute any lease of a stage.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Job {
+    /// The stage's name.
+    pub stage: String,
     /// What to compute.
     pub problem: Problem,
     /// The cut that the agent must arrive at too.
     pub shape: Shape,
     /// Turns positions into segments.
     pub order: Order,
+    /// The run directory on the engine's machine.
+    pub home: PathBuf,
+    /// The file there that lists the stage's inputs, if it has any.
+    pub manifest: Option<File>,
+    /// The results of earlier stages, as far as this one uses them.
+    pub results: BTreeMap<String, Fields>,
+    /// The agent's name.
+    pub agent: String,
+    /// Its node's `vars`.
+    pub vars: BTreeMap<String, String>,
+    /// Its node's `cwd`.
+    pub cwd: Option<PathBuf>,
+    /// The values of the plan's secrets.
+    pub secrets: Secrets,
+    /// Whether to tell all that a segment does, with [`ToEngine::Said`].
+    pub watched: bool,
+}
+
+/// Values by name, which no debugging output shows.
+#[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Secrets(pub BTreeMap<String, String>);
+
+impl fmt::Debug for Secrets {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_set().entries(self.0.keys()).finish()
+    }
 }
 
 /// What a node has.
@@ -75,18 +170,24 @@ pub enum ToAgent {
         /// Whether to start the GPU driver, which takes a moment.
         gpus: bool,
     },
-    /// Become the agent of a device.
+    /// Take part in a stage.
     Open {
         /// Which.
+        stage: StageId,
+        /// The agent's device, the same for every stage.
         device: Device,
-        /// For what.
+        /// What to compute.
         job: Box<Job>,
     },
     /// Queue this work.
-    Lease(Lease),
+    Lease(StageId, Lease),
     /// Stop this work, and answer with what is done.
-    Cancel(LeaseId),
-    /// Send the record home and exit.
+    Cancel(StageId, LeaseId),
+    /// Give back what has not been begun of this work.
+    Recall(StageId, LeaseId),
+    /// Drop a stage, and send its record home.
+    Close(StageId),
+    /// Close every stage, and exit.
     Leave,
 }
 
@@ -101,25 +202,38 @@ pub enum ToEngine {
     },
     /// Answers [`ToAgent::Survey`].
     Survey(Survey),
-    /// The device is open.
+    /// A stage is open on the device.
     Ready {
-        /// How many segments it takes to give each of its threads or streams one.
-        width: u64,
+        /// Which.
+        stage: StageId,
+        /// How it takes work.
+        layout: Layout,
         /// Its record so far, in case it never sends another.
         record: Box<Process>,
     },
+    /// The agent sits a stage out, and trying again would not help.
+    Declined {
+        /// Which.
+        stage: StageId,
+        /// Why.
+        reason: String,
+    },
     /// Still alive.
     Heartbeat {
-        /// The leases that it has yet to answer, so that a lost message is noticed.
-        holding: Vec<LeaseId>,
+        /// The leases that it holds, so that a lost message is noticed.
+        holding: Vec<(StageId, LeaseId)>,
     },
-    /// A lease has ended.
-    Answer(Answer),
+    /// A lease has ended, or has come some way.
+    Answer(StageId, Box<Answer>),
+    /// What a watched segment does and prints.
+    Said(String),
     /// The device cannot go on.
     Failed {
         /// Why.
         reason: String,
     },
+    /// Its record of a stage that it has closed.
+    Record(Box<Process>),
     /// The last message.
-    Farewell(Box<Process>),
+    Farewell,
 }

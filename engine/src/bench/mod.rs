@@ -7,17 +7,18 @@ use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 use std::time::Instant;
 
+use crate::Error;
 use crate::cli::BenchOptions;
-use crate::{Error, plan};
+use crate::project::Project;
 
 /// A report, and a sentence for each answer that was wrong.
 type Verdict = (String, Vec<String>);
 
 pub fn bench(options: &BenchOptions) -> Result<Verdict, Error> {
-    let plan = plan::load(&options.plan, &options.sets.all)?;
+    let project = Project::load(&options.plan, &options.sets.all)?;
     match options.sample {
-        Some(segments) => sample::project(&plan, segments, options.baseline.as_deref()),
-        None => whole::compare(&plan, options),
+        Some(segments) => sample::project(&project, segments, options.baseline.as_deref()),
+        None => whole::compare(&project.plan, options),
     }
 }
 

@@ -4,17 +4,20 @@
 //! pool as leases do. The groups are random samples of one population, so the spread of their
 //! times gives the interval, and the spread of their values a test of the answer.
 
+use std::collections::BTreeMap;
 use std::sync::mpsc;
 
 use hetmr_agents::{Pool, machine};
+use hetmr_kernels::{Place, Threading, Workload};
+use hetmr_schemas::device::Device;
 use hetmr_schemas::order::Order;
 use hetmr_schemas::plan::{OrderKind, Plan};
-use hetmr_schemas::shape::Shape;
-use hetmr_schemas::wire::{Answer, Job, Lease, LeaseId};
+use hetmr_schemas::wire::{Answer, Lease};
 
 use super::{Verdict, run_baseline};
 use crate::Error;
 use crate::launch::select;
+use crate::project::Project;
 use crate::render::words::{printable, table, time};
 
 const GROUPS: u64 = 16;
@@ -25,11 +28,17 @@ const T_WRONG: f64 = 8.0;
 const CHECKED_SIZE_MIN: u64 = 8;
 
 pub(super) fn project(
-    plan: &Plan,
+    project: &Project,
     segments: u64,
     baseline: Option<&str>,
 ) -> Result<Verdict, Error> {
-    let workload = hetmr_kernels::workload(&plan.problem)?;
+    let plan = &project.plan;
+    let Some(stage) = plan.stages().find(|stage| stage.name.is_empty()) else {
+        return Err(Error::Input(
+            "--sample takes a plan with one `problem`".into(),
+        ));
+    };
+    let workload = project.stage(stage, None)?.workload;
     let (whole, node) = (workload.shape(), &plan.nodes[0]);
     // Whole blocks, as a run would take them.
     let size = segments / GROUPS / whole.block * whole.block;
@@ -55,11 +64,15 @@ pub(super) fn project(
             survey.notices.join("; ")
         )));
     };
-    let (kernel, answers) = time_groups(plan, &whole, &device, size)?;
+    let (kernel, answers) = time_groups(plan, &*workload, &device, size)?;
 
     let scale = whole.segments as f64 / size as f64;
-    let (seconds, error) = mean_and_error(answers.iter().map(|answer| answer.busy_seconds * scale));
-    let spent = time(answers.iter().map(|answer| answer.busy_seconds).sum());
+    let (seconds, error) = mean_and_error(
+        answers
+            .iter()
+            .map(|answer| answer.reply.busy_seconds * scale),
+    );
+    let spent = time(answers.iter().map(|answer| answer.reply.busy_seconds).sum());
     let mut facts = vec![
         [
             "sample".into(),
@@ -77,11 +90,11 @@ pub(super) fn project(
         ],
     ];
     let mut wrongs = Vec::new();
-    for field in workload.fields() {
+    for field in hetmr_kernels::outlook(stage.problem).counts {
         let (estimate, error) = mean_and_error(
             answers
                 .iter()
-                .map(|answer| answer.value.count(&field) as f64 * scale),
+                .map(|answer| answer.harvest.value.count(&field) as f64 * scale),
         );
         let check = match plan
             .expect
@@ -128,46 +141,58 @@ pub(super) fn project(
 /// The kernel's name, and each group's answer.
 fn time_groups(
     plan: &Plan,
-    shape: &Shape,
-    device: &hetmr_schemas::device::Device,
+    workload: &dyn Workload,
+    device: &Device,
     size: u64,
 ) -> Result<(String, Vec<Answer>), Error> {
-    let job = Job {
-        problem: plan.problem.clone(),
-        shape: shape.clone(),
-        order: Order {
-            kind: OrderKind::Shuffled,
-            seed: plan.solver.seed,
-        },
+    let (shape, scratch) = (workload.shape(), tempfile::tempdir()?);
+    let (last, kind, seed) = (shape.segments - 1, OrderKind::Shuffled, plan.solver.seed);
+    let place = Place {
+        scratch: scratch.path().into(),
+        ..Place::default()
     };
-    let (sender, answers) = mpsc::channel();
-    let pool =
-        Pool::open(job, device, move |answer| _ = sender.send(answer)).map_err(Error::Run)?;
-    let next = || {
-        answers
-            .recv()
-            .map_err(|error| error.to_string())
-            .flatten()
-            .map_err(Error::Run)
+    let (opened, (sender, answers)) = (workload.open(device, &place)?, mpsc::channel());
+    if opened.threading != Threading::Together {
+        let reason =
+            "--sample cannot time segments that run in lanes: use `run --for`, and then `plan`";
+        return Err(Error::Input(reason.into()));
+    }
+    let report = move |answer| _ = sender.send(answer);
+    let pool = Pool::start(
+        opened,
+        (shape, Order { kind, seed }),
+        (device, Pool::turns(device)),
+        report,
+    )
+    .map_err(Error::Run)?;
+    let next = || match answers.recv().map_err(|error| error.to_string()).flatten() {
+        Ok(Answer {
+            failure: Some(failure),
+            ..
+        }) => Err(Error::Run(failure.reason)),
+        answer => answer.map_err(Error::Run),
     };
     // The warm-up is the last position, so that it prepares nothing for the sample.
-    pool.submit(Lease {
-        id: LeaseId(GROUPS),
-        start: shape.segments - 1,
-        segments: 1,
-    });
+    pool.submit(Lease::new(GROUPS, last, 1));
     next()?;
     for group in 0..GROUPS {
-        pool.submit(Lease {
-            id: LeaseId(group),
-            start: group * size,
-            segments: size,
-        });
+        pool.submit(Lease::new(group, group * size, size));
     }
-    Ok((
-        pool.kernel.name.clone(),
-        (0..GROUPS).map(|_| next()).collect::<Result<_, _>>()?,
-    ))
+    // A large value comes in parts, of which only the time matters.
+    let mut groups = BTreeMap::<_, Answer>::new();
+    while groups
+        .values()
+        .filter(|answer| answer.reply.left == 0)
+        .count()
+        < GROUPS as usize
+    {
+        let mut answer = next()?;
+        answer.reply.busy_seconds += groups
+            .get(&answer.reply.lease)
+            .map_or(0.0, |part| part.reply.busy_seconds);
+        groups.insert(answer.reply.lease, answer);
+    }
+    Ok((pool.kernel.name.clone(), groups.into_values().collect()))
 }
 
 /// The mean, and its standard error.

@@ -12,7 +12,8 @@ use crate::error::Exit;
 use crate::render::words::{row, table, time};
 
 pub(super) fn compare(plan: &Plan, options: &BenchOptions) -> Result<Verdict, Error> {
-    if plan.expect.is_empty() {
+    let expected = || plan.stages().flat_map(|stage| stage.expect);
+    if expected().next().is_none() {
         let reason = "a benchmark checks its answer, so the plan needs `expect` (or use --sample)";
         return Err(Error::Input(reason.into()));
     }
@@ -42,10 +43,7 @@ pub(super) fn compare(plan: &Plan, options: &BenchOptions) -> Result<Verdict, Er
         if let Some(line) = &options.baseline {
             let (seconds, output) = run_baseline(line)?;
             theirs.push(seconds);
-            let missing = plan
-                .expect
-                .iter()
-                .filter(|(_, value)| !prints(&output, &value.to_string()));
+            let missing = expected().filter(|(_, value)| !prints(&output, &value.to_string()));
             wrongs.extend(
                 missing
                     .map(|(field, value)| format!("the baseline did not print {value} ({field})")),

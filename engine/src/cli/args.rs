@@ -56,6 +56,9 @@ pub enum Command {
         #[command(flatten)]
         options: RunOptions,
     },
+    /// Run one segment in the open: its arguments, its directory and its live output
+    #[command(after_help = "Example:\n  hetmr try plans/primes.yaml --item 5000000")]
+    Try(TryOptions),
     /// Validate plans, with no GPU or node needed
     #[command(after_help = "Example:\n  hetmr check plans/*.yaml")]
     Check {
@@ -139,9 +142,31 @@ pub struct RunOptions {
     /// Stop within this time, such as 30s or 8h, and keep the work
     #[arg(long = "for", value_name = "DURATION")]
     pub limit: Option<Span>,
+    /// On a resume, keep the finished segments although a script or its arguments have changed
+    #[arg(long)]
+    pub accept_changes: bool,
     /// Print one JSON object in place of the summary
     #[arg(long)]
     pub json: bool,
+}
+
+#[derive(Args)]
+pub struct TryOptions {
+    pub plan: PathBuf,
+    /// The item's number; those of `each` count from 0 [default: the first]
+    #[arg(long, value_name = "N", value_parser = count)]
+    pub item: Option<u64>,
+    /// The node, on whose first fit device it runs [default: this machine's, or else the first]
+    #[arg(long, value_name = "NAME")]
+    pub node: Option<String>,
+    /// The stage [default: one that needs no other]
+    #[arg(long, value_name = "NAME")]
+    pub stage: Option<String>,
+    /// A run to take the results and files of earlier stages from
+    #[arg(long, value_name = "RUN")]
+    pub run: Option<PathBuf>,
+    #[command(flatten)]
+    pub sets: Sets,
 }
 
 #[derive(Args)]

@@ -17,7 +17,7 @@ use crate::{Error, plan};
 
 pub(super) fn list(path: Option<&Path>) -> Result<Exit, Error> {
     let nodes = match path {
-        Some(path) => plan::load(path, &[])?.nodes,
+        Some(path) => plan::load(path, &[])?.plan.nodes,
         None => vec![Node::default()],
     };
     let (mut rows, mut errors) = (

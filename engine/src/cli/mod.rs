@@ -3,12 +3,13 @@
 mod args;
 mod devices;
 
+use std::collections::BTreeMap;
 use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Instant;
 
-pub use args::BenchOptions;
+pub use args::{BenchOptions, TryOptions};
 use args::{Cli, Command, Format, RunOptions, Study};
 use clap::Parser;
 use hetmr_agents::channel::Peer;
@@ -18,13 +19,14 @@ use hetmr_schemas::run::Status;
 use hetmr_schemas::summary::{Outline, Summary};
 
 use crate::dag::Dag;
-use crate::driver::{self, Home};
+use crate::driver::{self, Home, Terms};
 use crate::error::Exit;
-use crate::render::words::printable;
+use crate::project::Project;
+use crate::render::words::{printable, printable_lines};
 use crate::render::{self, notice, outline, say};
 use crate::run_dir::{self, Lock, PLAN, RunDir};
-use crate::store::{Stored, header_for};
-use crate::{Error, bench, history, plan, sim};
+use crate::store::Stored;
+use crate::{Error, bench, history, plan, sim, trial};
 
 /// Runs the command on this process's command line.
 pub fn main() -> ExitCode {
@@ -36,7 +38,7 @@ pub fn main() -> ExitCode {
 fn report(error: &Error) -> Exit {
     match error {
         Error::Plan(mistakes) => say(mistakes),
-        _ => say(&format!("error: {}", printable(&error.to_string()))),
+        _ => say(&format!("error: {}", printable_lines(&error.to_string()))),
     }
     error.exit()
 }
@@ -49,28 +51,21 @@ fn dispatch(command: Command, epoch: Instant) -> Result<Exit, Error> {
             resume,
             options,
         } => {
+            let project = Project::load(&plan, &options.sets.all)?;
             let home = match out.as_deref() {
                 Some(out) if resume && RunDir::holds_a_run(out) => {
-                    Home::Resumed(RunDir::existing(out)?)
+                    Home::resume(RunDir::existing(out)?)?
                 }
                 out => Home::New(out),
             };
-            run(&plan, home, &options, epoch)
+            run(&project, home, &options, epoch)
         }
         Command::Resume {
             run: dir,
             plan,
             options,
-        } => {
-            let dir = RunDir::existing(&dir)?;
-            let Some(plan) = plan.or(Some(dir.file(PLAN)).filter(|own| own.exists())) else {
-                let dir = dir.path().display();
-                return Err(Error::Input(format!(
-                    "{dir} has no {PLAN}: give its plan with --plan"
-                )));
-            };
-            run(&plan, Home::Resumed(dir), &options, epoch)
-        }
+        } => resume(&dir, plan.as_deref(), &options, epoch),
+        Command::Try(options) => trial::try_segment(&options),
         Command::Check { plans, sets } => check(&plans, &sets.all),
         Command::Plan { plan, format, sets } => print(&outline_of(&plan, &sets.all, format)?),
         Command::Show { run, json } => show(&run, json),
@@ -104,7 +99,7 @@ fn dispatch(command: Command, epoch: Instant) -> Result<Exit, Error> {
 }
 
 /// Writes a result. A reader that has seen enough, as `head` has, is not an error.
-fn print(text: &str) -> Result<Exit, Error> {
+pub fn print(text: &str) -> Result<Exit, Error> {
     let mut out = io::stdout().lock();
     match out.write_all(text.as_bytes()).and_then(|()| out.flush()) {
         Err(error) if error.kind() != ErrorKind::BrokenPipe => {
@@ -135,14 +130,42 @@ fn print_summary(summary: &Summary, json: bool) -> Result<Exit, Error> {
     })
 }
 
-fn run(path: &Path, home: Home, options: &RunOptions, epoch: Instant) -> Result<Exit, Error> {
-    let plan = plan::load(path, &options.sets.all)?;
-    let limit_seconds = options.limit.map_or(f64::INFINITY, |limit| limit.seconds());
-    let (summary, exit) = driver::run(&plan, home, epoch, limit_seconds)?;
+fn resume(
+    dir: &Path,
+    plan: Option<&Path>,
+    options: &RunOptions,
+    epoch: Instant,
+) -> Result<Exit, Error> {
+    let dir = RunDir::existing(dir)?;
+    let own = dir.file(PLAN);
+    if plan.is_none() && !own.exists() {
+        let dir = dir.path().display();
+        return Err(Error::Input(format!(
+            "{dir} has no {PLAN}: give its plan with --plan"
+        )));
+    }
+    let (loaded, home) = (
+        plan::load(plan.unwrap_or(&own), &options.sets.all)?,
+        Home::resume(dir)?,
+    );
+    let earlier = match (&home, plan) {
+        (Home::Resumed(run, _), None) => run.record.legs.last().map(|leg| &leg.provenance),
+        _ => None,
+    };
+    run(&Project::resolve(loaded, earlier)?, home, options, epoch)
+}
+
+fn run(project: &Project, home: Home, options: &RunOptions, epoch: Instant) -> Result<Exit, Error> {
+    let terms = Terms {
+        epoch,
+        limit_seconds: options.limit.map_or(f64::INFINITY, |limit| limit.seconds()),
+        accept_changes: options.accept_changes,
+    };
+    let (summary, exit) = driver::run(project, home, terms)?;
     print_summary(&summary, options.json)?;
     let failure = summary.reason.iter().filter(|_| exit == Exit::Failed);
     for complaint in failure.chain(&summary.mismatches) {
-        say(&format!("error: {}", printable(complaint)));
+        say(&format!("error: {}", printable_lines(complaint)));
     }
     if exit == Exit::Different
         && options
@@ -161,7 +184,7 @@ fn run(path: &Path, home: Home, options: &RunOptions, epoch: Instant) -> Result<
 fn check(paths: &[PathBuf], sets: &[String]) -> Result<Exit, Error> {
     let mut worst = Exit::Done;
     for path in paths {
-        worst = worst.max(match plan::load(path, sets) {
+        worst = worst.max(match inspect(path, sets) {
             Ok(_) => print(&format!("{}: ok\n", printable(&path.display().to_string())))?,
             Err(error) => report(&error),
         });
@@ -169,16 +192,32 @@ fn check(paths: &[PathBuf], sets: &[String]) -> Result<Exit, Error> {
     Ok(worst)
 }
 
+/// A plan, and the segments of each stage whose cut is known before a run. It runs no program.
+fn inspect(path: &Path, sets: &[String]) -> Result<(Project, BTreeMap<String, u64>), Error> {
+    let project = Project::load(path, sets)?;
+    project
+        .warnings
+        .iter()
+        .for_each(|warning| say(&notice(warning)));
+    let stages = project.lone_stages()?.into_iter();
+    let segments = stages
+        .map(|(name, stage)| (name, stage.header.shape.segments))
+        .collect();
+    Ok((project, segments))
+}
+
 fn outline_of(path: &Path, sets: &[String], format: Format) -> Result<String, Error> {
-    let plan = plan::load(path, sets)?;
-    let header = header_for(&plan)?;
+    let (Project { plan, identity, .. }, segments) = inspect(path, sets)?;
+    let segments = |stage: &str| segments.get(stage).copied();
     let outline = Outline {
         version: FORMAT_VERSION,
-        identity: header.identity,
-        segments: header.shape.segments,
+        identity,
+        segments: (plan.stages()).try_fold(0u64, |sum, stage| {
+            Some(sum.saturating_add(segments(stage.name)?))
+        }),
         graph: Dag::compile(&plan).export(),
-        prediction: history::predict(&plan, header.shape.segments),
-        name: plan.name,
+        prediction: history::predict(&plan, segments),
+        name: plan.name.clone(),
     };
     Ok(match format {
         Format::Text => outline::text(&outline),
@@ -190,8 +229,13 @@ fn outline_of(path: &Path, sets: &[String], format: Format) -> Result<String, Er
 
 fn show(path: &Path, json: bool) -> Result<Exit, Error> {
     let dir = RunDir::existing(path)?;
-    let (plan, live) = (plan::load(&dir.file(PLAN), &[]).ok(), Lock::is_held(&dir));
-    let run = Stored::read(dir, plan.as_ref())?;
+    let (plan, live) = (
+        plan::load(&dir.file(PLAN), &[])
+            .ok()
+            .map(|loaded| loaded.plan),
+        Lock::is_held(&dir),
+    );
+    let run = Stored::read(dir)?;
     let mut summary = run.summary(plan.as_ref());
     if plan.is_none() {
         say(&notice(

@@ -2,8 +2,10 @@
 
 mod progress;
 
+use std::collections::BTreeMap;
+
 use hetmr_schemas::dag::{Edge, Gate, Graph, Phase, Task};
-use hetmr_schemas::plan::{Plan, Sizes};
+use hetmr_schemas::plan::{Plan, Sizes, StageRef};
 use petgraph::Direction;
 use petgraph::graph::{DiGraph, NodeIndex};
 use petgraph::visit::EdgeRef;
@@ -17,39 +19,80 @@ pub type TaskId = NodeIndex;
 pub struct NodeId(pub usize);
 
 /// A plan's tasks. Each is added after its inputs, so ids are in topological order.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub struct Dag {
     graph: DiGraph<Task, ()>,
     /// For each node, the tasks that each of its agents goes through, in turn.
     routes: Vec<Vec<TaskId>>,
+    /// The stage whose tasks are being added.
+    stage: String,
 }
 
 impl Dag {
-    /// Compiles `plan`.
+    /// Compiles all of `plan`. A stage's launch opens after the reduce of each stage that it needs.
     pub fn compile(plan: &Plan) -> Self {
-        let mut dag = Self {
-            graph: DiGraph::new(),
-            routes: vec![Vec::new(); plan.nodes.len()],
-        };
+        let (mut dag, mut reduces) = (Self::default(), BTreeMap::new());
+        let mut waiting: Vec<_> = plan.stages().collect();
+        while let Some(at) = (waiting.iter())
+            .position(|stage| stage.needs.iter().all(|name| reduces.contains_key(&**name)))
+        {
+            let stage = waiting.remove(at);
+            let inputs: Vec<_> = stage.needs.iter().map(|name| reduces[&**name]).collect();
+            reduces.insert(stage.name, dag.add_stage(plan, stage, &inputs));
+        }
+        dag
+    }
+
+    /// The tasks of one stage, as they stand once those that it needs have ended.
+    pub fn of_stage(plan: &Plan, stage: StageRef) -> Self {
+        let mut dag = Self::default();
+        dag.add_stage(plan, stage, &[]);
+        dag
+    }
+
+    /// Whether every input of `stage`'s tasks is its own, or belongs to a stage that has ended.
+    pub fn lets_begin(&self, stage: &str, has_ended: impl Fn(&str) -> bool) -> bool {
+        let own = self.tasks().filter(|&task| self.task(task).stage == stage);
+        (own.flat_map(|task| self.neighbours(task, Direction::Incoming)))
+            .all(|input| self.task(input).stage == stage || has_ended(&self.task(input).stage))
+    }
+
+    /// Gives its reduce.
+    fn add_stage(&mut self, plan: &Plan, stage: StageRef, needs: &[TaskId]) -> TaskId {
+        (self.stage, self.routes) = (stage.name.into(), vec![Vec::new(); plan.nodes.len()]);
         let in_step = !plan.solver.rebalance;
         let gate = if in_step { Gate::All } else { Gate::Any };
 
-        let mut last = dag.on_nodes(plan, "launch", Phase::Launch, None, &[]);
+        let mut last = self.on_nodes(plan, "launch", Phase::Launch, None, &[]);
+        for (&launch, &need) in last
+            .iter()
+            .flat_map(|launch| needs.iter().map(move |need| (launch, need)))
+        {
+            self.graph[launch].gate = Gate::All;
+            self.graph.add_edge(need, launch, ());
+        }
         for (round, (name, phase, segments)) in rounds(plan).into_iter().enumerate() {
             if in_step {
                 let name = format!("barrier-{}", round + 1);
-                last = vec![dag.in_engine(&name, Phase::Barrier, Gate::All, &last)];
+                last = vec![self.in_engine(&name, Phase::Barrier, Gate::All, &last)];
             }
-            last = dag.on_nodes(plan, &name, phase, segments, &last);
+            last = self.on_nodes(plan, &name, phase, segments, &last);
         }
-        let fits = dag.on_nodes(plan, "fit", Phase::Fit, None, &last);
-        let solve = dag.in_engine("solve", Phase::Solve, gate, &fits);
-        let maps = dag.on_nodes(plan, "map", Phase::Map, None, &[solve]);
-        let reduce = dag.in_engine("reduce", Phase::Reduce, Gate::All, &maps);
-        if !plan.expect.is_empty() {
-            dag.in_engine("check", Phase::Check, Gate::All, &[reduce]);
+        let fits = self.on_nodes(plan, "fit", Phase::Fit, None, &last);
+        let solve = self.in_engine("solve", Phase::Solve, gate, &fits);
+        let maps = self.on_nodes(plan, "map", Phase::Map, None, &[solve]);
+        let reduce = self.in_engine("reduce", Phase::Reduce, Gate::All, &maps);
+        if !stage.expect.is_empty() {
+            self.in_engine("check", Phase::Check, Gate::All, &[reduce]);
         }
-        dag
+        reduce
+    }
+
+    fn id(&self, name: &str) -> String {
+        match &*self.stage {
+            "" => name.into(),
+            stage => format!("{stage}/{name}"),
+        }
     }
 
     /// One task on each node. `inputs` has one for each node, one for them all, or none.
@@ -64,7 +107,8 @@ impl Dag {
         let mut tasks = Vec::new();
         for (at, node) in plan.nodes.iter().enumerate() {
             let task = self.graph.add_node(Task {
-                id: format!("{name}@{}", node.name),
+                id: self.id(&format!("{name}@{}", node.name)),
+                stage: self.stage.clone(),
                 phase,
                 node: Some(node.name.clone()),
                 gate: Gate::Any,
@@ -81,7 +125,8 @@ impl Dag {
 
     fn in_engine(&mut self, name: &str, phase: Phase, gate: Gate, inputs: &[TaskId]) -> TaskId {
         let task = self.graph.add_node(Task {
-            id: name.into(),
+            id: self.id(name),
+            stage: self.stage.clone(),
             phase,
             node: None,
             gate,
@@ -103,7 +148,7 @@ impl Dag {
         &self.graph[task]
     }
 
-    /// The tasks that each agent of `node` goes through, in turn.
+    /// The tasks that each agent of `node` goes through in turn, in the graph of one stage.
     pub fn route(&self, node: NodeId) -> &[TaskId] {
         &self.routes[node.0]
     }

@@ -117,13 +117,13 @@ impl Progress {
         }
     }
 
-    /// When each task that has opened did so, by id.
-    pub fn times(&self) -> BTreeMap<String, TaskTimes> {
+    /// When each task that has opened did so, by id, if the graph began at `epoch`.
+    pub fn times(&self, epoch: f64) -> BTreeMap<String, TaskTimes> {
         let entry = |task: TaskId| {
             let state = &self.states[task.index()];
             let times = TaskTimes {
-                opened_seconds: state.opened_seconds?,
-                done_seconds: state.done_seconds,
+                opened_seconds: epoch + state.opened_seconds?,
+                done_seconds: state.done_seconds.map(|done| epoch + done),
             };
             Some((self.dag.task(task).id.clone(), times))
         };

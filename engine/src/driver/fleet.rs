@@ -1,18 +1,17 @@
 //! The agents of a run and their processes: starting them, starting them again, and ending them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
 use hetmr_agents::channel::Peer;
 use hetmr_schemas::device::Device;
 use hetmr_schemas::node::Node;
-use hetmr_schemas::plan::Plan;
-use hetmr_schemas::wire::{Job, ToAgent};
+use hetmr_schemas::wire::ToAgent;
 
 use super::Signals;
 use crate::Error;
 use crate::dag::NodeId;
-use crate::launch::{self, Launcher, Report, Setting, SiteId};
+use crate::launch::{self, Found, Launcher, Report, Setting, SiteId};
 use crate::schedule::AgentId;
 
 /// An agent is started again this many times in a row, and then set aside.
@@ -25,123 +24,190 @@ pub struct Member {
     pub name: String,
     pub node: NodeId,
     pub device: Device,
-    /// None once it is set aside.
-    process: Option<Peer>,
+    /// Agents with one number have one model of device.
+    pub model: usize,
     site: SiteId,
+    /// None while it is set aside.
+    process: Option<Peer>,
+    /// Whether its present process can be given a job.
+    pub has_greeted: bool,
+    pub is_draining: bool,
     /// The time that its present process has spent on answers that counted.
-    worked_seconds: f64,
+    pub worked_seconds: f64,
     failures: u32,
     /// Why it last failed.
-    pub failure: Option<String>,
+    failure: Option<String>,
+    /// Why a segment last failed on it.
+    pub stumble: String,
+}
+
+/// How far a node has come with bringing machines.
+#[derive(Clone, Default)]
+struct Prospect {
+    is_settled: bool,
+    /// Why it will bring no more, or why one that it brought has no agent.
+    barren: Option<String>,
+    is_spent: bool,
 }
 
 pub struct Fleet {
     pub launcher: Launcher,
     nodes: Vec<Node>,
-    job: Job,
+    prospects: Vec<Prospect>,
     /// By id.
     pub members: Vec<Member>,
     peers: BTreeMap<Peer, AgentId>,
+    /// Reports that came while this machine's nodes were mustered.
+    backlog: VecDeque<Report>,
 }
 
 impl Fleet {
-    /// A fleet with no agents.
-    pub fn new(plan: &Plan, job: Job, signals: &Signals) -> Result<Self, Error> {
+    /// Sets out for `nodes`.
+    pub fn new(nodes: &[Node], setting: Setting, signals: &Signals) -> Result<Self, Error> {
         Ok(Self {
-            launcher: Launcher::new(&plan.nodes, Setting::default(), signals.bell.clone())?,
-            nodes: plan.nodes.clone(),
-            job,
+            launcher: Launcher::new(nodes, setting, signals.bell.clone())?,
+            nodes: nodes.into(),
+            prospects: vec![Prospect::default(); nodes.len()],
             members: Vec::new(),
             peers: BTreeMap::new(),
+            backlog: VecDeque::new(),
         })
     }
 
-    /// Starts an agent for each device that the plan asks for. Gives what the user should know.
+    /// Starts the agents of the nodes that are plainly this machine, so that a device which is not
+    /// there is refused before any work. Gives what the user should know.
     pub fn muster(&mut self, signals: &Signals) -> Result<Vec<String>, Error> {
-        let mut notices = Vec::new();
-        let mut scouted = BTreeMap::new();
-        while scouted.len() < self.nodes.len() {
+        let plain: Vec<_> = self.nodes.iter().map(Node::is_plain).collect();
+        let (mut notices, mut machines) = (Vec::new(), BTreeMap::new());
+        while (plain.iter().zip(&self.prospects))
+            .any(|(is_plain, prospect)| *is_plain && !prospect.is_settled)
+        {
             if let Some(stop) = signals.stop() {
                 return Err(Error::Stopped(stop.exit()));
             }
             match self.launcher.next()? {
-                Some(Report::Found(found)) => drop(scouted.insert(found.node.0, Ok(found))),
-                Some(Report::Spent(node, reason)) => drop(scouted.insert(node.0, Err(reason))),
-                Some(Report::Notice(text)) => notices.push(text),
-                Some(_) => {}
+                Some(Report::Found(found)) if plain[found.node.0] => {
+                    drop(machines.insert(found.node, found))
+                }
+                Some(Report::Settled(node)) if plain[node.0] => self.settle(node),
+                Some(Report::Spent(node, reason)) if plain[node.0] => {
+                    self.spend(node, &reason);
+                    notices.push(reason);
+                }
+                Some(report) => self.backlog.push_back(report),
                 None => self.launcher.wait(Duration::from_secs(1))?,
             }
         }
-        for (at, outcome) in scouted {
-            let node = self.nodes[at].clone();
-            let told = notices.len();
-            let members = self.members.len();
-            match outcome {
-                Err(reason) => notices.push(reason),
-                Ok(found) => {
-                    let survey = found.survey;
-                    let agents =
-                        launch::select(&node, &found.prefix, &survey).map_err(Error::Input)?;
-                    let upshot = match (agents.is_empty(), survey.gpus.is_empty()) {
-                        (true, _) => "has no device",
-                        (false, true) => "runs on its CPUs alone",
-                        (false, false) => "leaves out a GPU",
-                    };
-                    notices.extend(
-                        survey
-                            .notices
-                            .iter()
-                            .map(|why| format!("node {} {upshot}: {why}", node.name)),
-                    );
-                    self.enrol(NodeId(at), agents, found.site)?;
-                }
-            }
-            if node.required && self.members.len() == members {
-                return Err(Error::Input(format!(
-                    "{}; and it is required",
-                    notices[told..].join("; ")
-                )));
-            }
+        for found in machines.values() {
+            notices.extend(self.enrol(found).map_err(Error::Input)?.1);
         }
-        if self.members.is_empty() {
-            return Err(Error::Input(format!(
-                "there is nothing to run on: {}",
-                notices.join("; ")
-            )));
-        }
-        Ok(notices)
+        let shortfall = self
+            .shortfall(&BTreeMap::new())
+            .filter(|_| !self.nodes.is_empty());
+        shortfall.map_or(Ok(notices), |shortfall| Err(Error::Input(shortfall)))
     }
 
-    fn enrol(
-        &mut self,
-        node: NodeId,
-        agents: Vec<(String, Device)>,
-        site: SiteId,
-    ) -> Result<(), Error> {
+    /// Returns when there may be a report, a signal has come or `patience` is over.
+    pub fn wait(&mut self, patience: Duration) -> Result<(), Error> {
+        if self.backlog.is_empty() {
+            self.launcher.wait(patience)?;
+        }
+        Ok(())
+    }
+
+    /// The next thing that has happened.
+    pub fn next(&mut self) -> Result<Option<Report>, Error> {
+        match self.backlog.pop_front() {
+            Some(report) => Ok(Some(report)),
+            None => self.launcher.next(),
+        }
+    }
+
+    /// Starts an agent for each device that a machine's node asks for. Gives them, and what the
+    /// user should know.
+    pub fn enrol(&mut self, found: &Found) -> Result<(Vec<AgentId>, Vec<String>), String> {
+        let (prefix, survey, prospect) = (
+            &found.prefix,
+            &found.survey,
+            &mut self.prospects[found.node.0],
+        );
+        let agents = launch::select(&self.nodes[found.node.0], prefix, survey)
+            .inspect_err(|why| prospect.barren = Some(why.clone()))?;
+        let upshot = match (agents.is_empty(), survey.gpus.is_empty()) {
+            (true, _) => "has no device",
+            (false, true) => "runs on its CPUs alone",
+            (false, false) => "leaves out a GPU",
+        };
+        let notices = survey
+            .notices
+            .iter()
+            .map(|why| format!("node {prefix} {upshot}: {why}"));
+        let notices: Vec<_> = notices.collect();
+        if agents.is_empty() {
+            prospect.barren = Some(notices.join("; "));
+        }
+        let mut ids = Vec::new();
         for (name, device) in agents {
-            let id = AgentId(self.members.len());
-            self.members.push(Member {
+            let has_model = |member: &Member| member.device.model() == device.model();
+            let member = Member {
+                model: self
+                    .members
+                    .iter()
+                    .position(has_model)
+                    .unwrap_or(self.members.len()),
                 name,
-                node,
+                node: found.node,
                 device,
+                site: found.site,
                 process: None,
-                site,
+                has_greeted: false,
+                is_draining: false,
                 worked_seconds: 0.0,
                 failures: 0,
                 failure: None,
-            });
-            self.start(id).map_err(|error| {
-                Error::Input(format!("cannot start {}: {error}", self.members[id.0].name))
-            })?;
+                stumble: String::new(),
+            };
+            // An agent whose machine has come back keeps its id.
+            let id = AgentId(
+                (self.members.iter().position(|old| old.name == member.name))
+                    .unwrap_or(self.members.len()),
+            );
+            match self.members.get(id.0) {
+                Some(_) => {
+                    self.dismiss(id);
+                    self.members[id.0] = member;
+                }
+                None => self.members.push(member),
+            }
+            (self.start(id))
+                .map_err(|error| format!("cannot start {}: {error}", self.members[id.0].name))?;
+            ids.push(id);
         }
-        Ok(())
+        Ok((ids, notices))
     }
 
     fn start(&mut self, id: AgentId) -> std::io::Result<()> {
-        let peer = self.launcher.start(self.members[id.0].site)?;
+        let member = &mut self.members[id.0];
+        let peer = self.launcher.start(member.site)?;
         self.peers.insert(peer, id);
-        self.members[id.0].process = Some(peer);
+        (member.process, member.has_greeted) = (Some(peer), false);
         Ok(())
+    }
+
+    pub fn settle(&mut self, node: NodeId) {
+        self.prospects[node.0].is_settled = true;
+    }
+
+    pub fn spend(&mut self, node: NodeId, reason: &str) {
+        let prospect = &mut self.prospects[node.0];
+        (prospect.is_spent, prospect.barren) = (true, Some(reason.into()));
+    }
+
+    /// The nodes that a barrier need wait for no longer.
+    pub fn settled(&self) -> impl Iterator<Item = NodeId> {
+        (0..self.nodes.len())
+            .filter(|&at| self.prospects[at].is_settled)
+            .map(NodeId)
     }
 
     /// The agent whose present process `peer` is.
@@ -149,13 +215,18 @@ impl Fleet {
         self.peers.get(&peer).copied()
     }
 
-    /// Tells an agent that has greeted what its device and its job are.
-    pub fn open(&mut self, id: AgentId) {
-        let (device, job) = (
-            self.members[id.0].device.clone(),
-            Box::new(self.job.clone()),
-        );
-        self.send(id, &ToAgent::Open { device, job });
+    /// The agents that have a process.
+    pub fn active(&self) -> impl Iterator<Item = AgentId> {
+        (0..self.members.len())
+            .filter(|&at| self.members[at].process.is_some())
+            .map(AgentId)
+    }
+
+    /// Those on one machine.
+    pub fn at(&self, site: SiteId) -> Vec<AgentId> {
+        self.active()
+            .filter(|id| self.members[id.0].site == site)
+            .collect()
     }
 
     pub fn send(&mut self, id: AgentId, message: &ToAgent) {
@@ -164,18 +235,23 @@ impl Fleet {
         }
     }
 
-    pub fn note_work(&mut self, id: AgentId, seconds: f64) {
-        self.members[id.0].worked_seconds += seconds;
-    }
-
     /// Ends an agent's process, and says whether it has been given another.
-    pub fn fail(&mut self, id: AgentId, reason: &str) -> bool {
-        self.dismiss(id);
+    pub fn fail(&mut self, id: AgentId, reason: &str, may_restart: bool) -> bool {
+        self.set_aside(id, reason);
         let member = &mut self.members[id.0];
         let was_healthy = std::mem::take(&mut member.worked_seconds) >= HEALTHY_SECONDS;
         member.failures = if was_healthy { 1 } else { member.failures + 1 };
-        member.failure = Some(reason.into());
-        member.failures <= RESTARTS_MAX && self.start(id).is_ok()
+        may_restart && member.failures <= RESTARTS_MAX && self.start(id).is_ok()
+    }
+
+    /// Forgets an agent's failures so far.
+    pub fn pardon(&mut self, id: AgentId) {
+        self.members[id.0].failures = 0;
+    }
+
+    pub fn set_aside(&mut self, id: AgentId, reason: &str) {
+        self.dismiss(id);
+        self.members[id.0].failure = Some(reason.into());
     }
 
     /// Ends an agent's process.
@@ -186,41 +262,53 @@ impl Fleet {
         }
     }
 
-    /// The agents that have a process.
-    pub fn active(&self) -> impl Iterator<Item = AgentId> {
-        self.peers.values().copied()
+    pub fn has_had_faults(&self) -> bool {
+        self.members.iter().any(|member| member.failure.is_some())
     }
 
-    /// Why the run cannot go on with the agents that are left, if it cannot.
-    pub fn shortfall(&self) -> Option<String> {
-        let causes = |node: Option<usize>| {
-            let members = self
-                .members
-                .iter()
-                .filter(move |member| node.is_none_or(|at| member.node.0 == at));
-            let gone = |member: &Member| {
-                let reason = member
-                    .failure
-                    .as_ref()
-                    .filter(|_| member.process.is_none())?;
-                Some(format!("{}: {reason}", member.name))
-            };
-            Some(members.map(gone).collect::<Option<Vec<_>>>()?.join("; "))
-        };
-        if let Some(causes) = causes(None) {
-            return Some(format!("no agent is left ({causes})"));
+    /// Why a stage in which some agents are `excused` cannot go on, if it cannot. A required node
+    /// must have an agent, but that may sit a stage out.
+    pub fn shortfall(&self, excused: &BTreeMap<AgentId, String>) -> Option<String> {
+        let all = (0..self.nodes.len()).map(|at| self.causes(NodeId(at), excused));
+        if let Some(causes) = all.collect::<Option<Vec<_>>>() {
+            return Some(match self.has_had_faults() {
+                true => format!("no agent is left ({})", causes.join("; ")),
+                false => format!("there is nothing to run on: {}", causes.join("; ")),
+            });
         }
-        let mut required = self
-            .nodes
-            .iter()
-            .enumerate()
-            .filter(|(_, node)| node.required);
-        required.find_map(|(at, node)| {
-            Some(format!(
-                "the required node {} has no agent left ({})",
-                node.name,
-                causes(Some(at))?
-            ))
+        let mut required = (0..self.nodes.len()).filter(|&at| self.nodes[at].required);
+        required.find_map(|at| {
+            let causes = self.causes(NodeId(at), &BTreeMap::new())?;
+            Some(
+                match self.members.iter().any(|member| member.node.0 == at) {
+                    true => format!(
+                        "the required node {} has no agent left ({causes})",
+                        self.nodes[at].name
+                    ),
+                    false => format!("{causes}; and it is required"),
+                },
+            )
         })
+    }
+
+    /// Why a node has no agent for a stage and will bring none, if that is so.
+    fn causes(&self, node: NodeId, excused: &BTreeMap<AgentId, String>) -> Option<String> {
+        let prospect = &self.prospects[node.0];
+        if !(prospect.is_spent || (prospect.is_settled && self.nodes[node.0].is_plain())) {
+            return None;
+        }
+        let members = (0..).map(AgentId).zip(&self.members);
+        let cause = |(id, member): (AgentId, &Member)| {
+            let failure = member.failure.as_ref().filter(|_| member.process.is_none());
+            Some(format!(
+                "{}: {}",
+                member.name,
+                excused.get(&id).or(failure)?
+            ))
+        };
+        let mut causes = (members.filter(|(_, member)| member.node == node).map(cause))
+            .collect::<Option<Vec<_>>>()?;
+        causes.extend(prospect.barren.clone());
+        Some(causes.join("; "))
     }
 }

@@ -1,194 +1,216 @@
-//! Turns messages into the scheduler's events, and its actions into messages and news.
+//! Takes what the launcher and the agents report.
 
 use std::time::{Duration, Instant};
 
 use hetmr_agents::VERSION;
 use hetmr_schemas::agent::Process;
-use hetmr_schemas::dag::Phase;
-use hetmr_schemas::journal::Counted;
 use hetmr_schemas::run::Fault;
-use hetmr_schemas::wire::{Answer, ToAgent, ToEngine};
+use hetmr_schemas::wire::{Layout, StageId, ToAgent, ToEngine};
 
 use super::Driver;
 use crate::Error;
 use crate::launch::Report;
-use crate::schedule::{Action, AgentId, Event, Reply};
+use crate::render::words::in_stage;
+use crate::schedule::{AgentId, Event};
 use crate::store::News;
 
 /// The driver looks at signals and the clock at least once in this many messages.
 const BURST_MAX: usize = 1000;
-/// The end of a run waits for records until none has come for this long.
+/// The end of a run waits for records until nothing has come for this long.
 const FAREWELL: Duration = Duration::from_millis(100);
+/// Nor for longer than this in all.
+const FAREWELLS_MAX: Duration = Duration::from_secs(3);
 
 impl Driver<'_> {
     /// Takes whatever has happened since the last call.
     pub(super) fn relay(&mut self) -> Result<(), Error> {
         for _ in 0..BURST_MAX {
-            // What a process says after it has been replaced is not heard.
-            match self.fleet.launcher.next()? {
+            match self.fleet.next()? {
+                Some(report) => self.take(report)?,
                 None => return self.relay_the_rest(),
-                Some(Report::Message(peer, message)) => {
-                    if let Some(id) = self.fleet.identify(peer) {
-                        self.hear(id, message)?;
-                    }
-                }
-                Some(Report::Ended(peer, ending)) => {
-                    if let Some(id) = self.fleet.identify(peer) {
-                        self.fail(id, ending)?;
-                    }
-                }
-                Some(_) => {}
             }
         }
         Ok(())
     }
 
     fn relay_the_rest(&mut self) -> Result<(), Error> {
-        if let Some(split) = self.solver.answer()? {
-            self.feed(Event::Solved(split))?;
+        while let Some((id, split)) = self.solver.answer()? {
+            self.feed(id, Event::Solved(split))?;
         }
-        if self.now() >= self.scheduler.deadline() {
-            self.feed(Event::Tick)?;
+        for id in self.open_ids() {
+            if self.now() >= self.open[&id].scheduler.deadline() {
+                self.feed(id, Event::Tick)?;
+            }
         }
         Ok(())
     }
 
-    fn hear(&mut self, id: AgentId, message: ToEngine) -> Result<(), Error> {
+    fn take(&mut self, report: Report) -> Result<(), Error> {
+        match report {
+            // What a process says after it has been replaced is not heard.
+            Report::Message(peer, message) => {
+                (self.fleet.identify(peer)).map_or(Ok(()), |agent| self.hear(agent, message))
+            }
+            Report::Ended(peer, ending) => {
+                (self.fleet.identify(peer)).map_or(Ok(()), |agent| self.fail(agent, ending))
+            }
+            Report::Found(found) => {
+                let (agents, notices) = self
+                    .fleet
+                    .enrol(&found)
+                    .unwrap_or_else(|why| (Vec::new(), vec![why]));
+                notices
+                    .into_iter()
+                    .try_for_each(|notice| self.tell(News::Notice(notice)))?;
+                agents
+                    .into_iter()
+                    .try_for_each(|agent| self.seat_everywhere(agent))?;
+                self.check_shortfall()
+            }
+            Report::Gone(site, reason) => {
+                for agent in self.fleet.at(site) {
+                    self.fleet.set_aside(agent, &reason);
+                    self.part_with(agent, reason.clone(), false)?;
+                }
+                Ok(())
+            }
+            Report::Draining(site) => self.fleet.at(site).into_iter().try_for_each(|agent| {
+                self.fleet.members[agent.0].is_draining = true;
+                self.feed_all(&Event::Draining(agent))
+            }),
+            Report::Settled(node) => {
+                self.fleet.settle(node);
+                self.feed_all(&Event::Settled(node))?;
+                self.check_shortfall()
+            }
+            Report::Spent(node, reason) => {
+                self.fleet.spend(node, &reason);
+                self.tell(News::Notice(reason))?;
+                self.check_shortfall()
+            }
+            Report::Notice(text) => self.tell(News::Notice(text)),
+        }
+    }
+
+    fn hear(&mut self, agent: AgentId, message: ToEngine) -> Result<(), Error> {
         match message {
-            ToEngine::Hello { version } if version == VERSION => self.fleet.open(id),
+            ToEngine::Hello { version } if version == VERSION => {
+                self.fleet.members[agent.0].has_greeted = true;
+                self.open_ids()
+                    .into_iter()
+                    .for_each(|id| self.send_job(id, agent));
+            }
             ToEngine::Hello { version } => {
-                self.fail(id, format!("it is hetmr {version}, not {VERSION}"))?
+                self.fail(agent, format!("it is hetmr {version}, not {VERSION}"))?
             }
-            ToEngine::Ready { width, record } => {
-                self.feed(Event::Ready(id, width))?;
-                self.tell(News::Ready(id))?;
-                self.file(id, *record)?;
+            ToEngine::Ready {
+                stage,
+                layout,
+                record,
+            } => {
+                self.admit(stage, agent, layout)?;
+                self.file(agent, *record)?;
             }
-            ToEngine::Heartbeat { holding } => self.feed(Event::Heartbeat(id, holding))?,
-            ToEngine::Answer(answer) => {
-                let Answer {
-                    lease,
-                    done,
-                    busy_seconds,
-                    ..
-                } = answer;
-                let event = Event::Answered(
-                    id,
-                    Reply {
-                        lease,
-                        done,
-                        busy_seconds,
-                    },
-                );
-                self.feed_with(event, Some((id, answer)))?;
+            ToEngine::Declined { stage, reason } => {
+                if let Some(name) = self.open.get(&stage).map(|open| open.stage.name) {
+                    let notice = format!("{} sits out: {reason}", self.fleet.members[agent.0].name);
+                    self.excuse(stage, agent, reason)?;
+                    self.tell(News::Notice(in_stage(name, &notice)))?;
+                }
             }
-            ToEngine::Failed { reason } => self.fail(id, reason)?,
-            ToEngine::Survey(_) | ToEngine::Farewell(_) => {}
+            ToEngine::Heartbeat { holding } => {
+                for id in self.open_ids() {
+                    let own = holding.iter().filter(|(stage, _)| *stage == id);
+                    self.feed(
+                        id,
+                        Event::Heartbeat(agent, own.map(|&(_, lease)| lease).collect()),
+                    )?;
+                }
+            }
+            ToEngine::Answer(stage, answer) => self.take_answer(stage, agent, *answer)?,
+            ToEngine::Failed { reason } => self.fail(agent, reason)?,
+            ToEngine::Record(record) => self.file(agent, *record)?,
+            ToEngine::Survey(_) | ToEngine::Said(_) | ToEngine::Farewell => {}
         }
         Ok(())
     }
 
-    pub(super) fn feed(&mut self, event: Event) -> Result<(), Error> {
-        self.feed_with(event, None)
+    fn admit(&mut self, id: StageId, agent: AgentId, layout: Layout) -> Result<(), Error> {
+        let Some(&seat) = self.open.get(&id).and_then(|open| open.seats.get(&agent)) else {
+            return Ok(());
+        };
+        self.feed(id, Event::Ready(agent, layout))?;
+        self.tell(News::Ready(seat, layout.lanes()))
     }
 
-    /// `answer` is the one that `event` tells of.
-    fn feed_with(
-        &mut self,
-        event: Event,
-        mut answer: Option<(AgentId, Answer)>,
-    ) -> Result<(), Error> {
-        let (now, mut evicted) = (self.now(), Vec::new());
-        for action in self.scheduler.handle(event, now) {
-            match action {
-                Action::Lease(id, lease) => self.fleet.send(id, &ToAgent::Lease(lease)),
-                Action::Cancel(id, lease) => self.fleet.send(id, &ToAgent::Cancel(lease)),
-                Action::Solve(request) => self.solver.ask(request)?,
-                Action::Evict(id, reason) => evicted.push((id, reason)),
-                Action::Sampled(id, sample) => self.tell(News::Sampled(id, sample))?,
-                Action::Fitted(id, fit) => self.tell(News::Fitted(id, fit))?,
-                Action::Planned(planned) => self.tell(News::Planned(planned))?,
-                Action::Forecast(finish_seconds) => {
-                    let one_shot = !self.plan.solver.rebalance;
-                    self.tell(News::Forecast {
-                        finish_seconds,
-                        one_shot,
-                    })?;
-                }
-                Action::Count(positions, phase) => {
-                    let Some((id, answer)) = answer.take() else {
-                        return Err(Error::Run("segments counted with no answer".into()));
-                    };
-                    self.fleet.note_work(id, answer.busy_seconds);
-                    self.tell(News::Counted(Counted {
-                        start: positions.start,
-                        segments: positions.end - positions.start,
-                        value: answer.value,
-                        agent: self.fleet.members[id.0].name.clone(),
-                        lease: answer.lease,
-                        phase,
-                        at_seconds: now,
-                        busy_seconds: answer.busy_seconds,
-                    }))?;
-                }
-            }
-        }
-        evicted
-            .into_iter()
-            .try_for_each(|(id, reason)| self.fail(id, reason.into()))
+    fn seat_everywhere(&mut self, agent: AgentId) -> Result<(), Error> {
+        (self.open_ids().into_iter()).try_for_each(|id| self.seat(id, agent))
     }
 
-    fn fail(&mut self, id: AgentId, reason: String) -> Result<(), Error> {
-        // A batch system sends its SIGTERM to the agents too, and that is no fault of theirs.
-        if self.stopping.is_some() || self.signals.stop().is_some() || self.scheduler.is_complete()
-        {
-            self.fleet.dismiss(id);
-            return self.feed(Event::Lost(id));
+    /// Ends an agent's process, and gives it another unless it has failed too often.
+    pub(super) fn fail(&mut self, agent: AgentId, reason: String) -> Result<(), Error> {
+        let restarted = self.fleet.fail(agent, &reason, !self.is_ending());
+        self.part_with(agent, reason, restarted)
+    }
+
+    /// The same, where a segment is to blame and not the agent.
+    pub(super) fn replace(&mut self, agent: AgentId, reason: String) -> Result<(), Error> {
+        self.fleet.pardon(agent);
+        self.fail(agent, reason)
+    }
+
+    /// A batch system sends its SIGTERM to the agents too, and that is no fault of theirs.
+    fn is_ending(&self) -> bool {
+        self.stopping.is_some() || self.signals.stop().is_some()
+    }
+
+    fn part_with(&mut self, agent: AgentId, reason: String, restarted: bool) -> Result<(), Error> {
+        if self.is_ending() {
+            return self.feed_all(&Event::Lost(agent));
         }
-        let restarted = self.fleet.fail(id, &reason);
-        let member = &self.fleet.members[id.0];
-        let (agent, node, at_seconds) = (member.name.clone(), member.node, self.now());
         self.tell(News::Fault(Fault {
-            at_seconds,
-            agent,
+            at_seconds: self.now(),
+            agent: self.fleet.members[agent.0].name.clone(),
             reason,
             restarted,
         }))?;
         if restarted {
-            return self.feed(Event::Started(id, node));
+            return self.seat_everywhere(agent);
         }
-        self.feed(Event::Lost(id))?;
-        self.fleet
-            .shortfall()
-            .map_or(Ok(()), |shortfall| Err(Error::Run(shortfall)))
+        self.feed_all(&Event::Lost(agent))?;
+        self.check_shortfall()
     }
 
     /// The result does not rest on these files, so the run goes on without one.
-    fn file(&mut self, id: AgentId, process: Process) -> Result<(), Error> {
-        let agent = &self.store.leg.agents[id.0];
-        let filed = self.store.file_agent(&agent.name, &agent.node, process);
+    fn file(&mut self, agent: AgentId, process: Process) -> Result<(), Error> {
+        let member = &self.fleet.members[agent.0];
+        let node = &self.project.plan.nodes[member.node.0].name;
+        let filed = self.store.file_agent(&member.name, node, process);
         filed.or_else(|error| self.tell(News::Notice(error.to_string())))
     }
 
     /// Collects the agents' records. It waits neither for work in hand nor for a hung agent.
     pub(super) fn send_agents_home(&mut self) -> Result<(), Error> {
-        for id in self.fleet.active().collect::<Vec<_>>() {
-            match self.scheduler.standing(id) {
-                None | Some((Phase::Launch, _)) => self.fleet.dismiss(id),
-                Some(_) => self.fleet.send(id, &ToAgent::Leave),
+        for agent in self.fleet.active().collect::<Vec<_>>() {
+            match self.fleet.members[agent.0].has_greeted {
+                true => self.fleet.send(agent, &ToAgent::Leave),
+                false => self.fleet.dismiss(agent),
             }
         }
-        let mut heard = Instant::now();
-        while self.fleet.active().next().is_some() && heard.elapsed() < FAREWELL {
-            (self.fleet.launcher).wait(FAREWELL.saturating_sub(heard.elapsed()))?;
-            while let Some(report) = self.fleet.launcher.next()? {
-                if let Report::Message(peer, ToEngine::Farewell(record)) = report
-                    && let Some(id) = self.fleet.identify(peer)
-                {
-                    self.fleet.dismiss(id);
-                    self.file(id, *record)?;
+        let (began, mut heard) = (Instant::now(), Instant::now());
+        while self.fleet.active().next().is_some() && began.elapsed() < FAREWELLS_MAX {
+            match self.fleet.next()? {
+                Some(Report::Message(peer, message)) => {
                     heard = Instant::now();
+                    match (self.fleet.identify(peer), message) {
+                        (Some(agent), ToEngine::Record(record)) => self.file(agent, *record)?,
+                        (Some(agent), ToEngine::Farewell) => self.fleet.dismiss(agent),
+                        _ => {}
+                    }
                 }
+                Some(_) => {}
+                None if heard.elapsed() >= FAREWELL => break,
+                None => self.fleet.wait(FAREWELL.saturating_sub(heard.elapsed()))?,
             }
         }
         Ok(())

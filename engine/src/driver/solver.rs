@@ -3,13 +3,14 @@
 use std::sync::mpsc::{self, Receiver, Sender};
 
 use hetmr_agents::Bell;
+use hetmr_schemas::wire::StageId;
 
 use crate::Error;
 use crate::schedule::solve::{Request, Split, solve};
 
 pub(super) struct Solver {
-    requests: Sender<Request>,
-    splits: Receiver<Split>,
+    requests: Sender<(StageId, Request)>,
+    splits: Receiver<(StageId, Split)>,
 }
 
 impl Solver {
@@ -19,8 +20,8 @@ impl Solver {
         std::thread::Builder::new()
             .name("solve".into())
             .spawn(move || {
-                while let Ok(request) = inbox.recv()
-                    && outbox.send(solve(&request)).is_ok()
+                while let Ok((stage, request)) = inbox.recv()
+                    && outbox.send((stage, solve(&request))).is_ok()
                 {
                     bell.ring();
                 }
@@ -28,11 +29,11 @@ impl Solver {
         Ok(Self { requests, splits })
     }
 
-    pub fn ask(&self, request: Request) -> Result<(), Error> {
-        self.requests.send(request).map_err(|_| crashed())
+    pub fn ask(&self, stage: StageId, request: Request) -> Result<(), Error> {
+        self.requests.send((stage, request)).map_err(|_| crashed())
     }
 
-    pub fn answer(&self) -> Result<Option<Split>, Error> {
+    pub fn answer(&self) -> Result<Option<(StageId, Split)>, Error> {
         match self.splits.try_recv() {
             Ok(split) => Ok(Some(split)),
             Err(mpsc::TryRecvError::Empty) => Ok(None),

@@ -1,33 +1,39 @@
 //! Reads a journal back. Each line stands alone, so whatever is sound is kept wherever it lies,
 //! and the segments of a damaged line are simply not counted yet.
 
-use std::io::{BufRead, Read};
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io::{BufRead, BufReader, Read};
+use std::path::Path;
 
 use hetmr_schemas::FORMAT_VERSION;
-use hetmr_schemas::journal::{Header, Record};
+use hetmr_schemas::digest::sha256;
+use hetmr_schemas::journal::{Counted, Header, Record};
 use serde_json::Value;
 
 use super::{Tally, line};
+use crate::Error;
+use crate::run_dir::{JOURNAL, RunDir, VALUES};
 
 /// Longer lines are damage, and are never held in memory whole.
-const LINE_BYTES_MAX: u64 = 1 << 20;
+const LINE_BYTES_MAX: u64 = 4 << 20;
 /// How many damaged places are named.
 const NAMED_MAX: usize = 5;
 
 /// What a journal holds.
 #[derive(Debug, Default)]
 pub struct Recovered {
-    /// None if no header is sound.
-    pub header: Option<Header>,
-    /// Its sound answers.
-    pub tally: Tally,
+    /// The header that stands, for each stage that has a sound one.
+    pub headers: BTreeMap<String, Header>,
+    /// Each stage's sound answers.
+    pub tallies: BTreeMap<String, Tally>,
     places: Vec<String>,
     damaged_lines: usize,
 }
 
 /// Why a journal cannot be used at all.
 #[derive(Debug, thiserror::Error)]
-pub enum Unusable {
+enum Unusable {
     #[error(transparent)]
     Io(#[from] std::io::Error),
     #[error("it has format version {0}, which needs a newer hetmr")]
@@ -35,7 +41,7 @@ pub enum Unusable {
     #[error("line {0} belongs to another run")]
     Foreign(usize),
     #[error(transparent)]
-    Overflow(#[from] hetmr_schemas::partial::Overflow),
+    Clash(#[from] hetmr_schemas::partial::Clash),
 }
 
 impl Recovered {
@@ -56,7 +62,13 @@ impl Recovered {
     }
 
     /// Says whether the line was sound.
-    fn take(&mut self, text: &[u8], number: usize) -> Result<bool, Unusable> {
+    fn take(
+        &mut self,
+        text: &[u8],
+        number: usize,
+        values: &Path,
+        visit: &mut dyn FnMut(Counted),
+    ) -> Result<bool, Unusable> {
         let Some(body) = line::verified(text) else {
             return Ok(text.trim_ascii().is_empty());
         };
@@ -68,21 +80,71 @@ impl Recovered {
         {
             return Err(Unusable::Newer(version));
         }
-        match serde_json::from_slice(body) {
-            Ok(Record::Answer(answer)) => Ok(self.tally.add(&answer)?),
-            Ok(Record::Header(header))
-                if *self.header.get_or_insert_with(|| header.clone()) == header =>
-            {
-                Ok(true)
+        let answer = match serde_json::from_slice(body) {
+            Ok(Record::Answer(answer)) => Some(answer),
+            Ok(Record::Large { sha256 }) => large(values, &sha256),
+            Ok(Record::Failure(failure)) => {
+                (self.tallies.entry(failure.stage.clone()).or_default()).give_up(failure);
+                return Ok(true);
             }
-            Ok(Record::Header(_)) => Err(Unusable::Foreign(number)),
-            Err(_) => Ok(false),
+            Ok(Record::Header(header)) => return self.pin(header).ok_or(Unusable::Foreign(number)),
+            Err(_) => None,
+        };
+        let Some(answer) = answer else {
+            return Ok(false);
+        };
+        let counts = self
+            .tallies
+            .entry(answer.stage.clone())
+            .or_default()
+            .add(&answer)?;
+        if counts {
+            visit(answer);
         }
+        Ok(counts)
+    }
+
+    /// Nothing, if `header` cannot follow the stage's last.
+    fn pin(&mut self, header: Header) -> Option<bool> {
+        let tally = self.tallies.entry(header.stage.clone()).or_default();
+        if let Some(last) = self
+            .headers
+            .get(&header.stage)
+            .filter(|last| **last != header)
+        {
+            let keeps_positions = header.cuts_as(last) && header.order == last.order;
+            (header.revision > last.revision && (keeps_positions || tally.counted.is_empty()))
+                .then_some(())?;
+            if !keeps_positions {
+                tally.failed.clear();
+            }
+        }
+        self.headers.insert(header.stage.clone(), header);
+        Some(true)
     }
 }
 
-/// Reads a whole journal, in memory that does not grow with it.
-pub fn recover(mut journal: impl BufRead) -> Result<Recovered, Unusable> {
+fn large(values: &Path, hash: &str) -> Option<Counted> {
+    hash.bytes()
+        .all(|byte| byte.is_ascii_hexdigit())
+        .then_some(())?;
+    let path = values.join(format!("{hash}.json"));
+    let bytes = path.is_file().then(|| fs::read(&path).ok())??;
+    (sha256(&bytes) == hash).then(|| serde_json::from_slice(&bytes).ok())?
+}
+
+/// Reads the journal in `dir`, and shows `visit` each answer that counts.
+pub fn read(dir: &RunDir, mut visit: impl FnMut(Counted)) -> Result<Recovered, Error> {
+    let path = dir.file(JOURNAL);
+    let file = File::open(&path).map_err(Error::reading(&path))?;
+    recover(BufReader::new(file), &dir.file(VALUES), &mut visit).map_err(Error::reading(&path))
+}
+
+fn recover(
+    mut journal: impl BufRead,
+    values: &Path,
+    visit: &mut dyn FnMut(Counted),
+) -> Result<Recovered, Unusable> {
     let (mut recovered, mut text) = (Recovered::default(), Vec::new());
     let (mut number, mut byte) = (1, 0);
     loop {
@@ -99,7 +161,7 @@ pub fn recover(mut journal: impl BufRead) -> Result<Recovered, Unusable> {
             .split(|&byte| byte == 0)
             .filter(|piece| !piece.is_empty())
         {
-            sound &= recovered.take(piece, number)?;
+            sound &= recovered.take(piece, number, values, visit)?;
         }
         if !sound {
             recovered.note_damage(number, byte);
@@ -112,7 +174,6 @@ pub fn recover(mut journal: impl BufRead) -> Result<Recovered, Unusable> {
 #[cfg(test)]
 mod tests {
     use hetmr_schemas::dag::Phase;
-    use hetmr_schemas::journal::Counted;
     use hetmr_schemas::order::Order;
     use hetmr_schemas::partial::Partial;
     use hetmr_schemas::plan::Solver;
@@ -121,11 +182,24 @@ mod tests {
 
     use super::*;
 
+    fn recover(journal: &[u8]) -> Result<Recovered, Unusable> {
+        super::recover(journal, Path::new(""), &mut drop)
+    }
+
+    impl Recovered {
+        fn tally(&self) -> Tally {
+            self.tallies.get("").cloned().unwrap_or_default()
+        }
+    }
+
     fn header(version: u32, segments: u64) -> String {
         let (cut, block, duplicates) = ("test".into(), 1, true);
         let header = Header {
             version,
+            stage: String::new(),
             identity: Default::default(),
+            revision: 0,
+            mixed: false,
             shape: Shape {
                 cut,
                 segments,
@@ -140,8 +214,11 @@ mod tests {
     /// Answer `n` covers position `n` and is worth 2^n, so the total shows which were kept.
     fn answer(n: u64) -> String {
         let answer = Counted {
+            stage: String::new(),
             start: n,
             segments: 1,
+            rows: Vec::new(),
+            outputs: Vec::new(),
             value: Partial::of_count("n", 1 << n),
             agent: "a".into(),
             lease: LeaseId(n),
@@ -164,12 +241,12 @@ mod tests {
         let last = whole.len() - answer(99).len();
         for cut in last + 1..whole.len() - 1 {
             let recovered = recover(&whole[..cut]).unwrap();
-            assert_eq!(recovered.tally.total.count("n"), ALL >> 1);
+            assert_eq!(recovered.tally().total.count("n"), ALL >> 1);
             assert_eq!(recovered.damage(), Some(format!("line 101 (byte {last})")));
         }
         let unended = recover(&whole[..whole.len() - 1]).unwrap();
         assert_eq!(
-            (unended.tally.total.count("n"), unended.damage()),
+            (unended.tally().total.count("n"), unended.damage()),
             (ALL, None)
         );
     }
@@ -186,7 +263,7 @@ mod tests {
                 start = end;
             }
             let recovered = recover(&bytes[..]).unwrap();
-            assert_eq!(recovered.tally.total.count("n"), untouched, "from {from}");
+            assert_eq!(recovered.tally().total.count("n"), untouched, "from {from}");
             assert!(recovered.damage().is_some());
         }
     }
@@ -198,7 +275,7 @@ mod tests {
             let mut bytes = line.clone();
             bytes[bit / 8] ^= 1 << (bit % 8);
             assert!(
-                recover(&bytes[..]).unwrap().tally.counted.is_empty(),
+                recover(&bytes[..]).unwrap().tally().counted.is_empty(),
                 "bit {bit}"
             );
         }
@@ -208,7 +285,7 @@ mod tests {
     fn a_repeated_record_counts_once_and_crlf_is_harmless() {
         let text = (header(1, 9) + &answer(2) + &answer(2)).replace('\n', "\r\n");
         let recovered = recover(text.as_bytes()).unwrap();
-        assert_eq!(recovered.tally.total.count("n"), 4);
+        assert_eq!(recovered.tally().total.count("n"), 4);
         assert!(recovered.damage().unwrap().starts_with("line 3"));
     }
 

@@ -4,20 +4,27 @@
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
 use std::sync::mpsc::{self, SyncSender};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use hetmr_schemas::digest::sha256;
 use hetmr_schemas::journal::Record;
 
 use super::line;
+use crate::run_dir::{self, RunDir, VALUES};
 
 /// A power cut loses the answers of this long, and of the sync that was under way.
 const SYNC_GAP: Duration = Duration::from_millis(250);
 
+/// A larger answer goes in a file of its own.
+const LINE_BYTES_MAX: usize = 1 << 20;
+
 /// The journal of the run that this engine holds.
 pub struct Writer {
     file: File,
+    values: PathBuf,
     unsynced: SyncSender<()>,
     /// The system reports a lost write only once, so a later sync that succeeds proves nothing.
     failure: Arc<OnceLock<String>>,
@@ -26,7 +33,7 @@ pub struct Writer {
 impl Writer {
     /// Takes a file that is open for reading and appending. A torn last line is left as it is,
     /// and ended, so that it cannot spoil the next.
-    pub fn new(mut file: File) -> io::Result<Self> {
+    pub fn new(mut file: File, dir: &RunDir) -> io::Result<Self> {
         if let Some(at) = file.metadata()?.len().checked_sub(1) {
             let mut last = [0];
             file.read_exact_at(&mut last, at)?;
@@ -49,6 +56,7 @@ impl Writer {
             })?;
         Ok(Self {
             file,
+            values: dir.file(VALUES),
             unsynced,
             failure,
         })
@@ -56,7 +64,16 @@ impl Writer {
 
     /// Adds a line.
     pub fn append(&mut self, record: &Record) -> io::Result<()> {
-        self.file.write_all(line::encode(record)?.as_bytes())?;
+        let mut line = line::encode(record)?;
+        if let (Record::Answer(answer), true) = (record, line.len() > LINE_BYTES_MAX) {
+            let text = serde_json::to_string(answer)?;
+            let sha256 = sha256(text.as_bytes());
+            std::fs::create_dir_all(&self.values)?;
+            run_dir::replace(&self.values.join(format!("{sha256}.json")), &text, true)?;
+            run_dir::sync_names(&self.values);
+            line = line::encode(&Record::Large { sha256 })?;
+        }
+        self.file.write_all(line.as_bytes())?;
         // If the channel is full, a sync that will cover this line is already due.
         let _ = self.unsynced.try_send(());
         self.health()

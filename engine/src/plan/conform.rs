@@ -1,19 +1,22 @@
 //! Holds a tree against the schema, and turns what fits into JSON of the right types. Unlike serde,
 //! it goes on after a mistake, leaving null in its place.
 
+use hetmr_schemas::size::Size;
 use hetmr_schemas::span::Span;
 use serde_json::{Map, Value, json};
 
 use super::mistake::{Mistakes, excerpt, near_miss, suggest};
 use super::number;
 use super::schema::Schema;
-use super::tree::{Kind, Node};
+use super::tree::{Entry, Kind, Node};
 
 /// `path` names `node` in messages, and is empty for the whole plan.
 pub(super) fn conform(node: &Node, schema: Schema, path: &str, mistakes: &mut Mistakes) -> Value {
     let forms = schema.forms();
     let form = |kind| forms.iter().copied().find(|form| form.kind() == Some(kind));
     let anything = forms.iter().all(|form| form.kind().is_none());
+    // Only where any text will do, as in `env`, is nothing a value.
+    let takes_any_text = forms.iter().any(|form| form.0["type"].is_array());
     let mut remedy = None;
     let value = match &node.kind {
         Kind::Scalar(text) if text.contains(char::REPLACEMENT_CHARACTER) => {
@@ -24,15 +27,27 @@ pub(super) fn conform(node: &Node, schema: Schema, path: &str, mistakes: &mut Mi
         Kind::Map(_) if forms.iter().any(|form| form.tag().is_some()) => {
             Some(tagged(node, &forms, path, mistakes))
         }
-        Kind::Map(_) => form("object").map(|form| mapping(node, form, path, mistakes)),
+        Kind::Map(entries) => match (form("object"), &entries[..]) {
+            (Some(form), _) => Some(mapping(node, form, path, mistakes)),
+            // To YAML a placeholder with no quotes is a mapping.
+            (None, [Entry { key, value, .. }]) if form("string").is_some() => {
+                matches!(&value.kind, Kind::Null(text) if text.is_empty())
+                    .then(|| json!(format!("{{{key}}}")))
+            }
+            _ => None,
+        },
         Kind::List(items) => form("array").and_then(|form| list(items, form, path, mistakes)),
-        // Only where any text will do, as in `env`, is nothing a value.
-        Kind::Null(text) => schema.0["type"].is_array().then(|| json!(text)),
+        Kind::Null(text) => takes_any_text.then(|| json!(text)),
         Kind::Scalar(text) => {
             let words: Vec<_> = forms.iter().filter_map(|form| form.word()).collect();
-            remedy = match schema.0["format"] == "span" {
-                true => text.parse::<Span>().err(),
-                false => near_miss(text, &words).map(|_| suggest(text, &words)),
+            remedy = match schema.0["format"].as_str() {
+                Some("span") => text.parse::<Span>().err(),
+                Some("size") => text.parse::<Size>().err(),
+                _ if schema.kind() == Some("array") && text.contains(' ') => Some(format!(
+                    "expected a list, as in `[{}]`",
+                    excerpt(&text.split_whitespace().collect::<Vec<_>>().join(", "))
+                )),
+                _ => near_miss(text, &words).map(|_| suggest(text, &words)),
             };
             forms.iter().find_map(|&form| scalar(text, form))
         }
@@ -81,6 +96,9 @@ fn scalar(text: &str, form: Schema) -> Option<Value> {
             .map(|number| json!(number)),
         ("string", _) if form.0["format"] == "span" => {
             text.parse::<Span>().ok().map(|span| json!(span))
+        }
+        ("string", _) if form.0["format"] == "size" => {
+            text.parse::<Size>().ok().map(|size| json!(size))
         }
         ("string", _) if !prefixes.is_empty() => {
             prefixes.iter().any(starts_well).then(|| json!(text))

@@ -1,25 +1,46 @@
 //! Holds a result against a plan's `expect`.
 
 use hetmr_schemas::partial::Fields;
-use hetmr_schemas::plan::{Plan, Tolerance};
+use hetmr_schemas::plan::{StageRef, Tolerance};
 use serde_json::Value;
 
-/// A sentence for each expected field that `result` does not match.
-pub fn mismatches(plan: &Plan, result: &Fields) -> Vec<String> {
-    let differing = plan.expect.iter().filter_map(|(field, expected)| {
+use crate::render::words::{abridged, qualified};
+
+/// A sentence for each field that `stage` expects and its `result` does not match.
+pub fn mismatches(stage: StageRef, result: &Fields, tolerance: Tolerance) -> Vec<String> {
+    let differing = stage.expect.iter().filter_map(|(field, expected)| {
         let actual = result.get(field).unwrap_or(&Value::Null);
-        (!agree(actual, expected, plan.tolerance))
-            .then(|| format!("{field} is {actual}, but the plan expects {expected}"))
+        (!agree(actual, expected, tolerance)).then(|| {
+            let (field, actual, expected) = (
+                qualified(stage.name, field),
+                abridged(actual),
+                abridged(expected),
+            );
+            format!("{field} is {actual}, but the plan expects {expected}")
+        })
     });
     differing.collect()
 }
 
-fn agree(actual: &Value, expected: &Value, tolerance: Tolerance) -> bool {
-    match (actual.as_f64(), expected.as_f64()) {
-        (Some(x), Some(wanted)) if actual.is_f64() => {
-            (x - wanted).abs() <= tolerance.abs.max(tolerance.rel * wanted.abs())
+/// Whether two values are the same, but for floats that are within `tolerance`.
+pub fn agree(actual: &Value, expected: &Value, tolerance: Tolerance) -> bool {
+    match (actual, expected) {
+        (Value::Array(these), Value::Array(those)) => {
+            these.len() == those.len()
+                && these.iter().zip(those).all(|(x, y)| agree(x, y, tolerance))
         }
-        _ => actual == expected,
+        (Value::Object(these), Value::Object(those)) => {
+            let has = |(key, x)| those.get(key).is_some_and(|y| agree(x, y, tolerance));
+            these.len() == those.len() && these.iter().all(has)
+        }
+        // A plan cannot tell the text `7` from the number.
+        (Value::String(text), Value::Number(_) | Value::Bool(_)) => *text == expected.to_string(),
+        _ => match (actual.as_f64(), expected.as_f64()) {
+            (Some(x), Some(wanted)) if actual.is_f64() || expected.is_f64() => {
+                (x - wanted).abs() <= tolerance.abs.max(tolerance.rel * wanted.abs())
+            }
+            _ => actual == expected,
+        },
     }
 }
 

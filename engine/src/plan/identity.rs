@@ -5,28 +5,35 @@ use hetmr_schemas::result::Identity;
 use serde_json::{Value, json};
 
 use super::schema::{self, Schema};
+use crate::render::words::abridged;
 
-/// The identity of `plan`'s problem.
+/// The identity of `plan`'s problems, without the content of their inputs.
 pub fn of(plan: &Plan) -> Identity {
     let mut identity = Identity::new();
     gather(&json!(plan), schema::plan(), "", &mut identity);
     identity
 }
 
-/// A phrase for each key in which two identities differ.
-pub fn changes(before: &Identity, after: &Identity) -> Vec<String> {
+/// Each key in which two identities differ, and a phrase that says how.
+pub fn changes(before: &Identity, after: &Identity) -> Vec<(String, String)> {
     let paths: std::collections::BTreeSet<_> = before.keys().chain(after.keys()).collect();
-    let show = |value: Option<&Value>| value.map_or("absent".into(), Value::to_string);
+    let show = |value: Option<&Value>| value.map_or("absent".into(), abridged);
+    let phrase = |path: &String| match (before.get(path), after.get(path)) {
+        (then, now) if then == now => None,
+        (Some(_), Some(_)) if path.ends_with(']') => {
+            Some(format!("the content of {path} has changed"))
+        }
+        (None, _) if path.ends_with(']') => Some(format!("{path} is new")),
+        (_, None) if path.ends_with(']') => Some(format!("{path} is gone")),
+        (then, now) => Some(format!(
+            "{path} was {} and is now {}",
+            show(then),
+            show(now)
+        )),
+    };
     (paths
         .into_iter()
-        .filter(|&path| before.get(path) != after.get(path)))
-    .map(|path| {
-        format!(
-            "{path} was {} and is now {}",
-            show(before.get(path)),
-            show(after.get(path))
-        )
-    })
+        .filter_map(|path| Some((path.clone(), phrase(path)?))))
     .collect()
 }
 
@@ -38,9 +45,10 @@ fn gather(value: &Value, schema: Schema, path: &str, identity: &mut Identity) {
     } else if schema.0["x-class"].is_null() {
         let is_its_form = |form: &Schema| form.tag() == value["kind"].as_str();
         for form in schema.forms().into_iter().filter(is_its_form) {
-            for key in form.keys() {
-                let inner = form.part("properties").part(key);
-                gather(&value[key], inner, &format!("{path}.{key}"), identity);
+            for (key, part) in value.as_object().into_iter().flatten() {
+                if let Some(inner) = form.of_key(key) {
+                    gather(part, inner, &format!("{path}.{key}"), identity);
+                }
             }
         }
     }

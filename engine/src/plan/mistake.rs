@@ -27,6 +27,8 @@ struct Mistake {
 pub(super) struct Mistakes {
     sources: Vec<(String, String)>,
     found: Vec<Mistake>,
+    /// Those that do not stop the plan.
+    doubts: Vec<Mistake>,
 }
 
 impl Mistakes {
@@ -45,6 +47,28 @@ impl Mistakes {
             problem: problem.into(),
             remedy: remedy.into(),
         });
+    }
+
+    pub fn warn(&mut self, place: Place, problem: impl Into<String>, remedy: impl Into<String>) {
+        self.add(place, problem, remedy);
+        self.doubts.extend(self.found.pop());
+    }
+
+    pub fn warnings(&self) -> Vec<String> {
+        let line = |doubt: &Mistake| {
+            format!(
+                "{}: {}; {}",
+                self.locate(doubt.place),
+                doubt.problem,
+                doubt.remedy
+            )
+        };
+        self.doubts.iter().take(SHOWN_MAX).map(line).collect()
+    }
+
+    /// The name of its source, and its line.
+    pub fn locate(&self, place: Place) -> String {
+        format!("{}:{}", self.sources[place.source].0, self.line(place) + 1)
     }
 
     pub fn is_empty(&self) -> bool {

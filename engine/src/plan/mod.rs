@@ -9,6 +9,7 @@ mod nodes;
 mod number;
 mod overrides;
 mod schema;
+mod stages;
 mod text;
 mod tree;
 mod validate;
@@ -16,20 +17,42 @@ mod visit;
 mod write;
 mod yaml;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use hetmr_schemas::plan::Plan;
 use mistake::Mistakes;
 pub use number::count;
+pub use stages::{OUTPUTS, outlook, stage_name_fits};
 pub use write::to_yaml;
 
 use crate::Error;
 
+/// A plan, and where it came from.
+pub struct Loaded {
+    pub plan: Plan,
+    /// Its file, as it was given.
+    pub path: PathBuf,
+    pub sets: Vec<String>,
+    /// What its paths are relative to; absolute.
+    pub folder: PathBuf,
+    /// What is probably not as the user meant it.
+    pub warnings: Vec<String>,
+    tree: tree::Node,
+    sources: Mistakes,
+}
+
+impl Loaded {
+    /// The file and line of the key at `path`, or of the nearest key above it.
+    pub fn place(&self, path: &str) -> String {
+        self.sources.locate(self.tree.at(path).place)
+    }
+}
+
 /// Reads the plan at `path`, with each `KEY=VALUE` of `sets` applied.
-pub fn load(path: &Path, sets: &[String]) -> Result<Plan, Error> {
+pub fn load(path: &Path, sets: &[String]) -> Result<Loaded, Error> {
     let stem = path.file_stem().unwrap_or_default().to_string_lossy();
     let file = path.display().to_string();
-    let plan = parse(&file, &stem, text::read(path)?, sets)?;
+    let (plan, tree, sources) = parse(&file, &stem, text::read(path)?, sets)?;
     // A run keeps its plan written out in full, and must be able to read that back.
     let stored = to_yaml(&plan).map_err(std::io::Error::other)?;
     if stored.len() as u64 > text::BYTES_MAX || parse(&file, &stem, stored, &[]).is_err() {
@@ -37,10 +60,29 @@ pub fn load(path: &Path, sets: &[String]) -> Result<Plan, Error> {
             "{file} is over the limit of 256 KiB or 50,000 values once its aliases and defaults are written out"
         )));
     }
-    Ok(plan)
+    let whole = std::path::absolute(path)?;
+    Ok(Loaded {
+        folder: (whole
+            .parent()
+            .unwrap_or(&whole)
+            .join(&plan.base)
+            .components())
+        .collect(),
+        plan,
+        path: path.into(),
+        sets: sets.into(),
+        warnings: sources.warnings(),
+        tree,
+        sources,
+    })
 }
 
-fn parse(file: &str, stem: &str, text: String, sets: &[String]) -> Result<Plan, Error> {
+fn parse(
+    file: &str,
+    stem: &str,
+    text: String,
+    sets: &[String],
+) -> Result<(Plan, tree::Node, Mistakes), Error> {
     let mut mistakes = Mistakes::default();
     let Some(mut root) = yaml::parse_file(file, text, &mut mistakes) else {
         return Err(mistakes.into());
@@ -58,7 +100,8 @@ fn parse(file: &str, stem: &str, text: String, sets: &[String]) -> Result<Plan, 
     if plan.name.is_empty() {
         plan.name = stem.into();
     }
-    Ok(plan)
+    stages::settle(&mut plan);
+    Ok((plan, root, mistakes))
 }
 
 #[cfg(test)]

@@ -104,6 +104,7 @@ impl Schema {
                 (least, most) => format!("a whole number from {least} to {most}"),
             },
             (Some("string"), _) if self.0["format"] == "span" => "a duration, such as `1s`".into(),
+            (Some("string"), _) if self.0["format"] == "size" => "a size, such as `16GB`".into(),
             (Some("string"), _) if !prefixes.is_empty() => {
                 format!("a UUID ({})", either(&prefixes))
             }
@@ -112,6 +113,7 @@ impl Schema {
                 None => "text".into(),
             },
             (Some("array"), _) => match self.bounds("minItems", "maxItems") {
+                _ if self.0.get("maxItems").is_none() => "a list in brackets".into(),
                 (0, most) => format!("a list in brackets, of up to {most}"),
                 (least, most) => format!("a list, of {least} to {most}"),
             },

@@ -19,7 +19,7 @@ const QUEENS: &str = "problem: {kind: nqueens, size: 8}\n";
 
 fn read(bytes: &[u8], sets: &[&str]) -> Result<Plan, Error> {
     let sets: Vec<_> = sets.iter().map(|&set| set.into()).collect();
-    parse("p.yaml", "p", text::decode(bytes), &sets)
+    parse("p.yaml", "p", hetmr_kernels::text::decode(bytes), &sets).map(|(plan, ..)| plan)
 }
 
 fn good(text: &str) -> Plan {
@@ -143,14 +143,24 @@ fn each_kind_of_mistake_says_what_would_be_right() {
             "problem: {kind: nqueen, size: 8}\n",
             "did you mean `nqueens`?",
         ),
-        ("problem: {kind: bfs}\n", "expected `nqueens` or `sleep`"),
+        (
+            "problem: {kind: chess}\n",
+            "expected `nqueens`, `sleep`, `command`",
+        ),
+        (
+            "problem: {kind: command, run: python3 x.py}\n",
+            "as in `[python3, x.py]`",
+        ),
         ("problem: {kind: nqueens, size: 8.5}\n", "a whole number"),
         ("problem: {kind: nqueens, size: 8\n", "close the brackets"),
         ("problem: *p\n", "define it first"),
     ];
     let added = [
         ("version: 2\n", "expected `1`"),
-        ("stages: {}\n", "has no key `stages`"),
+        (
+            "stages: {a: {problem: {kind: nqueens, size: 4}}}\n",
+            "in place of `problem`",
+        ),
         ("nodes: [{ssh: me@lab}]\n", "has no key `ssh`"),
         ("nodes: []\n", "a list, of 1 to 1024"),
         (
@@ -237,22 +247,22 @@ fn the_identity_is_the_problem_alone_and_every_key_has_a_class() {
     let expected =
         json!({"problem.kind": "nqueens", "problem.method": "split", "problem.size": 12});
     assert_eq!(json!(identity::of(&good(CLEAN))), expected);
-    let (root, problem) = (
-        schema::plan(),
-        schema::plan().part("properties").part("problem"),
-    );
-    for form in problem.forms().into_iter().chain([root]) {
-        for key in form
-            .keys()
-            .into_iter()
-            .filter(|key| !["kind", "problem"].contains(key))
-        {
-            assert!(
-                form.part("properties").part(key).0["x-class"].is_string(),
-                "{key}"
-            );
-        }
+    assert_eq!(unclassed(schema::plan(), "plan"), [""; 0]);
+}
+
+/// The keys that have no class, and hold no keys that could have one.
+fn unclassed(schema: schema::Schema, path: &str) -> Vec<String> {
+    if schema.0["x-class"].is_string() || schema.word().is_some() {
+        return Vec::new();
     }
+    let of_form = |form: schema::Schema| match (&form.keys()[..], form.of_key("*")) {
+        ([], Some(rest)) if rest.0.is_object() => unclassed(rest, &format!("{path}.*")),
+        ([], _) => vec![path.into()],
+        (keys, _) => (keys.iter())
+            .flat_map(|key| unclassed(form.part("properties").part(key), &format!("{path}.{key}")))
+            .collect(),
+    };
+    schema.forms().into_iter().flat_map(of_form).collect()
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! YAML with its places, and its scalars as they were written: `1.10` is not `1.1`.
 
-use super::mistake::{Mistakes, Place, excerpt};
+use super::mistake::{Mistakes, Place, excerpt, near_miss};
 
 #[derive(Debug, Clone)]
 pub(super) struct Node {
@@ -43,6 +43,26 @@ impl Node {
     pub fn get(&self, key: &str) -> Option<&Node> {
         let entry = self.entries().iter().find(|entry| entry.key == key)?;
         Some(&entry.value)
+    }
+
+    /// The part at a dotted path of keys and numbers, or the nearest one above it.
+    pub fn at(&self, path: &str) -> &Node {
+        let (step, rest) = path.split_once('.').unwrap_or((path, ""));
+        match self
+            .get(step)
+            .or_else(|| self.items().get(step.parse::<usize>().ok()?))
+        {
+            Some(inner) if rest.is_empty() => inner,
+            Some(inner) => inner.at(rest),
+            None => self.get(path).unwrap_or(self),
+        }
+    }
+
+    /// Whether it has a key that is a slip for one of `keys`.
+    pub fn resembles(&self, keys: &[&str]) -> bool {
+        let is_slip =
+            |entry: &Entry| !keys.contains(&&*entry.key) && near_miss(&entry.key, keys).is_some();
+        self.entries().iter().any(is_slip)
     }
 
     pub fn text(&self) -> Option<&str> {

@@ -1,48 +1,155 @@
 //! The rules that a schema cannot state. They look at whatever conformed, so that their mistakes
 //! are reported together with the schema's.
 
+use std::collections::{BTreeMap, BTreeSet};
+
+use hetmr_kernels::Outlook;
+use hetmr_schemas::problem::Problem;
 use serde_json::Value;
 
 use super::mistake::{Mistakes, excerpt, suggest};
-use super::nodes;
 use super::tree::Node;
+use super::{nodes, stages};
+
+/// A stage as it was written, as it conformed, and as its workload sees it.
+pub(super) struct Written<'a> {
+    pub tree: &'a Node,
+    pub value: &'a Value,
+    /// None if its problem has mistakes.
+    pub outlook: Option<Outlook>,
+}
 
 pub(super) fn validate(plan: &Value, root: &Node, mistakes: &mut Mistakes) {
     nodes::validate(plan, root, mistakes);
-    check_expect(plan, root, mistakes);
+    let entries = root.get("stages").map_or(&[][..], Node::entries);
+    match (plan.get("problem"), entries.first()) {
+        (Some(_), Some(first)) => {
+            let remedy = "make the problem one more stage";
+            mistakes.add(first.place, "`stages` stands in place of `problem`", remedy);
+        }
+        (Some(_), None) => _ = check_stage(plan, root, plan, mistakes),
+        // Where a key is misspelt, that is the mistake to tell of.
+        (None, None) if plan.is_object() && !root.resembles(&["problem", "stages"]) => {
+            let remedy = "add `problem:`, with `kind: command` and its keys below it";
+            mistakes.add(root.place, "the plan needs `problem`", remedy);
+        }
+        (None, None) => {}
+        (None, Some(_)) => {
+            let mut written = BTreeMap::new();
+            for entry in entries {
+                let value = &plan["stages"][&entry.key];
+                written.insert(
+                    &*entry.key,
+                    check_stage(plan, &entry.value, value, mistakes),
+                );
+            }
+            stages::validate(root, &written, mistakes);
+            check_expect_by_stage(plan, root, &written, mistakes);
+        }
+    }
+}
+
+fn check_stage<'a>(
+    plan: &Value,
+    tree: &'a Node,
+    value: &'a Value,
+    mistakes: &mut Mistakes,
+) -> Written<'a> {
+    let problem = serde_json::from_value::<Problem>(value["problem"].clone()).ok();
+    let outlook = problem.map(|mut problem| stages::outlook(&mut problem));
+    if let Some(outlook) = &outlook {
+        let keys = tree.at("problem");
+        for finding in &outlook.findings {
+            let (place, problem, remedy) = (
+                keys.at(&finding.key).place,
+                &finding.problem,
+                &finding.remedy,
+            );
+            match finding.is_warning {
+                true => mistakes.warn(place, problem, remedy),
+                false => mistakes.add(place, problem, remedy),
+            }
+        }
+        check_vars(plan, keys, outlook, mistakes);
+        check_expect(tree.get("expect"), &value["expect"], outlook, mistakes);
+        if std::ptr::eq(plan, value) {
+            for (key, stage, _) in &outlook.stage_fields {
+                let problem = format!("there is no stage `{}`", excerpt(stage));
+                mistakes.add(keys.at(key).place, problem, "this plan has no `stages`");
+            }
+        }
+    }
+    Written {
+        tree,
+        value,
+        outlook,
+    }
+}
+
+/// A node that lacks one of them sits out, but some node must have it.
+fn check_vars(plan: &Value, keys: &Node, outlook: &Outlook, mistakes: &mut Mistakes) {
+    let nodes = plan["nodes"].as_array().into_iter().flatten();
+    let vars = nodes
+        .filter_map(|node| node["vars"].as_object())
+        .flat_map(|vars| vars.keys());
+    let known: Vec<_> = vars
+        .map(String::as_str)
+        .collect::<BTreeSet<_>>()
+        .into_iter()
+        .collect();
+    for (key, var) in (outlook.node_vars.iter()).filter(|(_, var)| !known.contains(&&**var)) {
+        let remedy = match known.is_empty() {
+            true => format!("give each node `vars: {{{}: …}}`", excerpt(var)),
+            false => suggest(var, &known),
+        };
+        let problem = format!("no node has `{}` under `vars`", excerpt(var));
+        mistakes.add(keys.at(key).place, problem, remedy);
+    }
 }
 
 /// A slip in `expect` should not come to light only after a week's run.
-fn check_expect(plan: &Value, root: &Node, mistakes: &mut Mistakes) {
-    let Ok(problem) = serde_json::from_value(plan["problem"].clone()) else {
-        return;
-    };
-    let workload = match hetmr_kernels::workload(&problem) {
-        Ok(workload) => workload,
-        Err(error) => {
-            let place = root.get("problem").unwrap_or(root).place;
-            return mistakes.add(place, "this problem cannot be run", error.to_string());
-        }
-    };
-    let fields = workload.fields();
-    let fields: Vec<&str> = fields.iter().map(String::as_str).collect();
-    // The result of no segments shows each field's type.
-    let blank = workload.finish(&Default::default()).unwrap_or_default();
+fn check_expect(tree: Option<&Node>, expect: &Value, outlook: &Outlook, mistakes: &mut Mistakes) {
+    let fields: Vec<&str> = outlook.fields.iter().map(String::as_str).collect();
     let is_whole = |value: &Value| value.as_number().is_some_and(|n| n.as_u128().is_some());
-    for entry in root.get("expect").map_or(&[][..], Node::entries) {
+    for entry in tree.map_or(&[][..], Node::entries) {
         let key = excerpt(&entry.key);
         if !fields.contains(&&*entry.key) {
-            let problem = format!("the result has no field `{key}`");
-            mistakes.add(entry.place, problem, suggest(&entry.key, &fields));
-        } else if blank.get(&entry.key).is_some_and(is_whole)
-            && !is_whole(&plan["expect"][&entry.key])
-        {
-            let problem = format!("`expect.{key}` cannot be {}", entry.value.describe());
+            let remedy = match fields.is_empty() {
+                true => "its fields are those of `reduce`, and there are none".into(),
+                false => suggest(&entry.key, &fields),
+            };
             mistakes.add(
-                entry.value.place,
-                problem,
-                "expected a whole number of 0 or more",
+                entry.place,
+                format!("the result has no field `{key}`"),
+                remedy,
             );
+        } else if outlook.counts.contains(&entry.key) && !is_whole(&expect[&entry.key]) {
+            let problem = format!("`expect.{key}` cannot be {}", entry.value.describe());
+            let remedy = "expected a whole number of 0 or more";
+            mistakes.add(entry.value.place, problem, remedy);
+        }
+    }
+}
+
+/// With stages the result is keyed by them, and so is the plan's own `expect`.
+fn check_expect_by_stage(
+    plan: &Value,
+    root: &Node,
+    stages: &BTreeMap<&str, Written>,
+    mistakes: &mut Mistakes,
+) {
+    for entry in root.get("expect").map_or(&[][..], Node::entries) {
+        let expect = &plan["expect"][&entry.key];
+        match stages.get(&*entry.key) {
+            Some(stage) if expect.is_object() => {
+                if let Some(outlook) = &stage.outlook {
+                    check_expect(Some(&entry.value), expect, outlook, mistakes);
+                }
+            }
+            _ => {
+                let remedy = "write `STAGE: {FIELD: VALUE}`, or put `expect` in the stage";
+                mistakes.add(entry.place, "the result is keyed by stage", remedy);
+            }
         }
     }
 }

@@ -1,5 +1,6 @@
 //! What people read. Nothing here decides anything.
 
+pub mod failure;
 pub mod outline;
 pub mod summary;
 mod terminal;
@@ -16,5 +17,5 @@ pub fn say(line: &str) {
 
 /// Tells the user something that does not stop the command.
 pub fn notice(text: &str) -> String {
-    format!("notice: {}", words::printable(text))
+    format!("notice: {}", words::printable_lines(text))
 }

@@ -3,7 +3,7 @@
 use hetmr_schemas::dag::{Gate, Graph, Task};
 use hetmr_schemas::summary::Outline;
 
-use super::words::{counted, percent, printable, row, table, time};
+use super::words::{abridged, counted, percent, printable, row, table, time};
 
 pub fn text(outline: &Outline) -> String {
     let keys: Vec<_> = (outline.identity.iter())
@@ -11,16 +11,25 @@ pub fn text(outline: &Outline) -> String {
             let key = path.trim_start_matches("problem.");
             format!(
                 "{key} {}",
-                value.as_str().map_or(value.to_string(), String::from)
+                value.as_str().map_or(abridged(value), String::from)
             )
         })
         .collect();
-    let segments = counted(outline.segments, "segment");
-    let title = printable(&format!(
-        "{}: {}; {segments}",
-        outline.name,
-        keys.join(", ")
-    ));
+    let segments = (outline.segments).map_or("segments to be found by the run".into(), |n| {
+        counted(n, "segment")
+    });
+    // Users' own work has too many keys for one line.
+    let title = match keys.len() {
+        ..=3 => printable(&format!(
+            "{}: {}; {segments}",
+            outline.name,
+            keys.join(", ")
+        )),
+        _ => (keys.iter()).fold(
+            printable(&format!("{}: {segments}", outline.name)),
+            |title, key| title + "\n  " + &printable(key),
+        ),
+    };
 
     let mut rows = vec![row(["task", "segments", "opens"])];
     for task in &outline.graph.tasks {
@@ -44,7 +53,7 @@ fn prediction(outline: &Outline) -> String {
     };
     let mut rows = vec![row(["agent", "device", "segments", "share"])];
     rows.extend(prediction.agents.iter().map(|agent| {
-        let share = percent(agent.segments, outline.segments);
+        let share = percent(agent.segments, outline.segments.unwrap_or(0));
         vec![
             agent.name.clone(),
             agent.device.clone(),
@@ -59,8 +68,8 @@ fn prediction(outline: &Outline) -> String {
     )
 }
 
-/// An edge into a task that opens on any input is dashed. Ids need no escaping, because a node's
-/// name cannot hold a quote.
+/// An edge into a task that opens on any input is dashed. Ids need no escaping, because the name of a
+/// node or a stage cannot hold a quote.
 pub fn dot(graph: &Graph) -> String {
     let mut text = String::from("digraph hetmr {\n  rankdir=LR;\n");
     for task in &graph.tasks {

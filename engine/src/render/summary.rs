@@ -1,15 +1,31 @@
 //! The closing summary of a run.
 
+use hetmr_schemas::partial::Fields;
 use hetmr_schemas::run::Status;
 use hetmr_schemas::summary::{AgentSummary, Summary};
 
-use super::words::{percent, printable, row, shell_word, table, time};
+use super::failure;
+use super::words::{
+    abridged, counted, percent, printable, qualified, row, shell_word, table, time,
+};
+
+/// How many failures are listed, and how many entries of a ranking.
+const LISTED_MAX: usize = 20;
 
 /// `summary` as text.
 pub fn text(summary: &Summary) -> String {
     let mut text = headline(summary) + "\n";
-    for (field, value) in summary.result.iter().flatten() {
-        text += &format!("{}: {value}\n", printable(field));
+    match (&summary.stages[..], &summary.result) {
+        ([], Some(result)) => text += &fields("", result),
+        (stages, _) => text.extend(
+            stages
+                .iter()
+                .filter_map(|stage| Some(fields(&stage.name, stage.result.as_ref()?))),
+        ),
+    }
+    text += &failures(summary);
+    if summary.mixed {
+        text += "MIXED: some segments were computed before a change that --accept-changes let in\n";
     }
     for mismatch in &summary.mismatches {
         text += &format!("MISMATCH: {}\n", printable(mismatch));
@@ -56,6 +72,48 @@ pub fn text(summary: &Summary) -> String {
     text + &table(&facts, 2)
 }
 
+/// A list of records gets a line for each. `result.json` and `--json` have whatever is cut here.
+fn fields(stage: &str, result: &Fields) -> String {
+    let mut lines = Vec::new();
+    for (field, value) in result {
+        let field = qualified(stage, field);
+        match value
+            .as_array()
+            .filter(|list| list.first().is_some_and(|first| first.is_object()))
+        {
+            Some(records) => {
+                lines.push(format!("{field}:"));
+                lines.extend(
+                    records
+                        .iter()
+                        .take(LISTED_MAX)
+                        .map(|record| format!("  {}", abridged(record))),
+                );
+                lines.extend((records.len() > LISTED_MAX).then(|| "  …".into()));
+            }
+            None => lines.push(format!("{field}: {}", abridged(value))),
+        }
+    }
+    lines.iter().map(|line| printable(line) + "\n").collect()
+}
+
+fn failures(summary: &Summary) -> String {
+    if summary.segments_failed == 0 {
+        return String::new();
+    }
+    let listed = summary.failures.iter().take(LISTED_MAX);
+    let mut lines = vec![format!(
+        "FAILED: {}",
+        counted(summary.segments_failed, "segment")
+    )];
+    lines.extend(listed.map(|failed| {
+        let log = (failed.log.as_ref()).map_or(String::new(), |log| format!(" ({log})"));
+        format!("  {}{log}", failure::headline(failed))
+    }));
+    lines.extend((summary.segments_failed > LISTED_MAX as u64).then(|| "  …".into()));
+    lines.iter().map(|line| printable(line) + "\n").collect()
+}
+
 fn headline(summary: &Summary) -> String {
     let Summary {
         segments,
@@ -68,10 +126,9 @@ fn headline(summary: &Summary) -> String {
         Status::Stopped => "has stopped",
         Status::Failed => "has failed",
     };
-    let reason = summary
-        .reason
-        .as_ref()
-        .map_or(String::new(), |reason| format!(": {reason}"));
+    let reason = summary.reason.as_ref().map_or(String::new(), |reason| {
+        format!(": {}", reason.lines().next().unwrap_or_default())
+    });
     let part = percent(segments_done, segments);
     printable(&format!(
         "{} {state}, with {segments_done} of {segments} segments done ({part}){reason}",
@@ -93,11 +150,14 @@ fn gain(summary: &Summary) -> Option<String> {
         true => summary.wall_seconds,
         false => fastest.startup_seconds + pace(fastest) * summary.segments as f64,
     };
-    (summary.status == Status::Complete).then(|| {
-        let (times, name) = (alone / summary.wall_seconds, &fastest.name);
-        format!(
-            "{times:.2} × over {name} alone, which would take {} (an estimate)",
-            time(alone)
-        )
-    })
+    (summary.status == Status::Complete
+        && summary.stages.is_empty()
+        && summary.segments_failed == 0)
+        .then(|| {
+            let (times, name) = (alone / summary.wall_seconds, &fastest.name);
+            format!(
+                "{times:.2} × over {name} alone, which would take {} (an estimate)",
+                time(alone)
+            )
+        })
 }

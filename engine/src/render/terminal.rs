@@ -1,13 +1,16 @@
 //! A run's progress on standard error: bars on a terminal, plain lines anywhere else.
 
+use std::path::PathBuf;
+
 use hetmr_schemas::dag::Phase;
 use hetmr_schemas::device::Device;
 use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressStyle};
 
 use super::words::{counted, percent, printable, time};
-use super::{notice, say};
-use crate::schedule::AgentId;
-use crate::store::{News, Store};
+use super::{failure, notice, say};
+use crate::project::Project;
+use crate::run_dir::RunDir;
+use crate::store::{News, Stored};
 
 const REDRAW_SECONDS: f64 = 0.1;
 /// Plain lines come at twice the time of the last, within these gaps.
@@ -17,11 +20,23 @@ const LINE_GAP_SECONDS_MAX: f64 = 300.0;
 const LONG_SECONDS: f64 = 10.0;
 const NAME_COLUMNS_MAX: usize = 24;
 
+/// How many failed attempts are told of, and how many segments that have failed for good.
+const FAILURES_MAX: u32 = 5;
+
 pub struct Terminal {
+    name: String,
+    dir: PathBuf,
+    /// The plan and its overrides, as arguments for a shell.
+    plan: String,
+    /// Each agent's name and device.
+    agents: Vec<(String, String)>,
+    stumbles: u32,
+    given_up: u32,
     /// None where lines are printed instead.
     bars: Option<Bars>,
     due_seconds: f64,
-    finish_seconds: Option<f64>,
+    /// When the open stages should end, and whether they are the last.
+    finish: Option<(f64, bool)>,
     owes_a_warning: bool,
 }
 
@@ -32,17 +47,7 @@ struct Bars {
 }
 
 impl Terminal {
-    pub fn new(name: &str, store: &Store) -> Self {
-        let (segments, done) = (store.header().shape.segments, store.tally().counted.len());
-        let resumed = if done > 0 {
-            format!(", {done} of them done")
-        } else {
-            String::new()
-        };
-        let (segments, dir) = (counted(segments, "segment"), store.dir().path().display());
-        say(&printable(&format!(
-            "{name}: {segments}{resumed}, in {dir}"
-        )));
+    pub fn new(project: &Project, dir: &RunDir) -> Self {
         let bars = (!ProgressDrawTarget::stderr().is_hidden()).then(|| {
             let all = MultiProgress::new();
             let whole = add_bar(&all, "green");
@@ -59,9 +64,40 @@ impl Terminal {
                 LINE_GAP_SECONDS_MIN
             },
             bars,
-            finish_seconds: None,
-            owes_a_warning: true,
+            finish: None,
+            // Only the built-in workloads are known to be far quicker on a GPU.
+            owes_a_warning: project
+                .plan
+                .stages()
+                .all(|stage| stage.problem.work().is_none()),
+            name: project.plan.name.clone(),
+            dir: dir.path().into(),
+            plan: project.arguments.clone(),
+            agents: Vec::new(),
+            stumbles: 0,
+            given_up: 0,
         }
+    }
+
+    pub fn begin_stage(&mut self, stage: &str, segments: u64, done: u64) {
+        let resumed = match done {
+            0 => String::new(),
+            _ => format!(", {done} of them done"),
+        };
+        let name = match stage {
+            "" => self.name.clone(),
+            _ => format!("{}, stage {stage}", self.name),
+        };
+        let (segments, dir) = (counted(segments, "segment"), self.dir.display());
+        self.print(&printable(&format!(
+            "{name}: {segments}{resumed}, in {dir}"
+        )));
+        self.finish = None;
+    }
+
+    /// Has the next failure told in full, however many there have been.
+    pub fn insist(&mut self) {
+        self.given_up = 0;
     }
 
     /// Shows at once what cannot wait for the next refresh.
@@ -79,15 +115,40 @@ impl Terminal {
                     fault.agent, fault.reason
                 )));
             }
-            News::Joined(agent) => {
+            News::Stumbled(failed) => {
+                self.stumbles += 1;
+                if self.stumbles <= FAILURES_MAX {
+                    self.print(&notice(&format!(
+                        "{}; it will be tried again",
+                        failure::headline(failed)
+                    )));
+                }
+            }
+            News::GaveUp(failed) => {
+                self.given_up += 1;
+                if self.given_up <= FAILURES_MAX {
+                    self.print(&failure::report(failed, &self.dir, &self.plan));
+                } else if self.given_up == FAILURES_MAX + 1 {
+                    self.print(&notice(
+                        "more segments have failed; `hetmr show` lists them",
+                    ));
+                }
+            }
+            News::Joined(agent) if self.agents.iter().all(|(name, _)| *name != agent.name) => {
+                self.agents
+                    .push((agent.name.clone(), agent.device.to_string()));
                 self.owes_a_warning &= matches!(agent.device, Device::Cpu(_));
                 match &mut self.bars {
                     Some(bars) => bars.agents.push(add_bar(&bars.all, "cyan")),
                     None => say(&printable(&format!("{}: {}", agent.name, agent.device))),
                 }
             }
-            &News::Forecast { finish_seconds, .. } => {
-                self.finish_seconds = Some(finish_seconds);
+            &News::Forecast {
+                finish_seconds,
+                is_final,
+                ..
+            } => {
+                self.finish = Some((finish_seconds, is_final));
                 if now >= LINE_GAP_SECONDS_MIN
                     && finish_seconds - now > LONG_SECONDS
                     && std::mem::take(&mut self.owes_a_warning)
@@ -106,21 +167,26 @@ impl Terminal {
     pub fn refresh(
         &mut self,
         now: f64,
-        store: &Store,
-        standing: impl Fn(AgentId) -> Option<(Phase, u64)>,
+        run: &Stored,
+        standing: impl Fn(&str) -> Option<(Phase, u64)>,
     ) {
         if now < self.due_seconds {
             return;
         }
-        let (agents, tally) = (&store.leg.agents, store.tally());
-        let (segments, done) = (store.header().shape.segments, tally.counted.len());
-        let phases = (0..agents.len()).filter_map(|at| standing(AgentId(at)));
+        let (agents, (segments, done)) = (&self.agents, run.segments());
+        let phases = agents.iter().filter_map(|(name, _)| standing(name));
         let phase = phases
             .map(|(phase, _)| phase)
             .max()
             .unwrap_or(Phase::Launch);
-        let left = match self.finish_seconds {
-            Some(finish) => format!("about {} left", time((finish - now).ceil().max(1.0))),
+        let left = match self.finish {
+            Some((finish, is_final)) => {
+                let (left, then) = (
+                    time((finish - now).ceil().max(1.0)),
+                    if is_final { "" } else { ", and more stages" },
+                );
+                format!("about {left} left{then}")
+            }
             None => "measuring".into(),
         };
         let Some(bars) = &self.bars else {
@@ -134,7 +200,7 @@ impl Terminal {
         self.due_seconds = now + REDRAW_SECONDS;
         let columns = agents
             .iter()
-            .map(|agent| agent.name.chars().count())
+            .map(|(name, _)| name.chars().count())
             .max()
             .unwrap_or(0);
         let columns = columns.clamp("all".len(), NAME_COLUMNS_MAX);
@@ -146,18 +212,11 @@ impl Terminal {
                 bar.set_message(format!("{:>6}  {}", percent(done, of), printable(note)));
             };
         draw(&bars.whole, "all", phase.to_string(), done, segments, &left);
-        for (at, (bar, agent)) in bars.agents.iter().zip(agents).enumerate() {
-            let (own, standing) = (tally.of(&agent.name).0, standing(AgentId(at)));
+        for (bar, (name, device)) in bars.agents.iter().zip(agents) {
+            let (own, standing) = (run.work_of(name).0, standing(name));
             let (phase, to_go) =
-                standing.map_or(("gone".into(), 0), |(phase, n)| (phase.to_string(), n));
-            draw(
-                bar,
-                &agent.name,
-                phase,
-                own,
-                own.saturating_add(to_go),
-                &agent.device.to_string(),
-            );
+                standing.map_or(("out".into(), 0), |(phase, n)| (phase.to_string(), n));
+            draw(bar, name, phase, own, own.saturating_add(to_go), device);
         }
     }
 

@@ -42,6 +42,39 @@ pub fn printable(text: &str) -> String {
     text.chars().map(spelt).collect()
 }
 
+/// Several lines of users' text, each made printable.
+pub fn printable_lines(text: &str) -> String {
+    text.lines()
+        .map(|line| printable(&line.replace('\t', "    ")))
+        .collect::<Vec<_>>()
+        .join("\n")
+}
+
+/// A value as JSON, or the start of a long one.
+pub fn abridged(value: &serde_json::Value) -> String {
+    let text = value.to_string();
+    match text.char_indices().nth(200) {
+        Some((end, _)) => format!("{}…", &text[..end]),
+        None => text,
+    }
+}
+
+/// The name of a field, after that of its stage if that has one.
+pub fn qualified(stage: &str, field: &str) -> String {
+    match stage {
+        "" => field.into(),
+        _ => format!("{stage}.{field}"),
+    }
+}
+
+/// `text`, said of a stage if that has a name.
+pub fn in_stage(stage: &str, text: &str) -> String {
+    match stage {
+        "" => text.into(),
+        _ => format!("stage {stage}: {text}"),
+    }
+}
+
 /// `word` as one argument of a shell command.
 pub fn shell_word(word: &str) -> String {
     if !word.is_empty()

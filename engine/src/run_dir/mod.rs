@@ -19,6 +19,19 @@ pub const RESULT: &str = "result.json";
 pub const RECORD: &str = "run.json";
 pub const JOURNAL: &str = "journal.jsonl";
 pub const AGENTS: &str = "agents";
+pub const INPUTS: &str = "inputs";
+pub const OUTPUTS: &str = "outputs";
+pub const LOGS: &str = "logs";
+/// Holds the answers that are too large for a line of the journal.
+pub const VALUES: &str = "values";
+
+/// The file that lists a stage's inputs.
+pub fn manifest(stage: &str) -> String {
+    match stage {
+        "" => "inputs.json".into(),
+        _ => format!("inputs.{stage}.json"),
+    }
+}
 
 /// A directory that holds a run, or is about to.
 #[derive(Debug, Clone)]
@@ -81,11 +94,27 @@ impl RunDir {
         self.0.join(name)
     }
 
+    /// A stage's folder of outputs.
+    pub fn outputs(&self, stage: &str) -> PathBuf {
+        self.0.join(OUTPUTS).join(stage).components().collect()
+    }
+
+    /// Removes a run that this engine made, and in which nothing has run. `keep` spares the folder.
+    pub fn discard(&self, keep: bool) {
+        // What stays is in nobody's way.
+        for entry in fs::read_dir(&self.0).into_iter().flatten().flatten() {
+            let _ = fs::remove_file(entry.path()).or_else(|_| fs::remove_dir_all(entry.path()));
+        }
+        if !keep && fs::remove_dir(&self.0).is_ok() && self.0.parent() == Some(Path::new("runs")) {
+            let _ = fs::remove_dir("runs");
+        }
+    }
+
     /// Replaces a file in one step, and returns when that would survive a power cut.
     pub fn write(&self, name: &str, text: &str) -> Result<(), Error> {
         let path = self.file(name);
         replace(&path, text, true).map_err(Error::writing(&path))?;
-        sync_names(&self.0);
+        sync_names(path.parent().unwrap_or(&self.0));
         Ok(())
     }
 }
@@ -124,7 +153,7 @@ pub fn replace(path: &Path, text: &str, durable: bool) -> io::Result<()> {
 }
 
 /// Some file systems cannot sync a directory, and then there is no more to be done.
-fn sync_names(directory: &Path) {
+pub fn sync_names(directory: &Path) {
     let _ = File::open(directory).and_then(|directory| directory.sync_all());
 }
 

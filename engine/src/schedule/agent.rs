@@ -1,36 +1,52 @@
-//! What the scheduler knows of one agent.
+//! What the scheduler knows of one agent, and of each of its lanes.
 
 use hetmr_schemas::run::Fit;
-use hetmr_schemas::wire::LeaseId;
+use hetmr_schemas::wire::{Layout, LeaseId};
 
-use super::Coverage;
 use super::fit::Fitter;
 use super::lease::Held;
 use super::sample::Sampler;
 use super::solve::Offer;
+use super::{AgentId, Coverage};
 use crate::dag::NodeId;
 
 /// A lease that takes this many times its prediction says that the device has slowed.
 const SLOWED_RATIO: f64 = 2.0;
 
+/// An agent, and one of its lanes.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) struct LaneId(pub AgentId, pub usize);
+
 #[derive(Debug, Clone)]
 pub(super) struct Agent {
     pub node: NodeId,
-    /// Its place on its node's route through the DAG.
-    pub step: usize,
+    /// Agents with one number have one model of device.
+    pub model: usize,
     /// Known once its device is open.
-    pub width: Option<u64>,
+    pub layout: Option<Layout>,
     pub started_seconds: f64,
     pub heard_seconds: f64,
+    /// Whether it is about to go, and takes no more leases.
+    pub draining: bool,
+    /// The time of one lane. They are alike, so they learn together.
+    pub fitter: Fitter,
+    /// One, unless its workload has the device's threads work apart.
+    pub lanes: Vec<Lane>,
+}
+
+/// Works through leases one after another.
+#[derive(Debug, Clone, Default)]
+pub(super) struct Lane {
+    /// Its place on its node's route through the DAG.
+    pub step: usize,
     pub answered_seconds: f64,
-    /// When it last answered a lease that was cancelled.
+    /// When it last gave back part of a lease.
     pub cut_short_seconds: Option<f64>,
     /// Oldest first, which is the order that it works in.
     pub held: Vec<Held>,
     /// Segments and seconds of its warm-up so far.
     pub warmed: (u64, f64),
     pub sampler: Sampler,
-    pub fitter: Fitter,
     /// Segments that the latest split gave it, and that it has not been leased yet.
     pub share: u64,
     /// In a one-shot run, the very positions of that share.
@@ -40,33 +56,45 @@ pub(super) struct Agent {
 }
 
 impl Agent {
-    pub fn new(node: NodeId, now: f64) -> Self {
+    pub fn new(node: NodeId, model: usize, now: f64) -> Self {
         Self {
             node,
-            step: 0,
-            width: None,
+            model,
+            layout: None,
             started_seconds: now,
             heard_seconds: now,
-            answered_seconds: now,
-            cut_short_seconds: None,
-            held: Vec::new(),
-            warmed: (0, 0.0),
-            sampler: Sampler::default(),
+            draining: false,
             fitter: Fitter::default(),
-            share: 0,
-            reserved: Coverage::default(),
-            leased_since_request: 0,
+            lanes: vec![Lane::default()],
         }
     }
 
+    /// Whether it answers as it goes, and can give back what it has not begun.
+    pub fn works_apart(&self) -> bool {
+        matches!(self.layout, Some(Layout::Lanes(_)))
+    }
+
+    /// The time of the whole device.
+    pub fn fit(&self) -> Option<Fit> {
+        let Fit { a, b } = self.fitter.fit()?;
+        let a = a / self.lanes.len() as f64;
+        Some(Fit { a, b })
+    }
+
+    pub fn held(&self) -> impl Iterator<Item = &Held> {
+        self.lanes.iter().flat_map(|lane| &lane.held)
+    }
+}
+
+impl Lane {
     pub fn find(&self, lease: LeaseId) -> Option<usize> {
         self.held.iter().position(|held| held.lease.id == lease)
     }
 
     /// Each lease that it is working on or has queued, and in how many seconds that should end.
     /// What is overdue, or has no prediction, is expected to take as long again.
-    pub fn outlook(&self, now: f64) -> impl Iterator<Item = (&Held, f64)> {
-        let (fit, slowed) = (self.fitter.fit(), self.slowed(now));
+    pub fn outlook(&self, fit: Option<Fit>, now: f64) -> impl Iterator<Item = (&Held, f64)> {
+        let slowed = fit.map_or(1.0, |fit| self.slowed(fit, now));
         let mut ends_in = 0.0;
         self.working().enumerate().map(move |(place, held)| {
             let predicted = fit.map_or(0.0, |fit| fit.seconds(held.lease.segments));
@@ -78,14 +106,16 @@ impl Agent {
         })
     }
 
-    /// What more work would cost here. None until it has been timed.
-    pub fn offer(&self, now: f64) -> Option<Offer> {
-        let Fit { a, b } = self.fitter.fit()?;
-        let a = a * self.slowed(now);
-        Some(Offer {
-            fit: Fit { a, b },
-            wait_seconds: self.outlook(now).last().map_or(0.0, |(_, ends_in)| ends_in),
-        })
+    /// What more work would cost here.
+    pub fn offer(&self, fit: Fit, now: f64) -> Offer {
+        let (a, last) = (
+            fit.a * self.slowed(fit, now),
+            self.outlook(Some(fit), now).last(),
+        );
+        Offer {
+            fit: Fit { a, ..fit },
+            wait_seconds: last.map_or(0.0, |(_, ends_in)| ends_in),
+        }
     }
 
     fn working(&self) -> impl Iterator<Item = &Held> {
@@ -99,11 +129,10 @@ impl Agent {
     }
 
     /// How many times slower than its fit the lease in hand shows it to be, at least.
-    fn slowed(&self, now: f64) -> f64 {
-        let (Some(held), Some(fit)) = (self.working().next(), self.fitter.fit()) else {
-            return 1.0;
-        };
-        let ratio = self.spent_on(held, now) / fit.seconds(held.lease.segments);
+    fn slowed(&self, fit: Fit, now: f64) -> f64 {
+        let ratio = (self.working().next()).map_or(1.0, |held| {
+            self.spent_on(held, now) / fit.seconds(held.lease.segments)
+        });
         if ratio > SLOWED_RATIO { ratio } else { 1.0 }
     }
 }

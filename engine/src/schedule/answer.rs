@@ -1,48 +1,88 @@
-//! The end of a lease. An answer counts whole, and only if none of its segments has counted yet.
+//! An answer counts whole, and only if none of its segments has counted yet.
 
 use std::ops::Range;
 
 use hetmr_schemas::dag::Phase;
 use hetmr_schemas::run::{Cause, Sample};
+use hetmr_schemas::wire::Reply;
 
+use super::agent::LaneId;
 use super::lease::Held;
-use super::{Action, AgentId, Reply, Scheduler};
+use super::{Action, AgentId, Scheduler};
 
 /// A fit forgets over this part of the run, within these bounds.
 const MEMORY_PART: f64 = 0.1;
 const MEMORY_SECONDS: Range<f64> = 0.01..600.0;
 
 impl Scheduler {
-    pub(super) fn take_answer(&mut self, id: AgentId, reply: Reply) {
+    pub(super) fn take_answer(&mut self, agent: AgentId, reply: Reply) {
+        self.heard(agent);
+        let id = LaneId(agent, reply.lane as usize);
         // An unknown lease was answered before, given up, or belongs to an earlier process.
-        let Some(agent) = self.heard(id) else { return };
-        let Some(place) = agent.find(reply.lease) else {
+        let Some(lane) = self.lane(id) else { return };
+        let Some(place) =
+            (lane.find(reply.lease)).filter(|&at| lane.held[at].lease.start <= reply.start)
+        else {
             return;
         };
-        let held = agent.held.remove(place);
-        if reply.done > held.lease.segments || !(0.0..f64::INFINITY).contains(&reply.busy_seconds) {
-            self.retire(&held);
-            return self.evict(id, "its answer makes no sense");
+        let mut held = lane.held.remove(place);
+        let whole = held.range();
+        let done = reply.start..reply.start.saturating_add(reply.done);
+        let failed = done.end..done.end.saturating_add(reply.failed);
+        let kept = failed.end..failed.end.saturating_add(reply.left);
+        if kept.end > whole.end || !(0.0..f64::INFINITY).contains(&reply.busy_seconds) {
+            self.release(&held, whole);
+            return self.evict(agent, "its answer makes no sense");
         }
-        self.learn(id, &held, reply);
-        let range = held.lease.start..held.lease.start + reply.done;
-        if self.counted.claim(range.clone()) {
-            self.actions.push(Action::Count(range.clone(), held.phase));
-            if self.is_complete() {
-                return self.progress.exhaust(self.now);
-            }
-            if self.contested.overlaps(&range) {
-                self.end_contest(range);
-            }
+        self.learn(id, &mut held, reply);
+        if !done.is_empty() {
+            self.note_success(agent, held.retry.as_deref());
         }
-        self.retire(&held);
+        if self.counted.claim(done.clone()) {
+            self.actions.push(Action::Count(done.clone(), held.phase));
+            self.close(done.clone());
+        }
+        // With what a lost answer covered, if one did.
+        self.release(&held, whole.start..done.end);
+        if failed.is_empty() {
+            self.release(&held, kept.end..whole.end);
+        } else {
+            self.hand_back(id, &held, kept.end..whole.end);
+            self.note_failure(agent, &held, failed, reply.fatal);
+        }
+        if let Some(lane) = self.lane(id).filter(|_| !kept.is_empty()) {
+            (held.lease.start, held.lease.segments) = (kept.start, kept.end - kept.start);
+            lane.held.insert(place, held);
+        }
         self.advance(id);
     }
 
-    /// Frees whatever a lease that has ended still owned.
-    pub(super) fn retire(&mut self, held: &Held) {
-        if held.owns {
-            self.offer_again(held.range());
+    /// `range` has just counted, or has been given up.
+    pub(super) fn close(&mut self, range: Range<u64>) {
+        if self.is_complete() {
+            self.progress.exhaust(self.now);
+        } else if self.contested.overlaps(&range) {
+            self.end_contest(range);
+        }
+    }
+
+    /// Frees `range` of a lease, if the lease still owned it.
+    pub(super) fn release(&mut self, held: &Held, range: Range<u64>) {
+        match &held.retry {
+            _ if !held.owns || range.is_empty() => {}
+            Some(retry) => self.retry_later(retry.of(range)),
+            None => self.offer_again(range),
+        }
+    }
+
+    /// A failure ends its lease. The rest stays in the lane's share, so no solve is needed.
+    fn hand_back(&mut self, id: LaneId, held: &Held, range: Range<u64>) {
+        if !(self.rebalance && held.owns && held.retry.is_none() && held.phase == Phase::Map) {
+            return self.release(held, range);
+        }
+        if let Some(lane) = self.lane(id).filter(|_| !range.is_empty()) {
+            lane.share += range.end - range.start;
+            self.free.insert_except(range, &self.counted);
         }
     }
 
@@ -62,18 +102,19 @@ impl Scheduler {
             return;
         };
         let mut freed = Vec::new();
-        for held in &mut agent.held {
+        for held in agent.lanes.iter_mut().flat_map(|lane| &mut lane.held) {
             if held.cancelled_seconds.is_none() && chosen(held) {
                 held.cancelled_seconds = Some(self.now);
                 self.actions.push(Action::Cancel(id, held.lease.id));
-                if self.duplicates && std::mem::take(&mut held.owns) {
-                    freed.push(held.range());
+                if self.duplicates && held.owns {
+                    freed.push(held.clone());
+                    held.owns = false;
                 }
             }
         }
-        for range in freed {
-            self.contested.insert(range.clone());
-            self.offer_again(range);
+        for held in freed {
+            self.contested.insert(held.range());
+            self.release(&held, held.range());
         }
     }
 
@@ -81,56 +122,62 @@ impl Scheduler {
     fn end_contest(&mut self, won: Range<u64>) {
         self.free.remove(won.clone());
         let loses = |held: &Held| held.range().start < won.end && won.start < held.range().end;
-        let losers = self
-            .live()
-            .filter(|(_, agent)| agent.held.iter().any(loses));
+        let losers = self.live().filter(|(_, agent)| agent.held().any(loses));
         for id in losers.map(|(id, _)| id).collect::<Vec<_>>() {
             self.cancel_where(id, loses);
         }
     }
 
-    fn learn(&mut self, id: AgentId, held: &Held, reply: Reply) {
+    fn learn(&mut self, id: LaneId, held: &mut Held, reply: Reply) {
         let (now, run_seconds) = (self.now, self.reviews.finish_seconds.max(self.now));
-        let Some(Some(agent)) = self.agents.get_mut(id.0) else {
+        let Some(Some(agent)) = self.agents.get_mut(id.0.0) else {
             return;
         };
-        let (segments, seconds) = (held.lease.segments, reply.busy_seconds);
         let memory = match held.phase {
             Phase::Map => {
                 (MEMORY_PART * run_seconds).clamp(MEMORY_SECONDS.start, MEMORY_SECONDS.end)
+                    * agent.lanes.len() as f64
             }
             _ => f64::INFINITY,
         };
+        let (lane, fitter) = (&mut agent.lanes[id.1], &mut agent.fitter);
+        let (asked, seconds) = (held.lease.segments, reply.busy_seconds);
+        let segments = reply.done + reply.failed;
         if seconds > 0.0 {
-            agent.answered_seconds = now;
+            lane.answered_seconds = now;
         }
-        if reply.done < segments {
-            agent.cut_short_seconds = Some(now);
-            // Its time says something only if the whole lease should have taken less.
-            if agent
-                .fitter
-                .fit()
-                .is_some_and(|fit| seconds > fit.seconds(segments))
-            {
-                let done = if reply.done > 0 { reply.done } else { segments };
-                agent.fitter.observe(done, seconds, memory);
+        if reply.failed == 0 && reply.start + segments + reply.left < held.range().end {
+            lane.cut_short_seconds = Some(now);
+            if reply.left == 0 {
+                // Its time says something only if the whole lease should have taken less.
+                if fitter.fit().is_some_and(|fit| seconds > fit.seconds(asked)) {
+                    fitter.observe(if segments > 0 { segments } else { asked }, seconds, memory);
+                }
+                return;
             }
+        }
+        // A device that only fails may do so at any speed.
+        if reply.done == 0 {
             return;
         }
+        held.timed.segments += segments;
+        held.timed.seconds += seconds;
         if held.phase != Phase::Map {
-            (agent.fitter).observe_round_trip(now - held.issued_seconds - seconds);
+            fitter.observe_round_trip(now - held.issued_seconds - held.timed.seconds);
         }
-        match held.phase {
-            Phase::Warmup => agent.warmed = (agent.warmed.0 + segments, agent.warmed.1 + seconds),
-            Phase::Sample => {
-                agent.sampler.record(seconds);
-                agent.fitter.observe(segments, seconds, memory);
-                (self.actions).push(Action::Sampled(id, Sample { segments, seconds }));
+        if held.phase == Phase::Warmup {
+            lane.warmed = (lane.warmed.0 + segments, lane.warmed.1 + seconds);
+            return;
+        }
+        fitter.observe(segments, seconds, memory);
+        match (held.phase, reply.left) {
+            (Phase::Sample, 0) => {
+                let Sample { seconds, .. } = held.timed;
+                lane.sampler.record(seconds);
+                self.actions.push(Action::Sampled(id.0, held.timed));
             }
-            _ => {
-                agent.fitter.observe(segments, seconds, memory);
-                (self.actions).extend(agent.fitter.fit().map(|fit| Action::Fitted(id, fit)));
-            }
+            (Phase::Sample, _) => {}
+            _ => (self.actions).extend(agent.fit().map(|fit| Action::Fitted(id.0, fit))),
         }
     }
 }

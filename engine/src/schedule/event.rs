@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use hetmr_schemas::dag::Phase;
 use hetmr_schemas::run::{Cause, Fit, Sample};
-use hetmr_schemas::wire::{Lease, LeaseId};
+use hetmr_schemas::wire::{Layout, Lease, LeaseId, Reply};
 
 use super::solve::{Request, Split};
 use crate::dag::NodeId;
@@ -16,16 +16,19 @@ pub struct AgentId(pub usize);
 /// Something has happened.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Event {
-    /// An agent's process has been started, in place of any that it had.
-    Started(AgentId, NodeId),
+    /// An agent's process has been started, in place of any that it had. Agents with the same
+    /// number have the same model of device.
+    Started(AgentId, NodeId, usize),
     /// The node has started all the agents that a barrier should wait for.
     Settled(NodeId),
-    /// An agent's device is open. The number is how many segments give each thread one.
-    Ready(AgentId, u64),
+    /// An agent's device is open.
+    Ready(AgentId, Layout),
     /// An agent is alive, and holds these leases.
     Heartbeat(AgentId, Vec<LeaseId>),
-    /// An agent has ended a lease.
+    /// An agent has answered for a lease, or for a part of one.
     Answered(AgentId, Reply),
+    /// An agent will soon be gone, and is to take no more leases.
+    Draining(AgentId),
     /// An agent is gone.
     Lost(AgentId),
     /// The answer to [`Action::Solve`].
@@ -37,17 +40,6 @@ pub enum Event {
     Tick,
 }
 
-/// An answer without its value, which the scheduler never sees.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub struct Reply {
-    /// Which lease.
-    pub lease: LeaseId,
-    /// How many of its segments, from the first.
-    pub done: u64,
-    /// The device's time.
-    pub busy_seconds: f64,
-}
-
 /// Something is to be done, or to be noted.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Action {
@@ -55,8 +47,14 @@ pub enum Action {
     Lease(AgentId, Lease),
     /// Send a cancel.
     Cancel(AgentId, LeaseId),
+    /// Ask for whatever has not been begun of a lease.
+    Recall(AgentId, LeaseId),
     /// The answer in the event just handled counts, for these positions.
     Count(Range<u64>, Phase),
+    /// The segment at this position has failed for good.
+    GiveUp(u64),
+    /// What fails on this agent succeeds on others. The scheduler already treats it as lost.
+    SetAside(AgentId),
     /// Solve this, and answer with [`Event::Solved`].
     Solve(Request),
     /// End an agent's process, for this reason. The scheduler already treats it as lost.

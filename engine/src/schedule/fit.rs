@@ -16,8 +16,12 @@ const SECONDS_MIN: f64 = 1e-7;
 
 #[derive(Debug, Clone, Default)]
 pub(super) struct Fitter {
+    /// Set where a lease is known to have no fixed cost, so that uneven segments cannot pass for one.
+    pub proportional: bool,
     early: Vec<Sample>,
     quickest_seconds: Option<f64>,
+    /// The least time a segment, in any one answer.
+    pub best_pace_seconds: Option<f64>,
     largest: u64,
     round_trip_seconds: Option<f64>,
     fixed_seconds: f64,
@@ -36,12 +40,14 @@ impl Fitter {
         self.segments = self.segments * kept + segments as f64;
         self.seconds = self.seconds * kept + seconds;
         self.largest = self.largest.max(segments);
-        if self.early.len() < EARLY_MAX {
+        if !self.proportional && self.early.len() < EARLY_MAX {
             self.early.push(Sample { segments, seconds });
             self.fixed_seconds = intercept(&self.early);
         }
         let quickest = self.quickest_seconds.map_or(seconds, |t| t.min(seconds));
         self.quickest_seconds = Some(quickest);
+        let pace = seconds / segments as f64;
+        self.best_pace_seconds = Some(self.best_pace_seconds.map_or(pace, |best| best.min(pace)));
         self.fixed_seconds = self.fixed_seconds.min(quickest);
     }
 

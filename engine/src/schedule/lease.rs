@@ -3,12 +3,16 @@
 use std::ops::Range;
 
 use hetmr_schemas::dag::Phase;
+use hetmr_schemas::run::Sample;
 use hetmr_schemas::wire::Lease;
 
 use super::fit::Fitter;
+use super::retry::Retry;
 
-/// An agent works on one lease and has the next queued.
-pub(super) const DEPTH: usize = 2;
+/// A lane whose segments take this many round trips, and these seconds, gains nothing by a queued
+/// lease, which could be left waiting behind a long one.
+const UNQUEUED_ROUND_TRIPS: f64 = 200.0;
+const UNQUEUED_SECONDS: f64 = 0.1;
 /// A crash loses no more than this much of each lease.
 const SECONDS_MAX: f64 = 30.0;
 /// The largest lease, and the smallest worth cutting, as parts of the whole run.
@@ -23,9 +27,9 @@ const SECONDS_MIN: f64 = 0.002;
 /// lease has a fixed cost that shows.
 const SHARE_PARTS: f64 = 3.0;
 /// A fit is trusted for leases up to this many times the largest that it has seen.
-const GROWTH_MAX: u64 = 8;
+pub(super) const GROWTH_MAX: u64 = 8;
 
-/// A lease that has not been answered.
+/// What is left of a lease that has not ended.
 #[derive(Debug, Clone)]
 pub(super) struct Held {
     pub lease: Lease,
@@ -33,10 +37,15 @@ pub(super) struct Held {
     pub issued_seconds: f64,
     pub cancelled_seconds: Option<f64>,
     /// False once its segments are on offer to others too. Every position that has not counted
-    /// is free, reserved, or in exactly one lease that owns it.
+    /// is free, reserved, waiting for a retry, or in exactly one lease that owns it.
     pub owns: bool,
     /// Heartbeats in a row that did not list it.
     pub missed: u32,
+    pub recalled: bool,
+    /// What has been answered of it so far.
+    pub timed: Sample,
+    /// How its positions have failed before.
+    pub retry: Option<Box<Retry>>,
 }
 
 impl Held {
@@ -48,6 +57,12 @@ impl Held {
     pub fn is_needed(&self) -> bool {
         self.owns && self.cancelled_seconds.is_none()
     }
+}
+
+/// How many leases a lane holds: the one that it works on, and as a rule the next.
+pub(super) fn depth(fitter: &Fitter, works_apart: bool) -> usize {
+    let long = UNQUEUED_SECONDS.max(UNQUEUED_ROUND_TRIPS * fitter.round_trip_seconds());
+    2 - usize::from(works_apart && fitter.fit().is_some_and(|fit| fit.a >= long))
 }
 
 /// The next lease out of `share`, at time `now` of a run that should last `run_seconds`.

@@ -2,8 +2,8 @@
 //! The driver and the simulator run this same code. `docs/scheduling.md` has the method.
 //!
 //! This file takes events. `route` walks agents through the DAG and hands out leases, `answer`
-//! decides what counts, `review` solves again and hands on stragglers' work, and `watch` notices
-//! silence.
+//! decides what counts, `review` solves again, `straggle` hands on late work, `retry` deals with
+//! segments that fail, and `watch` notices silence.
 
 mod agent;
 mod answer;
@@ -11,27 +11,35 @@ mod coverage;
 mod event;
 mod fit;
 mod lease;
+mod retry;
 mod review;
 mod route;
 mod sample;
 pub mod solve;
+mod straggle;
+#[cfg(test)]
+mod tests;
 mod watch;
 
 use std::mem;
 
-use agent::Agent;
+use agent::{Agent, Lane, LaneId};
 pub use coverage::Coverage;
-pub use event::{Action, AgentId, Event, Planned, Reply};
+pub use event::{Action, AgentId, Event, Planned};
 use hetmr_schemas::dag::Phase;
-use hetmr_schemas::plan::Plan;
+use hetmr_schemas::plan::{Plan, StageRef};
 use hetmr_schemas::run::Cause;
 use hetmr_schemas::shape::Shape;
+use hetmr_schemas::wire::Layout;
+use retry::Retries;
 use review::Reviews;
 
 use crate::dag::{Dag, Progress};
 
 /// Decides who computes what, and which answers count.
 pub struct Scheduler {
+    /// Its own times count from here, since its rules go by how long the stage has run.
+    epoch: f64,
     progress: Progress,
     segments: u64,
     duplicates: bool,
@@ -41,6 +49,9 @@ pub struct Scheduler {
 
     /// By id; none where the agent is gone.
     agents: Vec<Option<Agent>>,
+    /// At least one for each agent that there has been.
+    lane_count: u64,
+    /// With those that have failed for good.
     counted: Coverage,
     /// Neither counted, nor reserved, nor owned by a lease.
     free: Coverage,
@@ -48,6 +59,9 @@ pub struct Scheduler {
     contested: Coverage,
     leases_issued: u64,
     reviews: Reviews,
+    retries: Retries,
+    /// How long work that was cancelled before may run, where it cannot be raced.
+    patience_seconds: f64,
     watch_seconds: f64,
     stopping: bool,
 
@@ -58,15 +72,16 @@ pub struct Scheduler {
 }
 
 impl Scheduler {
-    /// A scheduler for the segments of `shape` that have not `counted`. Its time starts at zero.
-    pub fn new(plan: &Plan, shape: &Shape, counted: Coverage) -> Self {
+    /// A scheduler for the segments of `shape` that have not `counted`. Its stage begins at `epoch`.
+    pub fn new(plan: &Plan, stage: StageRef, shape: &Shape, counted: Coverage, epoch: f64) -> Self {
         let mut free = Coverage::default();
         free.insert_except(0..shape.segments, &counted);
-        let mut progress = Progress::new(Dag::compile(plan));
+        let mut progress = Progress::new(Dag::of_stage(plan, stage));
         if free.is_empty() {
             progress.exhaust(0.0);
         }
         Self {
+            epoch,
             progress,
             segments: shape.segments,
             duplicates: shape.duplicates,
@@ -74,11 +89,14 @@ impl Scheduler {
             repeats: plan.sampling.repeats,
             time_limit_seconds: plan.solver.time_limit.seconds(),
             agents: Vec::new(),
+            lane_count: 0,
             counted,
             free,
             contested: Coverage::default(),
             leases_issued: 0,
             reviews: Reviews::default(),
+            retries: Retries::new(stage.problem.work().map_or(0, |work| work.retries)),
+            patience_seconds: 0.0,
             watch_seconds: 0.0,
             stopping: false,
             now: 0.0,
@@ -92,29 +110,15 @@ impl Scheduler {
         if self.is_complete() {
             return Vec::new();
         }
+        let now = now - self.epoch;
         self.now = now;
         let mut openings = self.progress.openings();
         match event {
-            Event::Started(id, node) => {
-                // Enlisted first, or a barrier could slip open between the two.
-                self.progress.enlist(node);
-                let mut agent = Agent::new(node, now);
-                // A one-shot run has reserved every segment, so there would be none to sample.
-                if let (false, Some(before)) = (self.rebalance, self.agent(id)) {
-                    agent.fitter = before.fitter.clone();
-                }
-                self.lose(id);
-                self.agents.resize(self.agents.len().max(id.0 + 1), None);
-                self.agents[id.0] = Some(agent);
-            }
+            Event::Started(id, node, model) => self.start(id, Agent::new(node, model, now)),
             Event::Settled(node) => self.progress.settle(node, now),
-            Event::Ready(id, width) => {
-                if let Some(agent) = self.heard(id) {
-                    agent.width = Some(width);
-                    self.advance(id);
-                }
-            }
-            Event::Heartbeat(id, holding) => self.take_heartbeat(id, &holding),
+            Event::Ready(id, layout) => self.open(id, layout),
+            Event::Draining(id) => self.drain(id),
+            Event::Heartbeat(id, holding) => self.take_heartbeat(id, holding),
             Event::Answered(id, reply) => self.take_answer(id, reply),
             Event::Lost(id) => self.lose(id),
             Event::Solved(split) => self.take_split(&split),
@@ -123,14 +127,14 @@ impl Scheduler {
         }
         while mem::take(&mut self.wake_all) || openings != self.progress.openings() {
             openings = self.progress.openings();
-            self.ids().for_each(|id| self.advance(id));
+            self.ids().for_each(|id| self.advance_all(id));
         }
         mem::take(&mut self.actions)
     }
 
     /// When it next needs an [`Event::Tick`].
     pub fn deadline(&self) -> f64 {
-        self.watch_seconds.min(self.review_deadline())
+        self.epoch + self.watch_seconds.min(self.review_deadline())
     }
 
     /// Whether every segment has counted.
@@ -140,27 +144,80 @@ impl Scheduler {
 
     /// Whether no lease is out.
     pub fn is_idle(&self) -> bool {
-        self.live().all(|(_, agent)| agent.held.is_empty())
+        self.live().all(|(_, agent)| agent.held().next().is_none())
     }
 
     /// The phase that an agent is in, and how many more segments it is down for.
     pub fn standing(&self, id: AgentId) -> Option<(Phase, u64)> {
         let agent = self.agents.get(id.0)?.as_ref()?;
-        let needed = agent.held.iter().filter(|held| held.is_needed());
-        let held: u64 = needed.map(|held| held.lease.segments).sum();
-        Some((self.phase_of(agent), agent.share.saturating_add(held)))
+        let needed = agent.held().filter(|held| held.is_needed());
+        let to_go = (needed.map(|held| held.lease.segments))
+            .chain(agent.lanes.iter().map(|lane| lane.share))
+            .fold(0, u64::saturating_add);
+        let phases = agent.lanes.iter().map(|lane| self.phase_of(agent, lane));
+        Some((phases.max()?, to_go))
     }
 
-    /// The state of the DAG. The driver does the engine's tasks that follow the map.
+    /// When its stage began.
+    pub fn epoch(&self) -> f64 {
+        self.epoch
+    }
+
+    /// The state of the DAG, in its own time. The driver does the engine's tasks that follow the map.
     pub fn progress(&mut self) -> &mut Progress {
         &mut self.progress
     }
 
+    fn start(&mut self, id: AgentId, mut agent: Agent) {
+        // Enlisted first, or a barrier could slip open between the two.
+        self.progress.enlist(agent.node);
+        // A one-shot run has reserved every segment, so there would be none to sample.
+        if let (false, Some(before)) = (self.rebalance, self.agent(id)) {
+            agent.fitter = before.fitter.clone();
+        }
+        self.lose(id);
+        if id.0 >= self.agents.len() {
+            self.lane_count += 1;
+            self.agents.resize(id.0 + 1, None);
+        }
+        self.agents[id.0] = Some(agent);
+    }
+
+    fn open(&mut self, id: AgentId, layout: Layout) {
+        self.heard(id);
+        let Some(Some(agent @ Agent { layout: None, .. })) = self.agents.get_mut(id.0) else {
+            return;
+        };
+        agent.layout = Some(layout);
+        agent.fitter.proportional = agent.works_apart();
+        for _ in 1..layout.lanes() {
+            agent.lanes.push(Lane::default());
+            self.progress.enlist(agent.node);
+            self.lane_count += 1;
+        }
+        self.advance_all(id);
+    }
+
+    fn drain(&mut self, id: AgentId) {
+        let Some(Some(agent)) = self.agents.get_mut(id.0) else {
+            return;
+        };
+        agent.draining = true;
+        for lane in &mut agent.lanes {
+            lane.share = 0;
+            lane.reserved.give(u64::MAX, &mut self.free);
+        }
+        (self.actions).extend(agent.held().map(|held| Action::Recall(id, held.lease.id)));
+        self.reviews.want(Cause::Loss);
+    }
+
     fn tick(&mut self) {
-        if self.now >= self.watch_seconds {
+        // Adding the epoch and taking it off again may round a deadline down.
+        let now = self.now + 1e-9;
+        if now >= self.watch_seconds {
             self.watch();
         }
-        if self.now >= self.review_deadline() {
+        if now >= self.review_deadline() {
             self.review();
         }
     }
@@ -176,9 +233,12 @@ impl Scheduler {
         let Some(mut agent) = self.agents.get_mut(id.0).and_then(Option::take) else {
             return;
         };
-        agent.held.iter().for_each(|held| self.retire(held));
-        agent.reserved.give(u64::MAX, &mut self.free);
-        self.progress.withdraw(agent.node, agent.step, self.now);
+        self.lane_count -= agent.lanes.len() as u64 - 1;
+        for lane in &mut agent.lanes {
+            (lane.held.iter()).for_each(|held| self.release(held, held.range()));
+            lane.reserved.give(u64::MAX, &mut self.free);
+            self.progress.withdraw(agent.node, lane.step, self.now);
+        }
         self.reviews.want(Cause::Loss);
         self.wake_all = true;
     }
@@ -189,6 +249,16 @@ impl Scheduler {
 
     fn live(&self) -> impl Iterator<Item = (AgentId, &Agent)> {
         (self.ids().zip(&self.agents)).filter_map(|(id, agent)| Some((id, agent.as_ref()?)))
+    }
+
+    fn lanes(&self) -> impl Iterator<Item = (LaneId, &Agent, &Lane)> {
+        self.live().flat_map(|(id, agent)| {
+            (agent.lanes.iter().enumerate()).map(move |(at, lane)| (LaneId(id, at), agent, lane))
+        })
+    }
+
+    fn lane(&mut self, id: LaneId) -> Option<&mut Lane> {
+        self.agent(id.0)?.lanes.get_mut(id.1)
     }
 
     fn agent(&mut self, id: AgentId) -> Option<&mut Agent> {

@@ -1,10 +1,14 @@
-//! Walks each agent along its node's tasks, and gives it the leases that the open one calls for.
+//! Walks each lane along its node's tasks, and gives it the leases that the open one calls for.
+
+use std::ops::Range;
 
 use hetmr_schemas::dag::Phase;
-use hetmr_schemas::run::Cause;
-use hetmr_schemas::wire::{Lease, LeaseId};
+use hetmr_schemas::run::{Cause, Sample};
+use hetmr_schemas::wire::{Layout, Lease, LeaseId};
 
-use super::lease::{self, DEPTH, Held};
+use super::agent::{Agent, Lane, LaneId};
+use super::lease::{self, Held};
+use super::retry::Retry;
 use super::sample::{Sampler, Schedule};
 use super::{Action, AgentId, Scheduler};
 
@@ -12,7 +16,7 @@ use super::{Action, AgentId, Scheduler};
 /// time left.
 const SAMPLE_PARTS: u64 = 4;
 
-/// What a task wants of an agent now.
+/// What a task wants of a lane now.
 enum Want {
     Nothing,
     Segments(u64),
@@ -20,13 +24,20 @@ enum Want {
 }
 
 impl Scheduler {
-    /// Takes an agent as far as it can go without another event.
-    pub(super) fn advance(&mut self, id: AgentId) {
-        while !self.stopping
-            && let Some(Some(agent)) = self.agents.get(id.0)
+    pub(super) fn advance_all(&mut self, id: AgentId) {
+        let lanes = self.agent(id).map_or(0, |agent| agent.lanes.len());
+        (0..lanes).for_each(|at| self.advance(LaneId(id, at)));
+    }
+
+    /// Takes a lane as far as it can go without another event.
+    pub(super) fn advance(&mut self, id: LaneId) {
+        while !(self.stopping || self.is_complete())
+            && let Some(Some(agent)) = self.agents.get(id.0.0)
+            && (agent.layout.is_some() && !agent.draining)
         {
-            let task = self.progress.dag().route(agent.node)[agent.step];
-            if !self.progress.is_open(task) {
+            let task = self.progress.dag().route(agent.node)[agent.lanes[id.1].step];
+            // A retry mends the work of a task that was open, so it waits at no barrier.
+            if self.offer_retry(id) || !self.progress.is_open(task) {
                 return;
             }
             let what = self.progress.dag().task(task);
@@ -37,64 +48,63 @@ impl Scheduler {
                 Want::Nothing | Want::Segments(_) => return,
                 Want::NextTask => {
                     self.progress.pass(task, self.now);
-                    if let Some(agent) = self.agent(id) {
-                        agent.step += 1;
-                        agent.sampler = Sampler::default();
+                    if let Some(lane) = self.lane(id) {
+                        lane.step += 1;
+                        lane.sampler = Sampler::default();
                     }
                 }
             }
         }
     }
 
-    /// The phase of the task that an agent has come to.
-    pub(super) fn phase_of(&self, agent: &super::Agent) -> Phase {
+    /// The phase of the task that a lane has come to.
+    pub(super) fn phase_of(&self, agent: &Agent, lane: &Lane) -> Phase {
         let dag = self.progress.dag();
-        dag.task(dag.route(agent.node)[agent.step]).phase
+        dag.task(dag.route(agent.node)[lane.step]).phase
     }
 
     /// A sampler whose lease had to be cancelled would only hold up more segments. It leaves them
     /// to agents of known speed, though not for ever, since those may be stuck.
-    fn stands_back(&self, id: AgentId) -> bool {
-        let cut_short = self.agents[id.0]
-            .as_ref()
-            .and_then(|agent| agent.cut_short_seconds);
+    fn stands_back(&self, id: LaneId) -> bool {
+        let agent = self.agents[id.0.0].as_ref();
+        let cut_short = agent.and_then(|agent| agent.lanes[id.1].cut_short_seconds);
         cut_short.is_some_and(|at| self.now < 2.0 * at)
-            && self
-                .live()
-                .any(|(_, agent)| self.phase_of(agent) == Phase::Map)
+            && (self.lanes()).any(|(_, agent, lane)| self.phase_of(agent, lane) == Phase::Map)
     }
 
-    fn want(&mut self, id: AgentId, phase: Phase, size: Option<u64>) -> Option<Want> {
-        let even_split = self.free.len() / self.agents.len() as u64;
+    fn want(&mut self, id: LaneId, phase: Phase, size: Option<u64>) -> Option<Want> {
+        let even_split = self.free.len() / self.lane_count;
         // Sizes that suit a larger problem must not give one agent the others' work.
         let fair = if self.rebalance {
             even_split.max(1)
         } else {
             u64::MAX
         };
-        let agent = self.agents.get_mut(id.0)?.as_mut()?;
-        let width = agent.width?;
-        let (warm_segments, warm_seconds) = agent.warmed;
+        let agent = self.agents.get_mut(id.0.0)?.as_mut()?;
+        let width = match agent.layout? {
+            Layout::Together(width) => width,
+            Layout::Lanes(_) => 1,
+        };
+        let depth = lease::depth(&agent.fitter, agent.works_apart());
+        if phase == Phase::Map && self.rebalance {
+            share_among_lanes(&mut agent.lanes, id.1);
+        }
+        let (lane, fitter) = (&mut agent.lanes[id.1], &mut agent.fitter);
+        let (warm_segments, warm_seconds) = lane.warmed;
         Some(match phase {
-            Phase::Map if agent.held.len() >= DEPTH => Want::Nothing,
+            Phase::Map if lane.held.len() >= depth => Want::Nothing,
             Phase::Map if self.rebalance => {
                 let run = self.reviews.finish_seconds;
-                Want::Segments(lease::next_size(
-                    &agent.fitter,
-                    width,
-                    agent.share,
-                    self.now,
-                    run,
-                ))
+                Want::Segments(lease::next_size(fitter, width, lane.share, self.now, run))
             }
             Phase::Map => {
-                Want::Segments(lease::next_size_in_one_shot(&agent.fitter, width).min(agent.share))
+                Want::Segments(lease::next_size_in_one_shot(fitter, width).min(lane.share))
             }
-            // A timed lease has the device to itself.
-            _ if !agent.held.is_empty() => Want::Nothing,
+            // A timed lease has the lane to itself.
+            _ if !lane.held.is_empty() => Want::Nothing,
             // With nothing left to sample, a rough fit still lets it help a straggler.
             Phase::Warmup | Phase::Sample
-                if self.free.is_empty() && (warm_segments > 0 || agent.fitter.fit().is_some()) =>
+                if self.free.is_empty() && (warm_segments > 0 || fitter.fit().is_some()) =>
             {
                 Want::NextTask
             }
@@ -103,7 +113,7 @@ impl Scheduler {
                 left => Want::Segments(left.min(fair)),
             },
             // Asking again for a sample that was cancelled would end the same way.
-            Phase::Sample if agent.cut_short_seconds.is_some() && agent.fitter.fit().is_some() => {
+            Phase::Sample if lane.cut_short_seconds.is_some() && fitter.fit().is_some() => {
                 Want::NextTask
             }
             Phase::Sample => {
@@ -114,16 +124,14 @@ impl Scheduler {
                     most: even_split / SAMPLE_PARTS,
                     seconds_max: self.reviews.left_seconds(self.now) / SAMPLE_PARTS as f64,
                 };
-                (agent.sampler.next(&schedule))
+                (lane.sampler.next(&schedule))
                     .map_or(Want::NextTask, |size| Want::Segments(size.min(fair)))
             }
             Phase::Fit => {
-                if agent.fitter.fit().is_none() {
-                    agent
-                        .fitter
-                        .observe(warm_segments, warm_seconds, f64::INFINITY);
+                if fitter.fit().is_none() {
+                    fitter.observe(warm_segments, warm_seconds, f64::INFINITY);
                 }
-                (self.actions).extend(agent.fitter.fit().map(|fit| Action::Fitted(id, fit)));
+                (self.actions).extend(agent.fit().map(|fit| Action::Fitted(id.0, fit)));
                 self.reviews.want(Cause::Fitted);
                 Want::NextTask
             }
@@ -132,29 +140,60 @@ impl Scheduler {
     }
 
     /// Leases up to `most` segments, if there are any.
-    fn issue(&mut self, id: AgentId, most: u64, phase: Phase) -> Option<()> {
-        let agent = self.agents.get_mut(id.0)?.as_mut()?;
+    fn issue(&mut self, id: LaneId, most: u64, phase: Phase) -> Option<()> {
+        let lane = self.agents.get_mut(id.0.0)?.as_mut()?.lanes.get_mut(id.1)?;
         let range = match phase {
-            Phase::Map if !self.rebalance => agent.reserved.take(most)?,
+            Phase::Map if !self.rebalance => lane.reserved.take(most)?,
             _ => self.free.take(most)?,
         };
+        let segments = range.end - range.start;
+        lane.share = lane.share.saturating_sub(segments);
+        lane.leased_since_request = lane.leased_since_request.saturating_add(segments);
+        self.grant(id, range, phase, None);
+        Some(())
+    }
+
+    pub(super) fn grant(
+        &mut self,
+        id: LaneId,
+        range: Range<u64>,
+        phase: Phase,
+        retry: Option<Box<Retry>>,
+    ) {
         let lease = Lease {
             id: LeaseId(self.leases_issued),
+            lane: id.1 as u32,
             start: range.start,
             segments: range.end - range.start,
+            attempt: 1 + retry.as_ref().map_or(0, |retry| retry.failures),
         };
-        self.leases_issued += 1;
-        agent.share = agent.share.saturating_sub(lease.segments);
-        agent.leased_since_request = agent.leased_since_request.saturating_add(lease.segments);
-        agent.held.push(Held {
+        let held = Held {
             lease,
             phase,
             issued_seconds: self.now,
             cancelled_seconds: None,
             owns: true,
             missed: 0,
-        });
-        self.actions.push(Action::Lease(id, lease));
-        Some(())
+            recalled: false,
+            timed: Sample::default(),
+            retry,
+        };
+        if let Some(lane) = self.lane(id) {
+            lane.held.push(held);
+            self.leases_issued += 1;
+            self.actions.push(Action::Lease(id.0, lease));
+        }
+    }
+}
+
+/// An agent's lanes are equally fast, so one that has run dry need not wait for a solve.
+fn share_among_lanes(lanes: &mut [Lane], dry: usize) {
+    if lanes[dry].share == 0
+        && lanes[dry].held.is_empty()
+        && let Some(richest) = lanes.iter_mut().max_by_key(|lane| lane.share)
+    {
+        let half = richest.share.div_ceil(2);
+        richest.share -= half;
+        lanes[dry].share = half;
     }
 }

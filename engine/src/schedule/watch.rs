@@ -19,23 +19,24 @@ const OPEN_SECONDS_MAX: f64 = 300.0;
 const MISSED_MAX: u32 = 4;
 
 impl Scheduler {
-    pub(super) fn take_heartbeat(&mut self, id: AgentId, holding: &[LeaseId]) {
+    pub(super) fn take_heartbeat(&mut self, id: AgentId, mut holding: Vec<LeaseId>) {
         let now = self.now;
         let Some(agent) = self.heard(id) else { return };
-        for held in &mut agent.held {
-            let listed = holding.contains(&held.lease.id);
-            held.missed = if listed { 0 } else { held.missed + 1 };
-        }
+        holding.sort_unstable();
         // After a stall, old heartbeats arrive together; so the time must have passed too.
-        let stranded = |held: &mut Held| {
+        let is_stranded = |held: &mut Held| {
+            let listed = holding.binary_search(&held.lease.id).is_ok();
+            held.missed = if listed { 0 } else { held.missed + 1 };
             held.missed >= MISSED_MAX
                 && now - held.issued_seconds >= f64::from(MISSED_MAX) * HEARTBEAT_SECONDS
         };
-        for held in agent.held.extract_if(.., stranded).collect::<Vec<_>>() {
+        let lanes = agent.lanes.iter_mut();
+        let stranded = lanes.flat_map(|lane| lane.held.extract_if(.., is_stranded));
+        for held in stranded.collect::<Vec<_>>() {
             self.actions.push(Action::Cancel(id, held.lease.id));
             self.reviews.want(Cause::Loss);
-            self.retire(&held);
-            self.advance(id);
+            self.release(&held, held.range());
+            self.advance_all(id);
         }
     }
 
@@ -60,8 +61,14 @@ impl Scheduler {
         }
         let patience = BLOCKING_SECONDS_MIN.max(BLOCKING_PART * self.now);
         let blocks = |agent: &Agent| {
+            // A program gets a moment to die, and other lanes' work would go with the agent.
+            if agent.works_apart() && !self.is_silent(agent) {
+                return false;
+            }
             let due = self.now - patience - agent.fitter.round_trip_seconds();
-            (agent.held.iter()).any(|held| held.cancelled_seconds.is_some_and(|at| at < due))
+            agent
+                .held()
+                .any(|held| held.cancelled_seconds.is_some_and(|at| at < due))
         };
         let blockers = self.live().filter(|(_, agent)| blocks(agent));
         for id in blockers.map(|(id, _)| id).collect::<Vec<_>>() {
@@ -79,12 +86,12 @@ impl Scheduler {
 }
 
 fn complaint(agent: &Agent, now: f64) -> Option<&'static str> {
-    let mut cancels = agent.held.iter().filter_map(|held| held.cancelled_seconds);
+    let mut cancels = agent.held().filter_map(|held| held.cancelled_seconds);
     if now - agent.heard_seconds > SILENCE_SECONDS_MAX {
         Some("it sent no heartbeat for 10 s")
     } else if cancels.any(|cancelled| now - cancelled > CANCEL_SECONDS_MAX) {
         Some("it left a cancel unanswered for 2 s")
-    } else if agent.width.is_none() && now - agent.started_seconds > OPEN_SECONDS_MAX {
+    } else if agent.layout.is_none() && now - agent.started_seconds > OPEN_SECONDS_MAX {
         Some("its device did not open in 5 minutes")
     } else {
         None

@@ -31,16 +31,19 @@ impl Profile {
     /// Times each segment of a small board on this machine. The least of three passes leaves out
     /// set-up and interruptions.
     pub fn measure(name: &'static str, size: u32, method: Method) -> Result<Self, Error> {
-        let workload = hetmr_kernels::workload(&Problem::Nqueens(Nqueens { size, method }))?;
+        let workload = hetmr_kernels::workload(
+            &Problem::Nqueens(Nqueens { size, method }),
+            Default::default(),
+        )?;
         let one_thread = Device::Cpu(Cpu {
             model: String::new(),
             threads: 1,
         });
         let mut seconds = vec![f64::INFINITY; workload.shape().segments as usize];
-        for mut mapper in workload.open(&one_thread)?.mappers {
+        for mut mapper in workload.open(&one_thread, &Default::default())?.mappers {
             for segment in (0..3).flat_map(|_| 0..workload.shape().segments) {
                 let began = Instant::now();
-                mapper.map(&[segment], &Cancel::default())?;
+                mapper.map(&[segment], 1, &Cancel::default())?;
                 let least = &mut seconds[segment as usize];
                 *least = least.min(began.elapsed().as_secs_f64());
             }

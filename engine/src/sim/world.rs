@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::ops::Range;
 
 use hetmr_schemas::plan::Plan;
-use hetmr_schemas::wire::{HEARTBEAT_SECONDS, Lease, LeaseId};
+use hetmr_schemas::wire::{HEARTBEAT_SECONDS, Layout, Lease, LeaseId, Reply};
 use rand::{Rng, SeedableRng};
 use rand_pcg::Pcg64;
 
@@ -14,7 +14,7 @@ use super::fault::Mishap;
 use super::timeline::Timeline;
 use crate::dag::NodeId;
 use crate::schedule::solve::solve;
-use crate::schedule::{Action, AgentId, Coverage, Event, Reply, Scheduler};
+use crate::schedule::{Action, AgentId, Coverage, Event, Scheduler};
 
 const SOLVE_SECONDS: f64 = 1e-3;
 const RESTART_SECONDS: f64 = 0.2;
@@ -76,10 +76,11 @@ struct World<'a> {
 
 /// Runs `case` under `plan`, whose order `work` is in. Fails if a promise is broken.
 pub(super) fn simulate(case: &Case, plan: &Plan, work: &Work) -> Result<Outcome, String> {
+    let stage = plan.stages().next().ok_or("the plan has no problem")?;
     let mut world = World {
         case,
         work,
-        scheduler: Scheduler::new(plan, &case.shape(), Coverage::default()),
+        scheduler: Scheduler::new(plan, stage, &case.shape(), Coverage::default(), 0.0),
         timeline: Timeline::new(),
         processes: case.fleet.iter().map(|_| Process::default()).collect(),
         counted: vec![false; case.segments as usize],
@@ -156,10 +157,12 @@ impl World<'_> {
                     number,
                     ..Process::default()
                 };
-                self.feed(Event::Started(AgentId(agent), NodeId(0)), 0..0)?;
+                self.feed(Event::Started(AgentId(agent), NodeId(0), agent), 0..0)?;
                 let ready = self.now + self.case.fleet[agent].latency_seconds;
-                self.timeline
-                    .add(ready, Step::AtEngine(Event::Ready(AgentId(agent), 1), 0..0));
+                self.timeline.add(
+                    ready,
+                    Step::AtEngine(Event::Ready(AgentId(agent), Layout::Together(1)), 0..0),
+                );
                 self.timeline
                     .add(self.now + HEARTBEAT_SECONDS, Step::Pulse((agent, number)));
             }
@@ -277,7 +280,12 @@ impl World<'_> {
                 AgentId(at.0),
                 Reply {
                     lease: id,
+                    lane: 0,
+                    start: lease.start,
                     done,
+                    failed: 0,
+                    fatal: false,
+                    left: 0,
                     busy_seconds,
                 },
             );
@@ -358,6 +366,9 @@ impl World<'_> {
                     return Err("a forecast is not finite".into());
                 }
                 Action::Forecast(finish) => self.forecasts.push((self.now, finish)),
+                Action::Recall(..) | Action::GiveUp(_) | Action::SetAside(_) => {
+                    return Err(format!("{action:?}, with no lanes and no failed segment"));
+                }
                 Action::Fitted(..) | Action::Sampled(..) | Action::Planned(_) => {}
             }
         }

@@ -1,24 +1,26 @@
 //! A run as it is stored. [`Stored`] reads one; [`Store`] is the one that this engine writes.
 
+mod continuity;
+mod files;
+mod finish;
 mod news;
 mod read;
+mod summarise;
 
+use std::collections::BTreeMap;
 use std::fs;
 
 use hetmr_agents::{VERSION, machine};
 use hetmr_schemas::FORMAT_VERSION;
 use hetmr_schemas::agent::{AgentRecord, Process};
-use hetmr_schemas::digest::sha256;
 use hetmr_schemas::journal::{Header, Record};
-use hetmr_schemas::partial::Fields;
-use hetmr_schemas::plan::Plan;
-use hetmr_schemas::result::ResultFile;
-use hetmr_schemas::run::{Leg, Provenance, RunRecord, Status};
-pub use news::News;
-pub use read::{Stored, header_for};
+use hetmr_schemas::run::{AgentRun, Leg, Provenance, Status};
+pub use news::{News, Seat};
+pub use read::Stored;
 
 use crate::dag::Dag;
-use crate::journal::{Tally, Writer};
+use crate::journal::Writer;
+use crate::project::Project;
 use crate::run_dir::{self, AGENTS, JOURNAL, Lock, PLAN, RECORD, RESULT, RunDir};
 use crate::{Error, plan};
 
@@ -29,15 +31,16 @@ pub struct Store {
     pub leg: Leg,
     /// When some were made, and the end that they gave.
     forecasts: Vec<(f64, f64)>,
-    /// What the earlier legs did.
-    inherited: Tally,
+    /// What each agent did in the earlier legs, by stage.
+    inherited: BTreeMap<String, BTreeMap<String, (u64, f64)>>,
     journal: Writer,
     _lock: Lock,
 }
 
 impl Store {
-    /// Opens a new leg of `run`, under `plan`.
-    pub fn begin(mut run: Stored, lock: Lock, plan: &Plan) -> Result<Self, Error> {
+    /// Opens a new leg of `run`, under `project`.
+    pub fn begin(run: Stored, lock: Lock, project: &Project) -> Result<Self, Error> {
+        let plan = &project.plan;
         let yaml = plan::to_yaml(plan).map_err(std::io::Error::other)?;
         match fs::read_to_string(run.dir.file(PLAN)) {
             Ok(earlier) if earlier == yaml => {}
@@ -57,40 +60,81 @@ impl Store {
         }
         let agents = run.dir.file(AGENTS);
         fs::create_dir_all(&agents).map_err(Error::writing(&agents))?;
-        let journal = lock.journal.try_clone().and_then(Writer::new);
-        run.record.status = Status::Running;
-        run.record.name = plan.name.clone();
+        let journal = (lock.journal.try_clone()).and_then(|file| Writer::new(file, &run.dir));
+        let inherited = run
+            .tallies
+            .iter()
+            .map(|(stage, tally)| (stage.clone(), tally.by_agent.clone()));
         let mut store = Self {
             journal: journal.map_err(Error::writing(&run.dir.file(JOURNAL)))?,
-            inherited: run.tally.clone(),
+            inherited: inherited.collect(),
             run,
             leg: Leg {
-                provenance: provenance(),
+                provenance: provenance(project),
                 dag: Dag::compile(plan).export(),
                 ..Leg::default()
             },
             forecasts: Vec::new(),
             _lock: lock,
         };
-        store.append(&Record::Header(store.header().clone()))?;
+        store.reopen(project)?;
+        store.sort_incoming()?;
         Ok(store)
+    }
+
+    /// Brings the record in line with `project`, and takes back the results that may yet change.
+    fn reopen(&mut self, project: &Project) -> Result<(), Error> {
+        let (plan, record) = (&project.plan, &mut self.run.record);
+        (record.status, record.name) = (Status::Running, plan.name.clone());
+        record.identity = project.identity.clone();
+        (record.stages)
+            .retain(|record| plan.stages().any(|stage| stage.name == record.header.stage));
+        (self.run.tallies).retain(|name, _| plan.stages().any(|stage| stage.name == name));
+        if record.digest.take().is_some() {
+            // It is written again from the journal.
+            let _ = fs::remove_file(self.run.dir.file(RESULT));
+        }
+        for at in 0..self.run.record.stages.len() {
+            let pinned = &self.run.record.stages[at].header;
+            let header = self.run.amended(pinned, &project.identity);
+            if !self.run.has_ended(plan, &header.stage) {
+                self.run.record.stages[at].result = None;
+            }
+            if header != self.run.record.stages[at].header {
+                self.pin(header)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Opens a stage in the journal.
+    pub fn pin(&mut self, header: Header) -> Result<(), Error> {
+        self.append(&Record::Header(header.clone()))?;
+        let is_recut =
+            (self.run.stage(&header.stage)).is_some_and(|stage| !stage.header.cuts_as(&header));
+        if is_recut {
+            self.run.tallies.remove(&header.stage);
+        }
+        self.run.pin(header);
+        Ok(())
+    }
+
+    /// The run so far, without this leg's own record.
+    pub fn run(&self) -> &Stored {
+        &self.run
     }
 
     pub fn dir(&self) -> &RunDir {
         &self.run.dir
     }
 
-    pub fn header(&self) -> &Header {
-        &self.run.record.header
-    }
-
-    pub fn tally(&self) -> &Tally {
-        &self.run.tally
-    }
-
     /// An agent's segments and busy seconds in this leg, in which it has had one device.
-    pub fn work_of(&self, agent: &str) -> (u64, f64) {
-        let (all, before) = (self.run.tally.of(agent), self.inherited.of(agent));
+    pub fn work_of(&self, agent: &AgentRun) -> (u64, f64) {
+        let before = (self.inherited.get(&agent.stage)).and_then(|stage| stage.get(&agent.name));
+        let (all, before) = (
+            self.run.tally(&agent.stage).of(&agent.name),
+            before.unwrap_or(&(0, 0.0)),
+        );
         (all.0 - before.0, all.1 - before.1)
     }
 
@@ -107,7 +151,8 @@ impl Store {
         let path = self.run.dir.file(AGENTS).join(format!("{name}.json"));
         let mut processes =
             run_dir::read(&path).map_or(Vec::new(), |record: AgentRecord| record.processes);
-        processes.retain(|other| (other.pid, &other.started) != (process.pid, &process.started));
+        let key = |process: &Process| (process.pid, process.started.clone(), process.stage.clone());
+        processes.retain(|other| key(other) != key(&process));
         processes.push(process);
         let record = AgentRecord {
             version: FORMAT_VERSION,
@@ -118,24 +163,12 @@ impl Store {
         run_dir::replace(&path, &run_dir::json(&record)?, false).map_err(Error::writing(&path))
     }
 
-    /// Writes `result.json`, once the journal that it rests on is safe.
-    pub fn write_result(&mut self, result: Fields) -> Result<(), Error> {
-        self.sync()?;
-        let text = run_dir::json(&ResultFile {
-            version: FORMAT_VERSION,
-            identity: self.header().identity.clone(),
-            result: result.clone(),
-        })?;
-        self.run.dir.write(RESULT, &text)?;
-        self.run.record.digest = Some(sha256(text.as_bytes()));
-        self.run.result = Some(result);
-        Ok(())
-    }
-
     /// Ends the leg. If the record cannot be written, the run has failed, whatever `status` says.
     pub fn end(mut self, status: Status, ending: Option<String>) -> Stored {
         (self.run.record.status, self.leg.ending) = (status, ending);
-        if let Err(error) = self.sync().and_then(|()| self.save()) {
+        if let Err(error) =
+            (self.sync().and_then(|()| self.sort_incoming())).and_then(|()| self.save())
+        {
             self.run.record.status = Status::Failed;
             if status != Status::Failed {
                 self.leg.ending = Some(error.to_string());
@@ -158,18 +191,7 @@ impl Store {
     }
 }
 
-fn blank_record(name: &str, header: Header) -> RunRecord {
-    RunRecord {
-        version: FORMAT_VERSION,
-        name: name.into(),
-        status: Status::Stopped,
-        digest: None,
-        header,
-        legs: Vec::new(),
-    }
-}
-
-fn provenance() -> Provenance {
+fn provenance(project: &Project) -> Provenance {
     use std::env::{self, consts};
     Provenance {
         hetmr: VERSION.into(),
@@ -179,5 +201,7 @@ fn provenance() -> Provenance {
         command: env::args_os()
             .map(|word| word.to_string_lossy().into())
             .collect(),
+        folder: project.folder.to_string_lossy().into(),
+        origins: project.origins(),
     }
 }

@@ -1,33 +1,45 @@
 //! The one stream of events in a run. The journal and `run.json` are made from it here; the
 //! terminal and the JSON summary are made from those, so that none can disagree.
 
-use hetmr_schemas::journal::{Counted, Record};
+use hetmr_schemas::journal::{Counted, FailedSegment, Record};
 use hetmr_schemas::run::{AgentRun, Fault, Fit, Sample, SolveRecord};
 
 use super::Store;
 use crate::Error;
-use crate::schedule::{AgentId, Planned};
+use crate::render::words::in_stage;
 
 /// The prediction on record is the first forecast made this far into the run.
 const PREDICTED_AT_PART: f64 = 0.1;
 /// Which that is shows only at the end, so forecasts are kept, each this many times as late.
 const FORECAST_SPACING: f64 = 1.05;
 
+/// One agent in one stage. Seats count up from zero, in the order of joining.
+#[derive(Debug, Clone, Copy)]
+pub struct Seat(pub usize);
+
 /// Something that the record should know.
 #[derive(Debug, Clone)]
 pub enum News {
-    /// The agent with the next id.
+    /// The agent with the next seat.
     Joined(Box<AgentRun>),
-    Ready(AgentId),
-    Sampled(AgentId, Sample),
-    Fitted(AgentId, Fit),
-    Planned(Planned),
-    /// When the run should end, and whether the split is solved once.
+    /// Its device is open, with this many lanes.
+    Ready(Seat, u32),
+    Sampled(Seat, Sample),
+    Fitted(Seat, Fit),
+    Planned(SolveRecord),
     Forecast {
+        /// When the open stages should end.
         finish_seconds: f64,
+        /// Whether no stage comes after those.
+        is_final: bool,
+        /// Whether the split is solved once.
         one_shot: bool,
     },
-    Counted(Counted),
+    Counted(Box<Counted>),
+    /// An attempt has failed, and another will be made.
+    Stumbled(Box<FailedSegment>),
+    /// A segment has failed for good.
+    GaveUp(Box<FailedSegment>),
     Fault(Fault),
     Notice(String),
 }
@@ -38,61 +50,68 @@ impl Store {
         let leg = &mut self.leg;
         match news {
             News::Joined(agent) => leg.agents.push(*agent),
-            News::Ready(id) => _ = leg.agents[id.0].ready_seconds.get_or_insert(now),
-            News::Sampled(id, sample) => leg.agents[id.0].samples.push(sample),
-            News::Fitted(id, fit) => {
-                leg.agents[id.0].first_fit.get_or_insert(fit);
-                leg.agents[id.0].fit = Some(fit);
+            News::Ready(seat, lanes) => {
+                leg.agents[seat.0].ready_seconds.get_or_insert(now);
+                leg.agents[seat.0].lanes = lanes;
             }
-            News::Planned(planned) => {
-                let named = |&(id, share): &(AgentId, u64)| (leg.agents[id.0].name.clone(), share);
-                leg.solves.push(SolveRecord {
-                    at_seconds: now,
-                    cause: planned.cause,
-                    shares: planned.shares.iter().map(named).collect(),
-                    finish_seconds: planned.finish_seconds,
-                    optimal: planned.optimal,
-                });
+            News::Sampled(seat, sample) => leg.agents[seat.0].samples.push(sample),
+            News::Fitted(seat, fit) => {
+                leg.agents[seat.0].first_fit.get_or_insert(fit);
+                leg.agents[seat.0].fit = Some(fit);
             }
+            News::Planned(solve) => leg.solves.push(solve),
             News::Forecast {
                 finish_seconds,
+                is_final: true,
                 one_shot,
-            } => {
-                leg.left_seconds = Some(finish_seconds - now);
-                if self
-                    .forecasts
-                    .last()
-                    .is_none_or(|&(at, _)| now > FORECAST_SPACING * at)
-                {
-                    self.forecasts.push((now, finish_seconds));
-                }
-                let from = if one_shot {
-                    0.0
-                } else {
-                    PREDICTED_AT_PART * finish_seconds
-                };
-                let first = self.forecasts.iter().find(|&&(at, _)| at >= from);
-                leg.predicted_seconds = first.map(|&(_, finish)| finish);
-            }
+            } => self.forecast(finish_seconds, one_shot, now),
+            News::Forecast { .. } | News::Stumbled(_) => {}
             News::Fault(fault) => leg.faults.push(fault),
             News::Notice(notice) => leg.notices.push(notice),
-            News::Counted(answer) => {
-                // The scheduler has checked this already; a week's run can afford it twice.
-                if self
-                    .run
-                    .tally
-                    .counted
-                    .overlaps(&(answer.start..answer.start + answer.segments))
-                {
-                    return Err(Error::Run(format!(
-                        "position {} would count twice",
-                        answer.start
-                    )));
-                }
-                self.append(&Record::Answer(answer.clone()))?;
-                self.run.tally.add(&answer)?;
+            News::Counted(answer) => self.count(*answer)?,
+            News::GaveUp(failure) => {
+                self.append(&Record::Failure(*failure.clone()))?;
+                (self.run.tallies.entry(failure.stage.clone()).or_default()).give_up(*failure);
             }
         }
         Ok(())
+    }
+
+    fn forecast(&mut self, finish_seconds: f64, one_shot: bool, now: f64) {
+        self.leg.left_seconds = Some(finish_seconds - now);
+        if (self.forecasts.last()).is_none_or(|&(at, _)| now > FORECAST_SPACING * at) {
+            self.forecasts.push((now, finish_seconds));
+        }
+        let from = if one_shot {
+            0.0
+        } else {
+            PREDICTED_AT_PART * finish_seconds
+        };
+        let first = self.forecasts.iter().find(|&&(at, _)| at >= from);
+        self.leg.predicted_seconds = first.map(|&(_, finish)| finish);
+    }
+
+    /// What cannot be added up must not reach the journal, which could then never be read.
+    fn count(&mut self, answer: Counted) -> Result<(), Error> {
+        let (stage, agent) = (answer.stage.clone(), &answer.agent);
+        self.check_outputs(&stage, &answer.outputs)?;
+        let counts = (self.run.tallies.entry(stage.clone()).or_default().add(&answer)).map_err(|clash| {
+            let segment = (self.run.stage(&stage).map(|record| &record.header))
+                .map_or(0, |header| header.order.segment(&header.shape, answer.start));
+            let reason = format!("what {agent} has for segment {segment} and after does not fit the earlier values: {clash}");
+            Error::Run(in_stage(&stage, &reason))
+        })?;
+        // The scheduler has checked this already; a week's run can afford it twice.
+        if !counts {
+            return Err(Error::Run(format!(
+                "position {} would count twice",
+                answer.start
+            )));
+        }
+        let outputs = answer.outputs.clone();
+        self.append(&Record::Answer(answer))?;
+        outputs
+            .iter()
+            .try_for_each(|output| self.place(&stage, output))
     }
 }

@@ -1,0 +1,45 @@
+//! From a job to its workload, open on the agent's device.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use hetmr_kernels::{Cancel, Depot, Error, Inputs, Opened, Place, Watcher};
+use hetmr_schemas::device::Device;
+use hetmr_schemas::files::Manifest;
+use hetmr_schemas::wire::Job;
+
+/// Fetches what `job` needs to start, and opens it. `scratch` is for this stage alone.
+pub(crate) fn open(
+    job: &Job,
+    device: &Device,
+    depot: Arc<dyn Depot>,
+    scratch: PathBuf,
+    watcher: Watcher,
+) -> Result<Opened, Error> {
+    let mut manifest = Manifest::default();
+    if let Some(file) = &job.manifest {
+        let bytes = std::fs::read(depot.fetch("", file, &Cancel::default())?);
+        manifest = (bytes.and_then(|bytes| Ok(serde_json::from_slice(&bytes)?)))
+            .map_err(|error| Error::Unsupported(format!("cannot read {}: {error}", file.name)))?;
+    }
+    let inputs = Inputs {
+        bundles: Arc::new(manifest.bundles),
+        results: job.results.clone(),
+        depot,
+    };
+    let workload = hetmr_kernels::workload(&job.problem, inputs)?;
+    let shape = workload.shape();
+    if (&shape.cut, shape.segments) != (&job.shape.cut, job.shape.segments) {
+        let reason = "this agent cuts the problem otherwise than the engine does";
+        return Err(Error::Unsupported(reason.into()));
+    }
+    let place = Place {
+        agent: job.agent.clone(),
+        vars: job.vars.clone(),
+        cwd: job.cwd.clone(),
+        secrets: job.secrets.0.clone(),
+        scratch,
+        watcher: job.watched.then_some(watcher),
+    };
+    workload.open(device, &place)
+}

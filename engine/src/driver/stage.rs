@@ -1,0 +1,223 @@
+//! The stages of a run: opening each when the DAG allows, seating agents in it, and ending it.
+
+use std::collections::BTreeMap;
+
+use hetmr_kernels::Workload;
+use hetmr_schemas::dag::Phase;
+use hetmr_schemas::journal::FailedSegment;
+use hetmr_schemas::plan::StageRef;
+use hetmr_schemas::run::AgentRun;
+use hetmr_schemas::wire::{Job, StageId, ToAgent};
+
+use super::Driver;
+use crate::Error;
+use crate::plan::expect;
+use crate::render::words::in_stage;
+use crate::schedule::{AgentId, Event, Scheduler};
+use crate::store::{News, Seat};
+
+/// A stage that is being worked on.
+pub(super) struct Open<'a> {
+    pub stage: StageRef<'a>,
+    pub workload: Box<dyn Workload>,
+    pub job: Job,
+    pub scheduler: Scheduler,
+    pub seats: BTreeMap<AgentId, Seat>,
+    /// The agents that take no part, and why.
+    pub excused: BTreeMap<AgentId, String>,
+    /// The last attempt of each segment that waits for another, by position.
+    pub stumbles: BTreeMap<u64, FailedSegment>,
+    /// How many have failed for good in this leg.
+    pub given_up: u64,
+    pub finish_seconds: f64,
+}
+
+impl<'a> Driver<'a> {
+    pub(super) fn has_ended(&self, stage: &str) -> bool {
+        (self.store.run().stage(stage)).is_some_and(|record| record.result.is_some())
+    }
+
+    /// Ends the stages that are through, and opens those that this lets begin.
+    pub(super) fn turn_over(&mut self) -> Result<(), Error> {
+        loop {
+            let through = self
+                .open
+                .iter()
+                .find(|(_, open)| open.scheduler.is_complete());
+            if let Some((&id, _)) = through {
+                self.close(id)?;
+            } else if !(self.open.is_empty() && self.stopping.is_none()) {
+                return Ok(());
+            }
+            let plan = &self.project.plan;
+            for (id, stage) in (0..).map(StageId).zip(plan.stages()) {
+                let is_due = self.dag.lets_begin(stage.name, |name| self.has_ended(name));
+                if is_due
+                    && !self.has_ended(stage.name)
+                    && !self.open.contains_key(&id)
+                    && self.stopping.is_none()
+                {
+                    self.begin_stage(id, stage)?;
+                }
+            }
+            if self.open.is_empty() {
+                return Ok(());
+            }
+        }
+    }
+
+    fn begin_stage(&mut self, id: StageId, stage: StageRef<'a>) -> Result<(), Error> {
+        let (project, run) = (self.project, self.store.run());
+        let prepared = match self.prepared.remove(stage.name) {
+            Some(prepared) => prepared,
+            None => project.stage(stage, Some(run))?,
+        };
+        let header = run.header_for(&prepared.header)?;
+        let launcher = &mut self.fleet.launcher;
+        let manifest = project.publish(&prepared, &run.dir, true, |hash, path| {
+            launcher.offer(hash, path)
+        })?;
+        let job = project.job(&prepared, &header, &run.dir, manifest)?;
+        self.store.pin(header)?;
+        let needless = self.store.run().needless(&project.plan, stage.name);
+        self.terminal
+            .begin_stage(stage.name, job.shape.segments, needless.len());
+        for notice in prepared.workload.notices() {
+            self.tell(News::Notice(in_stage(stage.name, &notice)))?;
+        }
+        let open = Open {
+            stage,
+            scheduler: Scheduler::new(&project.plan, stage, &job.shape, needless, self.now()),
+            workload: prepared.workload,
+            job,
+            seats: BTreeMap::new(),
+            excused: BTreeMap::new(),
+            stumbles: BTreeMap::new(),
+            given_up: 0,
+            finish_seconds: 0.0,
+        };
+        let is_complete = open.scheduler.is_complete();
+        self.open.insert(id, open);
+        if is_complete {
+            return Ok(());
+        }
+        for agent in self.fleet.active().collect::<Vec<_>>() {
+            self.seat(id, agent)?;
+            self.send_job(id, agent);
+        }
+        for node in self.fleet.settled().collect::<Vec<_>>() {
+            self.feed(id, Event::Settled(node))?;
+        }
+        self.check_shortfall()
+    }
+
+    /// Tells a stage's scheduler of an agent's new process.
+    pub(super) fn seat(&mut self, id: StageId, agent: AgentId) -> Result<(), Error> {
+        let Some(open) = self
+            .open
+            .get_mut(&id)
+            .filter(|open| !open.excused.contains_key(&agent))
+        else {
+            return Ok(());
+        };
+        let (member, next) = (
+            &self.fleet.members[agent.0],
+            Seat(self.store.leg.agents.len()),
+        );
+        let (started, is_draining) = (
+            Event::Started(agent, member.node, member.model),
+            member.is_draining,
+        );
+        if open.seats.entry(agent).or_insert(next).0 == next.0 {
+            let joined = AgentRun {
+                stage: open.stage.name.into(),
+                name: member.name.clone(),
+                node: self.project.plan.nodes[member.node.0].name.clone(),
+                device: member.device.clone(),
+                ready_seconds: None,
+                lanes: 1,
+                samples: Vec::new(),
+                first_fit: None,
+                fit: None,
+            };
+            self.tell(News::Joined(Box::new(joined)))?;
+        }
+        self.feed(id, started)?;
+        if is_draining {
+            self.feed(id, Event::Draining(agent))?;
+        }
+        Ok(())
+    }
+
+    /// Does nothing until the agent has greeted.
+    pub(super) fn send_job(&mut self, stage: StageId, agent: AgentId) {
+        let member = &self.fleet.members[agent.0];
+        if let Some(open) = self.open.get(&stage)
+            && (member.has_greeted && !open.excused.contains_key(&agent))
+        {
+            let node = &self.project.plan.nodes[member.node.0];
+            let job = Box::new(self.project.address(&open.job, &member.name, node));
+            let device = member.device.clone();
+            self.fleet
+                .send(agent, &ToAgent::Open { stage, device, job });
+        }
+    }
+
+    /// Takes an agent out of a stage for the rest of the leg.
+    pub(super) fn excuse(
+        &mut self,
+        id: StageId,
+        agent: AgentId,
+        reason: String,
+    ) -> Result<(), Error> {
+        if let Some(open) = self.open.get_mut(&id) {
+            open.excused.insert(agent, reason);
+        }
+        self.fleet.send(agent, &ToAgent::Close(id));
+        self.feed(id, Event::Lost(agent))?;
+        self.check_shortfall()
+    }
+
+    /// Fails if some open stage cannot go on with the agents that are left.
+    pub(super) fn check_shortfall(&self) -> Result<(), Error> {
+        for open in self
+            .open
+            .values()
+            .filter(|open| !open.scheduler.is_complete())
+        {
+            if let Some(shortfall) = self.fleet.shortfall(&open.excused) {
+                let reason = in_stage(open.stage.name, &shortfall);
+                // Where every agent has said that it cannot, the plan is at fault.
+                return Err(match self.fleet.has_had_faults() {
+                    true => Error::Run(reason),
+                    false => Error::Input(reason),
+                });
+            }
+        }
+        Ok(())
+    }
+
+    /// The engine's own tasks, as the DAG opens them.
+    fn close(&mut self, id: StageId) -> Result<(), Error> {
+        let Some(mut open) = self.open.remove(&id) else {
+            return Ok(());
+        };
+        for &agent in open.seats.keys() {
+            self.fleet.send(agent, &ToAgent::Close(id));
+        }
+        let (epoch, progress) = (open.scheduler.epoch(), open.scheduler.progress());
+        let Some(reduce) = progress.open(Phase::Reduce) else {
+            return Err(Error::Run("the reduce never opened".into()));
+        };
+        let result = self.store.finish_stage(open.stage.name, &*open.workload)?;
+        progress.complete(reduce, self.now() - epoch);
+        if let Some(check) = progress.open(Phase::Check) {
+            let mismatches = expect::mismatches(open.stage, &result, self.project.plan.tolerance);
+            self.store.leg.notices.extend(mismatches);
+            progress.complete(check, self.now() - epoch);
+        }
+        self.store.leg.tasks.extend(progress.times(epoch));
+        self.store.leg.left_seconds = None;
+        Ok(())
+    }
+}

@@ -1,0 +1,261 @@
+//! A plan together with its files: all that a run is made from.
+
+mod preflight;
+mod stage;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use hetmr_kernels::own::Template;
+use hetmr_schemas::files::Bundle;
+use hetmr_schemas::node::Node;
+use hetmr_schemas::own::Work;
+use hetmr_schemas::plan::{Plan, problem_path};
+use hetmr_schemas::problem::{Problem, Source, SourceKind};
+use hetmr_schemas::result::Identity;
+use hetmr_schemas::run::Provenance;
+use serde_json::Value;
+pub use stage::Stage;
+
+use crate::Error;
+use crate::inputs::{self, Bundles, Later, Wanted};
+use crate::plan::{Loaded, identity};
+use crate::render::words::shell_word;
+use crate::run_dir::RunDir;
+
+/// A plan whose inputs have been found and hashed.
+pub struct Project {
+    /// With every input's path made relative, so that it also suits the copies in a run.
+    pub plan: Plan,
+
+    /// What its paths are relative to; absolute.
+    pub folder: PathBuf,
+    pub identity: Identity,
+    /// What is probably not as the user meant it.
+    pub warnings: Vec<String>,
+    /// The plan and its overrides, as arguments for a shell.
+    pub arguments: String,
+    /// Each stage's inputs, where they were found. Those of earlier stages' making are not here.
+    bundles: BTreeMap<String, Bundles>,
+    /// The folder of a run that each bundle is copied to, by stage and key.
+    homes: BTreeMap<(String, String), String>,
+    /// Why some files that are read in place could not be listed from this machine, by stage.
+    unlisted: BTreeMap<String, String>,
+}
+
+impl Project {
+    /// Reads the plan at `path` with `sets` applied, and finds its inputs.
+    pub fn load(path: &Path, sets: &[String]) -> Result<Self, Error> {
+        Self::resolve(crate::plan::load(path, sets)?, None)
+    }
+
+    /// Finds the inputs of `loaded`. If it is a run's own plan, `earlier` says where they came
+    /// from; those that are still there are taken from there, so that a change is noticed.
+    pub fn resolve(loaded: Loaded, earlier: Option<&Provenance>) -> Result<Self, Error> {
+        let mut project = Self {
+            plan: loaded.plan.clone(),
+            folder: loaded.folder.clone(),
+            identity: Identity::new(),
+            warnings: loaded.warnings.clone(),
+            arguments: shell_word(&loaded.path.to_string_lossy()),
+
+            bundles: BTreeMap::new(),
+            homes: BTreeMap::new(),
+            unlisted: BTreeMap::new(),
+        };
+        for set in &loaded.sets {
+            project.arguments += &format!(" --set {}", shell_word(set));
+        }
+        let (mut plan, mut errors) = (loaded.plan.clone(), Vec::new());
+        for (stage, problem) in plan.problems_mut() {
+            let work = problem.work().cloned();
+            for mut source in problem.sources() {
+                let (key, written) = (
+                    format!("{}.{}", problem_path(stage), source.key),
+                    source.path.clone(),
+                );
+                let origin = earlier.and_then(|earlier| earlier.origins.get(&key));
+                if let Err(why) = project.find(stage, &mut source, work.as_ref(), origin) {
+                    let error = format!("{}: `{written}` {why}", loaded.place(&key));
+                    match Wanted::from(&source.kind) {
+                        Wanted::Glob { hashed: false } => {
+                            _ = project.unlisted.insert(stage.into(), error)
+                        }
+                        _ => errors.push(error),
+                    }
+                }
+            }
+            project.warn_of_unlisted_files(stage, problem, &loaded);
+        }
+        if !errors.is_empty() {
+            return Err(Error::Input(errors.join("; ")));
+        }
+        project.folder = (earlier.map(|earlier| PathBuf::from(&earlier.folder)))
+            .filter(|folder| folder.is_dir())
+            .unwrap_or(loaded.folder);
+        project.plan = plan;
+        project.settle();
+        Ok(project)
+    }
+
+    fn find(
+        &mut self,
+        stage: &str,
+        source: &mut Source,
+        work: Option<&Work>,
+        origin: Option<&String>,
+    ) -> Result<(), String> {
+        if Later::of(source.path).is_some() {
+            return Ok(());
+        }
+        let wanted = Wanted::from(&source.kind);
+        let mut folder = inputs::make_relative(source);
+        if let SourceKind::Glob { root, send } = &mut source.kind {
+            if let (None, Some(text), Some(work)) = (&folder, &root, work) {
+                folder = Some(self.root_here(text, work)?);
+            }
+            match (*send, &folder) {
+                // The copies get a folder of their own, where the pattern can match nothing else.
+                (true, Some(_)) => {
+                    **root = Some(format!(
+                        "_files{}{stage}",
+                        if stage.is_empty() { "" } else { "-" }
+                    ))
+                }
+                (false, Some(folder)) if root.as_ref().is_none_or(|root| !root.contains('{')) => {
+                    **root = Some(folder.to_string_lossy().into());
+                }
+                _ => {}
+            }
+        }
+        let list = |folder: &Path| inputs::list(folder, source.path, wanted);
+        let bundle = match origin.map(|origin| list(Path::new(origin))) {
+            Some(Ok(bundle)) => bundle,
+            _ => list(folder.as_deref().unwrap_or(&self.folder))?,
+        };
+        (self.bundles.entry(stage.into()).or_default()).insert(source.key.clone(), bundle);
+        Ok(())
+    }
+
+    /// The first folder that `root` stands for on some node and that this machine has too.
+    fn root_here(&self, root: &str, work: &Work) -> Result<PathBuf, String> {
+        let on = |node| Some(self.folder.join(root_on(node, root, work)?));
+        let roots: Vec<_> = self.plan.nodes.iter().filter_map(on).collect();
+        (roots.iter().find(|root| root.is_dir()).cloned()).ok_or_else(|| {
+            let first = roots
+                .first()
+                .map_or(root.into(), |root| root.to_string_lossy());
+            format!("is under {first}, which is no folder on this machine")
+        })
+    }
+
+    /// Leaving a script out of `inputs` is the likeliest slip of all.
+    fn warn_of_unlisted_files(&mut self, stage: &str, problem: &Problem, loaded: &Loaded) {
+        let bundles = self
+            .bundles
+            .get(stage)
+            .into_iter()
+            .flat_map(Bundles::values);
+        let is_input = |word: &str| {
+            bundles
+                .clone()
+                .any(|bundle| bundle.files.iter().any(|file| file.name == word))
+        };
+        for (key, word) in hetmr_kernels::outlook(problem).words {
+            let is_beside = !word.starts_with('/') && self.folder.join(&word).is_file();
+            let has_cwd = self.plan.nodes.iter().all(|node| node.cwd.is_some());
+            if is_beside && !has_cwd && !is_input(word.trim_start_matches("./")) {
+                let place = loaded.place(&format!("{}.{key}", problem_path(stage)));
+                self.warnings.push(format!(
+                    "{place}: `{word}` lies beside the plan, but the program will not see it: add it to `inputs`"
+                ));
+            }
+        }
+    }
+
+    /// Works out where the copies go, and the identity.
+    fn settle(&mut self) {
+        let sent = self
+            .bundles
+            .values()
+            .flat_map(Bundles::values)
+            .flat_map(|bundle| &bundle.files);
+        let base = inputs::nest(
+            sent.filter(|file| !file.sha256.is_empty())
+                .map(|file| &*file.name),
+        );
+        self.identity = identity::of(&self.plan);
+        for (stage, problem) in self.plan.problems_mut() {
+            self.identity
+                .remove(&format!("{}.inputs", problem_path(stage)));
+            for source in problem.sources() {
+                let bundle = self
+                    .bundles
+                    .get(stage)
+                    .and_then(|bundles| bundles.get(&source.key));
+                let content = bundle.map(|bundle| inputs::fingerprint(source.path, bundle));
+                // The order of a list of inputs means nothing.
+                let key = source.key.trim_end_matches(|c: char| c.is_ascii_digit());
+                let key = format!("{}.{}", problem_path(stage), key.trim_end_matches('.'));
+                self.identity.remove(&key);
+                (self.identity).insert(
+                    format!("{key}[{}]", source.path),
+                    content.map_or(Value::Null, Value::from),
+                );
+                let home = match source.kind {
+                    SourceKind::Glob { send: false, .. } => continue,
+                    SourceKind::Glob {
+                        root: Some(root), ..
+                    } => format!("{base}/{root}"),
+                    _ => base.clone(),
+                };
+                self.homes
+                    .extend(bundle.map(|_| ((stage.into(), source.key), home)));
+            }
+        }
+        self.plan.base = if self.homes.is_empty() {
+            String::new()
+        } else {
+            base
+        };
+    }
+
+    fn copied(&self) -> impl Iterator<Item = (&(String, String), &Bundle, &str)> {
+        (self.homes.iter()).map(|(id, home)| (id, &self.bundles[&id.0][&id.1], &**home))
+    }
+
+    /// The folder that each input was found in, by its key.
+    pub fn origins(&self) -> BTreeMap<String, String> {
+        let origin = |((stage, key), bundle, _): (&(String, String), &Bundle, _)| {
+            (
+                format!("{}.{key}", problem_path(stage)),
+                bundle.folder.clone(),
+            )
+        };
+        self.copied().map(origin).collect()
+    }
+
+    /// Copies the inputs into `dir`, whose `leg`th leg is about to begin.
+    pub fn stow(&self, dir: &RunDir, leg: usize) -> Result<(), Error> {
+        let files = (self.copied()).flat_map(|(_, bundle, home)| {
+            bundle
+                .files
+                .iter()
+                .map(move |file| (&*bundle.folder, home, file))
+        });
+        inputs::stow(dir, files, &format!("inputs.leg-{leg}"))
+    }
+
+    /// A stage's inputs, where they were found.
+    pub fn bundles(&self, stage: &str) -> Option<&Bundles> {
+        self.bundles.get(stage)
+    }
+}
+
+/// What `root` stands for on `node`, if that has the `vars` for it.
+fn root_on(node: &Node, root: &str, work: &Work) -> Option<String> {
+    let bound = Template::parse(root, work)
+        .bind(|name| name.of_node(&node.vars))
+        .ok()?;
+    bound.plain().map(String::from)
+}

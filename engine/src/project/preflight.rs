@@ -1,0 +1,50 @@
+//! Finds, before any work, what would stop a later stage after a week of it.
+
+use std::collections::BTreeMap;
+
+use hetmr_kernels::Place;
+use hetmr_schemas::node::Node;
+
+use super::{Project, Stage};
+use crate::Error;
+use crate::render::words::in_stage;
+
+impl Project {
+    /// Prepares every stage that needs no other. It reads inputs, and runs nothing.
+    pub fn lone_stages(&self) -> Result<BTreeMap<String, Stage>, Error> {
+        let alone = self.plan.stages().filter(|&stage| self.stands_alone(stage));
+        alone
+            .map(|stage| Ok((stage.name.into(), self.stage(stage, None)?)))
+            .collect()
+    }
+
+    /// Fails if a secret is missing, or if some stage could start on no node. Only this machine can
+    /// be asked so soon.
+    pub fn preflight(&self, has_ended: impl Fn(&str) -> bool) -> Result<(), Error> {
+        self.secrets(self.plan.stages())?;
+        if !self.plan.nodes.iter().all(Node::is_plain) {
+            return Ok(());
+        }
+        for stage in self.plan.stages().filter(|stage| !has_ended(stage.name)) {
+            let inputs = self.inputs(stage.name);
+            let hindrance = |node: &Node| {
+                let place = Place {
+                    vars: node.vars.clone(),
+                    cwd: node.cwd.as_ref().map(|cwd| self.folder.join(cwd)),
+                    ..Place::default()
+                };
+                hetmr_kernels::hindrance(stage.problem, &inputs, &place, &node.env)
+            };
+            if let Some(reasons) = self
+                .plan
+                .nodes
+                .iter()
+                .map(hindrance)
+                .collect::<Option<Vec<_>>>()
+            {
+                return Err(Error::Input(in_stage(stage.name, &reasons[0])));
+            }
+        }
+        Ok(())
+    }
+}

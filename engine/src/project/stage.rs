@@ -1,0 +1,243 @@
+//! One stage of a project, ready to be cut, given to agents and finished.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use hetmr_kernels::{Folder, Inputs, Workload};
+use hetmr_schemas::FORMAT_VERSION;
+use hetmr_schemas::digest::sha256;
+use hetmr_schemas::files::{Bundle, File, Manifest, stays_inside};
+use hetmr_schemas::journal::Header;
+use hetmr_schemas::node::Node;
+use hetmr_schemas::order::Order;
+use hetmr_schemas::plan::{StageRef, problem_path};
+use hetmr_schemas::problem::{Problem, SourceKind};
+use hetmr_schemas::wire::{Job, Secrets};
+
+use super::{Project, root_on};
+use crate::Error;
+use crate::inputs::{self, Bundles, Later, Wanted};
+use crate::plan::{self, OUTPUTS};
+use crate::run_dir::{self, RunDir};
+use crate::store::Stored;
+
+/// A stage whose inputs are all there.
+pub struct Stage {
+    pub problem: Problem,
+    pub workload: Box<dyn Workload>,
+    /// The header that it gets in a new run.
+    pub header: Header,
+    /// With the absolute folder that each bundle was found in.
+    inputs: Inputs,
+}
+
+impl Project {
+    /// What `stage` reads, as far as it is there before any work.
+    pub(super) fn inputs(&self, stage: &str) -> Inputs {
+        Inputs {
+            bundles: Arc::new(self.bundles.get(stage).cloned().unwrap_or_default()),
+            results: BTreeMap::new(),
+            depot: Arc::new(Folder(PathBuf::new())),
+        }
+    }
+
+    /// Whether `stage` can be prepared with no run and no node.
+    pub fn stands_alone(&self, stage: StageRef) -> bool {
+        let uses = plan::outlook(&mut stage.problem.clone()).stage_fields;
+        uses.is_empty() && !self.unlisted.contains_key(stage.name)
+    }
+
+    /// Prepares `stage`, with what it uses of earlier stages from `run`.
+    pub fn stage(&self, stage: StageRef, run: Option<&Stored>) -> Result<Stage, Error> {
+        if let Some(why) = self.unlisted.get(stage.name) {
+            return Err(Error::Input(why.clone()));
+        }
+        let (mut problem, mut inputs) = (stage.problem.clone(), self.inputs(stage.name));
+        let bundles = Arc::make_mut(&mut inputs.bundles);
+        let ended = |name: &str| {
+            let found = run.and_then(|run| Some((run.dir.outputs(name), run.stage(name)?)));
+            let ended = found.and_then(|(folder, record)| {
+                Some((folder, record.result.as_ref()?, &record.outputs))
+            });
+            ended.ok_or_else(|| Error::Input(format!(
+                "stage {} uses what stage {name} makes: give a run in which that has ended, with --run",
+                stage.name
+            )))
+        };
+        for (_, name, field) in hetmr_kernels::outlook(&problem).stage_fields {
+            let (folder, result, outputs) = ended(&name)?;
+            let value = result.get(&field);
+            if value.is_none_or(|value| value["file"].is_string()) {
+                let (folder, files) = (absolute(&folder)?, outputs.clone());
+                bundles.insert(format!("stages.{name}.{OUTPUTS}"), Bundle { folder, files });
+            }
+            (inputs.results.entry(name).or_default())
+                .extend(value.map(|value| (field, value.clone())));
+        }
+        for source in problem.sources() {
+            let Some(later) = Later::of(source.path) else {
+                continue;
+            };
+            let (folder, result, _) = ended(later.stage)?;
+            let path = match (result.get(later.field), later.rest) {
+                (Some(value), "") => value["file"].as_str().filter(|name| stays_inside(name)),
+                (None, "") => Some("."),
+                (None, rest) => Some(rest).filter(|rest| stays_inside(rest.trim_end_matches('/'))),
+                (Some(_), _) => None,
+            };
+            let folder = absolute(&folder)?;
+            let bundle = (path.ok_or_else(|| "names no file among that stage's outputs".into()))
+                .and_then(|path| inputs::list(Path::new(&folder), path, Wanted::from(&source.kind)))
+                .map_err(|why| {
+                    Error::Input(format!("stage {}: `{}` {why}", stage.name, source.path))
+                })?;
+            bundles.insert(source.key, bundle);
+        }
+        let workload = hetmr_kernels::workload(&problem, inputs.clone())?;
+        let own = format!("{}.", problem_path(stage.name));
+        let mut identity = self.identity.clone();
+        identity.retain(|key, _| key.starts_with(&own));
+        let header = Header {
+            version: FORMAT_VERSION,
+            stage: stage.name.into(),
+            identity,
+            shape: workload.shape(),
+            order: Order::from(&self.plan.solver),
+            revision: 0,
+            mixed: false,
+        };
+        Ok(Stage {
+            problem,
+            workload,
+            header,
+            inputs,
+        })
+    }
+
+    /// Lists a stage's inputs in `dir`, for its agents and for the record. `stowed` says whether the
+    /// inputs have been copied there. Tells `offer` the hash and path of each file that agents may ask for.
+    pub fn publish(
+        &self,
+        stage: &Stage,
+        dir: &RunDir,
+        stowed: bool,
+        mut offer: impl FnMut(&str, PathBuf),
+    ) -> Result<Option<File>, Error> {
+        let (name, home) = (&stage.header.stage, absolute(dir.path())?);
+        let mut bundles = Bundles::clone(&stage.inputs.bundles);
+        for (key, bundle) in &mut bundles {
+            let copy = self
+                .homes
+                .get(&(name.clone(), key.clone()))
+                .filter(|_| stowed);
+            let inside = Path::new(&bundle.folder)
+                .strip_prefix(&home)
+                .ok()
+                .and_then(Path::to_str);
+            let is_in_place = bundle.files.iter().any(|file| file.sha256.is_empty());
+            bundle.folder = match (is_in_place, copy.map(String::as_str).or(inside)) {
+                (true, _) => String::new(),
+                (false, folder) => folder.unwrap_or(&bundle.folder).into(),
+            };
+            for file in bundle.files.iter().filter(|_| !is_in_place) {
+                offer(
+                    &file.sha256,
+                    Path::new(&home).join(&bundle.folder).join(&file.name),
+                );
+            }
+        }
+        if bundles.is_empty() {
+            return Ok(None);
+        }
+        let text = run_dir::json(&Manifest {
+            version: FORMAT_VERSION,
+            bundles,
+        })?;
+        let file = File {
+            name: run_dir::manifest(name),
+            bytes: text.len() as u64,
+            sha256: sha256(text.as_bytes()),
+            executable: false,
+        };
+        dir.write(&file.name, &text)?;
+        offer(&file.sha256, Path::new(&home).join(&file.name));
+        Ok(Some(file))
+    }
+
+    /// The job of `stage` under `header`, before it is addressed to an agent.
+    pub fn job(
+        &self,
+        stage: &Stage,
+        header: &Header,
+        dir: &RunDir,
+        manifest: Option<File>,
+    ) -> Result<Job, Error> {
+        let mut shape = header.shape.clone();
+        // That is the plan's to change; the rest gives positions their meaning.
+        shape.duplicates = stage.header.shape.duplicates;
+        Ok(Job {
+            stage: header.stage.clone(),
+            problem: stage.problem.clone(),
+            shape,
+            order: header.order,
+            home: absolute(dir.path())?.into(),
+            manifest,
+            results: stage.inputs.results.clone(),
+            agent: String::new(),
+            vars: BTreeMap::new(),
+            cwd: None,
+            secrets: self.secrets(self.plan.stages())?,
+            watched: false,
+        })
+    }
+
+    /// `job` for one agent of `node`. On this machine, a node's relative paths start at the plan.
+    pub fn address(&self, job: &Job, agent: &str, node: &Node) -> Job {
+        let from = if node.is_plain() {
+            &self.folder
+        } else {
+            Path::new("")
+        };
+        let mut job = Job {
+            agent: agent.into(),
+            vars: node.vars.clone(),
+            cwd: node.cwd.as_ref().map(|cwd| from.join(cwd)),
+            ..job.clone()
+        };
+        let work = job.problem.work().cloned();
+        for source in job.problem.sources() {
+            if let SourceKind::Glob {
+                root: Some(root),
+                send: false,
+            } = source.kind
+                && let Some(folder) = work.as_ref().and_then(|work| root_on(node, root, work))
+            {
+                *root = from.join(folder).to_string_lossy().into();
+            }
+        }
+        job
+    }
+
+    /// The values of the secrets of `stages`. An agent on this machine inherits them all, so every
+    /// job has them all to mask.
+    pub fn secrets<'a>(
+        &self,
+        stages: impl Iterator<Item = StageRef<'a>>,
+    ) -> Result<Secrets, Error> {
+        let value = |name: &String| match std::env::var(name) {
+            Ok(value) if !value.is_empty() => Ok((name.clone(), value)),
+            _ => Err(Error::Input(format!(
+                "the plan needs the secret {name}: set it in the environment"
+            ))),
+        };
+        let names = stages.flat_map(|stage| stage.problem.secrets());
+        names.map(value).collect::<Result<_, _>>().map(Secrets)
+    }
+}
+
+fn absolute(path: &Path) -> Result<String, Error> {
+    let whole = std::path::absolute(path)?.into_os_string();
+    (whole.into_string())
+        .map_err(|whole| Error::Input(format!("the name of {whole:?} is not UTF-8")))
+}

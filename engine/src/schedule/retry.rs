@@ -1,0 +1,236 @@
+//! Segments that fail: finding them, trying them again, and telling their fault from an agent's.
+//!
+//! An agent *vouches* for its failures if it has had a success, and has not failed several times
+//! since. A segment fails for good once it has used up its retries, and either an agent has vouched
+//! for a failure or none is left to ask. An agent whose failures keep succeeding elsewhere is set
+//! aside.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+
+use hetmr_schemas::dag::Phase;
+
+use super::agent::LaneId;
+use super::lease::{GROWTH_MAX, Held};
+use super::{Action, AgentId, Scheduler};
+
+/// This many failures in a row make an agent suspect; as many that succeed elsewhere convict it.
+const STRIKES: u32 = 3;
+/// A segment that has failed on this many agents needs nobody to vouch.
+const WITNESSES_MAX: usize = 8;
+/// A retry waits for another device for these seconds, or this part of the run so far.
+const CHOOSY_SECONDS: f64 = 10.0;
+const CHOOSY_PART: f64 = 0.1;
+/// How many waiting retries a lane looks at.
+const LOOK_AHEAD: usize = 64;
+
+/// Positions that have failed: one, or a range that holds at least one.
+#[derive(Debug, Clone, Default)]
+pub(super) struct Retry {
+    range: Range<u64>,
+    pub failures: u32,
+    /// Where it has failed, with the model of each.
+    tried: Vec<(AgentId, usize)>,
+    vouched: bool,
+    since_seconds: f64,
+}
+
+impl Retry {
+    /// The same history, for a part of its positions.
+    pub fn of(&self, range: Range<u64>) -> Self {
+        Self {
+            range,
+            ..self.clone()
+        }
+    }
+
+    fn failed_on(&self, id: AgentId) -> bool {
+        self.tried.iter().any(|&(tried, _)| tried == id)
+    }
+}
+
+/// An agent's record, which outlives its processes.
+#[derive(Debug, Clone, Copy, Default)]
+struct Health {
+    has_succeeded: bool,
+    /// Failures since its last success, and how many of those then succeeded elsewhere.
+    streak: u32,
+    refuted: u32,
+}
+
+impl Health {
+    fn vouches(self) -> bool {
+        self.has_succeeded && self.streak < STRIKES
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Retries {
+    /// How often a segment is tried again.
+    allowed: u32,
+    waiting: VecDeque<Retry>,
+    health: Vec<Health>,
+}
+
+impl Retries {
+    pub fn new(allowed: u32) -> Self {
+        Self {
+            allowed,
+            ..Self::default()
+        }
+    }
+
+    fn health(&self, id: AgentId) -> Health {
+        self.health.get(id.0).copied().unwrap_or_default()
+    }
+
+    fn health_mut(&mut self, id: AgentId) -> &mut Health {
+        (self.health).resize(self.health.len().max(id.0 + 1), Health::default());
+        &mut self.health[id.0]
+    }
+}
+
+impl Scheduler {
+    pub(super) fn note_success(&mut self, id: AgentId, retry: Option<&Retry>) {
+        *self.retries.health_mut(id) = Health {
+            has_succeeded: true,
+            ..Health::default()
+        };
+        for &(other, _) in retry.iter().flat_map(|retry| &retry.tried) {
+            let health = self.retries.health_mut(other);
+            health.refuted = (health.refuted + 1).min(health.streak);
+            if health.refuted >= STRIKES && self.agent(other).is_some() {
+                self.actions.push(Action::SetAside(other));
+                self.lose(other);
+            }
+            self.wake_all = true;
+        }
+    }
+
+    pub(super) fn note_failure(
+        &mut self,
+        id: AgentId,
+        held: &Held,
+        range: Range<u64>,
+        fatal: bool,
+    ) {
+        // Others may be racing it, and it may be on offer to more.
+        self.free.remove(range.clone());
+        let mut retry = (held.retry.as_deref().cloned().unwrap_or_default()).of(range.clone());
+        retry.since_seconds = self.now;
+        if range.end - range.start > 1 {
+            let middle = range.start.midpoint(range.end);
+            self.retry_later(retry.of(range.start..middle));
+            return self.retry_later(retry.of(middle..range.end));
+        }
+        // What takes a device down fails whatever ran beside it. A retry runs alone.
+        if !fatal || held.retry.is_some() {
+            retry.failures += 1;
+            if !retry.failed_on(id) {
+                retry
+                    .tried
+                    .extend(self.agent(id).map(|agent| (id, agent.model)));
+            }
+            retry.vouched |= self.retries.health(id).vouches();
+            self.retries.health_mut(id).streak += 1;
+        }
+        self.retry_later(retry);
+    }
+
+    /// Queues a retry, unless it has had its chances.
+    pub(super) fn retry_later(&mut self, mut retry: Retry) {
+        let vouches = |&(id, _): &(AgentId, usize)| self.retries.health(id).vouches();
+        retry.vouched |= retry.tried.len() >= WITNESSES_MAX || retry.tried.iter().any(vouches);
+        let is_last_word = retry.vouched
+            || (self.live().next().is_some() && self.able().all(|id| retry.failed_on(id)));
+        if self.counted.overlaps(&retry.range) {
+            self.offer_again(retry.range);
+        } else if retry.failures > self.retries.allowed && is_last_word {
+            self.counted.insert(retry.range.clone());
+            self.actions.push(Action::GiveUp(retry.range.start));
+            self.close(retry.range);
+        } else {
+            self.retries.waiting.push_back(retry);
+        }
+        self.wake_all = true;
+    }
+
+    /// Agents have come, gone or proved themselves since the waiting retries were judged.
+    pub(super) fn judge_retries(&mut self) {
+        for retry in std::mem::take(&mut self.retries.waiting) {
+            self.retry_later(retry);
+        }
+    }
+
+    /// Gives a lane a retry that it should take. Says whether it must keep off other work: a retry
+    /// runs alone, and a suspect waits to hear what became of its failures.
+    pub(super) fn offer_retry(&mut self, id: LaneId) -> bool {
+        let Some(Some(agent)) = self.agents.get(id.0.0) else {
+            return false;
+        };
+        let held = &agent.lanes[id.1].held;
+        if held.iter().any(|held| held.retry.is_some()) {
+            return true;
+        }
+        let mut waiting = self.retries.waiting.iter().take(LOOK_AHEAD);
+        let Some(at) = waiting.position(|retry| self.suits(retry, id.0)) else {
+            return self.awaits_verdicts(id.0);
+        };
+        let most = agent.fitter.largest().saturating_mul(GROWTH_MAX).max(1);
+        if held.is_empty()
+            && let Some(retry) = self.retries.waiting.remove(at)
+        {
+            let Range { start, end } = retry.range;
+            if self.counted.overlaps(&retry.range) {
+                self.offer_again(retry.range);
+                return self.offer_retry(id);
+            }
+            let cut = end.min(start.saturating_add(most));
+            if cut < end {
+                self.retries.waiting.push_front(retry.of(cut..end));
+            }
+            self.grant(id, start..cut, Phase::Map, Some(Box::new(retry)));
+            // Others may have held back for it.
+            self.wake_all = true;
+        }
+        true
+    }
+
+    /// Whether no agent would be a better next try.
+    fn suits(&self, retry: &Retry, id: AgentId) -> bool {
+        let patience = CHOOSY_SECONDS.max(CHOOSY_PART * self.now);
+        if retry.tried.is_empty() || (retry.vouched && self.now > retry.since_seconds + patience) {
+            return true;
+        }
+        let merit = |id: AgentId| {
+            let model = self.agents[id.0].as_ref().map(|agent| agent.model);
+            let is_new_model = retry.tried.iter().all(|tried| Some(tried.1) != model);
+            let health = self.retries.health(id);
+            (
+                !retry.failed_on(id),
+                health.streak == 0 || health.vouches(),
+                is_new_model,
+            )
+        };
+        self.able().all(|other| merit(other) <= merit(id))
+    }
+
+    fn awaits_verdicts(&self, id: AgentId) -> bool {
+        if self.retries.health(id).streak < STRIKES {
+            return false;
+        }
+        let running = self.live().flat_map(|(_, agent)| agent.held());
+        let open =
+            (self.retries.waiting.iter()).chain(running.filter_map(|held| held.retry.as_deref()));
+        self.able().any(|other| other != id)
+            && open
+                .filter(|retry| retry.failed_on(id))
+                .nth(STRIKES as usize - 1)
+                .is_some()
+    }
+
+    /// The agents that take leases, or will once their devices are open.
+    fn able(&self) -> impl Iterator<Item = AgentId> {
+        (self.live().filter(|(_, agent)| !agent.draining)).map(|(id, _)| id)
+    }
+}

@@ -1,0 +1,177 @@
+//! What segments leave besides their values: outputs and logs.
+//!
+//! An output is safe in `.incoming/` before its answer reaches the journal, and is moved after. So a
+//! crash between the two loses nothing: the next leg does the moving.
+
+use std::fs::{self, OpenOptions};
+use std::io::{self, Write};
+use std::ops::Bound::{Included, Unbounded};
+use std::path::Path;
+
+use hetmr_schemas::files::{File, INCOMING, stays_inside};
+use hetmr_schemas::harvest::{Log, Output};
+
+use super::Store;
+use crate::Error;
+use crate::inputs::{self, Wanted};
+use crate::render::words::in_stage;
+use crate::run_dir::{self, LOGS};
+
+/// Many attempts, or a persistent worker, add to one log.
+const LOG_BYTES_MAX: u64 = 16 << 20;
+
+impl Store {
+    /// Fails if one of `outputs` would land outside its folder, or on another.
+    pub(super) fn check_outputs(&self, stage: &str, outputs: &[Output]) -> Result<(), Error> {
+        let (known, mut fresh) = (
+            &self.run.tally(stage).outputs,
+            std::collections::BTreeMap::new(),
+        );
+        for output in outputs {
+            let Output {
+                name,
+                segment,
+                parcel,
+            } = output;
+            if !stays_inside(name) || !stays_inside(&parcel.id) {
+                return Err(Error::Run(format!(
+                    "segment {segment} cannot have the output {name:?}"
+                )));
+            }
+            if let Some(other) = clash(known, name).or_else(|| clash(&fresh, name)) {
+                let (first, name) = (other.segment, &other.name);
+                return Err(Error::Run(in_stage(
+                    stage,
+                    &format!(
+                        "segments {first} and {segment} both wrote the output {name}: give each a name of its own, as in {{out}}/{{start}}.txt"
+                    ),
+                )));
+            }
+            fresh.insert(name.clone(), output.clone());
+        }
+        Ok(())
+    }
+
+    pub(super) fn place(&self, stage: &str, output: &Output) -> Result<(), Error> {
+        let from = self.dir().file(INCOMING).join(&output.parcel.id);
+        move_file(&from, &self.dir().outputs(stage).join(&output.name))
+    }
+
+    /// Moves the outputs that a crash left waiting, and drops those that never counted.
+    pub(super) fn sort_incoming(&self) -> Result<(), Error> {
+        let incoming = self.dir().file(INCOMING);
+        if !incoming.exists() {
+            return Ok(());
+        }
+        for (stage, tally) in &self.run.tallies {
+            let is_sound =
+                |output: &&Output| stays_inside(&output.name) && stays_inside(&output.parcel.id);
+            let outputs = tally.outputs.values().filter(is_sound);
+            for output in outputs.filter(|output| incoming.join(&output.parcel.id).exists()) {
+                self.place(stage, output)?;
+            }
+        }
+        // An agent may still be writing one, which the next leg will then drop.
+        let _ = fs::remove_dir_all(incoming);
+        Ok(())
+    }
+
+    /// Drops the outputs of an answer that did not count.
+    pub fn discard(&self, outputs: &[Output]) {
+        for output in outputs
+            .iter()
+            .filter(|output| stays_inside(&output.parcel.id))
+        {
+            let _ = fs::remove_file(self.dir().file(INCOMING).join(&output.parcel.id));
+        }
+    }
+
+    /// Moves the files that finishing a stage wrote in `made` among its outputs, and lists them all.
+    pub(super) fn gather_outputs(&self, stage: &str, made: &Path) -> Result<Vec<File>, Error> {
+        let (known, folder) = (&self.run.tally(stage).outputs, self.dir().outputs(stage));
+        let mut files = match fs::read_dir(made)?.next() {
+            Some(_) => {
+                inputs::list(made, ".", Wanted::Tree)
+                    .map_err(Error::Run)?
+                    .files
+            }
+            None => Vec::new(),
+        };
+        for File { name, .. } in &files {
+            if let Some(Output { segment, .. }) = clash(known, name) {
+                let reason = format!(
+                    "segment {segment} wrote the output {name}, whose name the result needs"
+                );
+                return Err(Error::Run(in_stage(stage, &reason)));
+            }
+            fs::File::open(made.join(name))
+                .and_then(|file| file.sync_data())
+                .map_err(Error::writing(&folder))?;
+            move_file(&made.join(name), &folder.join(name))?;
+        }
+        run_dir::sync_names(&folder);
+        files.extend(known.values().map(|Output { name, parcel, .. }| File {
+            name: name.clone(),
+            bytes: parcel.bytes,
+            sha256: parcel.sha256.clone(),
+            executable: false,
+        }));
+        files.sort_by(|x, y| x.name.cmp(&y.name));
+        Ok(files)
+    }
+
+    /// Adds to a log, and gives its path in the run directory.
+    pub fn log(&self, stage: &str, log: &Log) -> Result<String, Error> {
+        let name = [LOGS, stage, &log.name].map(|part| part.replace(['/', '\0'], "_"));
+        let name: Vec<_> = name.into_iter().filter(|part| stays_inside(part)).collect();
+        let path = self.dir().file(&name.join("/"));
+        append(&path, &log.text).map_err(Error::writing(&path))?;
+        Ok(name.join("/"))
+    }
+}
+
+/// An output that has `name`, or has it for a folder, or has the name of one of its folders.
+fn clash<'a>(
+    outputs: &'a std::collections::BTreeMap<String, Output>,
+    name: &str,
+) -> Option<&'a Output> {
+    let folder = format!("{name}/");
+    let below = outputs
+        .range::<str, _>((Included(&*folder), Unbounded))
+        .next();
+    let mut above = name
+        .match_indices('/')
+        .map(|(at, _)| &name[..at])
+        .chain([name]);
+    (above.find_map(|name| outputs.get(name))).or_else(|| {
+        below
+            .filter(|(name, _)| name.starts_with(&folder))
+            .map(|(_, output)| output)
+    })
+}
+
+fn in_a_new_folder<T>(path: &Path, act: impl Fn() -> io::Result<T>) -> io::Result<T> {
+    act().or_else(|_| {
+        path.parent()
+            .map_or(Ok(()), fs::create_dir_all)
+            .and_then(|()| act())
+    })
+}
+
+fn move_file(from: &Path, to: &Path) -> Result<(), Error> {
+    in_a_new_folder(to, || fs::rename(from, to)).map_err(Error::writing(to))
+}
+
+fn append(path: &Path, text: &str) -> io::Result<()> {
+    let mut file = in_a_new_folder(path, || {
+        OpenOptions::new().append(true).create(true).open(path)
+    })?;
+    let length = file.metadata()?.len();
+    if length < LOG_BYTES_MAX {
+        file.write_all(text.as_bytes())?;
+        if length + text.len() as u64 >= LOG_BYTES_MAX {
+            file.write_all(b"\n[hetmr: this log has reached 16 MiB, and the rest is cut]\n")?;
+        }
+    }
+    Ok(())
+}

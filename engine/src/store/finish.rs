@@ -1,0 +1,97 @@
+//! The end of a stage, and of the run: from what the journal adds up to, to `result.json`.
+
+use hetmr_kernels::{Total, Workload};
+use hetmr_schemas::FORMAT_VERSION;
+use hetmr_schemas::digest::sha256;
+use hetmr_schemas::files::INCOMING;
+use hetmr_schemas::partial::Fields;
+use hetmr_schemas::result::{Missing, ResultFile};
+
+use super::{Store, Stored};
+use crate::Error;
+use crate::journal::Rows;
+use crate::run_dir::{self, RESULT};
+
+impl Stored {
+    /// Reduces a stage's answers. The files of its result go in `made`, which is empty.
+    pub fn reduce(
+        &self,
+        stage: &str,
+        workload: &dyn Workload,
+        made: &std::path::Path,
+    ) -> Result<Fields, Error> {
+        let tally = self.tally(stage);
+        let rows = match tally.has_rows {
+            true => Rows::gather(&self.dir, stage, made)?,
+            false => Rows::default(),
+        };
+        let total = Total {
+            value: &tally.total,
+            rows: &rows,
+            outputs: made,
+        };
+        workload
+            .finish(&total)
+            .map_err(|error| Error::Run(error.to_string()))
+    }
+
+    /// What `result.json` holds, given the results of the stages.
+    pub fn result_file(&self) -> ResultFile {
+        let mut result = Fields::new();
+        for stage in &self.record.stages {
+            match (&*stage.header.stage, stage.result.clone()) {
+                (_, None) => {}
+                ("", Some(fields)) => result = fields,
+                (name, Some(fields)) => {
+                    _ = result.insert(name.into(), fields.into_iter().collect())
+                }
+            }
+        }
+        let failures = self
+            .tallies
+            .values()
+            .flat_map(|tally| tally.failed.values());
+        let mut failed: Vec<_> = failures
+            .map(|failure| Missing {
+                stage: failure.stage.clone(),
+                segment: failure.segment,
+                item: failure.item.clone(),
+            })
+            .collect();
+        failed.sort_by(|x, y| (&x.stage, x.segment).cmp(&(&y.stage, y.segment)));
+        ResultFile {
+            version: FORMAT_VERSION,
+            identity: self.record.identity.clone(),
+            result,
+            failed,
+            mixed: self.record.mixed,
+        }
+    }
+}
+
+impl Store {
+    /// Records the result of a stage whose segments are all settled, once its journal is safe.
+    pub fn finish_stage(&mut self, stage: &str, workload: &dyn Workload) -> Result<Fields, Error> {
+        self.sync()?;
+        let incoming = self.dir().file(INCOMING);
+        let made =
+            std::fs::create_dir_all(&incoming).and_then(|()| tempfile::tempdir_in(&incoming));
+        let made = made.map_err(Error::writing(&incoming))?;
+        let result = self.run.reduce(stage, workload, made.path())?;
+        let outputs = self.gather_outputs(stage, made.path())?;
+        if let Some(record) = self.run.stage_mut(stage) {
+            (record.result, record.outputs) = (Some(result.clone()), outputs);
+        }
+        Ok(result)
+    }
+
+    /// Writes `result.json`, once every stage has ended.
+    pub fn write_result(&mut self) -> Result<(), Error> {
+        let file = self.run.result_file();
+        let text = run_dir::json(&file)?;
+        self.run.dir.write(RESULT, &text)?;
+        self.run.record.digest = Some(sha256(text.as_bytes()));
+        self.run.result = Some(file.result);
+        Ok(())
+    }
+}

@@ -1,0 +1,241 @@
+//! `hetmr try`: one segment in the open, on a real agent, with no run.
+
+use std::path::Path;
+use std::time::Duration;
+
+use hetmr_agents::channel::Peer;
+use hetmr_schemas::device::Device;
+use hetmr_schemas::files::{INCOMING, stays_inside};
+use hetmr_schemas::harvest::{Harvest, Row};
+use hetmr_schemas::node::Node;
+use hetmr_schemas::plan::{OrderKind, StageRef};
+use hetmr_schemas::wire::{Answer, Job, Lease, StageId, ToAgent, ToEngine};
+
+use crate::Error;
+use crate::cli::{TryOptions, print};
+use crate::driver::Signals;
+use crate::error::Exit;
+use crate::launch::{self, Found, Launcher, Report, Setting};
+use crate::project::{Project, Stage};
+use crate::render::words::{abridged, printable, time};
+use crate::render::{notice, say};
+use crate::run_dir::RunDir;
+use crate::store::Stored;
+
+const STAGE: StageId = StageId(0);
+
+struct Trial {
+    launcher: Launcher,
+    signals: Signals,
+}
+
+pub fn try_segment(options: &TryOptions) -> Result<Exit, Error> {
+    let project = Project::load(&options.plan, &options.sets.all)?;
+    project
+        .warnings
+        .iter()
+        .for_each(|warning| say(&notice(warning)));
+    let (stage, node) = (
+        choose_stage(&project, options)?,
+        choose_node(&project, options)?,
+    );
+    let run = (options.run.as_deref())
+        .map(|run| Stored::read(RunDir::existing(run)?))
+        .transpose()?;
+    let stage = project.stage(stage, run.as_ref())?;
+    let segment = match options.item {
+        None => 0,
+        Some(item) => stage.workload.segment_of(item).ok_or_else(|| {
+            let first = stage.workload.first_item(0).0;
+            Error::Input(format!(
+                "there is no item {item}; the first has the number {first}"
+            ))
+        })?,
+    };
+
+    let folder = tempfile::Builder::new().prefix("hetmr-try-").tempdir()?;
+    let (dir, signals) = (
+        RunDir::create(Some(folder.path()), "")?,
+        Signals::install()?,
+    );
+    let setting = Setting {
+        plan_folder: project.folder.clone(),
+        run_dir: folder.path().into(),
+        run_id: String::new(),
+    };
+    let mut launcher = Launcher::new(std::slice::from_ref(node), setting, signals.bell.clone())?;
+    let manifest = project.publish(&stage, &dir, false, |hash, path| launcher.offer(hash, path))?;
+    let mut job = project.job(&stage, &stage.header, &dir, manifest)?;
+    (job.order.kind, job.watched) = (OrderKind::Natural, true);
+
+    let mut trial = Trial { launcher, signals };
+    let (found, mut refusals) = (trial.find()?, Vec::new());
+    for (name, device) in
+        launch::select(node, &found.prefix, &found.survey).map_err(Error::Input)?
+    {
+        let (peer, item) = (
+            trial.launcher.start(found.site)?,
+            abridged(&stage.workload.first_item(segment).1),
+        );
+        let heading = printable(&format!(
+            "segment {segment} (item {item}) on {name}: {device}"
+        ));
+        match trial.watch(
+            peer,
+            device,
+            project.address(&job, &name, node),
+            segment,
+            &heading,
+        )? {
+            Ok(answer) => return show(*answer, &stage, &dir),
+            Err(reason) => refusals.push(format!("{name}: {reason}")),
+        }
+    }
+    refusals.extend(found.survey.notices);
+    Err(Error::Input(format!(
+        "there is nothing to run on: {}",
+        refusals.join("; ")
+    )))
+}
+
+fn choose_stage<'a>(project: &'a Project, options: &TryOptions) -> Result<StageRef<'a>, Error> {
+    let chosen = project.plan.stages().find(|stage| match &options.stage {
+        Some(name) => stage.name == name,
+        None => stage.needs.is_empty(),
+    });
+    chosen.ok_or_else(|| unknown("stage", &options.stage, project.plan.stages.keys()))
+}
+
+fn choose_node<'a>(project: &'a Project, options: &TryOptions) -> Result<&'a Node, Error> {
+    let nodes = &project.plan.nodes;
+    let chosen = match &options.node {
+        Some(name) => nodes.iter().find(|node| node.name == *name),
+        None => nodes.iter().find(|node| node.is_plain()).or(nodes.first()),
+    };
+    chosen.ok_or_else(|| unknown("node", &options.node, nodes.iter().map(|node| &node.name)))
+}
+
+fn unknown<'a>(
+    what: &str,
+    name: &Option<String>,
+    known: impl Iterator<Item = &'a String>,
+) -> Error {
+    let known = known.cloned().reduce(|list, name| list + ", " + &name);
+    let (name, known) = (
+        name.as_deref().unwrap_or_default(),
+        known.unwrap_or("none".into()),
+    );
+    Error::Input(format!("the plan has no {what} `{name}`; it has {known}"))
+}
+
+impl Trial {
+    fn next(&mut self) -> Result<Report, Error> {
+        loop {
+            if let Some(stop) = self.signals.stop() {
+                return Err(Error::Stopped(stop.exit()));
+            }
+            match self.launcher.next()? {
+                Some(Report::Notice(text)) => say(&notice(&text)),
+                Some(Report::Spent(_, reason)) => return Err(Error::Input(reason)),
+                Some(Report::Gone(_, reason)) => return Err(Error::Run(reason)),
+                Some(report) => return Ok(report),
+                None => self.launcher.wait(Duration::from_secs(1))?,
+            }
+        }
+    }
+
+    fn find(&mut self) -> Result<Found, Error> {
+        loop {
+            if let Report::Found(found) = self.next()? {
+                return Ok(found);
+            }
+        }
+    }
+
+    /// The segment's answer, or why the agent sits out.
+    fn watch(
+        &mut self,
+        peer: Peer,
+        device: Device,
+        job: Job,
+        segment: u64,
+        heading: &str,
+    ) -> Result<Result<Box<Answer>, String>, Error> {
+        let open = ToAgent::Open {
+            stage: STAGE,
+            device,
+            job: Box::new(job),
+        };
+        loop {
+            match self.next()? {
+                Report::Ended(from, ending) if from == peer => return Err(Error::Run(ending)),
+                Report::Message(from, message) if from == peer => match message {
+                    ToEngine::Hello { .. } => self.launcher.send(peer, &open),
+                    ToEngine::Ready { .. } => {
+                        print(&format!("{heading}\n"))?;
+                        self.launcher
+                            .send(peer, &ToAgent::Lease(STAGE, Lease::new(0, segment, 1)));
+                    }
+                    ToEngine::Said(text) => _ = print(&text)?,
+                    ToEngine::Answer(_, answer) => return Ok(Ok(answer)),
+                    ToEngine::Declined { reason, .. } => return Ok(Err(reason)),
+                    ToEngine::Failed { reason } => return Err(Error::Run(reason)),
+                    _ => {}
+                },
+                _ => {}
+            }
+        }
+    }
+}
+
+fn show(answer: Answer, stage: &Stage, dir: &RunDir) -> Result<Exit, Error> {
+    if let Some(failure) = answer.failure {
+        return Err(Error::Run(format!(
+            "the segment failed: {}",
+            failure.reason
+        )));
+    }
+    let Harvest {
+        value,
+        rows,
+        outputs,
+        ..
+    } = answer.harvest;
+    let made = tempfile::tempdir_in(dir.path())?;
+    let total = hetmr_kernels::Total {
+        value: &value,
+        rows: &crate::journal::Rows::default(),
+        outputs: made.path(),
+    };
+    let mut fields = stage.workload.finish(&total)?;
+    fields.retain(|field, _| rows.iter().all(|row| row.0 != *field));
+    let values = (fields.iter()).chain(rows.iter().map(|Row(field, _, value)| (field, value)));
+    let mut lines = vec![format!(
+        "it succeeded in {}",
+        time(answer.reply.busy_seconds)
+    )];
+    lines.extend(values.map(|(field, value)| format!("{field}: {}", abridged(value))));
+    if !outputs.is_empty() {
+        let kept = tempfile::Builder::new()
+            .prefix("hetmr-outputs-")
+            .tempdir()?
+            .keep();
+        for output in outputs.iter().filter(|output| stays_inside(&output.name)) {
+            let to = kept.join(&output.name);
+            std::fs::create_dir_all(to.parent().unwrap_or(Path::new("")))
+                .and_then(|()| std::fs::rename(dir.file(INCOMING).join(&output.parcel.id), &to))
+                .map_err(Error::writing(&to))?;
+            lines.push(format!(
+                "output: {} ({} bytes)",
+                to.display(),
+                output.parcel.bytes
+            ));
+        }
+    }
+    print(
+        &lines
+            .iter()
+            .map(|line| printable(line) + "\n")
+            .collect::<String>(),
+    )
+}
