@@ -1,9 +1,7 @@
 //! Takes home the files that a segment wrote under `{out}`.
 
-use std::fs::{self, Metadata};
-use std::io;
-use std::os::unix::fs::MetadataExt;
 use std::path::Path;
+use std::{fs, io};
 
 use hetmr_schemas::harvest::Output;
 
@@ -24,17 +22,10 @@ pub(super) fn send(
     cancel: &Cancel,
 ) -> Result<Vec<Output>, Stop> {
     let mut outputs = Vec::new();
-    for (name, meta) in list(out, mask)? {
-        let mut path = out.join(&name);
-        let unreadable = |error| format!("its output `{name}` cannot be read: {error}");
-        fs::File::open(&path).map_err(unreadable)?;
-        // Sending may move it, and it would then still change with its other name.
-        if meta.nlink() > 1 {
-            let copy = out.with_extension("copy");
-            super::tree::remove(&copy).map_err(unreadable)?;
-            fs::copy(&path, &copy).map_err(unreadable)?;
-            path = copy;
-        }
+    for name in list(out, mask)? {
+        let path = out.join(&name);
+        // The depot would take this for a fault of the node.
+        fs::File::open(&path).map_err(|it| format!("its output `{name}` cannot be read: {it}"))?;
         let parcel = depot.send(&path, cancel)?;
         outputs.push(Output {
             name,
@@ -46,7 +37,7 @@ pub(super) fn send(
 }
 
 /// The plain files under `out`, sorted. No link is followed.
-fn list(out: &Path, mask: &Mask) -> Result<Vec<(String, Metadata)>, String> {
+fn list(out: &Path, mask: &Mask) -> Result<Vec<String>, String> {
     match fs::symlink_metadata(out) {
         Err(_) => return Ok(Vec::new()),
         Ok(meta) if !meta.is_dir() => return Err("it replaced `{out}`, which is a folder".into()),
@@ -57,7 +48,7 @@ fn list(out: &Path, mask: &Mask) -> Result<Vec<(String, Metadata)>, String> {
     while let Some(folder) = folders.pop() {
         for entry in fs::read_dir(out.join(&folder)).map_err(unreadable)? {
             let entry = entry.map_err(unreadable)?;
-            let meta = entry.metadata().map_err(unreadable)?;
+            let kind = entry.file_type().map_err(unreadable)?;
             let name = format!("{folder}{}", entry.file_name().display());
             let shown = mask.text(&name);
             let refuse = |problem: &str| Err(format!("its output {shown:.200?} {problem}"));
@@ -72,17 +63,17 @@ fn list(out: &Path, mask: &Mask) -> Result<Vec<(String, Metadata)>, String> {
                 return refuse("has a path of more than 1,024 bytes");
             } else if shown != name {
                 return refuse("has a secret in its name");
-            } else if meta.is_dir() {
+            } else if kind.is_dir() {
                 folders.push(name + "/");
-            } else if meta.is_file() {
-                files.push((name, meta));
-            } else if meta.is_symlink() {
+            } else if kind.is_file() {
+                files.push(name);
+            } else if kind.is_symlink() {
                 return refuse("is a link; copy the file instead");
             } else {
                 return refuse("is not a plain file");
             }
         }
     }
-    files.sort_by(|a, b| a.0.cmp(&b.0));
+    files.sort_unstable();
     Ok(files)
 }

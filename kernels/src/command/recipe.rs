@@ -152,7 +152,15 @@ impl Recipe {
             let (cwd, words) = (cwd.display(), words.join(" "));
             format!("directory: {cwd}\nvariables:\n{variables}command: {words}\n\n")
         });
-        command.envs(variables).envs(&self.place.secrets);
+        command.envs(variables);
+        // Those of other stages are here only to be masked.
+        for (name, value) in &self.place.secrets {
+            if self.job.keys.secrets.contains(name) {
+                command.env(name, value);
+            } else if !self.job.keys.env.contains_key(name) {
+                command.env_remove(name);
+            }
+        }
         command
     }
 

@@ -19,6 +19,8 @@ use crate::{Cancel, Error, Inputs};
 
 const SMALL_BYTES_MAX: u64 = 4 << 20;
 const LANE_BYTES_MAX: u64 = 64 << 20;
+/// Earlier outputs beyond this are links in any case: they can be far more than a node's disk holds.
+const OUTPUTS_BYTES_MAX: u64 = 256 << 20;
 /// More shared entries than this are checked only as often as a fiftieth of the time allows.
 const CHECKED_ALWAYS_MAX: usize = 1000;
 
@@ -72,6 +74,7 @@ impl Stock {
                 layout.add(name, entry);
             }
         }
+        let mut room_bytes = OUTPUTS_BYTES_MAX;
         for (stage, field) in fields {
             let only = collected(inputs, stage, field);
             if field != "outputs" && only.is_none() {
@@ -85,10 +88,11 @@ impl Stock {
             let is_named = |file: &&File| field == "outputs" || only == Some(&file.name);
             for file in bundle.files.iter().filter(is_named) {
                 let entry = match private(fetch(bundle, file)?, file, 0) {
-                    Entry::Copy { of, mode } => Entry::Copy {
-                        of,
-                        mode: mode & 0o555,
-                    },
+                    Entry::Copy { of, .. } if file.bytes > room_bytes => Entry::Link(of),
+                    Entry::Copy { of, .. } => {
+                        room_bytes -= file.bytes;
+                        Entry::Copy { of, mode: 0o444 }
+                    }
                     link => link,
                 };
                 shared.add(beneath(&folder, &file.name), entry);

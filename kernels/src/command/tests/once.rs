@@ -123,15 +123,19 @@ fn the_whole_group_goes_at_the_end_on_a_timeout_and_on_a_cancel() {
 fn a_secret_reaches_the_program_and_nothing_that_is_kept_or_shown() {
     let script = r#"printf hun >&2; sleep 0.05; echo ter2 >&2
         case {item} in
-            0) printf '{"v": {"%s": ["\\u0068unter2", %s]}}\n' "$KEY" "${#KEY}";;
+            0) printf '{"v": {"%s": ["\\u0068unter2", %s]}}\n' "$KEY" "${#KEY}$OTHER";;
             1) echo "$KEY";;
             2) echo '{"v": 1}' | tee "{out}/$KEY";;
         esac"#;
-    let mut bench = Bench::new(script, json!({"items": 3}));
+    let mut bench = Bench::new(script, json!({"items": 3, "secrets": ["KEY"]}));
     let shown = Arc::new(Mutex::new(String::new()));
     let screen = shown.clone();
     bench.place.watcher = Some(Arc::new(move |text| screen.lock().unwrap().push_str(text)));
     bench.place.secrets.insert("KEY".into(), "hunter2".into());
+    bench
+        .place
+        .secrets
+        .insert("OTHER".into(), "of another stage".into());
     let mut lane = bench.lane();
     let harvest = lane.harvest(0);
     assert_eq!(harvest.rows[0].2, json!({"***": ["***", 7]}));
