@@ -7,6 +7,7 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 use hetmr_schemas::json_schema::FORMATS;
 use hetmr_schemas::span::Span;
 
+use super::init::Kind;
 use crate::plan::count;
 
 const EXITS: &str = "\
@@ -59,6 +60,12 @@ pub enum Command {
     /// Run one segment in the open: its arguments, its directory and its live output
     #[command(after_help = "Example:\n  hetmr try plans/primes.yaml --item 5000000")]
     Try(TryOptions),
+    /// Write a commented plan, and its sources, into the current folder. It overwrites nothing
+    #[command(after_help = "Example:\n  hetmr init && hetmr run command.yaml")]
+    Init {
+        #[arg(value_enum, default_value_t = Kind::Command)]
+        kind: Kind,
+    },
     /// Validate plans, with no GPU or node needed
     #[command(after_help = "Example:\n  hetmr check plans/*.yaml")]
     Check {

@@ -2,6 +2,7 @@
 
 mod args;
 mod devices;
+mod init;
 
 use std::collections::BTreeMap;
 use std::io::{self, ErrorKind, Write};
@@ -65,6 +66,7 @@ fn dispatch(command: Command, epoch: Instant) -> Result<Exit, Error> {
             plan,
             options,
         } => resume(&dir, plan.as_deref(), &options, epoch),
+        Command::Init { kind } => print(&init::write(kind)?),
         Command::Try(options) => trial::try_segment(&options),
         Command::Check { plans, sets } => check(&plans, &sets.all),
         Command::Plan { plan, format, sets } => print(&outline_of(&plan, &sets.all, format)?),

@@ -1,0 +1,31 @@
+# hetmr run command.yaml             runs it on every GPU and core of this machine
+# hetmr try command.yaml --item 27   runs one segment in the open
+problem:
+  kind: command
+  # One argument an entry, and no shell unless you name one. hetmr fills in {start} and {end}, and
+  # also {last}, {item}, {seed} and {out}, a folder whose files come home to outputs/.
+  run: [python3, collatz.py, "{start}", "{end}"]
+  # Files or folders that the program needs. It works in a private folder that holds just these.
+  inputs: [collatz.py]
+
+  items: {first: 1, last: 100_000}
+  segment: 5000                      # items for one run of the program
+  # Or, in place of those two, one of these, with {item} or the grid's names in `run`:
+  # each: {files: "data/*.csv"}
+  # each: {lines: urls.txt}
+  # each: {grid: {rate: [1e-3, 1e-4], batch: [32, 64]}}
+
+  # The last line that the program prints is a JSON object with these fields.
+  reduce:
+    steps: sum                       # or min, max, mean, collect
+    longest: {top: 1, by: length, order: max}
+
+  # devices: gpu                     # any, gpu or cpu; on a GPU the program sees that card alone
+  # resources: {threads: 4}          # or {gpu_memory: 16GB}; smaller devices sit out
+  # timeout: 10m                     # for one segment
+  # retries: 1
+  # max_failures: 0                  # segments that may fail for good
+  # secrets: [HF_TOKEN]              # variables to pass on, and mask in logs
+
+# nodes:
+#   - {name: desk, gpus: all, cpus: auto}
