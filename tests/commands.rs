@@ -10,6 +10,7 @@ fn every_example_plan_is_valid_and_points_editors_at_the_schema() {
     let plans: Vec<_> = fs::read_dir(project("plans"))
         .unwrap()
         .map(|entry| entry.unwrap().path())
+        .filter(|path| path.extension().is_some_and(|end| end == "yaml"))
         .collect();
     let ended = sandbox
         .spawn(sandbox.hetmr("check").args(&plans))

@@ -9,6 +9,7 @@ mod channel;
 mod commands;
 mod faults;
 mod gpu;
+mod own_work;
 mod resume;
 mod run;
 mod sandbox;

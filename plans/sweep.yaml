@@ -1,0 +1,15 @@
+# yaml-language-server: $schema=../schemas/plan.schema.json
+# Tries gradient descent at every point of a grid, and keeps the best three. At two points it
+# diverges and the script crashes; `max_failures` lets the run finish, and the result lists them.
+problem:
+  kind: command
+  run: [python3, sweep.py, --rate, "{rate}", --momentum, "{momentum}"]
+  each:
+    grid:
+      rate: [1e-3, 1e-2, 0.03, 0.07]
+      momentum: [0, 0.5, 0.9]
+  inputs: [sweep.py]
+  reduce:
+    best: {top: 3, by: loss, order: min}
+  retries: 0
+  max_failures: 2
