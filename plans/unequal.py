@@ -5,7 +5,7 @@ import os
 import sys
 import time
 
-MEAN_SECONDS = 0.05
+MEAN_SECONDS = 0.3
 items, speed = int(sys.argv[1]), float(os.environ["SPEED"])
 
 

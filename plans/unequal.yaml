@@ -3,9 +3,9 @@
 # skewed cost. The work is 360 s at speed 1 and the speeds add up to 18, so the ideal time is 20 s.
 problem:
   kind: command
-  run: [python3, unequal.py, "7200"]
+  run: [python3, unequal.py, "1200"]
   persistent: true
-  items: 7200
+  items: 1200
   inputs: [unequal.py]
   reduce: {work_seconds: sum}
   duplicates: true

@@ -66,9 +66,9 @@ fn a_product_of_matrices_is_taken_in_order() {
 #[test]
 fn sleeping_nodes_do_all_of_the_work_once() {
     // A twentieth of the items, whose costs have the same spread.
-    let sets = "--set problem.items=360 --set problem.run.2=360 --set expect=";
+    let sets = "--set problem.items=60 --set problem.run.2=60 --set expect=";
     let seconds = example("unequal", sets).1["work_seconds"].as_f64().unwrap();
-    assert!((seconds - 18.0 * (1.0 - 0.5 / 360f64.powi(2))).abs() < 1e-9);
+    assert!((seconds - 18.0 * (1.0 - 0.5 / 60f64.powi(2))).abs() < 1e-9);
 }
 
 #[test]
