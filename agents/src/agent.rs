@@ -8,9 +8,10 @@ use std::sync::mpsc::{self, Sender};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use hetmr_kernels::Folder;
+use hetmr_kernels::{Depot, Folder};
 use hetmr_schemas::agent::{LeaseEntry, Process};
 use hetmr_schemas::device::Device;
+use hetmr_schemas::files::File;
 use hetmr_schemas::wire::{
     HEARTBEAT_SECONDS, Job, Lease, LeaseId, Reply, StageId, ToAgent, ToEngine,
 };
@@ -19,11 +20,14 @@ use signal_hook::iterator::Signals;
 
 use crate::channel::{Error, Link, Peer};
 use crate::depot::Home;
+use crate::files::Away;
 use crate::turns::Turns;
 use crate::{Bell, Pool, VERSION, job, keeper, machine};
 
 /// How long a leaving agent waits for users' programs to end.
 const CLOSING: Duration = Duration::from_millis(1500);
+/// This many files fit in one message, however long their names.
+const LISTED_MAX: usize = 500;
 const NAP: Range<Duration> = Duration::from_micros(200)..Duration::from_millis(20);
 
 /// What other threads tell the main one.
@@ -44,10 +48,25 @@ impl Postbox {
     }
 }
 
+/// Where an agent is put to work.
+#[derive(Clone)]
+pub struct Station {
+    /// The hub of the engine, or of its machine's host.
+    pub socket: PathBuf,
+    /// Its name there.
+    pub peer: Peer,
+    /// Its own folder, which goes when it does.
+    pub scratch: PathBuf,
+    /// Where it asks for files, if it has a host.
+    pub counter: Option<PathBuf>,
+    /// Gives the files under a folder that match a pattern, just as the engine would list them.
+    pub list: fn(&Path, &str) -> Result<Vec<File>, String>,
+}
+
 struct Agent {
     link: Link,
     postbox: Postbox,
-    scratch: PathBuf,
+    station: Station,
     turns: Option<Arc<Turns>>,
     /// None while it is being opened.
     stages: BTreeMap<StageId, Option<(Pool, Process)>>,
@@ -57,16 +76,16 @@ struct Agent {
     closing: Vec<JoinHandle<()>>,
 }
 
-/// Works for the engine at `socket` until it says to leave, or the agent's keeper ends it. The
-/// folder `scratch` is the agent's own, and goes when it does. Call this before starting a thread.
-pub fn serve(socket: &Path, peer: Peer, scratch: &Path) -> Result<(), Error> {
-    keeper::split(socket, scratch)?;
+/// Works until the engine says to leave, or the agent's keeper ends it. Call this before starting a
+/// thread.
+pub fn serve(station: Station) -> Result<(), Error> {
+    keeper::split(&station.socket, &station.scratch)?;
     linger_on_sigterm()?;
     let (bell, (sender, news)) = (Bell::new()?, mpsc::channel());
     let mut agent = Agent {
-        link: Link::connect(socket, peer)?,
+        link: Link::connect(&station.socket, station.peer)?,
         postbox: Postbox(sender, bell.clone()),
-        scratch: scratch.into(),
+        station,
         turns: None,
         stages: BTreeMap::new(),
         holding: BTreeMap::new(),
@@ -115,12 +134,25 @@ impl Agent {
                     News::Message(ToEngine::Survey(machine::survey(gpus)))
                 })?;
             }
+            ToAgent::List { folder, glob } => {
+                let list = self.station.list;
+                self.in_background(move |postbox| match list(folder.as_ref(), &glob) {
+                    Ok(files) => {
+                        let parts = files
+                            .chunks(LISTED_MAX)
+                            .map(|part| ToEngine::Listed(part.into()));
+                        parts.for_each(|part| postbox.post(News::Message(part)));
+                        News::Message(ToEngine::Listed(Vec::new()))
+                    }
+                    Err(reason) => failed(reason),
+                })?;
+            }
             ToAgent::Open { stage, device, job } if !self.stages.contains_key(&stage) => {
                 self.stages.insert(stage, None);
                 let turns = Arc::clone(self.turns.get_or_insert_with(|| Pool::turns(&device)));
-                let scratch = self.scratch.join(stage.0.to_string());
+                let station = self.station.clone();
                 self.in_background(move |postbox| {
-                    open(stage, *job, device, turns, scratch, postbox)
+                    open(stage, *job, device, turns, &station, postbox)
                 })?;
             }
             // The scheduler notices what is dropped here, and sends nothing twice on purpose.
@@ -246,11 +278,19 @@ fn open(
     job: Job,
     device: Device,
     turns: Arc<Turns>,
-    scratch: PathBuf,
+    station: &Station,
     postbox: Postbox,
 ) -> News {
     use hetmr_kernels::Error::{Input, SitsOut};
-    let (depot, ear) = (Arc::new(Home(Folder(job.home.clone()))), postbox.clone());
+    let (ear, mouth) = (postbox.clone(), postbox.clone());
+    let excuse = Arc::new(move || mouth.post(News::Message(ToEngine::Fetching(stage))));
+    let depot = |manifest: &_| -> Arc<dyn Depot> {
+        match &station.counter {
+            Some(counter) => Arc::new(Away::new(counter, station.peer.0, manifest, excuse.clone())),
+            None => Arc::new(Home(Folder(job.home.clone()))),
+        }
+    };
+    let scratch = station.scratch.join(stage.0.to_string());
     let watcher = Arc::new(move |text: &str| ear.post(News::Message(ToEngine::Said(text.into()))));
     let opened = match job::open(&job, &device, depot, scratch, watcher) {
         Ok(opened) => opened,

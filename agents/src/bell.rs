@@ -42,3 +42,13 @@ impl Bell {
         while (&self.0.ear).read(&mut [0; 256]).is_ok_and(|n| n == 256) {}
     }
 }
+
+/// Whether this process was started with `signal` ignored, so that it should ring no bell.
+pub fn is_ignored(signal: i32) -> bool {
+    // SAFETY: all zeros is a valid `sigaction`, and with a null new action the call only fills it in.
+    unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(signal, std::ptr::null(), &mut action) == 0
+            && action.sa_sigaction == libc::SIG_IGN
+    }
+}

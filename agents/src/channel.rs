@@ -12,11 +12,13 @@ use tempfile::TempDir;
 use crate::Bell;
 
 /// The largest message is an agent's record, at about a megabyte.
-const FRAME_BYTES_MAX: i64 = 16 << 20;
+pub(crate) const FRAME_BYTES_MAX: i64 = 16 << 20;
 /// A socket's whole path has 107 bytes.
 const TEMP_DIR_BYTES_MAX: usize = 80;
 const FOLDER_PREFIX: &str = "hetmr-";
 const SOCKET: &str = "agents";
+/// Beside a host's hub is the socket at which its agents ask for files.
+pub(crate) const COUNTER: &str = "files";
 
 /// Why the channel failed.
 #[derive(Debug, thiserror::Error)]
@@ -46,17 +48,7 @@ pub struct Hub {
 impl Hub {
     /// Listens in a new private folder, which goes when this does.
     pub fn bind() -> Result<Self, Error> {
-        let private_in = |parent: &Path| {
-            (tempfile::Builder::new().prefix(FOLDER_PREFIX))
-                .permissions(Permissions::from_mode(0o700))
-                .tempdir_in(parent)
-        };
-        let preferred = std::path::absolute(std::env::temp_dir()).unwrap_or_default();
-        let fits = (preferred.to_str()).is_some_and(|path| path.len() <= TEMP_DIR_BYTES_MAX);
-        let folder = match fits.then(|| private_in(&preferred)) {
-            Some(Ok(folder)) => folder,
-            _ => private_in(Path::new("/tmp"))?,
-        };
+        let folder = private_folder()?;
         let socket = socket(zmq::ROUTER, 0)?;
         socket.set_router_mandatory(true)?;
         socket.set_backlog(1024)?;
@@ -134,7 +126,7 @@ impl Link {
     }
 }
 
-/// Removes what a killed engine could not. Touches nothing but a hub's socket and empty folder.
+/// Removes what a killed engine could not. Touches nothing but a hub's sockets and empty folder.
 pub(crate) fn sweep(path: &Path) {
     let ours = |folder: &&Path| {
         (folder.file_name()).is_some_and(|name| name.to_string_lossy().starts_with(FOLDER_PREFIX))
@@ -142,22 +134,38 @@ pub(crate) fn sweep(path: &Path) {
     if let Some(folder) = path.parent().filter(ours) {
         // Every agent tries, so all but one find it gone.
         let _ = std::fs::remove_file(folder.join(SOCKET));
+        let _ = std::fs::remove_file(folder.join(COUNTER));
         let _ = std::fs::remove_dir(folder);
     }
 }
 
-fn endpoint(path: &Path) -> String {
+/// A new folder that only this user can enter, with a path short enough for a socket.
+pub(crate) fn private_folder() -> std::io::Result<TempDir> {
+    let private_in = |parent: &Path| {
+        (tempfile::Builder::new().prefix(FOLDER_PREFIX))
+            .permissions(Permissions::from_mode(0o700))
+            .tempdir_in(parent)
+    };
+    let preferred = std::path::absolute(std::env::temp_dir()).unwrap_or_default();
+    let fits = (preferred.to_str()).is_some_and(|path| path.len() <= TEMP_DIR_BYTES_MAX);
+    match fits.then(|| private_in(&preferred)) {
+        Some(Ok(folder)) => Ok(folder),
+        _ => private_in(Path::new("/tmp")),
+    }
+}
+
+pub(crate) fn endpoint(path: &Path) -> String {
     format!("ipc://{}", path.display())
 }
 
-fn socket(kind: zmq::SocketType, linger_ms: i32) -> zmq::Result<zmq::Socket> {
+pub(crate) fn socket(kind: zmq::SocketType, linger_ms: i32) -> zmq::Result<zmq::Socket> {
     let socket = zmq::Context::new().socket(kind)?;
     socket.set_linger(linger_ms)?;
     socket.set_maxmsgsize(FRAME_BYTES_MAX)?;
     Ok(socket)
 }
 
-fn uninterrupted<T>(mut call: impl FnMut() -> zmq::Result<T>) -> zmq::Result<T> {
+pub(crate) fn uninterrupted<T>(mut call: impl FnMut() -> zmq::Result<T>) -> zmq::Result<T> {
     loop {
         match call() {
             Err(zmq::Error::EINTR) => {}
@@ -166,14 +174,14 @@ fn uninterrupted<T>(mut call: impl FnMut() -> zmq::Result<T>) -> zmq::Result<T> 
     }
 }
 
-fn arrived(socket: &zmq::Socket) -> zmq::Result<Option<Vec<Vec<u8>>>> {
+pub(crate) fn arrived(socket: &zmq::Socket) -> zmq::Result<Option<Vec<Vec<u8>>>> {
     match uninterrupted(|| socket.recv_multipart(zmq::DONTWAIT)) {
         Err(zmq::Error::EAGAIN) => Ok(None),
         outcome => outcome.map(Some),
     }
 }
 
-fn wait(socket: &zmq::Socket, bell: &Bell, patience: Duration) -> Result<(), Error> {
+pub(crate) fn wait(socket: &zmq::Socket, bell: &Bell, patience: Duration) -> Result<(), Error> {
     let mut sources = [
         socket.as_poll_item(zmq::POLLIN),
         zmq::PollItem::from_fd(bell.descriptor(), zmq::POLLIN),

@@ -1,13 +1,12 @@
 //! The agents of one machine, as child processes on a private hub.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::unix::fs::FileExt;
 use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
-use std::process::{Child, Command, Stdio};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
@@ -77,12 +76,13 @@ impl Crew {
         })
     }
 
-    /// Starts an agent with `env` added to its environment. It greets, and waits for orders.
-    pub fn start(
-        &mut self,
-        peer: Peer,
-        env: impl IntoIterator<Item = (OsString, OsString)>,
-    ) -> io::Result<()> {
+    /// Its private folder.
+    pub fn folder(&self) -> &Path {
+        self.hub.folder()
+    }
+
+    /// Starts an agent, to whose command `prepare` may add. It greets, and waits for orders.
+    pub fn start(&mut self, peer: Peer, prepare: impl FnOnce(&mut Command)) -> io::Result<()> {
         // libzmq aborts when it runs out of descriptors, so that must not happen.
         if self.processes.len() >= self.seats {
             return Err(io::Error::other(format!(
@@ -92,20 +92,20 @@ impl Crew {
         }
         let (name, folder) = (peer.0.to_string(), self.hub.folder());
         let output = tempfile::tempfile_in(folder)?;
-        let child = Command::new(this_program())
-            .args(["agent", "--peer", &name, "--socket"])
+        let mut command = Command::new(this_program());
+        command
+            .args(["device-agent", "--peer", &name, "--socket"])
             .arg(self.hub.path())
             .arg("--scratch")
             .arg(folder.join(&name))
-            .envs(env)
             .stdin(Stdio::piped())
             .stdout(output.try_clone()?)
             .stderr(output.try_clone()?)
             // Ctrl-C must reach the engine alone, which then collects what the agents have done.
-            .process_group(0)
-            .spawn()?;
+            .process_group(0);
+        prepare(&mut command);
         let process = Process {
-            child,
+            child: command.spawn()?,
             output,
             said_farewell: false,
         };
@@ -127,10 +127,15 @@ impl Crew {
         }
     }
 
-    /// Kills every agent.
-    pub fn disband(&mut self) {
+    /// Kills every agent, and waits at most `patience` for them to go.
+    pub fn disband(&mut self, patience: Duration) {
         let peers: Vec<_> = self.processes.keys().copied().collect();
         peers.into_iter().for_each(|peer| self.kill(peer));
+        let began = Instant::now();
+        while !self.processes.is_empty() && began.elapsed() < patience {
+            std::thread::sleep(Duration::from_micros(200));
+            self.reap();
+        }
     }
 
     /// Returns when there may be something to hear, the bell has rung or `patience` is over.
@@ -164,10 +169,7 @@ impl Crew {
             let Ok(Some(status)) = process.child.try_wait() else {
                 return true;
             };
-            let how = match last_words(&process.output) {
-                words if words.is_empty() => format!("its process ended ({status})"),
-                words => format!("its process ended ({status}): {words}"),
-            };
+            let how = format!("its process {}", ending(status, &process.output));
             let is_early = status.success() && !process.said_farewell;
             let due = Instant::now() + LAST_MESSAGE * u32::from(is_early);
             self.endings.push_back((due, peer, how));
@@ -178,20 +180,23 @@ impl Crew {
 
 impl Drop for Crew {
     fn drop(&mut self) {
-        self.disband();
-        let began = Instant::now();
-        while !self.processes.is_empty() && began.elapsed() < PARTING {
-            std::thread::sleep(Duration::from_micros(200));
-            self.reap();
-        }
+        self.disband(PARTING);
         (self.handlers)
             .iter()
             .for_each(|&id| _ = low_level::unregister(id));
     }
 }
 
+/// How a process ended, with the last of its `output`. It reads "ended (…): …".
+pub fn ending(status: ExitStatus, output: &File) -> String {
+    match last_words(output) {
+        words if words.is_empty() => format!("ended ({status})"),
+        words => format!("ended ({status}): {words}"),
+    }
+}
+
 /// The end of what a process has printed, on one line.
-fn last_words(output: &File) -> String {
+pub fn last_words(output: &File) -> String {
     let length = output.metadata().map_or(0, |metadata| metadata.len());
     let mut tail = vec![0; length.min(LAST_WORDS_BYTES) as usize];
     let read = output.read_at(&mut tail, length.saturating_sub(LAST_WORDS_BYTES));
@@ -200,7 +205,7 @@ fn last_words(output: &File) -> String {
 }
 
 /// Raises the limit on open files as far as it may go, and gives it.
-fn raise_file_limit() -> u64 {
+pub(crate) fn raise_file_limit() -> u64 {
     let mut limit = libc::rlimit {
         rlim_cur: 1024,
         rlim_max: 1024,

@@ -12,20 +12,20 @@ use hetmr_schemas::wire::Job;
 pub(crate) fn open(
     job: &Job,
     device: &Device,
-    depot: Arc<dyn Depot>,
+    depot_for: impl Fn(&Manifest) -> Arc<dyn Depot>,
     scratch: PathBuf,
     watcher: Watcher,
 ) -> Result<Opened, Error> {
     let mut manifest = Manifest::default();
     if let Some(file) = &job.manifest {
-        let bytes = std::fs::read(depot.fetch("", file, &Cancel::default())?);
+        let bytes = std::fs::read(depot_for(&manifest).fetch("", file, &Cancel::default())?);
         manifest = (bytes.and_then(|bytes| Ok(serde_json::from_slice(&bytes)?)))
             .map_err(|error| Error::Unsupported(format!("cannot read {}: {error}", file.name)))?;
     }
     let inputs = Inputs {
+        depot: depot_for(&manifest),
         bundles: Arc::new(manifest.bundles),
         results: job.results.clone(),
-        depot,
     };
     let workload = hetmr_kernels::workload(&job.problem, inputs)?;
     let shape = workload.shape();

@@ -29,7 +29,7 @@ pub(crate) fn split(socket: &Path, scratch: &Path) -> io::Result<()> {
         }
         libc::sigprocmask(libc::SIG_BLOCK, &watched, &mut before);
         let signals = File::from_raw_fd(checked(libc::signalfd(-1, &watched, libc::SFD_CLOEXEC))?);
-        checked(libc::prctl(libc::PR_SET_CHILD_SUBREAPER, 1))?;
+        adopt_orphans()?;
         let agent = checked(libc::fork())?;
         if agent != 0 {
             keep(agent, signals, socket, scratch);
@@ -39,6 +39,12 @@ pub(crate) fn split(socket: &Path, scratch: &Path) -> io::Result<()> {
         checked(libc::dup2(nothing.as_raw_fd(), 0))?;
     }
     Ok(())
+}
+
+/// Makes this process the parent of any descendant that loses its own.
+pub(crate) fn adopt_orphans() -> io::Result<()> {
+    // SAFETY: this option takes a number and touches no memory.
+    checked(unsafe { libc::prctl(libc::PR_SET_CHILD_SUBREAPER, 1) }).map(drop)
 }
 
 fn checked(outcome: c_int) -> io::Result<c_int> {
@@ -100,7 +106,7 @@ fn reap(options: c_int) -> Option<(pid_t, c_int)> {
 }
 
 /// A generation at a time: the children of each that dies become this process's own.
-fn kill_descendants() {
+pub(crate) fn kill_descendants() {
     while let Some((pid, _)) = reap(libc::WNOHANG) {
         if pid == 0 {
             let children = children();

@@ -5,15 +5,18 @@ mod bell;
 pub mod channel;
 pub mod crew;
 mod depot;
+pub mod files;
+pub mod host;
 mod job;
 mod keeper;
 pub mod machine;
+pub mod net;
 mod pool;
 mod queue;
 mod turns;
 
-pub use agent::serve;
-pub use bell::Bell;
+pub use agent::{Station, serve};
+pub use bell::{Bell, is_ignored};
 pub use pool::Pool;
 
 /// The version that the engine and its agents must share.

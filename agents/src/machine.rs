@@ -1,5 +1,6 @@
 //! What this machine is and has.
 
+use std::path::PathBuf;
 use std::time::SystemTime;
 
 use hetmr_schemas::device::Cpu;
@@ -15,7 +16,7 @@ pub fn survey(gpus: bool) -> Survey {
     }
 }
 
-/// The processor, with as many threads as affinity and control groups allow.
+/// The processor, with as many threads as affinity, control groups and Slurm allow.
 pub fn cpu() -> Cpu {
     use std::io::{BufRead, BufReader};
     // Line by line, because the kernel is slow to describe each further core.
@@ -24,9 +25,13 @@ pub fn cpu() -> Cpu {
         let line = lines.find(|line| line.starts_with("model name"))?;
         Some(line.split_once(':')?.1.trim().to_owned())
     });
+    let threads = std::thread::available_parallelism().map_or(1, |n| n.get() as u32);
+    // Not every site has Slurm enforce what it grants.
+    let granted = std::env::var("SLURM_CPUS_ON_NODE").ok();
+    let granted = granted.and_then(|count| count.parse().ok());
     Cpu {
         model: model.unwrap_or_else(|| format!("{} CPU", std::env::consts::ARCH)),
-        threads: std::thread::available_parallelism().map_or(1, |n| n.get() as u32),
+        threads: granted.map_or(threads, |granted: u32| granted.clamp(1, threads)),
     }
 }
 
@@ -34,6 +39,14 @@ pub fn cpu() -> Cpu {
 pub fn host() -> String {
     std::fs::read_to_string("/proc/sys/kernel/hostname")
         .map_or_else(|_| "localhost".into(), |name| name.trim().into())
+}
+
+/// hetmr's folder under the one that the XDG `variable` names, or else under `usual` in the home.
+pub fn user_folder(variable: &str, usual: &str) -> Option<PathBuf> {
+    let absolute =
+        |name| (std::env::var_os(name).map(PathBuf::from)).filter(|path| path.is_absolute());
+    let base = absolute(variable).or_else(|| Some(absolute("HOME")?.join(usual)))?;
+    Some(base.join("hetmr"))
 }
 
 /// The time of day in RFC 3339. It labels records; no duration is ever taken from it.

@@ -94,6 +94,10 @@ pub fn predict(plan: &Plan, segments: impl Fn(&str) -> Option<u64>) -> Option<Pr
 fn predict_stage(plan: &Plan, problem: &Problem, segments: u64) -> Option<Prediction> {
     let (fits, mut agents, mut offers) = (recall(problem), Vec::new(), Vec::new());
     for node in &plan.nodes {
+        // Which machines such a node will bring is not known.
+        if node.is_many() {
+            return None;
+        }
         let setting = setting(node);
         let known: Vec<_> = fits
             .iter()
@@ -104,6 +108,15 @@ fn predict_stage(plan: &Plan, problem: &Problem, segments: u64) -> Option<Predic
             gpus: Vec::new(),
             notices: Vec::new(),
         };
+        if node.ssh.is_some() {
+            // It is taken to have just the threads that it last used.
+            known.first()?;
+            let cpu = known.iter().find_map(|known| match &known.device {
+                Device::Cpu(cpu) => Some(cpu.clone()),
+                Device::Gpu(_) => None,
+            });
+            survey.cpu = cpu.unwrap_or(survey.cpu);
+        }
         for known in &known {
             // A newer card in the same slot stands for an older one.
             if let Device::Gpu(gpu) = &known.device
@@ -181,16 +194,19 @@ fn recall(problem: &Problem) -> Vec<Remembered> {
 }
 
 fn setting(node: &Node) -> String {
-    sha256(json!([machine::host(), node.env]).to_string().as_bytes())
+    let setting = json!([
+        machine::host(),
+        node.env,
+        node.ssh,
+        node.slurm,
+        node.mpi,
+        node.join
+    ]);
+    sha256(setting.to_string().as_bytes())
 }
 
 fn file(problem: &Problem) -> Option<PathBuf> {
-    let absolute = |name| {
-        std::env::var_os(name)
-            .map(PathBuf::from)
-            .filter(|path| path.is_absolute())
-    };
-    let cache = absolute("XDG_CACHE_HOME").or_else(|| Some(absolute("HOME")?.join(".cache")))?;
+    let cache = machine::user_folder("XDG_CACHE_HOME", ".cache")?;
     let problem = sha256(json!(problem).to_string().as_bytes());
-    Some(cache.join("hetmr/fits").join(problem + ".json"))
+    Some(cache.join("fits").join(problem + ".json"))
 }

@@ -30,7 +30,7 @@ struct Trial {
 }
 
 pub fn try_segment(options: &TryOptions) -> Result<Exit, Error> {
-    let project = Project::load(&options.plan, &options.sets.all)?;
+    let project = Project::load(&options.plan, &options.sets.all)?.ask_nodes()?;
     project
         .warnings
         .iter()
@@ -59,9 +59,8 @@ pub fn try_segment(options: &TryOptions) -> Result<Exit, Error> {
         Signals::install()?,
     );
     let setting = Setting {
-        plan_folder: project.folder.clone(),
         run_dir: folder.path().into(),
-        run_id: String::new(),
+        ..project.setting()
     };
     let mut launcher = Launcher::new(std::slice::from_ref(node), setting, signals.bell.clone())?;
     let manifest = project.publish(&stage, &dir, false, |hash, path| launcher.offer(hash, path))?;

@@ -6,6 +6,8 @@ use std::fmt;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
+use crate::reach::{Join, Login, Mpi, Slurm, Ssh};
+
 /// Where agents start. Several nodes may be this machine.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -13,6 +15,26 @@ pub struct Node {
     /// Letters, digits, `_`, `-` and `.`. Its agents are named after it.
     #[schemars(length(min = 1, max = 60))]
     pub name: String,
+    /// The machine to log in to. With `slurm` or `mpi`, the one that starts the others.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Ssh")]
+    pub ssh: Option<Ssh>,
+    /// The machines of a Slurm allocation: the present one, or else a new one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Slurm")]
+    pub slurm: Option<Slurm>,
+    /// Machines that `mpirun` reaches.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Mpi")]
+    pub mpi: Option<Mpi>,
+    /// Machines on which someone starts `hetmr agent`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Join")]
+    pub join: Option<Join>,
+    /// Lines for bash, run once on each machine. Agents get the environment that they leave.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "String", length(max = 65536))]
+    pub setup: Option<String>,
     /// Which GPUs get an agent each.
     pub gpus: Gpus,
     /// How many threads the CPU agent has.
@@ -86,6 +108,11 @@ impl Default for Node {
     fn default() -> Self {
         Self {
             name: "local".into(),
+            ssh: None,
+            slurm: None,
+            mpi: None,
+            join: None,
+            setup: None,
             gpus: Gpus::Word(GpusWord::All),
             cpus: Cpus::Word(CpusWord::Auto),
             env: BTreeMap::new(),
@@ -99,7 +126,30 @@ impl Default for Node {
 impl Node {
     /// Whether its agents are the engine's own children, which share its files.
     pub fn is_plain(&self) -> bool {
-        true
+        self.is_here() && self.setup.is_none()
+    }
+
+    /// Whether it is the engine's own machine.
+    pub fn is_here(&self) -> bool {
+        self.ssh.is_none() && !self.is_many()
+    }
+
+    /// Whether it may bring several machines.
+    pub fn is_many(&self) -> bool {
+        self.slurm.is_some() || self.mpi.is_some() || self.join.is_some()
+    }
+
+    /// How to log in, if it says so.
+    pub fn login(&self) -> Option<Login> {
+        self.ssh.clone().map(|ssh| match ssh {
+            Ssh::Host(host) => Login {
+                host,
+                port: None,
+                options: Vec::new(),
+                hetmr: None,
+            },
+            Ssh::Login(login) => login,
+        })
     }
 }
 

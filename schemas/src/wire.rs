@@ -170,6 +170,13 @@ pub enum ToAgent {
         /// Whether to start the GPU driver, which takes a moment.
         gpus: bool,
     },
+    /// List the files that a pattern matches, by name and size.
+    List {
+        /// Where their names start from.
+        folder: String,
+        /// The pattern.
+        glob: String,
+    },
     /// Take part in a stage.
     Open {
         /// Which.
@@ -202,6 +209,10 @@ pub enum ToEngine {
     },
     /// Answers [`ToAgent::Survey`].
     Survey(Survey),
+    /// Part of the answer to [`ToAgent::List`]. An empty part is the last.
+    Listed(Vec<File>),
+    /// Files are arriving for a stage, which may be why it is not open yet.
+    Fetching(StageId),
     /// A stage is open on the device.
     Ready {
         /// Which.

@@ -48,6 +48,12 @@ pub(super) fn project(
             "--sample needs at least {least} segments, and this problem has {most}"
         )));
     }
+    if !node.is_plain() {
+        return Err(Error::Input(
+            "--sample runs in this process: the first node must be this machine, with no `setup`"
+                .into(),
+        ));
+    }
     if !node.env.is_empty() {
         return Err(Error::Input(
             "--sample runs in this process: set the node's `env` in the shell".into(),

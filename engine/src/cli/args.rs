@@ -4,10 +4,12 @@ use std::path::PathBuf;
 
 use clap::builder::PossibleValuesParser;
 use clap::{Args, Parser, Subcommand, ValueEnum};
+use hetmr_agents::net::Address;
 use hetmr_schemas::json_schema::FORMATS;
 use hetmr_schemas::span::Span;
 
 use super::init::Kind;
+use crate::launch::Role;
 use crate::plan::count;
 
 const EXITS: &str = "\
@@ -123,16 +125,36 @@ pub enum Command {
         #[arg(long, default_value_t = 0)]
         seed: u32,
     },
-    /// The process that the engine starts for each device
+    /// Lend this machine to a run that has a `join` node, with the line that its engine prints
+    #[command(after_help = "Example:\n  HETMR_KEY=… hetmr agent lab1:7700")]
+    Agent(AgentOptions),
+    /// The process that is started for each device
     #[command(hide = true)]
-    Agent {
+    DeviceAgent {
         #[arg(long)]
         socket: PathBuf,
         #[arg(long)]
         peer: u64,
         #[arg(long)]
         scratch: PathBuf,
+        #[arg(long)]
+        counter: Option<PathBuf>,
     },
+}
+
+#[derive(Args)]
+pub struct AgentOptions {
+    /// Where the engine listens. All are tried
+    #[arg(value_name = "HOST:PORT", required_unless_present = "role")]
+    pub addresses: Vec<Address>,
+    /// How long to go on calling, at first and after each lost connection
+    #[arg(long, value_name = "DURATION", default_value = "1h")]
+    pub wait: Span,
+    /// What the run calls this machine [default: its host name]
+    #[arg(long)]
+    pub name: Option<String>,
+    #[arg(long, hide = true)]
+    pub role: Option<Role>,
 }
 
 #[derive(Args)]

@@ -16,16 +16,32 @@ use crate::render::{notice, say};
 use crate::{Error, plan};
 
 pub(super) fn list(path: Option<&Path>) -> Result<Exit, Error> {
-    let nodes = match path {
-        Some(path) => plan::load(path, &[])?.plan.nodes,
-        None => vec![Node::default()],
-    };
+    let (mut nodes, mut setting) = (vec![Node::default()], Setting::default());
+    if let Some(path) = path {
+        let loaded = plan::load(path, &[])?;
+        let secrets = loaded
+            .plan
+            .stages()
+            .flat_map(|stage| stage.problem.secrets());
+        setting.secrets = secrets.cloned().collect();
+        (nodes, setting.plan_folder) = (loaded.plan.nodes, loaded.folder);
+    }
+    for node in nodes.extract_if(.., |node| node.join.is_some()) {
+        let listen = node
+            .join
+            .and_then(|join| join.listen)
+            .unwrap_or("a free port".into());
+        say(&notice(&format!(
+            "node {} has the machines that join a run at {listen}",
+            node.name
+        )));
+    }
     let (mut rows, mut errors) = (
         vec![row(["node", "gpu", "device", "agent", "details"])],
         Vec::new(),
     );
     let signals = Signals::install()?;
-    let mut launcher = Launcher::new(&nodes, Setting::default(), signals.bell.clone())?;
+    let mut launcher = Launcher::new(&nodes, setting, signals.bell.clone())?;
     let (mut unsettled, mut machines) = (nodes.len(), Vec::new());
     while unsettled > 0 {
         if let Some(stop) = signals.stop() {
@@ -40,15 +56,19 @@ pub(super) fn list(path: Option<&Path>) -> Result<Exit, Error> {
             None => launcher.wait(Duration::from_secs(1))?,
         }
     }
-    machines.sort_by_key(|found| found.node.0);
+    machines.sort_by_key(|found| (found.node.0, found.prefix.clone()));
     for found in machines {
         let node = &nodes[found.node.0];
         for why in &found.survey.notices {
-            say(&notice(&format!("node {}: {why}", node.name)));
+            say(&notice(&format!("node {}: {why}", found.prefix)));
         }
         let agents = launch::select(node, &found.prefix, &found.survey);
         let agents = agents.map_err(|error| errors.push(error));
-        rows.extend(describe(node, found.survey, &agents.unwrap_or_default()));
+        rows.extend(describe(
+            &found.prefix,
+            found.survey,
+            &agents.unwrap_or_default(),
+        ));
     }
     print(&table(&rows, 5))?;
     errors
@@ -61,7 +81,7 @@ pub(super) fn list(path: Option<&Path>) -> Result<Exit, Error> {
     })
 }
 
-fn describe(node: &Node, survey: Survey, agents: &[(String, Device)]) -> Vec<Vec<String>> {
+fn describe(machine: &str, survey: Survey, agents: &[(String, Device)]) -> Vec<Vec<String>> {
     let agent_of =
         |wanted: &dyn Fn(&Device) -> bool| agents.iter().find(|(_, device)| wanted(device));
     let name =
@@ -75,7 +95,7 @@ fn describe(node: &Node, survey: Survey, agents: &[(String, Device)]) -> Vec<Vec
             gpu.uuid, gpu.driver
         );
         rows.push(vec![
-            node.name.clone(),
+            machine.into(),
             gpu.index.to_string(),
             gpu.model,
             name(agent),
@@ -90,7 +110,7 @@ fn describe(node: &Node, survey: Survey, agents: &[(String, Device)]) -> Vec<Vec
     };
     let details = format!("{used} of {} threads", survey.cpu.threads);
     rows.push(vec![
-        node.name.clone(),
+        machine.into(),
         "-".into(),
         survey.cpu.model,
         name(agent),

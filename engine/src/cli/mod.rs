@@ -13,6 +13,7 @@ use std::time::Instant;
 pub use args::{BenchOptions, TryOptions};
 use args::{Cli, Command, Format, RunOptions, Study};
 use clap::Parser;
+use hetmr_agents::Station;
 use hetmr_agents::channel::Peer;
 use hetmr_schemas::FORMAT_VERSION;
 use hetmr_schemas::json_schema::FORMATS;
@@ -22,6 +23,8 @@ use hetmr_schemas::summary::{Outline, Summary};
 use crate::dag::Dag;
 use crate::driver::{self, Home, Terms};
 use crate::error::Exit;
+use crate::inputs::{self, Wanted};
+use crate::launch::{self, Role};
 use crate::project::Project;
 use crate::render::words::{printable, printable_lines};
 use crate::render::{self, notice, outline, say};
@@ -52,7 +55,7 @@ fn dispatch(command: Command, epoch: Instant) -> Result<Exit, Error> {
             resume,
             options,
         } => {
-            let project = Project::load(&plan, &options.sets.all)?;
+            let project = Project::load(&plan, &options.sets.all)?.ask_nodes()?;
             let home = match out.as_deref() {
                 Some(out) if resume && RunDir::holds_a_run(out) => {
                     Home::resume(RunDir::existing(out)?)?
@@ -89,12 +92,25 @@ fn dispatch(command: Command, epoch: Instant) -> Result<Exit, Error> {
                 Study::Scale => sim::study::scale(seeds(1)),
             })
         }
-        Command::Agent {
+        Command::Agent(options) => {
+            let role = options.role.unwrap_or(Role::Guest);
+            launch::serve(role, &options.addresses, options.name, options.wait.0)
+        }
+        Command::DeviceAgent {
+            counter,
             socket,
             peer,
             scratch,
         } => {
-            hetmr_agents::serve(&socket, Peer(peer), &scratch)?;
+            hetmr_agents::serve(Station {
+                socket,
+                peer: Peer(peer),
+                scratch,
+                counter,
+                list: |folder, glob| {
+                    Ok(inputs::list(folder, glob, Wanted::Glob { hashed: false })?.files)
+                },
+            })?;
             Ok(Exit::Done)
         }
     }
@@ -154,7 +170,12 @@ fn resume(
         (Home::Resumed(run, _), None) => run.record.legs.last().map(|leg| &leg.provenance),
         _ => None,
     };
-    run(&Project::resolve(loaded, earlier)?, home, options, epoch)
+    run(
+        &Project::resolve(loaded, earlier)?.ask_nodes()?,
+        home,
+        options,
+        epoch,
+    )
 }
 
 fn run(project: &Project, home: Home, options: &RunOptions, epoch: Instant) -> Result<Exit, Error> {

@@ -100,9 +100,9 @@ fn drive(
     project.stow(&run.dir, run.record.legs.len())?;
     let signals = Signals::install()?;
     let setting = Setting {
-        plan_folder: project.folder.clone(),
         run_dir: std::path::absolute(run.dir.path())?,
         run_id: run.record.id.clone(),
+        ..project.setting()
     };
     let has_work = |stage| {
         let segments = run.stage(stage).map(|record| record.header.shape.segments);

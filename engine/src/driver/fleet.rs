@@ -12,6 +12,7 @@ use super::Signals;
 use crate::Error;
 use crate::dag::NodeId;
 use crate::launch::{self, Found, Launcher, Report, Setting, SiteId};
+use crate::render::{notice, say};
 use crate::schedule::AgentId;
 
 /// An agent is started again this many times in a row, and then set aside.
@@ -32,6 +33,8 @@ pub struct Member {
     /// Whether its present process can be given a job.
     pub has_greeted: bool,
     pub is_draining: bool,
+    /// Whether it has been told to leave, having drained.
+    pub is_leaving: bool,
     /// The time that its present process has spent on answers that counted.
     pub worked_seconds: f64,
     failures: u32,
@@ -57,7 +60,7 @@ pub struct Fleet {
     /// By id.
     pub members: Vec<Member>,
     peers: BTreeMap<Peer, AgentId>,
-    /// Reports that came while this machine's nodes were mustered.
+    /// Reports that came while the first nodes were mustered.
     backlog: VecDeque<Report>,
 }
 
@@ -74,26 +77,29 @@ impl Fleet {
         })
     }
 
-    /// Starts the agents of the nodes that are plainly this machine, so that a device which is not
-    /// there is refused before any work. Gives what the user should know.
+    /// Starts the agents of the nodes that are plainly this machine or are required, so that what
+    /// is not there is refused before any work. Gives what the user should know.
     pub fn muster(&mut self, signals: &Signals) -> Result<Vec<String>, Error> {
-        let plain: Vec<_> = self.nodes.iter().map(Node::is_plain).collect();
+        let first: Vec<_> = (self.nodes.iter())
+            .map(|node| node.is_plain() || node.required)
+            .collect();
         let (mut notices, mut machines) = (Vec::new(), BTreeMap::new());
-        while (plain.iter().zip(&self.prospects))
-            .any(|(is_plain, prospect)| *is_plain && !prospect.is_settled)
+        while (first.iter().zip(&self.prospects))
+            .any(|(is_first, prospect)| *is_first && !prospect.is_settled)
         {
             if let Some(stop) = signals.stop() {
                 return Err(Error::Stopped(stop.exit()));
             }
             match self.launcher.next()? {
-                Some(Report::Found(found)) if plain[found.node.0] => {
-                    drop(machines.insert(found.node, found))
+                Some(Report::Found(found)) if first[found.node.0] => {
+                    drop(machines.insert((found.node, found.site), found))
                 }
-                Some(Report::Settled(node)) if plain[node.0] => self.settle(node),
-                Some(Report::Spent(node, reason)) if plain[node.0] => {
+                Some(Report::Settled(node)) if first[node.0] => self.settle(node),
+                Some(Report::Spent(node, reason)) if first[node.0] => {
                     self.spend(node, &reason);
                     notices.push(reason);
                 }
+                Some(Report::Notice(text)) => notices.push(text),
                 Some(report) => self.backlog.push_back(report),
                 None => self.launcher.wait(Duration::from_secs(1))?,
             }
@@ -104,7 +110,12 @@ impl Fleet {
         let shortfall = self
             .shortfall(&BTreeMap::new())
             .filter(|_| !self.nodes.is_empty());
-        shortfall.map_or(Ok(notices), |shortfall| Err(Error::Input(shortfall)))
+        let Some(shortfall) = shortfall else {
+            return Ok(notices);
+        };
+        let untold = notices.iter().filter(|text| !shortfall.contains(*text));
+        untold.for_each(|text| say(&notice(text)));
+        Err(Error::Input(shortfall))
     }
 
     /// Returns when there may be a report, a signal has come or `patience` is over.
@@ -162,6 +173,7 @@ impl Fleet {
                 process: None,
                 has_greeted: false,
                 is_draining: false,
+                is_leaving: false,
                 worked_seconds: 0.0,
                 failures: 0,
                 failure: None,
@@ -294,7 +306,7 @@ impl Fleet {
     /// Why a node has no agent for a stage and will bring none, if that is so.
     fn causes(&self, node: NodeId, excused: &BTreeMap<AgentId, String>) -> Option<String> {
         let prospect = &self.prospects[node.0];
-        if !(prospect.is_spent || (prospect.is_settled && self.nodes[node.0].is_plain())) {
+        if !(prospect.is_spent || (prospect.is_settled && !self.launcher.awaits(node))) {
             return None;
         }
         let members = (0..).map(AgentId).zip(&self.members);

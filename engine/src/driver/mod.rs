@@ -88,6 +88,9 @@ impl Driver<'_> {
             Ok(Some(stop)) => (Status::Stopped, Some(stop.reason().into()), stop.exit()),
             Err(error) => (Status::Failed, Some(error.to_string()), Exit::Failed),
         };
+        if status == Status::Complete {
+            self.fleet.launcher.complete();
+        }
         self.terminal.clear();
         self.stamp();
         history::remember(&self.project.plan, &self.store);

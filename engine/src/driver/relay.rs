@@ -18,6 +18,8 @@ use crate::store::News;
 const BURST_MAX: usize = 1000;
 /// The end of a run waits for records until nothing has come for this long.
 const FAREWELL: Duration = Duration::from_millis(100);
+/// Or this long, where they have a network to cross.
+const FAREWELL_AFAR: Duration = Duration::from_secs(1);
 /// Nor for longer than this in all.
 const FAREWELLS_MAX: Duration = Duration::from_secs(3);
 
@@ -36,6 +38,15 @@ impl Driver<'_> {
     fn relay_the_rest(&mut self) -> Result<(), Error> {
         while let Some((id, split)) = self.solver.answer()? {
             self.feed(id, Event::Solved(split))?;
+        }
+        for agent in self.fleet.active().collect::<Vec<_>>() {
+            let member = &mut self.fleet.members[agent.0];
+            if member.is_draining
+                && (self.open.values()).all(|open| open.scheduler.is_done_with(agent))
+                && !std::mem::replace(&mut member.is_leaving, true)
+            {
+                self.fleet.send(agent, &ToAgent::Leave);
+            }
         }
         for id in self.open_ids() {
             if self.now() >= self.open[&id].scheduler.deadline() {
@@ -130,7 +141,12 @@ impl Driver<'_> {
             ToEngine::Answer(stage, answer) => self.take_answer(stage, agent, *answer)?,
             ToEngine::Failed { reason } => self.fail(agent, reason)?,
             ToEngine::Record(record) => self.file(agent, *record)?,
-            ToEngine::Survey(_) | ToEngine::Said(_) | ToEngine::Farewell => {}
+            ToEngine::Fetching(stage) => self.feed(stage, Event::Fetching(agent))?,
+            ToEngine::Farewell => {
+                self.fleet.set_aside(agent, "its time was up");
+                self.feed_all(&Event::Lost(agent))?;
+            }
+            ToEngine::Survey(_) | ToEngine::Listed(_) | ToEngine::Said(_) => {}
         }
         Ok(())
     }
@@ -199,6 +215,14 @@ impl Driver<'_> {
         }
         let (began, mut heard) = (Instant::now(), Instant::now());
         while self.fleet.active().next().is_some() && began.elapsed() < FAREWELLS_MAX {
+            let is_near = |agent: AgentId| {
+                self.project.plan.nodes[self.fleet.members[agent.0].node.0].is_plain()
+            };
+            let patience = if self.fleet.active().all(is_near) {
+                FAREWELL
+            } else {
+                FAREWELL_AFAR
+            };
             match self.fleet.next()? {
                 Some(Report::Message(peer, message)) => {
                     heard = Instant::now();
@@ -209,8 +233,8 @@ impl Driver<'_> {
                     }
                 }
                 Some(_) => {}
-                None if heard.elapsed() >= FAREWELL => break,
-                None => self.fleet.wait(FAREWELL.saturating_sub(heard.elapsed()))?,
+                None if heard.elapsed() >= patience => break,
+                None => self.fleet.wait(patience.saturating_sub(heard.elapsed()))?,
             }
         }
         Ok(())

@@ -9,7 +9,6 @@ use crate::dag::NodeId;
 
 /// Where a run stands on the engine's machine.
 #[derive(Debug, Clone, Default)]
-#[allow(dead_code)]
 pub struct Setting {
     /// What the plan's paths are relative to.
     pub plan_folder: PathBuf,
@@ -17,6 +16,8 @@ pub struct Setting {
     pub run_dir: PathBuf,
     /// The same in every leg of a run, and in no other run. Empty where there is no run to resume.
     pub run_id: String,
+    /// Variables that `srun` and `mpirun` must not inherit, since they would send them in the clear.
+    pub secrets: Vec<String>,
 }
 
 /// Names one machine of one node. Ids count up from zero, and a machine that comes back keeps its own.
@@ -36,7 +37,6 @@ pub struct Found {
 /// Something has happened. Every node is `Settled` exactly once, after its first `Found` or `Spent`
 /// unless it has neither to tell yet.
 #[derive(Debug)]
-#[allow(dead_code)]
 pub enum Report {
     /// A machine is there, or is back after `Gone`, perhaps with other devices.
     Found(Found),

@@ -16,7 +16,7 @@ pub fn select(node: &Node, prefix: &str, survey: &Survey) -> Result<Vec<(String,
         Gpus::Listed(ids) => {
             for id in ids {
                 let gpu = find(id, survey)
-                    .map_err(|why| format!("node {} asks for {id}, but {why}", node.name))?;
+                    .map_err(|why| format!("node {prefix} asks for {id}, but {why}"))?;
                 if gpus.contains(&gpu) {
                     return Err(format!("node {} lists GPU {} twice", node.name, gpu.index));
                 }

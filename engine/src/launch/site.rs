@@ -1,112 +1,230 @@
-//! Asks each machine what it has. The process that looks goes on to be the machine's first agent,
-//! so the GPU driver is started once and not twice, and never in the engine.
+//! Machines as they come and go, and when a node has no more of them to wait for.
 
-use std::time::{Duration, Instant};
+use std::collections::BTreeSet;
 
-use hetmr_agents::channel::Peer;
-use hetmr_agents::crew::Heard;
-use hetmr_schemas::wire::{ToAgent, ToEngine};
+use hetmr_agents::net::Route;
+use hetmr_schemas::link::ToHost;
+use hetmr_schemas::wire::Survey;
 
-use super::{Found, Launcher, Report, SiteId};
+use super::scout::Scout;
+use super::trip::{State, Trip};
+use super::{Found, Launcher, Report, SiteId, title};
 use crate::dag::NodeId;
 
-/// Starting the driver of eight cold GPUs can take tens of seconds.
-const PATIENCE: Duration = Duration::from_secs(120);
+const MACHINE_CHARS_MAX: usize = 40;
 
 /// One machine of one node.
 pub(super) struct Site {
     pub node: NodeId,
-    pub prefix: String,
+    /// Empty where the node is one machine.
+    pub machine: String,
+    prefix: String,
+    /// The way to its host, while it has one.
+    pub route: Option<Route>,
+    /// Tells its host from another of the same name.
+    instance: u64,
     pub scout: Option<Scout>,
+    /// Whether the driver may start agents there.
+    pub is_found: bool,
+    pub is_draining: bool,
+    pub has_worked: bool,
 }
 
-/// An agent that the driver has not been given yet.
-pub(super) struct Scout {
-    pub peer: Peer,
-    /// Its greeting, kept for the driver.
-    pub hello: Option<ToEngine>,
-    /// When its survey is due, unless that has come.
-    pub due: Option<Instant>,
-    gpus: bool,
-    /// Why the scout before it failed.
-    setback: Option<String>,
+/// How far a node is from `Settled`.
+#[derive(Default)]
+pub(super) struct Standing {
+    expected: Option<usize>,
+    /// The machines that have been found, or have failed.
+    arrived: BTreeSet<String>,
+    is_settled: bool,
 }
 
 impl Launcher {
-    /// After a `setback`, looks for CPUs alone.
-    pub(super) fn scout(&mut self, id: SiteId, setback: Option<String>) {
-        let node = &self.nodes[self.sites[id.0].node.0];
-        let gpus = setback.is_none() && !node.gpus.is_none();
-        match self.spawn(id) {
-            Ok(peer) => {
-                self.sites[id.0].scout = Some(Scout {
-                    peer,
-                    hello: None,
-                    due: Some(Instant::now() + PATIENCE),
-                    gpus,
-                    setback,
-                });
+    pub(super) fn add_site(&mut self, node: NodeId, machine: String) -> SiteId {
+        let name = &self.nodes[node.0].name;
+        // It becomes part of file names.
+        let fit = |c: char| {
+            if c.is_ascii_alphanumeric() || "_-.".contains(c) {
+                c
+            } else {
+                '_'
             }
-            Err(error) => self.give_up(id, format!("its process could not be started: {error}")),
+        };
+        let tail: String = machine.chars().take(MACHINE_CHARS_MAX).map(fit).collect();
+        let mut prefix = name.clone();
+        let is_taken = |prefix: &str| {
+            self.nodes.iter().any(|node| node.name == prefix)
+                || self.sites.iter().any(|site| site.prefix == prefix)
+        };
+        let mut nth = 1;
+        while self.nodes[node.0].is_many() && is_taken(&prefix) {
+            prefix = match nth {
+                1 => format!("{name}-{tail}"),
+                _ => format!("{name}-{tail}-{nth}"),
+            };
+            nth += 1;
         }
+        self.sites.push(Site {
+            node,
+            machine,
+            prefix,
+            route: None,
+            instance: 0,
+            scout: None,
+            is_found: false,
+            is_draining: false,
+            has_worked: false,
+        });
+        SiteId(self.sites.len() - 1)
     }
 
-    pub(super) fn hear_scout(&mut self, id: SiteId, heard: Heard) {
+    /// Gives a host that has greeted its old site, or one that its namesake has left, or a new one.
+    pub(super) fn welcome(&mut self, node: NodeId, route: Route, machine: String, instance: u64) {
+        let launched = self.trip_of(route.link).filter(|_| route.via.is_none());
+        let machine = launched.map_or(machine, |trip| trip.way.machine.clone());
+        let namesakes = || {
+            let sites = self.sites.iter().enumerate();
+            sites.filter(|(_, site)| site.node == node && site.machine == machine)
+        };
+        let own = namesakes().find(|(_, site)| site.instance == instance);
+        let id = match own.or_else(|| namesakes().find(|(_, site)| site.route.is_none())) {
+            Some((at, _)) => SiteId(at),
+            None => self.add_site(node, machine),
+        };
+        self.lose(id, "it has connected again");
+        (self.sites[id.0].route, self.sites[id.0].instance) = (Some(route), instance);
+        (self.abroad.iter_mut()).for_each(|abroad| _ = abroad.routes.insert(route, id));
+        self.post(route, &ToHost::Brief(Box::new(self.nodes[node.0].clone())));
+    }
+
+    /// Tells the driver of a machine that has been surveyed.
+    pub(super) fn announce(&mut self, id: SiteId, survey: Survey) {
         let site = &mut self.sites[id.0];
-        let Some(scout) = &mut site.scout else { return };
-        match heard {
-            Heard::Message(hello @ ToEngine::Hello { .. }) => {
-                scout.hello = Some(hello);
-                let (peer, gpus) = (scout.peer, scout.gpus);
-                self.send(peer, &ToAgent::Survey { gpus });
-            }
-            Heard::Message(ToEngine::Survey(mut survey)) if scout.due.is_some() => {
-                scout.due = None;
-                let failed = |reason| format!("the search for GPUs failed: {reason}");
-                survey.notices.extend(scout.setback.take().map(failed));
-                let (node, prefix) = (site.node, site.prefix.clone());
-                self.reports.push_back(Report::Found(Found {
-                    node,
-                    site: id,
-                    prefix,
-                    survey,
-                }));
-                self.reports.push_back(Report::Settled(node));
-            }
-            Heard::Message(ToEngine::Failed { reason }) | Heard::Ended(reason) => {
-                self.lose_scout(id, reason);
-            }
-            Heard::Message(_) => {}
+        (site.is_found, site.has_worked) = (true, true);
+        let (node, machine, route) = (site.node, site.machine.clone(), site.route);
+        self.reports.push_back(Report::Found(Found {
+            node,
+            site: id,
+            prefix: site.prefix.clone(),
+            survey,
+        }));
+        if let Some(trip) = route.and_then(|route| self.trip_of(route.link)) {
+            (trip.has_worked, trip.told) = (true, String::new());
+        }
+        self.arrive(node, machine);
+    }
+
+    /// The machine cannot work, for `reason`.
+    pub(super) fn give_up(&mut self, id: SiteId, reason: String) {
+        let site = &self.sites[id.0];
+        let (node, machine, was_found) = (site.node, site.machine.clone(), site.is_found);
+        let text = format!(
+            "{} did not start: {reason}",
+            title(&self.nodes[node.0], &machine)
+        );
+        let Some(route) = site.route else {
+            return self.spend(node, text);
+        };
+        self.post(route, &ToHost::Dismiss(Some(reason.clone())));
+        self.lose(id, &reason);
+        let trip = self.trip_of(route.link).filter(|_| route.via.is_none());
+        if let Some(outing) = trip.and_then(|trip| trip.outing()) {
+            // It is told when the trip has ended.
+            outing.verdict = Some(reason);
+        } else if !was_found {
+            self.reports.push_back(Report::Notice(text));
+            self.arrive(node, machine);
         }
     }
 
-    pub(super) fn watch_scouts(&mut self) {
-        for id in (0..self.sites.len()).map(SiteId) {
-            let due = self.sites[id.0].scout.as_ref().and_then(|scout| scout.due);
-            if due.is_some_and(|due| due <= Instant::now()) {
-                self.lose_scout(id, "it did not list its devices in 2 minutes".into());
-            }
-        }
-    }
-
-    fn lose_scout(&mut self, id: SiteId, reason: String) {
-        let Some(scout) = self.sites[id.0].scout.take() else {
+    /// Forgets a site's host and agents, if it has any.
+    pub(super) fn lose(&mut self, id: SiteId, reason: &str) {
+        let site = &mut self.sites[id.0];
+        let Some(route) = site.route.take() else {
             return;
         };
-        self.kill(scout.peer);
-        self.peers.remove(&scout.peer);
-        match scout.due {
-            None => {}
-            // A broken driver can take its caller down with it, and the CPUs are still of use.
-            Some(_) if scout.gpus => self.scout(id, Some(reason)),
-            Some(_) => self.give_up(id, scout.setback.unwrap_or(reason)),
+        (self.abroad.iter_mut()).for_each(|abroad| _ = abroad.routes.remove(&route));
+        self.peers.retain(|_, site| *site != id);
+        (site.scout, site.is_draining) = (None, false);
+        let (node, machine) = (site.node, site.machine.clone());
+        if std::mem::take(&mut site.is_found) {
+            self.reports.push_back(Report::Gone(id, reason.into()));
+        } else if route.via.is_some() {
+            self.arrive(node, machine);
         }
     }
 
-    fn give_up(&mut self, id: SiteId, reason: String) {
-        let node = self.sites[id.0].node;
-        let reason = format!("node {} did not start: {reason}", self.nodes[node.0].name);
+    pub(super) fn drain(&mut self, id: SiteId) {
+        let site = &mut self.sites[id.0];
+        if site.is_found && !std::mem::replace(&mut site.is_draining, true) {
+            self.reports.push_back(Report::Draining(id));
+            self.release_if_drained(id);
+        }
+    }
+
+    /// A machine that is charged for is given back as soon as its last agent has gone.
+    pub(super) fn release_if_drained(&mut self, id: SiteId) {
+        let site = &self.sites[id.0];
+        let agents = || self.peers.values().filter(|&&other| other == id).count();
+        if let Some(route) = site.route
+            && site.is_draining
+            && agents() == usize::from(site.scout.is_some())
+        {
+            self.post(route, &ToHost::Dismiss(None));
+            self.lose(id, "its time is up");
+        }
+    }
+
+    /// Whether `node` may yet bring a machine that the driver has not been told of. Anyone may join,
+    /// but a required node is judged by those who have.
+    pub fn awaits(&self, id: NodeId) -> bool {
+        let (node, standing) = (&self.nodes[id.0], &self.standings[id.0]);
+        let sites = || self.sites.iter().filter(|site| site.node == id);
+        let is_there = |site: &Site| site.is_found && !site.is_draining;
+        let is_missing = |trip: &Trip| {
+            let has_arrived =
+                sites().any(|site| is_there(site) && site.machine == trip.way.machine);
+            trip.node == id && !matches!(trip.state, State::Over) && !has_arrived
+        };
+        let is_coming = match (&node.slurm, &node.join) {
+            (None, None) => self.trips.iter().any(is_missing),
+            (_, Some(_)) if !node.required => true,
+            _ => {
+                !sites().any(is_there)
+                    || sites().any(|site| site.route.is_some() && !is_there(site))
+                    || standing.expected > Some(sites().count())
+            }
+        };
+        is_coming
+            || self
+                .reports
+                .iter()
+                .any(|report| matches!(report, Report::Found(_)))
+    }
+
+    /// This many of `node`'s machines are worth waiting for.
+    pub(super) fn expect(&mut self, node: NodeId, machines: usize) {
+        self.standings[node.0].expected = Some(machines);
+        self.settle(node);
+    }
+
+    pub(super) fn arrive(&mut self, node: NodeId, machine: String) {
+        self.standings[node.0].arrived.insert(machine);
+        self.settle(node);
+    }
+
+    pub(super) fn spend(&mut self, node: NodeId, reason: String) {
         self.reports.push_back(Report::Spent(node, reason));
-        self.reports.push_back(Report::Settled(node));
+        self.expect(node, 0);
+    }
+
+    fn settle(&mut self, node: NodeId) {
+        let standing = &mut self.standings[node.0];
+        let is_due = standing
+            .expected
+            .is_some_and(|machines| standing.arrived.len() >= machines);
+        if is_due && !std::mem::replace(&mut standing.is_settled, true) {
+            self.reports.push_back(Report::Settled(node));
+        }
     }
 }

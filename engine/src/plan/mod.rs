@@ -3,6 +3,7 @@
 
 mod conform;
 pub mod expect;
+mod hostfile;
 pub mod identity;
 mod mistake;
 mod nodes;
@@ -52,7 +53,15 @@ impl Loaded {
 pub fn load(path: &Path, sets: &[String]) -> Result<Loaded, Error> {
     let stem = path.file_stem().unwrap_or_default().to_string_lossy();
     let file = path.display().to_string();
-    let (plan, tree, sources) = parse(&file, &stem, text::read(path)?, sets)?;
+    let (mut plan, tree, sources) = parse(&file, &stem, text::read(path)?, sets)?;
+    let whole = std::path::absolute(path)?;
+    let folder: PathBuf = (whole
+        .parent()
+        .unwrap_or(&whole)
+        .join(&plan.base)
+        .components())
+    .collect();
+    hostfile::resolve(&mut plan.nodes, &folder)?;
     // A run keeps its plan written out in full, and must be able to read that back.
     let stored = to_yaml(&plan).map_err(std::io::Error::other)?;
     if stored.len() as u64 > text::BYTES_MAX || parse(&file, &stem, stored, &[]).is_err() {
@@ -60,14 +69,8 @@ pub fn load(path: &Path, sets: &[String]) -> Result<Loaded, Error> {
             "{file} is over the limit of 256 KiB or 50,000 values once its aliases and defaults are written out"
         )));
     }
-    let whole = std::path::absolute(path)?;
     Ok(Loaded {
-        folder: (whole
-            .parent()
-            .unwrap_or(&whole)
-            .join(&plan.base)
-            .components())
-        .collect(),
+        folder,
         plan,
         path: path.into(),
         sets: sets.into(),

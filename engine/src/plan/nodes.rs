@@ -2,10 +2,12 @@
 
 use std::collections::BTreeSet;
 
+use hetmr_agents::net::Address;
 use serde_json::Value;
 
+use super::hostfile::is_host;
 use super::mistake::{Mistakes, excerpt};
-use super::tree::Node;
+use super::tree::{Kind, Node};
 
 pub(super) fn validate(plan: &Value, root: &Node, mistakes: &mut Mistakes) {
     if let (Some(tree), Some(nodes)) = (root.get("nodes"), plan["nodes"].as_array()) {
@@ -19,6 +21,8 @@ pub(super) fn validate(plan: &Value, root: &Node, mistakes: &mut Mistakes) {
             check_name(tree, node, &mut names, mistakes);
             check_devices(tree, node, mistakes);
             check_env(tree, mistakes);
+            check_kind(tree, mistakes);
+            check_reach(tree, mistakes);
         }
     }
 }
@@ -74,5 +78,125 @@ fn check_env(tree: &Node, mistakes: &mut Mistakes) {
             let remedy = "write `NAME: value`, with no `=` in the name and no zero byte";
             mistakes.add(entry.place, problem, remedy);
         }
+    }
+}
+
+fn check_kind(tree: &Node, mistakes: &mut Mistakes) {
+    let is_kind = |key: &str| ["ssh", "slurm", "mpi", "join"].contains(&key);
+    let kinds: Vec<_> = tree
+        .entries()
+        .iter()
+        .filter(|entry| is_kind(&entry.key))
+        .collect();
+    for (at, entry) in kinds.iter().enumerate() {
+        let (key, is_login) = (&*entry.key, entry.key == "ssh");
+        // Any other empty key has its default, but this one's would be to run on the wrong machine.
+        if let Kind::Null(_) = entry.value.kind {
+            let remedy = match key {
+                "ssh" => "name a machine, as in `ssh: me@lab2`".into(),
+                "mpi" => "write `mpi: {hostfile: FILE}`".into(),
+                _ => format!("write `{key}: {{}}` for its defaults"),
+            };
+            mistakes.add(entry.place, format!("`{key}` is empty"), remedy);
+        }
+        let clashes =
+            |other: &str| other == "join" || key == "join" || !(is_login || other == "ssh");
+        if let Some(other) = kinds[..at].iter().find(|other| clashes(&other.key)) {
+            let problem = format!("a node cannot have both `{}` and `{key}`", other.key);
+            mistakes.add(entry.place, problem, "make them two nodes");
+        }
+    }
+    if let Some(mpi) = tree
+        .get("mpi")
+        .filter(|mpi| matches!(mpi.kind, Kind::Map(_)))
+    {
+        let has_file = mpi.get("hostfile").and_then(Node::text).is_some();
+        if has_file
+            != mpi
+                .get("hosts")
+                .is_none_or(|hosts| hosts.items().is_empty())
+        {
+            let remedy = "give it either `hostfile` or `hosts`";
+            mistakes.add(mpi.place, "`mpi` needs one list of machines", remedy);
+        }
+    }
+}
+
+/// Each of these becomes an argument of a program.
+fn check_reach(tree: &Node, mistakes: &mut Mistakes) {
+    let part = |key, inner| tree.get(key).and_then(|outer| outer.get(inner));
+    let mut check = |value: Option<&Node>, is_fit: &dyn Fn(&str) -> bool, what, remedy: &str| {
+        if let Some((text, value)) = value.and_then(|value| Some((value.text()?, value)))
+            && !is_fit(text)
+        {
+            mistakes.add(
+                value.place,
+                format!("`{}` is not {what}", excerpt(text)),
+                remedy,
+            );
+        }
+    };
+    // ssh puts the name into a ProxyCommand's shell line, unquoted.
+    let is_login = |text: &str| {
+        let fits = |c: char| c.is_alphanumeric() || "._-@:%+[]/\\".contains(c);
+        text.chars().all(fits) && !text.starts_with('-') && !text.contains("@-")
+    };
+    let lacks_port = |text: &str| text.matches(':').count() != 1 || text.starts_with("ssh://");
+    for host in [tree.get("ssh"), part("ssh", "host")] {
+        check(
+            host,
+            &is_login,
+            "a machine to log in to",
+            "write `host` or `user@host`; options go in `ssh: {host: …, options: […]}`",
+        );
+        check(
+            host,
+            &lacks_port,
+            "a machine to log in to",
+            "write the port as `ssh: {host: …, port: …}`",
+        );
+    }
+    let hosts = part("mpi", "hosts").map_or(&[][..], Node::items);
+    for (at, host) in hosts.iter().enumerate() {
+        let is_new = |name: &str| hosts[..at].iter().all(|other| other.text() != Some(name));
+        check(
+            Some(host),
+            &is_host,
+            "a machine's name",
+            "write `host` or `user@host`",
+        );
+        check(Some(host), &is_new, "another machine", "list each once");
+    }
+    let is_address = |text: &str| text.parse::<Address>().is_ok();
+    check(
+        part("join", "listen"),
+        &is_address,
+        "an address",
+        "write `host:port`, `[::1]:port`, or a port alone",
+    );
+    let lists = [
+        part("ssh", "options"),
+        part("slurm", "args"),
+        part("mpi", "args"),
+    ];
+    let texts = [
+        part("ssh", "hetmr"),
+        part("slurm", "partition"),
+        part("slurm", "account"),
+        tree.get("setup"),
+    ];
+    for text in lists
+        .into_iter()
+        .flatten()
+        .flat_map(Node::items)
+        .map(Some)
+        .chain(texts)
+    {
+        check(
+            text,
+            &|text| !text.contains('\0'),
+            "fit for a command",
+            "remove the zero byte",
+        );
     }
 }

@@ -1,5 +1,6 @@
 //! A plan together with its files: all that a run is made from.
 
+mod afar;
 mod preflight;
 mod stage;
 

@@ -80,7 +80,7 @@ pub fn shell_word(word: &str) -> String {
     if !word.is_empty()
         && word
             .chars()
-            .all(|c| c.is_alphanumeric() || "_-./".contains(c))
+            .all(|c| c.is_alphanumeric() || "_-./:@=,".contains(c))
     {
         return word.into();
     }

@@ -27,6 +27,8 @@ pub enum Event {
     Heartbeat(AgentId, Vec<LeaseId>),
     /// An agent has answered for a lease, or for a part of one.
     Answered(AgentId, Reply),
+    /// An agent is waiting for files, which may take any time.
+    Fetching(AgentId),
     /// An agent will soon be gone, and is to take no more leases.
     Draining(AgentId),
     /// An agent is gone.

@@ -118,6 +118,7 @@ impl Scheduler {
             Event::Settled(node) => self.progress.settle(node, now),
             Event::Ready(id, layout) => self.open(id, layout),
             Event::Draining(id) => self.drain(id),
+            Event::Fetching(id) => self.take_fetching(id),
             Event::Heartbeat(id, holding) => self.take_heartbeat(id, holding),
             Event::Answered(id, reply) => self.take_answer(id, reply),
             Event::Lost(id) => self.lose(id),
@@ -145,6 +146,12 @@ impl Scheduler {
     /// Whether no lease is out.
     pub fn is_idle(&self) -> bool {
         self.live().all(|(_, agent)| agent.held().next().is_none())
+    }
+
+    /// Whether an agent holds no lease.
+    pub fn is_done_with(&self, id: AgentId) -> bool {
+        let agent = self.agents.get(id.0).and_then(Option::as_ref);
+        agent.is_none_or(|agent| agent.held().next().is_none())
     }
 
     /// The phase that an agent is in, and how many more segments it is down for.

@@ -40,6 +40,14 @@ impl Scheduler {
         }
     }
 
+    /// The time that a device gets to open starts when its files are there.
+    pub(super) fn take_fetching(&mut self, id: AgentId) {
+        let now = self.now;
+        if let Some(agent) = self.heard(id).filter(|agent| agent.layout.is_none()) {
+            agent.started_seconds = now;
+        }
+    }
+
     pub(super) fn watch(&mut self) {
         // If the engine itself stood still, the agents' messages are only now on their way.
         if self.now > self.watch_seconds + STALL_SECONDS {
@@ -95,5 +103,37 @@ fn complaint(agent: &Agent, now: f64) -> Option<&'static str> {
         Some("its device did not open in 5 minutes")
     } else {
         None
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use hetmr_schemas::plan::Plan;
+
+    use super::super::{Coverage, Event};
+    use super::*;
+    use crate::dag::NodeId;
+
+    #[test]
+    fn the_time_to_open_starts_when_the_files_have_come() {
+        let problem = serde_json::from_str(r#"{"kind": "nqueens", "size": 8}"#).unwrap();
+        let shape = hetmr_kernels::workload(&problem, Default::default())
+            .unwrap()
+            .shape();
+        let (plan, id) = (Plan::new("", problem), AgentId(0));
+        let stage = plan.stages().next().unwrap();
+        let mut scheduler = Scheduler::new(&plan, stage, &shape, Coverage::default(), 0.0);
+        scheduler.handle(Event::Started(id, NodeId(0), 0), 0.0);
+        let evicted = (1..9000).map(f64::from).find(|&now| {
+            let sign = if now <= 3600.0 {
+                Event::Fetching(id)
+            } else {
+                Event::Heartbeat(id, Vec::new())
+            };
+            scheduler.handle(sign, now);
+            (scheduler.handle(Event::Tick, now).iter())
+                .any(|action| matches!(action, Action::Evict(..)))
+        });
+        assert_eq!(evicted, Some(3901.0));
     }
 }

@@ -1,0 +1,164 @@
+//! A stream of bytes, cut into records: a mark, a length of 16 bits, and that many bytes.
+
+use std::fs::File;
+use std::io::{self, BufReader, ErrorKind, Read, Write};
+use std::net::TcpStream;
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::sync::Arc;
+use std::time::Duration;
+
+/// No UTF-8 text holds it, so a record can be found among what a login shell prints.
+const MARK: &[u8] = b"\xF5hmr";
+const HEADER_BYTES: usize = MARK.len() + 2;
+
+/// A connection that is not yet secured.
+pub struct Stream {
+    pub(super) reader: Reader,
+    pub(super) writer: Writer,
+}
+
+pub(super) struct Reader {
+    source: BufReader<Patient>,
+    /// Whether other programs may write to the stream too.
+    shared: bool,
+}
+
+#[derive(Clone)]
+pub(super) struct Writer {
+    file: Arc<File>,
+    pub record_bytes_max: usize,
+}
+
+struct Patient(Arc<File>, Duration);
+
+impl Stream {
+    /// Over a network. Anything but a record ends it.
+    pub fn tcp(stream: TcpStream) -> io::Result<Self> {
+        stream.set_nodelay(true)?;
+        let file = Arc::new(File::from(OwnedFd::from(stream)));
+        Ok(Self::new(Arc::clone(&file), file, false))
+    }
+
+    /// To a child that has the other end as its standard input and output.
+    pub fn child(stream: UnixStream) -> Self {
+        let file = Arc::new(File::from(OwnedFd::from(stream)));
+        Self::new(Arc::clone(&file), file, true)
+    }
+
+    /// The other end of that.
+    pub fn stdio() -> io::Result<Self> {
+        let own = |fd: OwnedFd| Arc::new(File::from(fd));
+        let input = own(io::stdin().as_fd().try_clone_to_owned()?);
+        let output = own(io::stdout().as_fd().try_clone_to_owned()?);
+        let mut stream = Self::new(input, output, true);
+        // A write of this size is never split by that of a job which the login shell left running.
+        stream.writer.record_bytes_max = libc::PIPE_BUF - HEADER_BYTES;
+        Ok(stream)
+    }
+
+    fn new(input: Arc<File>, output: Arc<File>, shared: bool) -> Self {
+        let patient = Patient(input, Duration::from_secs(10));
+        Self {
+            reader: Reader {
+                source: BufReader::with_capacity(1 << 16, patient),
+                shared,
+            },
+            writer: Writer {
+                file: output,
+                record_bytes_max: u16::MAX.into(),
+            },
+        }
+    }
+
+    /// How long a read may wait.
+    pub fn set_patience(&mut self, patience: Duration) {
+        self.reader.set_patience(patience);
+    }
+
+    /// Skips to the end of the first of `words` to come, and says which it was.
+    pub fn skip_to(&mut self, words: &[&[u8]]) -> io::Result<usize> {
+        self.reader.skip_to(words)
+    }
+
+    /// For what is said before the first record.
+    pub fn plain(&self) -> impl Write + use<> {
+        Arc::clone(&self.writer.file)
+    }
+}
+
+impl Reader {
+    pub fn set_patience(&mut self, patience: Duration) {
+        self.source.get_mut().1 = patience;
+    }
+
+    /// Refuses a record of more than `bytes_max` without reading it.
+    pub fn record(&mut self, record: &mut Vec<u8>, bytes_max: usize) -> io::Result<()> {
+        let (mut mark, mut length) = ([0; MARK.len()], [0; 2]);
+        if self.shared {
+            self.skip_to(&[MARK])?;
+        } else {
+            self.source.read_exact(&mut mark)?;
+            if mark != MARK {
+                return Err(io::Error::other("it does not speak hetmr's protocol"));
+            }
+        }
+        self.source.read_exact(&mut length)?;
+        match usize::from(u16::from_be_bytes(length)) {
+            length if length > bytes_max => Err(io::Error::other("a record is too long")),
+            length => {
+                record.resize(length, 0);
+                self.source.read_exact(record)
+            }
+        }
+    }
+
+    /// No word may hold its own first byte again.
+    fn skip_to(&mut self, words: &[&[u8]]) -> io::Result<usize> {
+        let (mut matched, mut byte) = (vec![0; words.len()], [0]);
+        loop {
+            self.source.read_exact(&mut byte)?;
+            for (at, (word, matched)) in words.iter().zip(&mut matched).enumerate() {
+                *matched = match byte[0] == word[*matched] {
+                    true => *matched + 1,
+                    false => usize::from(byte[0] == word[0]),
+                };
+                if *matched == word.len() {
+                    return Ok(at);
+                }
+            }
+        }
+    }
+}
+
+impl Writer {
+    pub fn record(&self, record: &[u8]) -> io::Result<()> {
+        let length = u16::try_from(record.len()).map_err(io::Error::other)?;
+        (&*self.file).write_all(&[MARK, &length.to_be_bytes(), record].concat())
+    }
+
+    /// Ends reads and writes that are under way, unless the stream is a pair of pipes.
+    pub fn shut(&self) {
+        // SAFETY: the descriptor is open, and `shutdown` touches no memory.
+        unsafe { libc::shutdown(self.file.as_raw_fd(), libc::SHUT_RDWR) };
+    }
+}
+
+impl Read for Patient {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let mut source = libc::pollfd {
+            fd: self.0.as_raw_fd(),
+            events: libc::POLLIN,
+            revents: 0,
+        };
+        // SAFETY: the pointer is to one live `pollfd`.
+        match unsafe { libc::poll(&mut source, 1, self.1.as_millis().try_into().unwrap_or(-1)) } {
+            -1 => Err(io::Error::last_os_error()),
+            0 => Err(io::Error::new(
+                ErrorKind::TimedOut,
+                format!("nothing came for {} s", self.1.as_secs()),
+            )),
+            _ => (&*self.0).read(buffer),
+        }
+    }
+}

@@ -1,0 +1,155 @@
+//! MPI hostfiles, in the dialects of Open MPI, MPICH and batch systems. Only the names matter: a
+//! machine gets one host, however many slots or lines it has.
+
+use std::io::Read;
+use std::path::Path;
+
+use hetmr_kernels::text;
+use hetmr_schemas::node::Node;
+use hetmr_schemas::reach::MACHINES_MAX;
+
+use super::mistake::excerpt;
+
+use crate::Error;
+
+/// A batch system writes a line for each core.
+const BYTES_MAX: u64 = 16 << 20;
+
+/// Turns each `hostfile` into `hosts`, so that a run's own plan needs no other file.
+pub(super) fn resolve(nodes: &mut [Node], folder: &Path) -> Result<(), Error> {
+    for mpi in nodes.iter_mut().filter_map(|node| node.mpi.as_mut()) {
+        let Some(path) = mpi.hostfile.take().map(|name| folder.join(name)) else {
+            continue;
+        };
+        let mut bytes = Vec::new();
+        std::fs::File::open(&path)
+            .and_then(|file| file.take(BYTES_MAX + 1).read_to_end(&mut bytes))
+            .map_err(Error::reading(&path))?;
+        let hosts = match bytes.len() as u64 > BYTES_MAX {
+            true => Err(" is larger than 16 MiB, the limit for a hostfile".into()),
+            false => parse(&text::decode(&bytes)),
+        };
+        mpi.hosts = hosts.map_err(|why| Error::Input(format!("{}{why}", path.display())))?;
+    }
+    Ok(())
+}
+
+/// Whether `mpirun --host` takes this as one machine.
+pub(super) fn is_host(name: &str) -> bool {
+    let fits = |c: char| c.is_ascii_alphanumeric() || "._-@".contains(c);
+    name.len() <= 255
+        && name.chars().all(fits)
+        && name
+            .split('@')
+            .all(|part| !part.is_empty() && !part.starts_with('-'))
+}
+
+/// The reason for a failure follows the file's name.
+fn parse(text: &str) -> Result<Vec<String>, String> {
+    let mut hosts = Vec::new();
+    for (at, line) in text.lines().enumerate() {
+        let mistake = |why: String| format!(":{}: {why}", at + 1);
+        let line = line.split('#').next().unwrap_or_default();
+        let line = line.split("//").next().unwrap_or_default().trim();
+        let (first, settings) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
+        if first.is_empty() {
+            continue;
+        }
+        let settings = settings.replace('=', " = ");
+        let settings: Vec<_> = settings.split_whitespace().collect();
+        let (name, is_struck) = first
+            .strip_prefix('^')
+            .map_or((first, false), |name| (name, true));
+        let mut name = match name.split_once(':') {
+            Some((name, slots))
+                if slots
+                    .split(':')
+                    .next()
+                    .is_some_and(|n| n.parse::<u32>().is_ok()) =>
+            {
+                name.to_owned()
+            }
+            _ => name.to_owned(),
+        };
+        let mut rest = &settings[..];
+        while !rest.is_empty() {
+            rest = match rest {
+                ["port", "=", ..] => {
+                    return Err(mistake("put the port in your ssh config, not here".into()));
+                }
+                [
+                    "username" | "user" | "user_name" | "user-name",
+                    "=",
+                    user,
+                    more @ ..,
+                ] => {
+                    name = format!("{user}@{name}");
+                    more
+                }
+                [_, "=", _, more @ ..] => more,
+                // Grid Engine's count is followed by a queue and a binding.
+                [slots, ..] if slots.parse::<u32>().is_ok() => &[],
+                _ => {
+                    let word = excerpt(rest[0]);
+                    return Err(mistake(format!(
+                        "`{word}` is not a setting such as `slots=4`; write one machine a line"
+                    )));
+                }
+            };
+        }
+        if !is_host(&name) {
+            return Err(mistake(format!(
+                "`{}` is not a machine's name or IPv4 address",
+                excerpt(&name)
+            )));
+        } else if is_struck {
+            hosts.retain(|host| *host != name);
+        } else if !hosts.contains(&name) {
+            hosts.push(name);
+        }
+        if hosts.len() > MACHINES_MAX {
+            return Err(mistake(format!(
+                "a node may have {MACHINES_MAX} machines, and no more"
+            )));
+        }
+    }
+    match hosts.is_empty() {
+        true => Err(" lists no machine".into()),
+        false => Ok(hosts),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_dialect_gives_each_machine_once() {
+        let file = "\u{feff}# the rack\r\n\r\na slots=4 max_slots = 8 # fast\r\n\tb:2\r\na\r\nc 8 all.q@c UNDEFINED\r\n\
+            me@d cpu=2\r\ne username=you\r\n10.0.0.6:4 ifhn=f-ib\r\n// spare\r\ng\r\n^g\r\nh:2:ifhn=x";
+        let hosts = parse(&text::decode(file.as_bytes())).unwrap();
+        assert_eq!(hosts, ["a", "b", "c", "me@d", "you@e", "10.0.0.6", "h"]);
+    }
+
+    #[test]
+    fn a_mistake_has_its_line() {
+        for bad in [
+            "a,b",
+            "-oProxyCommand",
+            "a b",
+            "$(x)",
+            "n[1-4]",
+            "a port=2",
+            "a:x",
+            "a slots=",
+        ] {
+            assert!(
+                parse(&format!("ok\n{bad}"))
+                    .unwrap_err()
+                    .starts_with(":2: "),
+                "{bad}"
+            );
+        }
+        assert_eq!(parse("# none\n").unwrap_err(), " lists no machine");
+    }
+}

@@ -1,0 +1,105 @@
+//! The ways in which a node reaches other machines.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::span::Span;
+
+/// The most machines that one node may have.
+pub const MACHINES_MAX: usize = 1024;
+
+/// A machine to log in to with the system's `ssh`.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(untagged)]
+pub enum Ssh {
+    /// `host`, `user@host`, or a name from your ssh config.
+    Host(#[schemars(length(min = 1, max = 255))] String),
+    /// That, and more.
+    Login(Login),
+}
+
+/// A login in full.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Login {
+    /// `host`, `user@host`, or a name from your ssh config.
+    #[schemars(length(min = 1, max = 255))]
+    pub host: String,
+    /// The port of its sshd.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "u16", range(min = 1, max = 65535))]
+    pub port: Option<u16>,
+    /// Arguments for `ssh`, such as `[-J, bastion]`. One like `Compression=yes` is given its `-o`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 64))]
+    pub options: Vec<String>,
+    /// A hetmr that is installed there. By default the engine sends its own.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "String", length(min = 1, max = 4096))]
+    pub hetmr: Option<String>,
+}
+
+/// What to ask Slurm for. Inside an allocation nothing is asked for, and only `args` applies.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Slurm {
+    /// The partition, or several with commas.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "String", length(min = 1, max = 255))]
+    pub partition: Option<String>,
+    /// How many machines. The default is one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "u32", range(min = 1, max = MACHINES_MAX))]
+    pub nodes: Option<u32>,
+    /// How many GPUs on each.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "u32", range(max = 64))]
+    pub gpus_per_node: Option<u32>,
+    /// The job's time limit, which Slurm counts in whole minutes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Span")]
+    pub time: Option<Span>,
+    /// The account to charge.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "String", length(min = 1, max = 255))]
+    pub account: Option<String>,
+    /// More arguments for `srun`, such as `[--mem=32G]`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 64))]
+    pub args: Vec<String>,
+    /// How many more jobs to ask for, each when the one before has run out of time or been preempted.
+    #[schemars(range(max = 10_000))]
+    pub renew: u32,
+    /// The port at which the job's machines call the one that runs `srun`. By default any free one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "u16", range(min = 1, max = 65535))]
+    pub port: Option<u16>,
+}
+
+/// Machines for `mpirun`.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Mpi {
+    /// A file that lists them, as for Open MPI or MPICH. A run stores what it held, as `hosts`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "String", length(min = 1, max = 4096))]
+    pub hostfile: Option<String>,
+    /// Their names, in place of a file.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = MACHINES_MAX))]
+    pub hosts: Vec<String>,
+    /// More arguments for `mpirun`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 64))]
+    pub args: Vec<String>,
+}
+
+/// Where agents that are started by hand find the engine.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Join {
+    /// `host:port`, `[::1]:port`, or a port alone for every interface. By default any free port.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "String", length(min = 1, max = 300))]
+    pub listen: Option<String>,
+}

@@ -1,0 +1,146 @@
+//! Slurm's queue, its limits and its grants.
+
+use crate::faults::{ENDLESS, finish};
+use crate::fixtures::*;
+use crate::lab::*;
+use crate::sandbox::{Sandbox, binary, eventually, sleep_result};
+
+on_a_cluster! {
+    others_work_while_a_job_waits_and_it_joins_when_it_starts,
+    a_cancelled_job_stays_cancelled_and_the_run_resumes,
+    work_stops_before_the_time_limit_and_the_job_is_renewed,
+    an_allocation_that_is_there_is_used_and_left_alone,
+    agents_use_the_granted_cards_and_no_other,
+}
+
+/// Takes what `args` ask for until it is cancelled, and gives the job's id.
+fn occupy(args: &str) -> String {
+    let id = sh(&format!(
+        "sbatch --parsable --chdir=/ --output=/dev/null {args} --wrap 'sleep 600'"
+    ));
+    eventually("a job to start", || {
+        (sh(&format!("squeue -h -j {id} -o %T")) == "RUNNING").then_some(())
+    });
+    id
+}
+
+fn others_work_while_a_job_waits_and_it_joins_when_it_starts() {
+    let blocker = occupy("--nodes=3 --exclusive");
+    let sandbox = Sandbox::new(&sleeping(ENDLESS, &[SSH, SLURM].join(", ")));
+    sandbox
+        .run("run p.yaml --set problem.segments=500")
+        .exits(0);
+    sandbox
+        .run("devices p.yaml")
+        .exits(0)
+        .says("waits in the queue (Resources)");
+    assert_eq!(sh("squeue -h -o %i"), blocker);
+
+    let engine = sandbox.start("run p.yaml --out r");
+    await_words(&engine, "waits in the queue");
+    await_work(&sandbox, "r", "s-cpu");
+    sh(&format!("scancel {blocker}"));
+    let working = || {
+        sandbox
+            .answers("r")
+            .iter()
+            .any(|answer| answer.agent.starts_with("q-"))
+    };
+    eventually("the job to work", || working().then_some(()));
+    finish(&sandbox, Some(engine));
+}
+
+fn a_cancelled_job_stays_cancelled_and_the_run_resumes() {
+    let sandbox = Sandbox::new(&sleeping(
+        ENDLESS,
+        &SLURM.replace("nodes: 2", "nodes: 2, renew: 1"),
+    ));
+    let engine = sandbox.start("run p.yaml --out r");
+    await_work(&sandbox, "r", "q-lab1-cpu");
+    sh("scancel 1");
+    engine.wait().exits(3).says("job 1 was cancelled");
+    finish(&sandbox, None);
+}
+
+fn work_stops_before_the_time_limit_and_the_job_is_renewed() {
+    // Leases are at most 2% of this, and so end well within the margin of 15 s.
+    let sandbox = Sandbox::new(&sleeping(
+        70_000,
+        &SLURM.replace("nodes: 2", "time: 1m, renew: 1"),
+    ));
+    let ended = sandbox
+        .run("run p.yaml --out r --json")
+        .exits(0)
+        .says("job 1 has used up its time");
+    assert_eq!(ended.json()["result"], sleep_result(70_000));
+    assert_eq!(
+        sh("squeue -h -t all -S i -o '%i %T'"),
+        "1 COMPLETED\n2 COMPLETED"
+    );
+    assert_eq!(
+        sandbox.json("r/run.json")["legs"][0]["faults"],
+        serde_json::json!([])
+    );
+    await_nothing_left();
+
+    // A limit that is lowered comes without warning; and this time there is no renewal.
+    sandbox.write(
+        "p.yaml",
+        sleeping(ENDLESS, &SLURM.replace("nodes: 2", "time: 1h")),
+    );
+    std::fs::remove_dir_all(sandbox.path("r")).unwrap();
+    let engine = sandbox.start("run p.yaml --out r");
+    sandbox.await_segments("r", 1);
+    sh("scontrol update JobId=3 EndTime=now+2seconds");
+    engine.wait().exits(3).says("job 3 has used up its time");
+    finish(&sandbox, None);
+}
+
+fn an_allocation_that_is_there_is_used_and_left_alone() {
+    let node = "{name: q, slurm: {partition: absent}, gpus: none}";
+    let sandbox = Sandbox::new(&sleeping(3000, node));
+    let mut salloc = sandbox.command("salloc".as_ref());
+    let script = r#""$0" run p.yaml --json && squeue -h -t all -o '%i %T' >&2"#;
+    salloc
+        .args(["--nodes=3", "--ntasks-per-node=2", "sh", "-c", script])
+        .arg(binary());
+    let ended = sandbox
+        .spawn(&mut salloc)
+        .wait()
+        .exits(0)
+        .says("\n1 RUNNING\nsalloc");
+    assert_eq!(ended.json()["result"], sleep_result(3000));
+    assert_eq!(
+        workers(&ended.json()),
+        ["q-lab1-cpu", "q-lab2-cpu", "q-lab3-cpu"]
+    );
+    await_nothing_left();
+}
+
+fn agents_use_the_granted_cards_and_no_other() {
+    let first_five = occupy("-w lab1 --gpus=5");
+    occupy("-w lab1 --gpus=1");
+    sh(&format!("scancel {first_five}"));
+    eventually("five cards", || {
+        (sh("squeue -h").lines().count() == 1).then_some(())
+    });
+    build_driver(&shared(""));
+    let (slurm, folder) = ("{gpus_per_node: 6, args: [-w, lab1]}", shared(""));
+    let node = format!(
+        "{{name: q, slurm: {slurm}, cpus: none, env: {{LD_LIBRARY_PATH: {}}}}}",
+        folder.display()
+    );
+    let sandbox = Sandbox::new(&sleeping(6000, &node));
+    assert_eq!(
+        workers(&sandbox.run("run p.yaml --out r --json").exits(0).json()).len(),
+        6
+    );
+    for (at, card) in [0, 1, 2, 3, 4, 6].into_iter().enumerate() {
+        let record = sandbox.read(&format!("r/agents/q-lab1-gpu{at}.json"));
+        assert!(record.contains(&format!("GPU-a{card}a{card}")), "{record}");
+    }
+    let seventh = sandbox.run("run p.yaml --set nodes.q.gpus=[0,1,2,3,4,5,6]");
+    seventh
+        .exits(2)
+        .says("asks for GPU 6, but it has only GPU 0");
+}

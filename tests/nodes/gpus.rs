@@ -1,0 +1,74 @@
+//! How cards are named and numbered, against a stand-in for the driver.
+
+use super::fixtures::build_driver;
+use crate::sandbox::Sandbox;
+
+fn sandbox() -> Sandbox {
+    let sandbox = Sandbox::new(
+        "problem: {kind: command, run: [sh, -c, 'echo \"{\\\"card\\\": {\\\"$CUDA_VISIBLE_DEVICES\\\": 1}}\"'], items: 4, reduce: {card: sum}}\n",
+    );
+    build_driver(&sandbox.path(""));
+    sandbox
+}
+
+fn with_node(sandbox: &Sandbox, keys: &str, env: &str) {
+    let (plan, folder) = (sandbox.read("p.yaml"), sandbox.path(""));
+    let env = format!("{{LD_LIBRARY_PATH: '{}', {env}}}", folder.display());
+    sandbox.write(
+        "q.yaml",
+        format!("{plan}nodes: [{{name: n, {keys}, env: {env}}}]"),
+    );
+}
+
+/// The number and the start of the UUID of each card that `hetmr devices` lists.
+fn listed(sandbox: &Sandbox, env: &str) -> Vec<String> {
+    with_node(sandbox, "cpus: 1", env);
+    let table = sandbox.run("devices q.yaml").exits(0).out;
+    let card = |row: &str| {
+        let words: Vec<_> = row.split_whitespace().collect();
+        Some(format!(
+            "{} {}",
+            words[1],
+            &words.iter().find(|word| word.len() == 41)?[..6]
+        ))
+    };
+    table.lines().filter_map(card).collect()
+}
+
+#[test]
+fn visible_devices_may_be_uuids_or_say_that_there_are_none() {
+    let sandbox = sandbox();
+    let visible = |value| listed(&sandbox, &format!("CUDA_VISIBLE_DEVICES: '{value}'"));
+    assert_eq!(
+        visible("GPU-a4a4a4a4,GPU-a1a1a1a1"),
+        ["0 GPU-a4", "1 GPU-a1"]
+    );
+    assert_eq!(visible("MIG-b6b6b6b6"), ["0 MIG-b6"]);
+    for none in ["NoDevFiles", ""] {
+        assert!(visible(none).is_empty());
+        sandbox.run("run q.yaml").exits(0).says("no GPU is visible");
+    }
+}
+
+#[test]
+fn a_card_is_bound_by_its_uuid_however_it_is_numbered() {
+    let sandbox = sandbox();
+    let (by_speed, by_bus) = (
+        "CUDA_DEVICE_ORDER: FASTEST_FIRST",
+        "CUDA_DEVICE_ORDER: PCI_BUS_ID",
+    );
+    assert_eq!(listed(&sandbox, by_speed)[1], "1 GPU-a5");
+    assert_eq!(listed(&sandbox, by_bus)[1], "1 GPU-a1");
+    for (gpu, order, card) in [
+        ("1", by_speed, "a5"),
+        ("1", by_bus, "a1"),
+        ("GPU-a5", by_bus, "a5"),
+    ] {
+        with_node(&sandbox, &format!("cpus: none, gpus: [{gpu}]"), order);
+        let result = sandbox.run("run q.yaml --json").exits(0).json()["result"]["card"].to_string();
+        assert!(
+            result.starts_with(&format!("{{\"GPU-{card}{card}")),
+            "{result}"
+        );
+    }
+}

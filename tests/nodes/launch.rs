@@ -1,0 +1,133 @@
+//! Starting a machine, and failing to. Here `ssh` is a script, which can be any machine at all.
+
+use super::fixtures::*;
+use crate::sandbox::{Ended, Sandbox, binary, eventually, is_gone, sleep_result};
+
+const LAB: &str = "{name: lab, ssh: me@lab2, gpus: none, cpus: 1}";
+
+/// Runs hetmr with an `ssh` that does `first`, and then runs its command here.
+fn through(sandbox: &Sandbox, first: &str, line: &str) -> Ended {
+    let lines = format!("{first}\nfor last; do :; done\nexec sh -c \"$last\"");
+    script(&sandbox.path("bin/ssh"), &lines);
+    let path = format!(
+        "{}:{}",
+        sandbox.path("bin").display(),
+        std::env::var("PATH").unwrap()
+    );
+    sandbox.spawn(sandbox.hetmr(line).env("PATH", path)).wait()
+}
+
+#[test]
+fn a_node_that_cannot_start_is_reported_and_stops_the_run_only_if_required() {
+    let sandbox = Sandbox::new(&sleeping(2000, &format!("{LAB}, {{gpus: none, cpus: 1}}")));
+    let refuse = "echo 'Permission denied (publickey).' >&2; exit 255";
+    let told = |ended: Ended| {
+        (ended.says("node lab did not start: `ssh "))
+            .says("-- me@lab2` ended (exit status: 255): Permission denied (publickey).")
+    };
+    assert_eq!(
+        told(through(&sandbox, refuse, "run p.yaml --json").exits(0)).json()["result"],
+        sleep_result(2000)
+    );
+    told(through(&sandbox, refuse, "run p.yaml --set nodes.lab.required=true").exits(2));
+    told(through(&sandbox, refuse, "devices p.yaml").exits(2)).prints("local-cpu");
+}
+
+#[test]
+fn a_binary_that_cannot_run_there_is_explained_and_a_named_one_is_used() {
+    let sandbox = Sandbox::new(&sleeping(10, LAB));
+    script(&sandbox.path("bin/uname"), "echo Linux ppc64le");
+    let other = through(&sandbox, "", "run p.yaml").exits(2);
+    other
+        .says("is Linux ppc64le, and this hetmr is built for Linux ")
+        .says("hetmr: PATH");
+
+    std::os::unix::fs::symlink(binary(), sandbox.path("my hetmr")).unwrap();
+    let named = LAB.replace("me@lab2", "{host: lab2, hetmr: ~/my hetmr}");
+    sandbox.write("named.yaml", sleeping(10, &named));
+    through(&sandbox, "export HOME=\"$PWD\"", "run named.yaml").exits(0);
+    through(&sandbox, "export HOME=/", "run named.yaml")
+        .exits(2)
+        .says("my hetmr, does not run on");
+    assert!(!sandbox.path("cache/hetmr/bin").exists());
+
+    // A library that lacks the versions which the binary needs, as an older system's does.
+    std::fs::remove_file(sandbox.path("bin/uname")).unwrap();
+    sandbox.write("old.map", "GCC_3.0 { };");
+    let mut compile = sandbox.command("cc".as_ref());
+    compile.args("-shared -xc /dev/null -Wl,--version-script=old.map -o libgcc_s.so.1".split(' '));
+    assert!(compile.status().unwrap().success());
+    let old = through(&sandbox, "export LD_LIBRARY_PATH=\"$PWD\"", "run p.yaml").exits(2);
+    old.says("not found")
+        .says("this hetmr cannot run on")
+        .says("whose C library is glibc");
+}
+
+#[test]
+fn setup_runs_once_and_leaves_its_environment_but_no_process() {
+    let sandbox = Sandbox::new(
+        r#"
+problem: {kind: command, run: [sh, -c, 'echo "{\"seen\": {\"$MADE $GONE\": 1}}"'], items: 4, segment: 1, reduce: {seen: sum}}
+nodes:
+  - gpus: none
+    cpus: 2
+    env: {GIVEN: "a 'b'", GONE: x}
+    setup: |
+      echo chatter; echo once >>count
+      export MADE="$GIVEN c"; unset GONE
+      setsid sleep 600 & echo $! >daemon
+"#,
+    );
+    let result = sandbox.run("run p.yaml --json").exits(0).json()["result"].clone();
+    assert_eq!(result, serde_json::json!({"seen": {"a 'b' c ": 4}}));
+    assert_eq!(sandbox.read("count"), "once\n");
+    let daemon = sandbox.read("daemon").trim().parse().unwrap();
+    eventually("the daemon to go", || is_gone(daemon).then_some(()));
+
+    sandbox.write(
+        "p.yaml",
+        sandbox
+            .read("p.yaml")
+            .replace("echo chatter", "no-such-program"),
+    );
+    sandbox
+        .run("run p.yaml")
+        .exits(2)
+        .says("its `setup` ended (exit status: 127)")
+        .says("no-such-program");
+    assert_eq!(sandbox.read("count"), "once\n");
+}
+
+#[test]
+fn a_node_that_could_only_be_a_slip_is_refused_with_its_place() {
+    let cases = [
+        ("ssh: -oProxyCommand=x", "is not a machine to log in to"),
+        ("ssh: 'a;b'", "is not a machine to log in to"),
+        ("ssh: 'lab2:22'", "write the port as"),
+        ("ssh: {port: 22}", "needs `host`"),
+        ("slurm: ", "write `slurm: {}`"),
+        ("slurm: {time: 120}", "needs a unit"),
+        ("slurm: {}, mpi: {hosts: [a]}", "both `slurm` and `mpi`"),
+        ("ssh: a, join: {}", "both `ssh` and `join`"),
+        ("mpi: {}", "either `hostfile` or `hosts`"),
+        ("mpi: {hosts: ['a,b']}", "is not a machine's name"),
+        ("join: {listen: lab1}", "is not an address"),
+    ];
+    let sandbox = Sandbox::new("");
+    for (keys, words) in cases {
+        sandbox.write("p.yaml", sleeping(1, &format!("{{{keys}}}")));
+        sandbox
+            .run("check p.yaml")
+            .exits(2)
+            .says("p.yaml:2:")
+            .says(words);
+    }
+    sandbox.write("p.yaml", sleeping(1, "{mpi: {hostfile: rack}}"));
+    sandbox
+        .run("check p.yaml")
+        .exits(2)
+        .says("cannot read")
+        .says("rack");
+    sandbox.write("rack", "a\nb c\n");
+    sandbox.run("check p.yaml").exits(2).says("rack:2: ");
+}
