@@ -9,6 +9,7 @@ mod channel;
 mod commands;
 mod faults;
 mod gpu;
+mod kernel;
 mod nodes;
 mod own_work;
 mod resume;

@@ -3,6 +3,8 @@
 
 pub mod command;
 pub mod cuda;
+mod environment;
+mod kernel;
 pub mod nqueens;
 pub mod own;
 mod setting;
@@ -22,7 +24,7 @@ pub fn workload(problem: &Problem, inputs: Inputs) -> Result<Box<dyn Workload>, 
         Problem::Nqueens(keys) => Ok(Box::new(nqueens::Queens::new(*keys)?)),
         Problem::Sleep(keys) => Ok(Box::new(*keys)),
         Problem::Command(keys) => Ok(Box::new(command::Program::new(keys, inputs)?)),
-        Problem::Kernel(_) => Err(Error::Unsupported("unbuilt".into())),
+        Problem::Kernel(keys) => Ok(Box::new(kernel::UserKernel::new(keys, inputs)?)),
     }
 }
 
@@ -32,7 +34,7 @@ pub fn outlook(problem: &Problem) -> Outlook {
         Problem::Nqueens(_) => Outlook::of_count(nqueens::SOLUTIONS),
         Problem::Sleep(_) => Outlook::of_count(sleep::CHECKSUM),
         Problem::Command(keys) => command::outlook(keys),
-        Problem::Kernel(_) => Outlook::default(),
+        Problem::Kernel(keys) => kernel::outlook(keys),
     }
 }
 
@@ -46,6 +48,9 @@ pub fn hindrance(
 ) -> Option<String> {
     match problem {
         Problem::Command(keys) => command::hindrance(keys, inputs, place, env),
+        Problem::Kernel(keys) => {
+            (kernel::try_out(keys, inputs, place, env).err()).map(|error| error.to_string())
+        }
         _ => None,
     }
 }

@@ -4,6 +4,7 @@ use std::process::Command;
 
 use hetmr_schemas::plan::Plan;
 use hetmr_schemas::summary::Summary;
+use serde_json::Value;
 
 use super::{Verdict, run_baseline, timed};
 use crate::Error;
@@ -43,7 +44,7 @@ pub(super) fn compare(plan: &Plan, options: &BenchOptions) -> Result<Verdict, Er
         if let Some(line) = &options.baseline {
             let (seconds, output) = run_baseline(line)?;
             theirs.push(seconds);
-            let missing = expected().filter(|(_, value)| !prints(&output, &value.to_string()));
+            let missing = expected().filter(|(_, value)| !prints(&output, value));
             wrongs.extend(
                 missing
                     .map(|(field, value)| format!("the baseline did not print {value} ({field})")),
@@ -78,8 +79,17 @@ pub(super) fn compare(plan: &Plan, options: &BenchOptions) -> Result<Verdict, Er
     Ok((report, wrongs))
 }
 
-/// Whether `value` stands in `output` as a number of its own.
-fn prints(output: &str, value: &str) -> bool {
+/// Whether `value` stands in `output` as a number of its own, or an array's numbers in their order.
+fn prints(output: &str, value: &Value) -> bool {
+    let (is_array, value) = (value.is_array(), value.to_string());
+    if is_array {
+        let spaced = |text: &str| {
+            let words = text.split(|c: char| !c.is_ascii_digit() && !".-".contains(c));
+            let numbers = words.filter(|word| !word.is_empty());
+            numbers.fold(" ".to_string(), |all, number| all + number + " ")
+        };
+        return spaced(output).contains(&spaced(&value));
+    }
     let words = output.split(|c: char| !c.is_ascii_digit() && !".,".contains(c));
     words
         .map(|word| word.trim_matches(['.', ',']))

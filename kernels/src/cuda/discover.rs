@@ -44,17 +44,22 @@ pub fn census() -> Census {
     census
 }
 
-/// The number of GPUs and the driver's description.
-fn start_driver() -> Result<(i32, String), String> {
+/// The newest CUDA that the driver supports, such as 12040 for 12.4.
+pub fn version() -> Result<i32, String> {
     // SAFETY: this only tries to load the driver's library, whose initialisers ask nothing of us.
     if !unsafe { sys::is_culib_present() } {
         return Err("no NVIDIA driver is installed (libcuda was not found)".into());
     }
-    // The version comes first: cudarc panics on a symbol that an old driver lacks.
     let mut version = 0;
     // SAFETY: the library is present, and the pointer is to a live integer.
     let asked = unsafe { sys::cuDriverGetVersion(&mut version) }.result();
-    asked.map_err(not_started)?;
+    asked.map(|()| version).map_err(not_started)
+}
+
+/// The number of GPUs and the driver's description.
+fn start_driver() -> Result<(i32, String), String> {
+    // The version comes first: cudarc panics on a symbol that an old driver lacks.
+    let version = version()?;
     let cuda = format!("CUDA {}.{}", version / 1000, version % 1000 / 10);
     if version < DRIVER_MIN {
         return Err(format!(

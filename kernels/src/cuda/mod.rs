@@ -1,12 +1,17 @@
-//! The CUDA driver: finding GPUs, loading shipped kernels, and waiting on streams.
+//! The CUDA driver: finding GPUs, loading kernels, and waiting on streams; and NVRTC.
 
 mod card;
 mod discover;
+mod install;
 mod lane;
+mod nvrtc;
 
 pub use card::{Card, Image};
+pub(crate) use discover::version;
 pub use discover::{Census, census};
+pub(crate) use install::nvrtc_libraries;
 pub use lane::Lane;
+pub(crate) use nvrtc::{Nvrtc, Target};
 
 /// The driver's name and words for an error.
 pub(crate) fn describe(error: &cudarc::driver::DriverError) -> String {

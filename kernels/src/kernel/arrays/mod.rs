@@ -1,0 +1,191 @@
+//! The read-only arrays of a source: its `inputs`, and the values of `each`.
+
+mod npy;
+mod table;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use hetmr_schemas::files::File;
+use hetmr_schemas::own::{Each, Kernel};
+
+use super::keys::misnamed;
+use super::number::Number;
+use crate::own::{Catalog, Item};
+use crate::{Cancel, Error, Inputs};
+
+const FILES_MAX: usize = 256;
+/// What a source calls the items of a plain list.
+const LISTED: &str = "value";
+
+/// An array, by rows.
+pub struct Array {
+    /// What the source calls it.
+    pub name: String,
+    /// The plan's key for it.
+    pub key: String,
+    /// Its type in C++.
+    pub element: &'static str,
+    pub rows: u64,
+    pub columns: u64,
+    pub content: Content,
+    /// For values of `each`, which are looked up by item: how many items in a row have the same.
+    pub items_per_value: Option<u64>,
+}
+
+/// An array's bytes, in this machine's order.
+pub enum Content {
+    /// The rest of a file, from an offset.
+    File(PathBuf, u64),
+    Memory(Vec<u8>),
+}
+
+/// Every array of a kernel.
+pub fn read(keys: &Kernel, inputs: &Inputs, catalog: &Catalog) -> Result<Vec<Array>, Error> {
+    let mut owners: BTreeMap<String, String> = (keys.params.keys())
+        .map(|name| (name.clone(), format!("`params.{name}`")))
+        .collect();
+    let mut claim = |name: &str, owner: String| match owners.insert(name.into(), owner.clone()) {
+        Some(other) => Err(Error::Input(format!(
+            "{other} and {owner} would both be `{name}` in the source; rename one"
+        ))),
+        None => Ok(()),
+    };
+    let mut arrays = (keys.work.each.as_ref()).map_or(Ok(Vec::new()), |it| listed(it, catalog))?;
+    (arrays.iter()).try_for_each(|array| claim(&array.name, "`each`".into()))?;
+
+    let keys = (0..keys.work.inputs.len()).map(|at| format!("inputs.{at}"));
+    let bundles: Vec<_> = keys
+        .filter_map(|key| inputs.bundles.get_key_value(&key))
+        .collect();
+    if bundles.iter().map(|(_, it)| it.files.len()).sum::<usize>() > FILES_MAX {
+        return Err(Error::Input(format!(
+            "`inputs` has more than {FILES_MAX} files, the limit for a kernel"
+        )));
+    }
+    for (key, bundle) in bundles {
+        for file in &bundle.files {
+            let path = inputs
+                .depot
+                .fetch(&bundle.folder, file, &Cancel::default())?;
+            let refuse = |problem| Error::Input(format!("`{key}`: {} {problem}", file.name));
+            let mut array = of_file(file, path).map_err(refuse)?;
+            array.key.clone_from(key);
+            claim(&array.name, file.name.clone())?;
+            arrays.push(array);
+        }
+    }
+    Ok(arrays)
+}
+
+/// The error goes on from the file's name.
+fn of_file(file: &File, path: PathBuf) -> Result<Array, String> {
+    let named = Path::new(&file.name);
+    let stem = named.file_stem().unwrap_or_default().to_string_lossy();
+    let mut name = stem.replace(|letter: char| !letter.is_ascii_alphanumeric(), "_");
+    if name.starts_with(|first: char| first.is_ascii_digit()) {
+        name.insert(0, '_');
+    }
+    if let Some(problem) = misnamed(&name) {
+        return Err(format!("would be `{name}`, which {problem}; rename it"));
+    }
+    let bytes = path.metadata().map_err(unreadable)?.len();
+    let extension = named.extension().unwrap_or_default().to_ascii_lowercase();
+    let array = match extension.to_str() {
+        Some("npy") => npy::read(path, bytes)?,
+        Some("csv" | "tsv") => table::read(&path, bytes, true)?,
+        Some("txt") => table::read(&path, bytes, false)?,
+        _ => Array::new("unsigned char", bytes, 1, Content::File(path, 0)),
+    };
+    Ok(Array { name, ..array })
+}
+
+fn unreadable(error: std::io::Error) -> String {
+    format!("cannot be read: {error}")
+}
+
+/// An array for each name of a grid or of a list's points, or one for plain values.
+fn listed(each: &Each, catalog: &Catalog) -> Result<Vec<Array>, Error> {
+    let mut columns: BTreeMap<&str, Column> = BTreeMap::new();
+    let mut push = |name, text: &str| {
+        let refuse = |problem| {
+            let text: String = text.chars().take(60).collect();
+            Error::Input(format!(
+                "`each`: {text:?} {problem}, and a kernel takes only numbers"
+            ))
+        };
+        let number = Number::parse_finite(text).map_err(refuse)?;
+        columns.entry(name).or_default().push(number);
+        Ok::<_, Error>(())
+    };
+    match &each.grid {
+        Some(grid) => (grid.iter())
+            .try_for_each(|(name, axis)| axis.iter().try_for_each(|it| push(name, &it.0)))?,
+        None => catalog
+            .numbers()
+            .try_for_each(|number| match catalog.item(number) {
+                Item::Point(point) => point.iter().try_for_each(|(name, it)| push(name, &it.0)),
+                other => push(LISTED, &other.text()),
+            })?,
+    }
+    // The last name of a grid varies fastest.
+    let mut stride = 1;
+    let array = |(name, column): (&str, Column)| {
+        let array = Array {
+            name: name.into(),
+            key: "each".into(),
+            items_per_value: Some(stride),
+            ..column.into_array(1)
+        };
+        stride *= if each.grid.is_some() { array.rows } else { 1 };
+        array
+    };
+    Ok(columns.into_iter().rev().map(array).collect())
+}
+
+impl Array {
+    fn new(element: &'static str, rows: u64, columns: u64, content: Content) -> Self {
+        Self {
+            name: String::new(),
+            key: String::new(),
+            element,
+            rows,
+            columns,
+            content,
+            items_per_value: None,
+        }
+    }
+}
+
+/// Numbers of one type: `long long` until the first float makes them all `double`.
+#[derive(Default)]
+struct Column {
+    words: Vec<[u8; 8]>,
+    is_float: bool,
+}
+
+impl Column {
+    fn push(&mut self, number: Number) {
+        if matches!(number, Number::Float(_)) && !std::mem::replace(&mut self.is_float, true) {
+            for word in &mut self.words {
+                *word = (i64::from_ne_bytes(*word) as f64).to_ne_bytes();
+            }
+        }
+        self.words.push(match number {
+            Number::Whole(value) if self.is_float => (value as f64).to_ne_bytes(),
+            Number::Whole(value) => value.to_ne_bytes(),
+            Number::Float(value) => value.to_ne_bytes(),
+        });
+    }
+
+    fn into_array(self, columns: u64) -> Array {
+        let element = if self.is_float { "double" } else { "long long" };
+        let rows = self.words.len() as u64 / columns;
+        Array::new(
+            element,
+            rows,
+            columns,
+            Content::Memory(self.words.into_flattened()),
+        )
+    }
+}

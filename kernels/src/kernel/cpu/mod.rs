@@ -1,0 +1,112 @@
+//! A kernel on CPUs: each lane has a child process, so a crash or an endless loop costs only that.
+
+mod compiler;
+mod worker;
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::fd::FromRawFd;
+use std::sync::Arc;
+
+pub use compiler::compile;
+use hetmr_schemas::device::{Cpu, Kernel};
+use hetmr_schemas::digest::sha256;
+use tempfile::TempDir;
+use worker::{Launcher, Worker};
+
+use super::arrays::Content;
+use super::batch::Setup;
+use super::job::Width;
+use super::layout::DESCRIPTION_WORDS;
+use super::program::{Platform, Program};
+use crate::environment::Environment;
+use crate::{Error, Opened, Place, Threading};
+
+/// A batch has about this many items, which hides the trip to the child, or one segment.
+const BATCH_ITEMS: u64 = 1 << 16;
+const BATCH_SEGMENTS_MAX: u64 = 256;
+
+/// A lane for each `threads` of the device's.
+pub fn open(
+    program: &Program,
+    platform: &Platform,
+    cpu: &Cpu,
+    threads: u32,
+    place: &Place,
+) -> Result<Opened, Error> {
+    let code = compile(program, platform, place, Environment::OWN)?;
+    let launcher = Arc::new(launcher(program, &code, place).map_err(cannot_start)?);
+    let mut first = Worker::new(&launcher);
+    let description = first.describe().map_err(cannot_start)?;
+    let width = Width {
+        warp: platform.warp,
+        threads: platform.block.into(),
+    };
+    let kernel = program.kernel;
+    let setup = Setup::new(kernel, &description, width)?;
+    let others = (1..cpu.threads / threads).map(|_| Worker::new(&launcher));
+    let wanted = match kernel.keys.work.timeout {
+        Some(_) => 1,
+        None => (BATCH_ITEMS / kernel.catalog.segment_size()).clamp(1, BATCH_SEGMENTS_MAX),
+    };
+    Ok(Opened {
+        mappers: (std::iter::once(first).chain(others))
+            .map(|it| setup.mapper(it))
+            .collect(),
+        threading: Threading::Lanes { threads },
+        batch_max: setup.batch_max(wanted),
+        kernel: Kernel {
+            name: format!("{} {}", kernel.source.name, std::env::consts::ARCH),
+            sha256: Some(sha256(&code)),
+        },
+    })
+}
+
+fn cannot_start(error: impl std::fmt::Display) -> Error {
+    Error::SitsOut(format!("the compiled kernel does not start: {error}"))
+}
+
+/// A private folder that goes when it is dropped, or with the agent.
+fn scratch(place: &Place) -> io::Result<TempDir> {
+    if place.scratch.as_os_str().is_empty() {
+        return tempfile::tempdir();
+    }
+    std::fs::create_dir_all(&place.scratch)?;
+    tempfile::tempdir_in(&place.scratch)
+}
+
+fn launcher(program: &Program, code: &[u8], place: &Place) -> io::Result<Launcher> {
+    let (folder, mut arguments) = (scratch(place)?, Vec::<OsString>::new());
+    for array in &program.arrays {
+        let (path, offset) = match &array.content {
+            Content::File(path, offset) => (path.clone(), *offset),
+            Content::Memory(bytes) => {
+                let path = folder.path().join(&array.name);
+                std::fs::write(&path, bytes)?;
+                (path, 0)
+            }
+        };
+        arguments.extend([path.into(), offset.to_string().into()]);
+    }
+    Ok(Launcher {
+        code: in_memory(code)?,
+        arguments,
+        description_words: program.kernel.fields.len() * DESCRIPTION_WORDS,
+        watcher: place.watcher.clone(),
+        _folder: folder,
+    })
+}
+
+/// A file in memory can be run where homes and `/tmp` are `noexec`, and outlasts a cleared cache.
+fn in_memory(code: &[u8]) -> io::Result<File> {
+    // SAFETY: the name is a C string that outlives the call.
+    let descriptor = unsafe { libc::memfd_create(c"hetmr-kernel".as_ptr(), libc::MFD_CLOEXEC) };
+    if descriptor < 0 {
+        return Err(io::Error::last_os_error());
+    }
+    // SAFETY: the descriptor is open, and nothing else owns it.
+    let mut file = unsafe { File::from_raw_fd(descriptor) };
+    file.write_all(code)?;
+    Ok(file)
+}

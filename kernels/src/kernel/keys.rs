@@ -1,0 +1,126 @@
+//! What can be wrong with a kernel's keys, and the values of its `params`.
+
+use std::collections::BTreeMap;
+
+use hetmr_schemas::own::{Each, Kernel, Listed};
+use hetmr_schemas::partial::Fields;
+use hetmr_schemas::written::Written;
+
+use super::number::Number;
+use crate::own::{self, Name, Template};
+use crate::{Error, Outlook};
+
+/// C++'s keywords, and the names that the harness gives or needs.
+const TAKEN: &str = "alignas alignof and and_eq asm auto bitand bitor bool break case catch char \
+    class compl const const_cast constexpr continue decltype default delete do double dynamic_cast \
+    else enum explicit export extern false float for friend goto if inline int long mutable \
+    namespace new noexcept not not_eq nullptr operator or or_eq private protected public register \
+    reinterpret_cast return short signed sizeof static static_assert static_cast struct switch \
+    template this thread_local throw true try typedef typeid typename union unsigned using virtual \
+    void volatile wchar_t while xor xor_eq Counts Out Rng hetmr map";
+
+/// Why `name` cannot be declared in a source, if so. It goes on from the name.
+pub fn misnamed(name: &str) -> Option<&'static str> {
+    let is_fit = |byte: u8| byte.is_ascii_alphanumeric() || byte == b'_';
+    if !name.bytes().all(is_fit) || !name.starts_with(|first: char| !first.is_ascii_digit()) {
+        return Some("is not a name in C++");
+    }
+    let is_taken = TAKEN.split(' ').any(|word| word == name);
+    (is_taken || name.starts_with("__")).then_some("already has a meaning in a kernel's source")
+}
+
+/// The result's fields, and what is wrong with the keys.
+pub fn outlook(keys: &Kernel) -> Outlook {
+    let mut outlook = own::outlook(&keys.work);
+    if keys.work.reduce.is_empty() {
+        let remedy = "name a field of `Out` and its reducer, as in `reduce: {hits: sum}`";
+        outlook.refuse(
+            "reduce",
+            "a kernel gives nothing but what it reduces",
+            remedy,
+        );
+    }
+    for (name, Written(text)) in &keys.params {
+        let key = format!("params.{name}");
+        declarable(&key, name, &mut outlook);
+        let template = Template::parse(text, &keys.work);
+        template.survey(&key, &mut outlook);
+        let is_field = |name: &Name| matches!(name, Name::Stage(_, field) if field != "outputs");
+        if !template.names().all(is_field) {
+            let problem = "a parameter is one number, the same for every item and node";
+            let remedy = "use no placeholder here but `{stages.NAME.FIELD}`";
+            outlook.refuse(&key, problem, remedy);
+        } else if let Some(text) = template.plain() {
+            numeric(&key, text, &mut outlook);
+        }
+    }
+    if let Some(each) = &keys.work.each {
+        listed(each, &mut outlook);
+    }
+    outlook
+}
+
+fn declarable(key: &str, name: &str, outlook: &mut Outlook) {
+    if let Some(problem) = misnamed(name) {
+        let remedy = "choose another name, of letters, digits and `_`";
+        outlook.refuse(key, &format!("`{name}` {problem}"), remedy);
+    }
+}
+
+/// Whether `text` is a number, as it must be.
+fn numeric(key: &str, text: &str, outlook: &mut Outlook) -> bool {
+    let refuse = |problem: &&str| {
+        let remedy = "a kernel takes numbers, such as `3`, `0.5` or `1e-4`";
+        outlook.refuse(key, &format!("{text:?} {problem}"), remedy);
+    };
+    Number::parse_finite(text).inspect_err(refuse).is_ok()
+}
+
+fn listed(each: &Each, outlook: &mut Outlook) {
+    if each.files.is_some() {
+        let remedy = "list them under `inputs`, which become arrays, or use `kind: command`";
+        outlook.refuse("each.files", "a kernel cannot open files", remedy);
+    }
+    for (name, values) in each.grid.iter().flatten() {
+        let key = format!("each.grid.{name}");
+        declarable(&key, name, outlook);
+        (values.iter().enumerate()).all(|(at, it)| numeric(&format!("{key}.{at}"), &it.0, outlook));
+    }
+    // One finding is enough: a list of words would have thousands.
+    (each.list.iter().flatten().enumerate()).all(|(at, listed)| match listed {
+        Listed::Value(value) => numeric(&format!("each.list.{at}"), &value.0, outlook),
+        Listed::Point(point) => point.iter().all(|(name, value)| {
+            let key = format!("each.list.{at}.{name}");
+            if at == 0 {
+                declarable(&key, name, outlook);
+            }
+            numeric(&key, &value.0, outlook)
+        }),
+    });
+}
+
+/// The value of each parameter. `stand_in` serves for one whose stage has no result yet.
+pub fn params(
+    keys: &Kernel,
+    results: &BTreeMap<String, Fields>,
+    stand_in: Option<Number>,
+) -> Result<Vec<(String, Number)>, Error> {
+    let param = |(name, Written(text)): (&String, &Written)| {
+        let bound = Template::parse(text, &keys.work).bind(|placeholder| {
+            let Name::Stage(stage, field) = placeholder else {
+                return Ok(None);
+            };
+            let value = results.get(stage).and_then(|fields| fields.get(field));
+            Ok(value.map(|value| value.to_string()))
+        })?;
+        let number = match bound.plain() {
+            Some(text) => Number::parse_finite(text).map_err(|problem| {
+                format!("{} {problem}", text.chars().take(60).collect::<String>())
+            }),
+            None => stand_in.ok_or_else(|| format!("{text} has no value")),
+        };
+        let refuse = |problem| Error::Input(format!("`params.{name}`: {problem}"));
+        Ok((name.clone(), number.map_err(refuse)?))
+    };
+    keys.params.iter().map(param).collect()
+}

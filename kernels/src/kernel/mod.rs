@@ -1,0 +1,145 @@
+//! `kind: kernel`: a user's C++ function, compiled for each device inside a harness that supplies
+//! the loop, the random streams and the reduction.
+//!
+//! GPUs and CPUs run the same harness, to which a CPU thread is a warp of one lane, and the same
+//! host code in `batch`. They differ only in how a [`job::Job`] gets there: `gpu` launches it, and
+//! `cpu` sends it to a child process.
+
+mod arrays;
+mod batch;
+mod cache;
+mod cpu;
+mod diagnosis;
+mod fields;
+mod gpu;
+mod job;
+mod keys;
+mod layout;
+mod number;
+mod program;
+mod source;
+#[cfg(test)]
+mod tests;
+mod top;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use hetmr_schemas::device::Device;
+use hetmr_schemas::own::{Devices, Kernel};
+use hetmr_schemas::partial::Fields;
+use hetmr_schemas::shape::Shape;
+pub(crate) use keys::outlook;
+use number::Number;
+use program::Program;
+use serde_json::Value;
+use source::Source;
+
+use crate::environment::Environment;
+use crate::own::{self, Catalog};
+use crate::{Error, Inputs, Opened, Place, Total, Workload};
+
+/// Its number changes whenever the value of an item would, as with another random stream.
+const CUT: &str = "kernel/1";
+
+/// A user's kernel.
+pub(crate) struct UserKernel {
+    keys: Kernel,
+    inputs: Inputs,
+    catalog: Arc<Catalog>,
+    source: Source,
+    fields: Vec<fields::Field>,
+}
+
+impl UserKernel {
+    /// Reads the source and the items, and compiles nothing.
+    pub fn new(keys: &Kernel, inputs: Inputs) -> Result<Self, Error> {
+        let catalog = Arc::new(Catalog::new(&keys.work, &inputs)?);
+        fields::admit_collect(&keys.work.reduce, &catalog)?;
+        let source = Source::read(&inputs)?;
+        Ok(Self {
+            fields: fields::of(&keys.work.reduce, &source)?,
+            keys: keys.clone(),
+            inputs,
+            catalog,
+            source,
+        })
+    }
+
+    /// `stand_in` takes the place of each parameter that an earlier stage has yet to give.
+    fn program(&self, stand_in: Option<Number>) -> Result<Program<'_>, Error> {
+        let params = keys::params(&self.keys, &self.inputs.results, stand_in)?;
+        let arrays = arrays::read(&self.keys, &self.inputs, &self.catalog)?;
+        Ok(Program {
+            kernel: self,
+            params,
+            arrays,
+        })
+    }
+
+    /// Compiles with whichever compiler is here. The CPU's comes first: its agent needs that anyway.
+    fn try_out(&self, program: &Program, place: &Place, env: Environment) -> Result<(), Error> {
+        let work = &self.keys.work;
+        let on_cpu = || cpu::compile(program, &program::CPU, place, env).map(drop);
+        let on_gpu = || gpu::try_out(program, env);
+        if work.devices == Devices::Gpu || work.resources.gpu_memory.is_some() {
+            return on_gpu();
+        }
+        match on_cpu() {
+            Err(Error::SitsOut(lack)) if work.devices == Devices::Any => match on_gpu() {
+                Err(Error::SitsOut(other)) => Err(Error::SitsOut(format!("{lack}\n{other}"))),
+                outcome => outcome,
+            },
+            outcome => outcome,
+        }
+    }
+}
+
+/// What is wrong with the source or its inputs, or that no compiler is here.
+pub(crate) fn try_out(
+    keys: &Kernel,
+    inputs: &Inputs,
+    place: &Place,
+    env: &BTreeMap<String, String>,
+) -> Result<(), Error> {
+    let kernel = UserKernel::new(keys, inputs.clone())?;
+    let try_with = |number| kernel.try_out(&kernel.program(Some(number))?, place, Environment(env));
+    match try_with(Number::Whole(64)) {
+        // A guess at an earlier stage's value must not be what stops the plan.
+        Err(Error::Input(told)) if keys::params(keys, &inputs.results, None).is_err() => {
+            let may_be_the_guess = told.contains("static assert") || told.contains("constant expr");
+            match may_be_the_guess || try_with(Number::Float(0.5)).is_ok() {
+                true => Ok(()),
+                false => Err(Error::Input(told)),
+            }
+        }
+        outcome => outcome,
+    }
+}
+
+impl Workload for UserKernel {
+    fn shape(&self) -> Shape {
+        self.catalog.shape(CUT, self.keys.duplicates)
+    }
+
+    fn first_item(&self, segment: u64) -> (u64, Value) {
+        self.catalog.first_item(segment)
+    }
+
+    fn segment_of(&self, item: u64) -> Option<u64> {
+        self.catalog.segment_of(item)
+    }
+
+    fn open(&self, device: &Device, place: &Place) -> Result<Opened, Error> {
+        let threads = own::admit(&self.keys.work, device)?;
+        let program = self.program(None)?;
+        match device {
+            Device::Cpu(cpu) => cpu::open(&program, &program::CPU, cpu, threads, place),
+            Device::Gpu(gpu) => gpu::open(&program, gpu, place),
+        }
+    }
+
+    fn finish(&self, total: &Total) -> Result<Fields, Error> {
+        own::finish(&self.keys.work.reduce, &self.catalog, total)
+    }
+}
