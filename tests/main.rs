@@ -4,15 +4,18 @@
 #![allow(clippy::unwrap_used)]
 
 mod agents;
+mod audit;
 mod bench;
 mod channel;
 mod commands;
 mod faults;
 mod gpu;
+mod inputs;
 mod kernel;
 mod nodes;
 mod own_work;
 mod resume;
 mod run;
 mod sandbox;
+mod stages;
 mod terminal;

@@ -33,7 +33,7 @@ pub enum Error {
     /// The run cannot go on.
     #[error("{0}")]
     Run(String),
-    #[error("stopped before any work began")]
+    #[error("it was stopped")]
     Stopped(Exit),
     #[error("cannot write {}: {source}", path.display())]
     Write { path: PathBuf, source: io::Error },

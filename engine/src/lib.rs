@@ -1,6 +1,7 @@
 //! The hetmr engine. The product is the `hetmr` command; this library is how it is put together,
 //! and `docs/architecture.md` is its map.
 
+mod audit;
 mod bench;
 mod cli;
 mod dag;

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::files::Parcel;
+use crate::files::{File, Parcel};
 use crate::partial::{Clash, Partial};
 
 /// What some segments have yielded.
@@ -58,6 +58,18 @@ pub struct Failure {
     pub log: Option<Log>,
     /// Whether it took the device down, so that the agent must be started again.
     pub fatal: bool,
+}
+
+impl Output {
+    /// The file, once it is in its place.
+    pub fn file(&self) -> File {
+        File {
+            name: self.name.clone(),
+            bytes: self.parcel.bytes,
+            sha256: self.parcel.sha256.clone(),
+            executable: false,
+        }
+    }
 }
 
 impl Harvest {

@@ -1,6 +1,7 @@
 //! The contracts of hetmr: every type that reaches a disk or a wire. No IO happens here.
 
 pub mod agent;
+pub mod audit;
 pub mod dag;
 pub mod device;
 pub mod digest;

@@ -29,6 +29,8 @@ pub struct RunRecord {
     pub identity: Identity,
     /// Whether `--accept-changes` kept segments that were computed under an earlier identity.
     pub mixed: bool,
+    /// Whether host names, user names and absolute paths are kept out of the run.
+    pub anonymous: bool,
     /// The stages that have begun. A lone problem is one.
     pub stages: Vec<StageRecord>,
     /// One for `hetmr run`, and one for each resume.

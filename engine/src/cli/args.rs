@@ -18,7 +18,7 @@ Example:
 
 Exit codes:
   0  done
-  1  the result is not what the plan expects
+  1  a difference: from `expect`, or found by `reproduce`, `verify` or `diff --exit-code`
   2  bad plan, input or usage; nothing ran
   3  the run failed; finished work is kept
   4  stopped by --for or SIGTERM (130 after Ctrl-C); `hetmr resume` goes on";
@@ -45,6 +45,9 @@ pub enum Command {
         /// Go on with the run in DIR, if there is one
         #[arg(long, requires = "out")]
         resume: bool,
+        /// Record no host name, user name or absolute path, so that the run can be published
+        #[arg(long)]
+        anonymous: bool,
         #[command(flatten)]
         options: RunOptions,
     },
@@ -86,6 +89,27 @@ pub enum Command {
         format: Format,
         #[command(flatten)]
         sets: Sets,
+    },
+    /// Run a finished run again from its directory alone, and compare
+    #[command(after_help = "Example:\n  hetmr reproduce runs/q20")]
+    Reproduce {
+        /// Keep the new run here [default: keep it only if it differs]
+        #[arg(long, value_name = "DIR")]
+        out: Option<PathBuf>,
+        #[command(flatten)]
+        options: AuditOptions,
+    },
+    /// Check a run's record, and perhaps compute some of it again
+    #[command(after_help = "Example:\n  hetmr verify runs/q27 --recompute 1%")]
+    Verify {
+        /// Compute this part of the answers again, on another kind of device if there is one
+        #[arg(long, value_name = "PERCENT", value_parser = percent)]
+        recompute: Option<f64>,
+        /// Chooses those answers [default: a new one each time]
+        #[arg(long, requires = "recompute")]
+        seed: Option<u64>,
+        #[command(flatten)]
+        options: AuditOptions,
     },
     /// Summarise a run: finished, live or interrupted
     #[command(after_help = "Example:\n  hetmr show runs/q27")]
@@ -177,6 +201,29 @@ pub struct RunOptions {
     /// Print one JSON object in place of the summary
     #[arg(long)]
     pub json: bool,
+}
+
+#[derive(Args)]
+pub struct AuditOptions {
+    /// The run directory
+    pub run: PathBuf,
+    /// A plan of the same problem, whose nodes and settings compute [default: this machine]
+    #[arg(long)]
+    pub plan: Option<PathBuf>,
+    #[command(flatten)]
+    pub sets: Sets,
+    /// Print one JSON object
+    #[arg(long)]
+    pub json: bool,
+}
+
+/// A percentage, as a part of one.
+fn percent(text: &str) -> Result<f64, &'static str> {
+    let number = text.trim_end_matches('%').trim().parse::<f64>().ok();
+    (number
+        .filter(|&number| number > 0.0 && number <= 100.0)
+        .map(|number| number / 100.0))
+    .ok_or("expected more than 0% and at most 100%, such as 1%")
 }
 
 #[derive(Args)]

@@ -1,6 +1,7 @@
 //! The commands. Results go to standard output; progress, notices and errors to standard error.
 
 mod args;
+mod audit;
 mod devices;
 mod init;
 
@@ -25,7 +26,7 @@ use crate::driver::{self, Home, Terms};
 use crate::error::Exit;
 use crate::inputs::{self, Wanted};
 use crate::launch::{self, Role};
-use crate::project::Project;
+use crate::project::{Lookup, Project};
 use crate::render::words::{printable, printable_lines};
 use crate::render::{self, notice, outline, say};
 use crate::run_dir::{self, Lock, PLAN, RunDir};
@@ -53,6 +54,7 @@ fn dispatch(command: Command, epoch: Instant) -> Result<Exit, Error> {
             plan,
             out,
             resume,
+            anonymous,
             options,
         } => {
             let project = Project::load(&plan, &options.sets.all)?.ask_nodes()?;
@@ -62,7 +64,7 @@ fn dispatch(command: Command, epoch: Instant) -> Result<Exit, Error> {
                 }
                 out => Home::New(out),
             };
-            run(&project, home, &options, epoch)
+            run(&project, home, &options, anonymous, epoch)
         }
         Command::Resume {
             run: dir,
@@ -70,6 +72,12 @@ fn dispatch(command: Command, epoch: Instant) -> Result<Exit, Error> {
             options,
         } => resume(&dir, plan.as_deref(), &options, epoch),
         Command::Init { kind } => print(&init::write(kind)?),
+        Command::Reproduce { out, options } => audit::reproduce(out.as_deref(), &options),
+        Command::Verify {
+            recompute,
+            seed,
+            options,
+        } => audit::verify(recompute, seed, &options),
         Command::Try(options) => trial::try_segment(&options),
         Command::Check { plans, sets } => check(&plans, &sets.all),
         Command::Plan { plan, format, sets } => print(&outline_of(&plan, &sets.all, format)?),
@@ -170,17 +178,21 @@ fn resume(
         (Home::Resumed(run, _), None) => run.record.legs.last().map(|leg| &leg.provenance),
         _ => None,
     };
-    run(
-        &Project::resolve(loaded, earlier)?.ask_nodes()?,
-        home,
-        options,
-        epoch,
-    )
+    let project = Project::resolve(loaded, earlier.map_or(Lookup::AsWritten, Lookup::AtOrigin))?;
+    run(&project.ask_nodes()?, home, options, false, epoch)
 }
 
-fn run(project: &Project, home: Home, options: &RunOptions, epoch: Instant) -> Result<Exit, Error> {
+fn run(
+    project: &Project,
+    home: Home,
+    options: &RunOptions,
+    anonymous: bool,
+    epoch: Instant,
+) -> Result<Exit, Error> {
     let terms = Terms {
         epoch,
+        anonymous,
+        retrace: None,
         limit_seconds: options.limit.map_or(f64::INFINITY, |limit| limit.seconds()),
         accept_changes: options.accept_changes,
     };

@@ -225,7 +225,8 @@ impl Driver<'_> {
             .problem
             .work()
             .map_or(0, |work| work.max_failures);
-        let excess = (open.given_up > allowed).then(|| {
+        // In a sample, a failure is one more thing to tell of.
+        let excess = (open.given_up > allowed && self.terms.sampled().is_none()).then(|| {
             let many = match allowed {
                 0 => String::new(),
                 _ => format!(

@@ -1,6 +1,7 @@
 //! All that comes before the first lease. A plan that cannot run leaves no directory behind.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 use std::path::Path;
 use std::time::Instant;
 
@@ -16,7 +17,7 @@ use crate::launch::Setting;
 use crate::project::{Project, Stage};
 use crate::render::Terminal;
 use crate::run_dir::{Lock, RunDir};
-use crate::store::{Store, Stored};
+use crate::store::{Store, Stored, Veil};
 
 /// Where a run is kept.
 pub enum Home<'a> {
@@ -35,13 +36,36 @@ impl Home<'_> {
 }
 
 /// How one leg of a run is to go.
-pub struct Terms {
+pub struct Terms<'a> {
     /// When the process began.
     pub epoch: Instant,
     /// The leg ends within this long since then.
     pub limit_seconds: f64,
     /// Whether a resume may keep segments of another identity.
     pub accept_changes: bool,
+    /// Whether a new run keeps host names, user names and absolute paths out of its record.
+    pub anonymous: bool,
+    pub retrace: Option<Retrace<'a>>,
+}
+
+/// An earlier run that this one follows, in its order and within its answers.
+pub struct Retrace<'a> {
+    pub run: &'a Stored,
+    /// The positions of each, by stage.
+    pub answers: BTreeMap<String, Vec<Range<u64>>>,
+    /// Whether just those are computed. Stages then take their inputs from the earlier run, and
+    /// have no result.
+    pub is_sample: bool,
+}
+
+impl<'a> Terms<'a> {
+    /// The earlier run, if this one computes a sample of it.
+    pub(super) fn sampled(&self) -> Option<&'a Stored> {
+        self.retrace
+            .as_ref()
+            .filter(|retrace| retrace.is_sample)
+            .map(|retrace| retrace.run)
+    }
 }
 
 /// Runs `project`, or what is left of it.
@@ -49,6 +73,11 @@ pub fn run(project: &Project, home: Home, terms: Terms) -> Result<(Summary, Exit
     let plan = &project.plan;
     match home {
         Home::Resumed(run, lock) => {
+            if terms.anonymous && !run.record.anonymous && !run.record.legs.is_empty() {
+                return Err(Error::Input(
+                    "a run is anonymous from its start or not at all".into(),
+                ));
+            }
             let is_changed = run.check_continues(project, terms.accept_changes)?;
             let has_ended = |stage: &str| run.has_ended(plan, stage);
             if run.record.status == Status::Complete
@@ -96,8 +125,11 @@ fn drive(
         );
         run.record.id = sha256(seed.as_bytes())[..32].into();
     }
-    // Before signals are caught, so that Ctrl-C ends a long copy.
-    project.stow(&run.dir, run.record.legs.len())?;
+    run.record.anonymous |= terms.anonymous;
+    if terms.sampled().is_none() {
+        // Before signals are caught, so that Ctrl-C ends a long copy.
+        project.stow(&run.dir, run.record.legs.len())?;
+    }
     let signals = Signals::install()?;
     let setting = Setting {
         run_dir: std::path::absolute(run.dir.path())?,
@@ -113,7 +145,18 @@ fn drive(
         false => &[],
     };
     let mut fleet = Fleet::new(nodes, setting, &signals)?;
+    fleet.hides_machines = run.record.anonymous;
     let mut notices = project.warnings.clone();
+    if run.record.anonymous {
+        let veil = Veil::over(plan);
+        let telling = project
+            .identity
+            .iter()
+            .filter(|(_, value)| veil.would_change(&value.to_string()));
+        notices.extend(telling.map(|(key, _)| {
+            format!("{key} decides the result, so it is stored with the name or path that it holds")
+        }));
+    }
     notices.extend(fleet.muster(&signals)?);
     notices.append(&mut run.notices);
     let store = Store::begin(run, lock, project)?;
@@ -122,6 +165,7 @@ fn drive(
         solver: Solver::start(signals.bell.clone())?,
         dag: Dag::compile(plan),
         open: BTreeMap::new(),
+        passed: BTreeSet::new(),
         project,
         prepared,
         terms,

@@ -55,6 +55,8 @@ struct Prospect {
 
 pub struct Fleet {
     pub launcher: Launcher,
+    /// Whether agents are named after their machine's number, and not its name.
+    pub hides_machines: bool,
     nodes: Vec<Node>,
     prospects: Vec<Prospect>,
     /// By id.
@@ -69,6 +71,7 @@ impl Fleet {
     pub fn new(nodes: &[Node], setting: Setting, signals: &Signals) -> Result<Self, Error> {
         Ok(Self {
             launcher: Launcher::new(nodes, setting, signals.bell.clone())?,
+            hides_machines: false,
             nodes: nodes.into(),
             prospects: vec![Prospect::default(); nodes.len()],
             members: Vec::new(),
@@ -137,11 +140,12 @@ impl Fleet {
     /// Starts an agent for each device that a machine's node asks for. Gives them, and what the
     /// user should know.
     pub fn enrol(&mut self, found: &Found) -> Result<(Vec<AgentId>, Vec<String>), String> {
-        let (prefix, survey, prospect) = (
-            &found.prefix,
-            &found.survey,
-            &mut self.prospects[found.node.0],
-        );
+        let node = &self.nodes[found.node.0].name;
+        let prefix = &match self.hides_machines && found.prefix != *node {
+            true => format!("{node}-{}", found.site.0),
+            false => found.prefix.clone(),
+        };
+        let (survey, prospect) = (&found.survey, &mut self.prospects[found.node.0]);
         let agents = launch::select(&self.nodes[found.node.0], prefix, survey)
             .inspect_err(|why| prospect.barren = Some(why.clone()))?;
         let upshot = match (agents.is_empty(), survey.gpus.is_empty()) {

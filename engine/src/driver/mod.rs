@@ -8,10 +8,10 @@ mod signals;
 mod solver;
 mod stage;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-pub use begin::{Home, Terms, run};
+pub use begin::{Home, Retrace, Terms, run};
 use fleet::Fleet;
 use hetmr_schemas::plan::Plan;
 use hetmr_schemas::run::Status;
@@ -49,11 +49,13 @@ fn conclude(run: &Stored, plan: &Plan, exit: Exit) -> (Summary, Exit) {
 
 struct Driver<'a> {
     project: &'a Project,
-    terms: Terms,
+    terms: Terms<'a>,
     dag: Dag,
     /// The stages that were prepared before any work, until they open.
     prepared: BTreeMap<String, Stage>,
     open: BTreeMap<StageId, Open<'a>>,
+    /// The stages that have ended with no result, as those of a sample do.
+    passed: BTreeSet<&'a str>,
     signals: Signals,
     fleet: Fleet,
     solver: Solver,

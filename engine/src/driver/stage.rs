@@ -34,11 +34,13 @@ pub(super) struct Open<'a> {
 
 impl<'a> Driver<'a> {
     pub(super) fn has_ended(&self, stage: &str) -> bool {
-        (self.store.run().stage(stage)).is_some_and(|record| record.result.is_some())
+        self.passed.contains(stage)
+            || (self.store.run().stage(stage)).is_some_and(|record| record.result.is_some())
     }
 
     /// Ends the stages that are through, and opens those that this lets begin.
     pub(super) fn turn_over(&mut self) -> Result<(), Error> {
+        let mut may_open = self.open.is_empty();
         loop {
             let through = self
                 .open
@@ -46,48 +48,65 @@ impl<'a> Driver<'a> {
                 .find(|(_, open)| open.scheduler.is_complete());
             if let Some((&id, _)) = through {
                 self.close(id)?;
-            } else if !(self.open.is_empty() && self.stopping.is_none()) {
+                may_open = true;
+                continue;
+            }
+            if !may_open || self.stopping.is_some() {
                 return Ok(());
             }
-            let plan = &self.project.plan;
-            for (id, stage) in (0..).map(StageId).zip(plan.stages()) {
-                let is_due = self.dag.lets_begin(stage.name, |name| self.has_ended(name));
-                if is_due
-                    && !self.has_ended(stage.name)
-                    && !self.open.contains_key(&id)
-                    && self.stopping.is_none()
-                {
-                    self.begin_stage(id, stage)?;
-                }
-            }
-            if self.open.is_empty() {
+            let is_due = |&(id, stage): &(StageId, StageRef)| {
+                let has_begun = self.open.contains_key(&id) || self.has_ended(stage.name);
+                !has_begun && self.dag.lets_begin(stage.name, |name| self.has_ended(name))
+            };
+            let Some((id, stage)) = (0..)
+                .map(StageId)
+                .zip(self.project.plan.stages())
+                .find(is_due)
+            else {
                 return Ok(());
-            }
+            };
+            self.begin_stage(id, stage)?;
         }
     }
 
     fn begin_stage(&mut self, id: StageId, stage: StageRef<'a>) -> Result<(), Error> {
-        let (project, run) = (self.project, self.store.run());
+        let (project, run, sampled) = (self.project, self.store.run(), self.terms.sampled());
+        let retrace = self.terms.retrace.as_ref();
+        let answers = (retrace.and_then(|retrace| retrace.answers.get(stage.name)))
+            .cloned()
+            .unwrap_or_default();
+        if sampled.is_some() && answers.is_empty() {
+            self.passed.insert(stage.name);
+            return Ok(());
+        }
         let prepared = match self.prepared.remove(stage.name) {
             Some(prepared) => prepared,
-            None => project.stage(stage, Some(run))?,
+            None => project.stage(stage, sampled.or(Some(run)))?,
         };
-        let header = run.header_for(&prepared.header)?;
-        let launcher = &mut self.fleet.launcher;
-        let manifest = project.publish(&prepared, &run.dir, true, |hash, path| {
-            launcher.offer(hash, path)
-        })?;
+        let mut header = run.header_for(&prepared.header)?;
+        if let Some(earlier) = retrace.and_then(|retrace| retrace.run.stage(stage.name)) {
+            header.order = earlier.header.order;
+        }
+        let offer = |hash: &str, path| self.fleet.launcher.offer(hash, path);
+        let manifest = project.publish(&prepared, &run.dir, sampled.is_none(), offer)?;
         let job = project.job(&prepared, &header, &run.dir, manifest)?;
         self.store.pin(header)?;
-        let needless = self.store.run().needless(&project.plan, stage.name);
-        self.terminal
-            .begin_stage(stage.name, job.shape.segments, needless.len());
+        let mut needless = self.store.run().needless(&project.plan, stage.name);
+        if sampled.is_some() {
+            needless.claim(0..job.shape.segments);
+            answers
+                .iter()
+                .for_each(|range| needless.remove(range.clone()));
+        }
+        (self.terminal).begin_stage(stage.name, job.shape.segments, needless.len());
+        let mut scheduler = Scheduler::new(&project.plan, stage, &job.shape, needless, self.now());
+        scheduler.fence(&answers);
         for notice in prepared.workload.notices() {
             self.tell(News::Notice(in_stage(stage.name, &notice)))?;
         }
         let open = Open {
             stage,
-            scheduler: Scheduler::new(&project.plan, stage, &job.shape, needless, self.now()),
+            scheduler,
             workload: prepared.workload,
             job,
             seats: BTreeMap::new(),
@@ -204,6 +223,10 @@ impl<'a> Driver<'a> {
         };
         for &agent in open.seats.keys() {
             self.fleet.send(agent, &ToAgent::Close(id));
+        }
+        if self.terms.sampled().is_some() {
+            self.passed.insert(open.stage.name);
+            return Ok(());
         }
         let (epoch, progress) = (open.scheduler.epoch(), open.scheduler.progress());
         let Some(reduce) = progress.open(Phase::Reduce) else {

@@ -10,7 +10,7 @@ use hetmr_schemas::digest::sha256;
 use hetmr_schemas::files::Bundle;
 use hetmr_schemas::problem::{Source, SourceKind};
 pub use list::list;
-pub use stow::{nest, stow};
+pub use stow::{nest, place, stow};
 
 /// A stage's bundles, by key.
 pub type Bundles = BTreeMap<String, Bundle>;

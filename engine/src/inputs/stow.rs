@@ -5,7 +5,7 @@ use std::fs::{self, Permissions};
 use std::io;
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::PermissionsExt;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use hetmr_schemas::digest;
 use hetmr_schemas::files::File;
@@ -24,6 +24,23 @@ pub fn nest<'a>(names: impl Iterator<Item = &'a str>) -> String {
     INPUTS.to_owned() + &"/_".repeat(ups.max().unwrap_or(0))
 }
 
+/// The path in a run of `name` from `folder`, with no `..` left; none if that leaves `inputs/`.
+pub fn place(folder: &str, name: &str) -> Option<String> {
+    let mut parts = vec![INPUTS];
+    for part in folder
+        .strip_prefix(INPUTS)?
+        .split('/')
+        .chain(name.split('/'))
+    {
+        match part {
+            "" | "." => {}
+            ".." => _ = (parts.len() > 1).then(|| parts.pop())?,
+            _ => parts.push(part),
+        }
+    }
+    (!name.starts_with('/')).then(|| parts.join("/"))
+}
+
 /// Makes `inputs/` hold just `files`, each given with the folder that it is in and the folder of
 /// the run that it goes in. Whatever else is there moves to `aside`.
 pub fn stow<'a>(
@@ -33,10 +50,10 @@ pub fn stow<'a>(
 ) -> Result<(), Error> {
     let mut wanted = BTreeMap::new();
     for (origin, folder, file) in files {
-        let (place, source) = (
-            flattened(&Path::new(folder).join(&file.name)),
-            Path::new(origin).join(&file.name),
-        );
+        let source = Path::new(origin).join(&file.name);
+        let place = place(folder, &file.name)
+            .map(PathBuf::from)
+            .ok_or_else(|| Error::reading(&source)("it has no place in the run"))?;
         match wanted.insert(place, (source.clone(), file)) {
             Some((other, twin)) if twin.sha256 != file.sha256 => {
                 let (one, other, name) = (source.display(), other.display(), &file.name);
@@ -111,16 +128,4 @@ fn copy(from: fs::File, to: &Path, file: &File, durable: bool) -> io::Result<Str
         copy.sync_data()?;
     }
     Ok(sha256)
-}
-
-fn flattened(path: &Path) -> PathBuf {
-    let mut flat = PathBuf::new();
-    for part in path.components() {
-        match part {
-            Component::ParentDir => _ = flat.pop(),
-            Component::Normal(name) => flat.push(name),
-            _ => {}
-        }
-    }
-    flat
 }

@@ -2,7 +2,7 @@
 //! and the segments of a damaged line are simply not counted yet.
 
 use std::collections::BTreeMap;
-use std::fs::{self, File};
+
 use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 
@@ -13,7 +13,7 @@ use serde_json::Value;
 
 use super::{Tally, line};
 use crate::Error;
-use crate::run_dir::{JOURNAL, RunDir, VALUES};
+use crate::run_dir::{self, JOURNAL, RunDir, VALUES};
 
 /// Longer lines are damage, and are never held in memory whole.
 const LINE_BYTES_MAX: u64 = 4 << 20;
@@ -129,15 +129,23 @@ fn large(values: &Path, hash: &str) -> Option<Counted> {
         .all(|byte| byte.is_ascii_hexdigit())
         .then_some(())?;
     let path = values.join(format!("{hash}.json"));
-    let bytes = path.is_file().then(|| fs::read(&path).ok())??;
+    let bytes = run_dir::bytes(&path).ok()?;
     (sha256(&bytes) == hash).then(|| serde_json::from_slice(&bytes).ok())?
 }
 
 /// Reads the journal in `dir`, and shows `visit` each answer that counts.
 pub fn read(dir: &RunDir, mut visit: impl FnMut(Counted)) -> Result<Recovered, Error> {
     let path = dir.file(JOURNAL);
-    let file = File::open(&path).map_err(Error::reading(&path))?;
-    recover(BufReader::new(file), &dir.file(VALUES), &mut visit).map_err(Error::reading(&path))
+    let file = run_dir::open(&path).map_err(Error::reading(&path))?;
+    recover(BufReader::new(file), &dir.file(VALUES), &mut visit).map_err(
+        |unusable| match unusable {
+            Unusable::Newer(version) => Error::Newer {
+                path: path.clone(),
+                version,
+            },
+            other => Error::reading(&path)(other),
+        },
+    )
 }
 
 fn recover(

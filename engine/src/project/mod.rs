@@ -3,6 +3,7 @@
 mod afar;
 mod preflight;
 mod stage;
+mod stored;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -44,15 +45,30 @@ pub struct Project {
     unlisted: BTreeMap<String, String>,
 }
 
+/// Where a plan's inputs are looked for.
+#[derive(Clone, Copy)]
+pub enum Lookup<'a> {
+    /// Where it says.
+    AsWritten,
+    /// It is a run's own plan. Those that are still where they came from are taken from there, so
+    /// that a change is noticed.
+    AtOrigin(&'a Provenance),
+    /// Where it says; but files that are read in place are as this lists them for their stage.
+    AsListed(&'a dyn Fn(&str) -> Bundles),
+}
+
 impl Project {
     /// Reads the plan at `path` with `sets` applied, and finds its inputs.
     pub fn load(path: &Path, sets: &[String]) -> Result<Self, Error> {
-        Self::resolve(crate::plan::load(path, sets)?, None)
+        Self::resolve(crate::plan::load(path, sets)?, Lookup::AsWritten)
     }
 
-    /// Finds the inputs of `loaded`. If it is a run's own plan, `earlier` says where they came
-    /// from; those that are still there are taken from there, so that a change is noticed.
-    pub fn resolve(loaded: Loaded, earlier: Option<&Provenance>) -> Result<Self, Error> {
+    /// Finds the inputs of `loaded`.
+    pub fn resolve(loaded: Loaded, lookup: Lookup) -> Result<Self, Error> {
+        let earlier = match lookup {
+            Lookup::AtOrigin(earlier) => Some(earlier),
+            _ => None,
+        };
         let mut project = Self {
             plan: loaded.plan.clone(),
             folder: loaded.folder.clone(),
@@ -75,6 +91,13 @@ impl Project {
                     format!("{}.{}", problem_path(stage), source.key),
                     source.path.clone(),
                 );
+                if let (Lookup::AsListed(listed), SourceKind::Glob { send: false, .. }) =
+                    (lookup, &source.kind)
+                {
+                    (project.bundles.entry(stage.into()).or_default())
+                        .extend(listed(stage).remove_entry(&source.key));
+                    continue;
+                }
                 let origin = earlier.and_then(|earlier| earlier.origins.get(&key));
                 if let Err(why) = project.find(stage, &mut source, work.as_ref(), origin) {
                     let error = format!("{}: `{written}` {why}", loaded.place(&key));
@@ -86,7 +109,9 @@ impl Project {
                     }
                 }
             }
-            project.warn_of_unlisted_files(stage, problem, &loaded);
+            if let Lookup::AsWritten = lookup {
+                project.warn_of_unlisted_files(stage, problem, &loaded);
+            }
         }
         if !errors.is_empty() {
             return Err(Error::Input(errors.join("; ")));

@@ -1,5 +1,6 @@
 //! What people read. Nothing here decides anything.
 
+pub mod audit;
 pub mod failure;
 pub mod outline;
 pub mod summary;

@@ -1,9 +1,10 @@
 //! A run's directory: where it goes, what its files are called, and writing them whole.
 
 mod lock;
+pub mod seal;
 
 use std::fs::{self, File};
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, ErrorKind, Read, Write};
 use std::path::{Path, PathBuf};
 
 use hetmr_agents::machine;
@@ -18,6 +19,7 @@ pub const PLAN: &str = "plan.yaml";
 pub const RESULT: &str = "result.json";
 pub const RECORD: &str = "run.json";
 pub const JOURNAL: &str = "journal.jsonl";
+pub const CHECKSUMS: &str = "checksums.txt";
 pub const AGENTS: &str = "agents";
 pub const INPUTS: &str = "inputs";
 pub const OUTPUTS: &str = "outputs";
@@ -47,6 +49,14 @@ impl RunDir {
             )));
         }
         Ok(Self(path.into()))
+    }
+
+    /// The run at `path`, even if it has lost its journal.
+    pub fn damaged_or_not(path: &Path) -> Result<Self, Error> {
+        match [RECORD, RESULT].iter().any(|name| path.join(name).exists()) {
+            true => Ok(Self(path.into())),
+            false => Self::existing(path),
+        }
     }
 
     /// Whether a run was ever begun at `path`.
@@ -124,13 +134,27 @@ pub fn json(value: &impl Serialize) -> io::Result<String> {
     Ok(serde_json::to_string_pretty(value)? + "\n")
 }
 
+/// Opens a file of a run. A link in a stranger's run could lead anywhere, and a pipe never end.
+pub fn open(path: &Path) -> io::Result<File> {
+    match fs::symlink_metadata(path)?.is_file() {
+        true => File::open(path),
+        false => Err(io::Error::other("it is not a plain file")),
+    }
+}
+
+/// The content of a file of a run.
+pub fn bytes(path: &Path) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    open(path)?.read_to_end(&mut bytes).map(|_| bytes)
+}
+
 /// Reads a stored format, unless it is newer than this program.
 pub fn read<T: DeserializeOwned>(path: &Path) -> Result<T, Error> {
     #[derive(serde::Deserialize)]
     struct Versioned {
         version: u64,
     }
-    let bytes = fs::read(path).map_err(Error::reading(path))?;
+    let bytes = bytes(path).map_err(Error::reading(path))?;
     let Versioned { version } = serde_json::from_slice(&bytes).map_err(Error::reading(path))?;
     if version > u64::from(FORMAT_VERSION) {
         let path = path.into();

@@ -22,6 +22,11 @@ impl Coverage {
         self.len == 0
     }
 
+    /// Its first position.
+    pub fn start(&self) -> Option<u64> {
+        self.ranges.first().map(|first| first.start)
+    }
+
     /// One past its last position.
     pub fn end(&self) -> u64 {
         self.ranges.last().map_or(0, |last| last.end)
@@ -53,7 +58,8 @@ impl Coverage {
         except.ranges.gaps(&range).for_each(|gap| self.insert(gap));
     }
 
-    pub(super) fn remove(&mut self, range: Range<u64>) {
+    /// Takes out whatever it holds of `range`.
+    pub fn remove(&mut self, range: Range<u64>) {
         if !range.is_empty() {
             self.len -= self.held_of(&range);
             self.ranges.remove(range);

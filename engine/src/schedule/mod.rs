@@ -21,6 +21,7 @@ mod straggle;
 mod tests;
 mod watch;
 
+use std::collections::BTreeSet;
 use std::mem;
 
 use agent::{Agent, Lane, LaneId};
@@ -57,6 +58,8 @@ pub struct Scheduler {
     free: Coverage,
     /// Taken from a straggler, and so perhaps in more than one lease.
     contested: Coverage,
+    /// Positions that a lease may start at, but not lie across.
+    fences: BTreeSet<u64>,
     leases_issued: u64,
     reviews: Reviews,
     retries: Retries,
@@ -93,6 +96,7 @@ impl Scheduler {
             counted,
             free,
             contested: Coverage::default(),
+            fences: BTreeSet::new(),
             leases_issued: 0,
             reviews: Reviews::default(),
             retries: Retries::new(stage.problem.work().map_or(0, |work| work.retries)),
@@ -103,6 +107,11 @@ impl Scheduler {
             actions: Vec::new(),
             wake_all: false,
         }
+    }
+
+    /// Keeps every lease within one of `ranges`, or outside them all.
+    pub fn fence(&mut self, ranges: &[std::ops::Range<u64>]) {
+        (self.fences).extend(ranges.iter().flat_map(|range| [range.start, range.end]));
     }
 
     /// Takes one event, at a time no earlier than the last.

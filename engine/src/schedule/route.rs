@@ -142,10 +142,17 @@ impl Scheduler {
     /// Leases up to `most` segments, if there are any.
     fn issue(&mut self, id: LaneId, most: u64, phase: Phase) -> Option<()> {
         let lane = self.agents.get_mut(id.0.0)?.as_mut()?.lanes.get_mut(id.1)?;
-        let range = match phase {
-            Phase::Map if !self.rebalance => lane.reserved.take(most)?,
-            _ => self.free.take(most)?,
+        let source = match phase {
+            Phase::Map if !self.rebalance => &mut lane.reserved,
+            _ => &mut self.free,
         };
+        let start = source.start()?;
+        let room = self
+            .fences
+            .range(start + 1..)
+            .next()
+            .map(|fence| fence - start);
+        let range = source.take(most.min(room.unwrap_or(most)))?;
         let segments = range.end - range.start;
         lane.share = lane.share.saturating_sub(segments);
         lane.leased_since_request = lane.leased_since_request.saturating_add(segments);

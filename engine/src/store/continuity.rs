@@ -49,8 +49,9 @@ impl Stored {
         )))
     }
 
-    /// Without `run.json`, only the stages in the journal are known.
-    fn changes(&self, wanted: &Identity) -> Vec<(String, String)> {
+    /// How `wanted` differs from the run's identity. Without `run.json`, only the stages in the
+    /// journal are known.
+    pub fn changes(&self, wanted: &Identity) -> Vec<(String, String)> {
         let (mut before, mut after) = (self.record.identity.clone(), wanted.clone());
         let headers = || self.record.stages.iter().map(|stage| &stage.header);
         if before.is_empty() {

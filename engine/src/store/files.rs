@@ -110,12 +110,7 @@ impl Store {
             move_file(&made.join(name), &folder.join(name))?;
         }
         run_dir::sync_names(&folder);
-        files.extend(known.values().map(|Output { name, parcel, .. }| File {
-            name: name.clone(),
-            bytes: parcel.bytes,
-            sha256: parcel.sha256.clone(),
-            executable: false,
-        }));
+        files.extend(known.values().map(Output::file));
         files.sort_by(|x, y| x.name.cmp(&y.name));
         Ok(files)
     }
@@ -125,7 +120,9 @@ impl Store {
         let name = [LOGS, stage, &log.name].map(|part| part.replace(['/', '\0'], "_"));
         let name: Vec<_> = name.into_iter().filter(|part| stays_inside(part)).collect();
         let path = self.dir().file(&name.join("/"));
-        append(&path, &log.text).map_err(Error::writing(&path))?;
+        let mut text = log.text.clone();
+        self.veil.scrub(&mut text);
+        append(&path, &text).map_err(Error::writing(&path))?;
         Ok(name.join("/"))
     }
 }

@@ -6,6 +6,7 @@ mod finish;
 mod news;
 mod read;
 mod summarise;
+mod veil;
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -17,11 +18,12 @@ use hetmr_schemas::journal::{Header, Record};
 use hetmr_schemas::run::{AgentRun, Leg, Provenance, Status};
 pub use news::{News, Seat};
 pub use read::Stored;
+pub use veil::Veil;
 
 use crate::dag::Dag;
 use crate::journal::Writer;
 use crate::project::Project;
-use crate::run_dir::{self, AGENTS, JOURNAL, Lock, PLAN, RECORD, RESULT, RunDir};
+use crate::run_dir::{self, AGENTS, CHECKSUMS, JOURNAL, Lock, PLAN, RECORD, RESULT, RunDir, seal};
 use crate::{Error, plan};
 
 /// The run that this engine is writing.
@@ -34,6 +36,7 @@ pub struct Store {
     /// What each agent did in the earlier legs, by stage.
     inherited: BTreeMap<String, BTreeMap<String, (u64, f64)>>,
     journal: Writer,
+    veil: Veil,
     _lock: Lock,
 }
 
@@ -41,7 +44,14 @@ impl Store {
     /// Opens a new leg of `run`, under `project`.
     pub fn begin(run: Stored, lock: Lock, project: &Project) -> Result<Self, Error> {
         let plan = &project.plan;
-        let yaml = plan::to_yaml(plan).map_err(std::io::Error::other)?;
+        let veil = if run.record.anonymous {
+            Veil::over(plan)
+        } else {
+            Veil::default()
+        };
+        // It would soon be out of date.
+        let _ = fs::remove_file(run.dir.file(CHECKSUMS));
+        let yaml = plan::to_yaml(&veil.plan(plan)).map_err(std::io::Error::other)?;
         match fs::read_to_string(run.dir.file(PLAN)) {
             Ok(earlier) if earlier == yaml => {}
             Ok(earlier) => {
@@ -70,11 +80,12 @@ impl Store {
             inherited: inherited.collect(),
             run,
             leg: Leg {
-                provenance: provenance(project),
+                provenance: provenance(project, &veil),
                 dag: Dag::compile(plan).export(),
                 ..Leg::default()
             },
             forecasts: Vec::new(),
+            veil,
             _lock: lock,
         };
         store.reopen(project)?;
@@ -143,11 +154,27 @@ impl Store {
         self.run.record.legs.push(self.leg.clone());
         let text = run_dir::json(&self.run.record);
         self.run.record.legs.pop();
-        self.run.dir.write(RECORD, &text?)
+        let (text, record) = (text?, &self.run.record);
+        if record.status != Status::Running {
+            seal::write(
+                &self.run.dir,
+                &text,
+                record.stages.iter().map(|stage| &*stage.header.stage),
+            )?;
+        }
+        self.run.dir.write(RECORD, &text)
     }
 
     /// Files what an agent's process has sent home, in place of what it sent before.
-    pub fn file_agent(&self, name: &str, node: &str, process: Process) -> Result<(), Error> {
+    pub fn file_agent(
+        &mut self,
+        name: &str,
+        node: &str,
+        mut process: Process,
+    ) -> Result<(), Error> {
+        self.veil.learn(&process.host);
+        self.veil.scrub(&mut process.host);
+        self.veil.scrub(&mut process.kernel.name);
         let path = self.run.dir.file(AGENTS).join(format!("{name}.json"));
         let mut processes =
             run_dir::read(&path).map_or(Vec::new(), |record: AgentRecord| record.processes);
@@ -166,6 +193,10 @@ impl Store {
     /// Ends the leg. If the record cannot be written, the run has failed, whatever `status` says.
     pub fn end(mut self, status: Status, ending: Option<String>) -> Stored {
         (self.run.record.status, self.leg.ending) = (status, ending);
+        self.leg
+            .ending
+            .iter_mut()
+            .for_each(|ending| self.veil.scrub(ending));
         if let Err(error) =
             (self.sync().and_then(|()| self.sort_incoming())).and_then(|()| self.save())
         {
@@ -191,17 +222,22 @@ impl Store {
     }
 }
 
-fn provenance(project: &Project) -> Provenance {
+fn provenance(project: &Project, veil: &Veil) -> Provenance {
     use std::env::{self, consts};
-    Provenance {
+    let open = Provenance {
         hetmr: VERSION.into(),
-        host: machine::host(),
         platform: format!("{} {}", consts::ARCH, consts::OS),
         started: machine::timestamp(),
-        command: env::args_os()
-            .map(|word| word.to_string_lossy().into())
-            .collect(),
-        folder: project.folder.to_string_lossy().into(),
-        origins: project.origins(),
+        ..Provenance::default()
+    };
+    match veil.is_on() {
+        true => open,
+        false => Provenance {
+            host: machine::host(),
+            command: (env::args_os().map(|word| word.to_string_lossy().into())).collect(),
+            folder: project.folder.to_string_lossy().into(),
+            origins: project.origins(),
+            ..open
+        },
     }
 }

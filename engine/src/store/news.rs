@@ -46,7 +46,15 @@ pub enum News {
 
 impl Store {
     /// Records `news`, which came at `now`.
-    pub fn take(&mut self, news: News, now: f64) -> Result<(), Error> {
+    pub fn take(&mut self, mut news: News, now: f64) -> Result<(), Error> {
+        match &mut news {
+            News::Fault(Fault { reason: text, .. }) | News::Notice(text) => self.veil.scrub(text),
+            News::GaveUp(failed) => {
+                self.veil.scrub(&mut failed.reason);
+                self.veil.scrub(&mut failed.last_words);
+            }
+            _ => {}
+        }
         let leg = &mut self.leg;
         match news {
             News::Joined(agent) => leg.agents.push(*agent),

@@ -1,7 +1,7 @@
 //! Reads a run back, whether it is complete, live or was cut off at any point.
 
 use std::collections::BTreeMap;
-use std::fs;
+
 use std::sync::LazyLock;
 
 use hetmr_schemas::FORMAT_VERSION;
@@ -52,7 +52,7 @@ impl Stored {
                 blank_record()
             }
         };
-        let bytes = fs::read(dir.file(RESULT)).unwrap_or_default();
+        let bytes = run_dir::bytes(&dir.file(RESULT)).unwrap_or_default();
         let file = (record.digest == Some(sha256(&bytes)))
             .then(|| serde_json::from_slice::<ResultFile>(&bytes));
         let mut run = Self {
@@ -181,6 +181,7 @@ fn blank_record() -> RunRecord {
         id: String::new(),
         identity: BTreeMap::new(),
         mixed: false,
+        anonymous: false,
         stages: Vec::new(),
         legs: Vec::new(),
     }

@@ -1,0 +1,313 @@
+//! Computes a run again, whole or in part, as a second run whose leases keep within the answers of
+//! the first. So each of those can be held against it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+use std::time::Instant;
+
+use hetmr_schemas::audit::Audit;
+use hetmr_schemas::device::Device;
+use hetmr_schemas::journal::Counted;
+use hetmr_schemas::node::{Cpus, CpusWord, Gpus, GpusWord};
+use hetmr_schemas::partial::Fields;
+use hetmr_schemas::plan::Tolerance;
+use hetmr_schemas::run::Status;
+use rand::SeedableRng;
+use serde_json::Value;
+
+use super::compare::{self, Judge, Pair, Pairs};
+use crate::driver::{self, Home, Retrace, Terms};
+use crate::error::Exit;
+use crate::plan::expect::agree;
+use crate::project::Project;
+use crate::render::words::{counted, qualified};
+use crate::run_dir::RunDir;
+use crate::store::Stored;
+use crate::{Error, journal};
+
+/// Where and how a run is computed again.
+#[derive(Clone, Copy)]
+pub struct Elsewhere<'a> {
+    /// Gives the nodes and the other settings. Without it, this machine computes.
+    pub plan: Option<&'a Path>,
+    pub sets: &'a [String],
+}
+
+pub(super) fn reproduce(
+    run: &Stored,
+    out: Option<&Path>,
+    elsewhere: Elsewhere,
+    audit: &mut Audit,
+) -> Result<(), Error> {
+    let Some(then) = run
+        .result
+        .as_ref()
+        .filter(|_| run.record.status == Status::Complete)
+    else {
+        let dir = run.dir.path().display();
+        return Err(Error::Input(format!(
+            "{dir} is not complete: resume it, or check its work with `verify --recompute`"
+        )));
+    };
+    let (project, scratch) = (
+        prepare(run, elsewhere, audit)?,
+        tempfile::Builder::new().prefix("hetmr-again-").tempdir()?,
+    );
+    let mut stages = by_stage(answers(run)?);
+    let again = second_run(&project, run, &stages, false, out.unwrap_or(scratch.path()))?;
+    compare::match_up(&mut stages, &again)?;
+    audit.reproduced_digest = again.record.digest.clone();
+    let is_same = audit.reproduced_digest == audit.digest;
+    judge(&project, run, &again, &stages, audit)?;
+
+    let (tolerance, now) = (
+        project.plan.tolerance,
+        again.result.clone().unwrap_or_default(),
+    );
+    // The hash of a collected file cannot be near another, but its values have just been judged.
+    let is_lenient = tolerance != Tolerance::default() && audit.disagreements.is_empty();
+    let mut differences = differences(
+        "",
+        then,
+        &now,
+        tolerance,
+        is_lenient,
+        !project.plan.stages.is_empty(),
+    );
+    if run.result_file().failed != again.result_file().failed {
+        differences.push("other segments have failed than before".into());
+    }
+    if differences.is_empty() {
+        audit.passed.push(match (is_same, then == &now) {
+            (true, _) => "the digest is the same".into(),
+            (false, true) => "the result is the same, though the digest is not".into(),
+            (false, false) => "the result agrees within the plan's tolerance".into(),
+        });
+        audit.warnings.append(&mut audit.problems);
+    }
+    audit.problems.splice(..0, differences);
+    audit.reproduced_dir = match out {
+        Some(out) => Some(out.display().to_string()),
+        None => (!audit.problems.is_empty()).then(|| scratch.keep().display().to_string()),
+    };
+    Ok(())
+}
+
+fn differences(
+    stage: &str,
+    then: &Fields,
+    now: &Fields,
+    tolerance: Tolerance,
+    is_lenient: bool,
+    by_stage: bool,
+) -> Vec<String> {
+    let of_field = |(field, then): (&String, &Value)| {
+        let now = now.get(field).unwrap_or(&Value::Null);
+        if by_stage {
+            let [then, now] = [then, now].map(|value| {
+                value
+                    .as_object()
+                    .cloned()
+                    .unwrap_or_default()
+                    .into_iter()
+                    .collect()
+            });
+            return differences(field, &then, &now, tolerance, is_lenient, false);
+        }
+        let is_excused = is_lenient && then["file"].is_string() && then["count"] == now["count"];
+        Vec::from_iter(
+            (!is_excused && !agree(now, then, tolerance))
+                .then(|| compare::change(&qualified(stage, field), then, now)),
+        )
+    };
+    then.iter().flat_map(of_field).collect()
+}
+
+/// Computes `part` of the answers again.
+pub(super) fn recompute(
+    run: &Stored,
+    part: f64,
+    seed: u64,
+    elsewhere: Elsewhere,
+    audit: &mut Audit,
+) -> Result<(), Error> {
+    let mut project = prepare(run, elsewhere, audit)?;
+    let all = answers(run)?;
+    let (total, size) = (
+        all.len(),
+        ((all.len() as f64 * part).ceil() as usize).min(all.len()),
+    );
+    let chosen: BTreeSet<_> =
+        rand::seq::index::sample(&mut rand_pcg::Pcg64::seed_from_u64(seed), total, size)
+            .into_iter()
+            .collect();
+    let agents = run.record.legs.iter().flat_map(|leg| &leg.agents);
+    let gpus: BTreeSet<_> = agents
+        .filter(|agent| matches!(agent.device, Device::Gpu(_)))
+        .map(|agent| &agent.name)
+        .collect();
+    let sample = (all.into_iter().enumerate())
+        .filter_map(|(at, answer)| chosen.contains(&at).then_some(answer));
+    let (of_gpus, of_cpus): (Vec<_>, Vec<_>) =
+        sample.partition(|answer| gpus.contains(&answer.agent));
+
+    let (nodes, mut on_the_same_kind) = (project.plan.nodes.clone(), 0);
+    for (answers, was_on_gpus) in [(of_cpus, false), (of_gpus, true)]
+        .into_iter()
+        .filter(|group| !group.0.is_empty())
+    {
+        let (many, mut stages, scratch) = (answers.len(), by_stage(answers), tempfile::tempdir()?);
+        for node in &mut project.plan.nodes {
+            match was_on_gpus {
+                true => node.gpus = Gpus::Word(GpusWord::None),
+                false => node.cpus = Cpus::Word(CpusWord::None),
+            }
+        }
+        let on_another_kind = second_run(&project, run, &stages, true, scratch.path());
+        project.plan.nodes = nodes.clone();
+        let again = match on_another_kind {
+            Err(Error::Input(_)) => {
+                on_the_same_kind += many;
+                second_run(&project, run, &stages, true, scratch.path())?
+            }
+            outcome => outcome?,
+        };
+        compare::match_up(&mut stages, &again)?;
+        judge(&project, run, &again, &stages, audit)?;
+    }
+    if audit.disagreements.is_empty() {
+        audit.passed.push(format!(
+            "{size} of {} came out the same again (chosen by --seed {seed})",
+            counted(total as u64, "answer")
+        ));
+    }
+    if on_the_same_kind > 0 {
+        audit.warnings.push(format!("{on_the_same_kind} of the answers were computed again on the same kind of device, for want of another"));
+    }
+    Ok(())
+}
+
+/// The run's problem and inputs, on other nodes.
+fn prepare(run: &Stored, elsewhere: Elsewhere, audit: &mut Audit) -> Result<Project, Error> {
+    let project = Project::to_redo(&run.dir, elsewhere.plan, elsewhere.sets)?;
+    let changes: Vec<_> = run
+        .changes(&project.identity)
+        .into_iter()
+        .map(|(_, how)| how)
+        .collect();
+    if !changes.is_empty() {
+        return Err(Error::Input(format!(
+            "that is not the problem that was run: {}",
+            changes.join("; ")
+        )));
+    }
+    if project
+        .plan
+        .stages()
+        .any(|stage| stage.problem.work().is_some())
+    {
+        let warning = "a run holds its inputs, but not the programs, compilers and libraries that they call, whose versions may differ here";
+        audit.warnings.push(warning.into());
+    }
+    if elsewhere.plan.is_none() && project.plan.nodes.iter().any(|node| !node.vars.is_empty()) {
+        audit.warnings.push(
+            "the `vars` of the run's nodes are used on this machine; --plan or --set gives others"
+                .into(),
+        );
+    }
+    Ok(project)
+}
+
+fn answers(run: &Stored) -> Result<Vec<Counted>, Error> {
+    let mut answers = Vec::new();
+    journal::read(&run.dir, |answer| answers.push(answer))?;
+    Ok(answers)
+}
+
+fn by_stage(answers: Vec<Counted>) -> BTreeMap<String, Pairs> {
+    let mut stages = BTreeMap::<_, Pairs>::new();
+    for answer in answers {
+        (stages.entry(answer.stage.clone()).or_default()).insert(answer.start, Pair::from(answer));
+    }
+    stages
+}
+
+fn second_run(
+    project: &Project,
+    run: &Stored,
+    stages: &BTreeMap<String, Pairs>,
+    is_sample: bool,
+    out: &Path,
+) -> Result<Stored, Error> {
+    let ranges = |pairs: &Pairs| {
+        pairs
+            .iter()
+            .map(|(&start, pair)| start..start + pair.then.segments)
+            .collect()
+    };
+    let answers = stages
+        .iter()
+        .map(|(stage, pairs)| (stage.clone(), ranges(pairs)))
+        .collect();
+    let terms = Terms {
+        epoch: Instant::now(),
+        limit_seconds: f64::INFINITY,
+        accept_changes: false,
+        anonymous: run.record.anonymous,
+        retrace: Some(Retrace {
+            run,
+            answers,
+            is_sample,
+        }),
+    };
+    match driver::run(project, Home::New(Some(out)), terms)? {
+        (_, Exit::Done | Exit::Different) => Stored::read(RunDir::existing(out)?),
+        (summary, Exit::Failed) => Err(Error::Run(summary.reason.unwrap_or_default())),
+        (_, exit) => Err(Error::Stopped(exit)),
+    }
+}
+
+fn judge(
+    project: &Project,
+    run: &Stored,
+    again: &Stored,
+    stages: &BTreeMap<String, Pairs>,
+    audit: &mut Audit,
+) -> Result<(), Error> {
+    let (known, mut other_outputs) = (audit.disagreements.len(), Vec::new());
+    for stage in project.plan.stages() {
+        let (Some(pairs), Some(record)) = (stages.get(stage.name), run.stage(stage.name)) else {
+            continue;
+        };
+        let (workload, tolerance) = (
+            project.stage(stage, Some(run))?.workload,
+            project.plan.tolerance,
+        );
+        let judge = Judge {
+            stage,
+            header: &record.header,
+            workload: &*workload,
+            tolerance,
+            again,
+        };
+        audit.recomputed += pairs.len() as u64;
+        audit
+            .disagreements
+            .extend(pairs.values().filter_map(|pair| judge.disagreement(pair)));
+        other_outputs.extend(pairs.values().flat_map(|pair| judge.other_outputs(pair)));
+    }
+    let mut by_agent = BTreeMap::<_, u64>::new();
+    (audit.disagreements[known..].iter())
+        .for_each(|found| *by_agent.entry(&found.agent).or_default() += 1);
+    let blamed = by_agent
+        .into_iter()
+        .map(|(agent, many)| format!("{} of {agent} came out otherwise", counted(many, "answer")));
+    audit.problems.extend(blamed);
+    if let Some(first) = other_outputs.first() {
+        let many = counted(other_outputs.len() as u64, "output");
+        audit.warnings.push(format!(
+            "{many} came out otherwise, such as {first}; outputs are no part of the digest"
+        ));
+    }
+    Ok(())
+}

@@ -1,0 +1,58 @@
+//! `hetmr verify` and `hetmr reproduce`.
+
+use std::hash::{BuildHasher, RandomState};
+use std::path::Path;
+
+use hetmr_schemas::audit::Audit;
+
+use super::args::AuditOptions;
+use super::print;
+use crate::audit::{self, Elsewhere};
+use crate::error::Exit;
+use crate::{Error, render, run_dir};
+
+pub(super) fn verify(
+    part: Option<f64>,
+    seed: Option<u64>,
+    options: &AuditOptions,
+) -> Result<Exit, Error> {
+    if part.is_none() && (options.plan.is_some() || !options.sets.all.is_empty()) {
+        return Err(Error::Input(
+            "--plan and --set say where to --recompute, so they need it".into(),
+        ));
+    }
+    // Whoever made the run must not be able to foresee the sample.
+    let seed = seed.unwrap_or_else(|| RandomState::new().hash_one(()) >> 32);
+    let audit = audit::verify(&options.run, part.zip(Some(seed)), elsewhere(options))?;
+    conclude(&audit, ["is sound", "is NOT sound"], options)
+}
+
+pub(super) fn reproduce(out: Option<&Path>, options: &AuditOptions) -> Result<Exit, Error> {
+    let run = std::path::absolute(&options.run)?;
+    if out.is_some_and(|out| std::path::absolute(out).is_ok_and(|out| out.starts_with(&run))) {
+        return Err(Error::Input(
+            "the original is left untouched, so --out must lie outside it".into(),
+        ));
+    }
+    let audit = audit::reproduce(&options.run, out, elsewhere(options))?;
+    conclude(&audit, ["is reproduced", "is NOT reproduced"], options)
+}
+
+fn elsewhere(options: &AuditOptions) -> Elsewhere<'_> {
+    Elsewhere {
+        plan: options.plan.as_deref(),
+        sets: &options.sets.all,
+    }
+}
+
+fn conclude(audit: &Audit, verdicts: [&str; 2], options: &AuditOptions) -> Result<Exit, Error> {
+    print(&match options.json {
+        true => run_dir::json(audit)?,
+        false => render::audit::text(audit, verdicts),
+    })?;
+    Ok(if audit.ok {
+        Exit::Done
+    } else {
+        Exit::Different
+    })
+}

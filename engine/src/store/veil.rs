@@ -1,0 +1,154 @@
+//! `--anonymous`: keeps host names, user names and absolute paths out of a run's record.
+
+use std::collections::BTreeSet;
+
+use hetmr_agents::machine;
+use hetmr_schemas::node::Node;
+use hetmr_schemas::plan::Plan;
+use hetmr_schemas::problem::SourceKind;
+use serde_json::{Value, json};
+
+const HIDDEN: &str = "…";
+
+/// The names to hide. The default hides nothing.
+#[derive(Default)]
+pub struct Veil(Option<BTreeSet<String>>);
+
+impl Veil {
+    /// Hides this machine, its user, and whatever names the plan reaches its nodes by.
+    pub fn over(plan: &Plan) -> Self {
+        let mut veil = Self(Some(BTreeSet::new()));
+        let home =
+            std::env::home_dir().and_then(|home| Some(home.file_name()?.to_str()?.to_owned()));
+        let users = ["USER", "LOGNAME"]
+            .into_iter()
+            .filter_map(|name| std::env::var(name).ok());
+        users
+            .chain(home)
+            .chain([machine::host()])
+            .for_each(|name| veil.learn(&name));
+        for node in json!(plan.nodes).as_array().into_iter().flatten() {
+            let addresses = [&node["ssh"], &node["ssh"]["host"], &node["join"]["listen"]];
+            let names = addresses
+                .into_iter()
+                .filter_map(Value::as_str)
+                .flat_map(|address| address.split(['@', ':']));
+            names.for_each(|name| veil.learn(name));
+        }
+        veil
+    }
+
+    pub fn is_on(&self) -> bool {
+        self.0.is_some()
+    }
+
+    /// Adds a machine's or a user's name, with and without its domain.
+    pub fn learn(&mut self, name: &str) {
+        let forms = [name, name.split('.').next().unwrap_or(name)];
+        if let Some(names) = &mut self.0 {
+            names.extend(
+                forms
+                    .into_iter()
+                    .filter(|form| form.contains(['.', '-']) || form.contains(char::is_alphabetic))
+                    .map(String::from),
+            );
+        }
+    }
+
+    /// Cuts each absolute path to its last part, and takes out each name.
+    pub fn scrub(&self, text: &mut String) {
+        let Some(names) = &self.0 else { return };
+        let ends_a_word = |c: char| c.is_whitespace() || "\"'`=:,;()[]<>{}".contains(c);
+        let shortened = |word: &str| match word
+            .strip_prefix('/')
+            .map(|rest| rest.rsplit('/').next())
+        {
+            Some(Some(last)) if word.contains(char::is_alphanumeric) => format!("{HIDDEN}/{last}"),
+            _ => word.into(),
+        };
+        *text = text.split_inclusive(ends_a_word).map(shortened).collect();
+        // Longer names first, since they sort after their own starts.
+        for name in names.iter().rev() {
+            let is_whole = |at: usize| {
+                let (before, after) = (&text[..at], &text[at + name.len()..]);
+                !before.ends_with(char::is_alphanumeric)
+                    && !after.starts_with(char::is_alphanumeric)
+            };
+            let places: Vec<_> = text
+                .rmatch_indices(name)
+                .map(|(at, _)| at)
+                .filter(|&at| is_whole(at))
+                .collect();
+            places
+                .into_iter()
+                .for_each(|at| text.replace_range(at..at + name.len(), HIDDEN));
+        }
+    }
+
+    /// Whether `text` has anything to hide.
+    pub fn would_change(&self, text: &str) -> bool {
+        let mut scrubbed = text.to_owned();
+        self.scrub(&mut scrubbed);
+        scrubbed != text
+    }
+
+    /// `plan` with every node on this machine, and nothing that says where they were.
+    pub fn plan(&self, plan: &Plan) -> Plan {
+        let mut plan = plan.clone();
+        if !self.is_on() {
+            return plan;
+        }
+        for node in &mut plan.nodes {
+            node.env.retain(|_, value| !self.would_change(value));
+            node.vars.values_mut().for_each(|value| self.scrub(value));
+            let Node {
+                name,
+                gpus,
+                cpus,
+                env,
+                vars,
+                required,
+                ..
+            } = node.clone();
+            *node = Node {
+                name,
+                gpus,
+                cpus,
+                env,
+                vars,
+                required,
+                ..Node::default()
+            };
+        }
+        for source in plan
+            .problems_mut()
+            .flat_map(|(_, problem)| problem.sources())
+        {
+            if let SourceKind::Glob {
+                root: Some(root),
+                send: false,
+            } = source.kind
+            {
+                self.scrub(root);
+            }
+        }
+        plan
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn paths_and_whole_names_go_and_the_rest_stays() {
+        let mut veil = Veil(Some(BTreeSet::new()));
+        ["lab2.example.org", "ann", "7700"]
+            .into_iter()
+            .for_each(|name| veil.learn(name));
+        let mut text = "ann@lab2.example.org: File \"/home/ann/a.py\", x=/home/ann on lab2; planned 1/2 / 7700".to_owned();
+        veil.scrub(&mut text);
+        assert_eq!(text, "…@…: File \"…/a.py\", x=…/… on …; planned 1/2 / 7700");
+        assert!(!Veil::default().would_change("/home/ann"));
+    }
+}
