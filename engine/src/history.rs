@@ -67,6 +67,11 @@ fn remember_stage(plan: &Plan, stage: StageRef, store: &Store) {
         .and_then(|()| run_dir::replace(&path, &run_dir::json(&history)?, false));
 }
 
+/// Whether every stage of `plan` has run before, without which it need not be cut for [`predict`].
+pub fn knows(plan: &Plan) -> bool {
+    (plan.stages()).all(|stage| file(stage.problem).is_some_and(|path| path.is_file()))
+}
+
 /// The split if the nodes have the devices that they had, given each stage's `segments`; none without
 /// a fit for each of those. Stages are taken one after another, and start-up is not included.
 pub fn predict(plan: &Plan, segments: impl Fn(&str) -> Option<u64>) -> Option<Prediction> {

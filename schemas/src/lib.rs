@@ -4,6 +4,7 @@ pub mod agent;
 pub mod audit;
 pub mod dag;
 pub mod device;
+pub mod diff;
 pub mod digest;
 pub mod files;
 pub mod harvest;

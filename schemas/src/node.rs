@@ -61,7 +61,7 @@ pub enum Gpus {
     /// All or none.
     Word(GpusWord),
     /// These, each of which must be there.
-    Listed(#[schemars(length(max = 64))] Vec<GpuId>),
+    Listed(#[schemars(length(max = 64), extend("x-unordered" = true))] Vec<GpuId>),
 }
 
 /// All GPUs, or none.

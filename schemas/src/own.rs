@@ -29,7 +29,7 @@ pub struct Command {
     pub env: BTreeMap<String, Written>,
     /// Variables to take from the engine's environment. Only their names are stored.
     #[serde(default)]
-    #[schemars(length(max = 256), extend("x-class" = "schedule"))]
+    #[schemars(length(max = 256), extend("x-class" = "schedule", "x-unordered" = true))]
     pub secrets: Vec<String>,
     /// Keeps the program alive, and gives it one segment on each line of its standard input.
     #[serde(default)]

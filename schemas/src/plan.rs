@@ -38,7 +38,7 @@ pub struct Plan {
     pub stages: BTreeMap<String, Stage>,
     /// Where agents start. The default is this machine, with everything on it.
     #[serde(default = "this_machine")]
-    #[schemars(length(min = 1, max = 1024), extend("x-class" = "schedule"))]
+    #[schemars(length(min = 1, max = 1024), extend("x-class" = "schedule", "x-unordered" = true))]
     pub nodes: Vec<Node>,
     /// How each agent's speed is measured.
     #[serde(default)]

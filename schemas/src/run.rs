@@ -62,11 +62,25 @@ pub enum Status {
     Failed,
 }
 
+impl std::fmt::Display for Status {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.pad(match self {
+            Status::Running => "running",
+            Status::Complete => "complete",
+            Status::Stopped => "stopped",
+            Status::Failed => "failed",
+        })
+    }
+}
+
 /// The work of one engine process. Its times are from its own start, on a monotonic clock.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Leg {
     /// Who ran it, where and when.
     pub provenance: Provenance,
+    /// How many segments had counted when it began, which tells its answers in the journal.
+    #[serde(default)]
+    pub segments_before: u64,
     /// Its tasks.
     pub dag: Graph,
     /// When each task that opened did so, by id.

@@ -120,6 +120,21 @@ pub enum Command {
         #[arg(long)]
         json: bool,
     },
+    /// Write a run's report.html again, as after its engine was killed, or while it runs
+    #[command(after_help = "Example:\n  hetmr report runs/q27 --out q27.html")]
+    Report {
+        /// The run directory
+        run: PathBuf,
+        /// Where to write it [default: report.html in the run directory]
+        #[arg(long, value_name = "FILE")]
+        out: Option<PathBuf>,
+    },
+    /// Compare two plans or runs by meaning, or a plan with itself at a git ref
+    #[command(
+        after_help = "Examples:\n  hetmr diff runs/q27 plans/27queens.yaml\n  \
+        hetmr diff --base origin/main plans/27queens.yaml --format markdown --fail-on result"
+    )]
+    Diff(DiffOptions),
     /// List the devices of this machine, or of a plan's nodes
     #[command(after_help = "Example:\n  hetmr devices plans/23queens.yaml")]
     Devices { plan: Option<PathBuf> },
@@ -243,6 +258,38 @@ pub struct TryOptions {
     pub run: Option<PathBuf>,
     #[command(flatten)]
     pub sets: Sets,
+}
+
+#[derive(Args)]
+pub struct DiffOptions {
+    /// A plan or a run directory
+    #[arg(value_name = "A")]
+    pub first: PathBuf,
+    /// The plan or run directory to compare it with
+    #[arg(
+        value_name = "B",
+        required_unless_present = "base",
+        conflicts_with = "base"
+    )]
+    pub second: Option<PathBuf>,
+    /// Compare the plan A, and its inputs, with what they were at this commit
+    #[arg(long, value_name = "GITREF")]
+    pub base: Option<String>,
+    #[arg(long, value_enum, default_value_t = DiffFormat::Text)]
+    pub format: DiffFormat,
+    /// Exit with 1 if anything has changed
+    #[arg(long)]
+    pub exit_code: bool,
+    /// Exit with 1 on a change of this class, or if the answer can change
+    #[arg(long, value_name = "CLASS", value_parser = ["result", "schedule", "check"])]
+    pub fail_on: Option<String>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum DiffFormat {
+    Text,
+    Json,
+    Markdown,
 }
 
 #[derive(Args)]

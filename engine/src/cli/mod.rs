@@ -11,14 +11,14 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Instant;
 
-pub use args::{BenchOptions, TryOptions};
+pub use args::{BenchOptions, DiffFormat, DiffOptions, TryOptions};
 use args::{Cli, Command, Format, RunOptions, Study};
 use clap::Parser;
 use hetmr_agents::Station;
 use hetmr_agents::channel::Peer;
 use hetmr_schemas::FORMAT_VERSION;
 use hetmr_schemas::json_schema::FORMATS;
-use hetmr_schemas::run::Status;
+use hetmr_schemas::plan::Plan;
 use hetmr_schemas::summary::{Outline, Summary};
 
 use crate::dag::Dag;
@@ -29,9 +29,9 @@ use crate::launch::{self, Role};
 use crate::project::{Lookup, Project};
 use crate::render::words::{printable, printable_lines};
 use crate::render::{self, notice, outline, say};
-use crate::run_dir::{self, Lock, PLAN, RunDir};
+use crate::run_dir::{self, PLAN, RunDir};
 use crate::store::Stored;
-use crate::{Error, bench, history, plan, sim, trial};
+use crate::{Error, bench, diff, history, plan, report, sim, trial};
 
 /// Runs the command on this process's command line.
 pub fn main() -> ExitCode {
@@ -82,6 +82,8 @@ fn dispatch(command: Command, epoch: Instant) -> Result<Exit, Error> {
         Command::Check { plans, sets } => check(&plans, &sets.all),
         Command::Plan { plan, format, sets } => print(&outline_of(&plan, &sets.all, format)?),
         Command::Show { run, json } => show(&run, json),
+        Command::Report { run, out } => write_report(&run, out),
+        Command::Diff(options) => diff::diff(&options),
         Command::Devices { plan } => devices::list(plan.as_deref()),
         Command::Schema { format } => {
             let schemas = FORMATS.iter().filter(|(name, _)| *name == format);
@@ -262,30 +264,33 @@ fn outline_of(path: &Path, sets: &[String], format: Format) -> Result<String, Er
     })
 }
 
-fn show(path: &Path, json: bool) -> Result<Exit, Error> {
-    let dir = RunDir::existing(path)?;
-    let (plan, live) = (
-        plan::load(&dir.file(PLAN), &[])
-            .ok()
-            .map(|loaded| loaded.plan),
-        Lock::is_held(&dir),
-    );
-    let run = Stored::read(dir)?;
-    let mut summary = run.summary(plan.as_ref());
+/// A run that may be a stranger's, and its plan if that can be read.
+fn observe(path: &Path) -> Result<(Stored, Option<Plan>), Error> {
+    let run = Stored::observe(RunDir::foreign(path)?)?;
+    let plan = plan::load(&run.dir.file(PLAN), &[]).ok();
     if plan.is_none() {
         say(&notice(
             "its plan.yaml cannot be read, so `expect` is not checked",
         ));
     }
-    if live && summary.status != Status::Complete {
-        // A live journal's last line may be half written, which is no damage.
-        (summary.status, summary.reason) = (Status::Running, None);
-    } else {
-        run.notices.iter().for_each(|text| say(&notice(text)));
-        if summary.status == Status::Running {
-            summary.status = Status::Stopped;
-            summary.reason = Some("its engine ended without warning".into());
+    run.notices.iter().for_each(|text| say(&notice(text)));
+    Ok((run, plan.map(|loaded| loaded.plan)))
+}
+
+fn show(path: &Path, json: bool) -> Result<Exit, Error> {
+    let (run, plan) = observe(path)?;
+    print_summary(&run.summary(plan.as_ref()), json)
+}
+
+fn write_report(path: &Path, out: Option<PathBuf>) -> Result<Exit, Error> {
+    let (run, plan) = observe(path)?;
+    let file = match out {
+        Some(out) => {
+            let page = report::page(&run, plan.as_ref())?;
+            std::fs::write(&out, page).map_err(Error::writing(&out))?;
+            out
         }
-    }
-    print_summary(&summary, json)
+        None => report::write(&run, plan.as_ref())?,
+    };
+    print(&format!("{}\n", printable(&file.to_string_lossy())))
 }

@@ -25,10 +25,10 @@ use stage::Open;
 use crate::dag::Dag;
 use crate::error::Exit;
 use crate::project::{Project, Stage};
-use crate::render::Terminal;
+use crate::render::{Terminal, notice, say};
 use crate::schedule::{AgentId, Event};
 use crate::store::{News, Store, Stored};
-use crate::{Error, history};
+use crate::{Error, history, report};
 
 /// How long agents get to answer their cancels when a run stops.
 const STOP_GRACE_SECONDS: f64 = 0.5;
@@ -97,6 +97,9 @@ impl Driver<'_> {
         self.stamp();
         history::remember(&self.project.plan, &self.store);
         let run = self.store.end(status, ending);
+        if let Err(error) = report::write(&run, Some(&self.project.plan)) {
+            say(&notice(&format!("the run has no new report: {error}")));
+        }
         match outcome {
             Err(error @ Error::Input(_)) if run.segments().1 == 0 => Err(error),
             _ => Ok(conclude(&run, &self.project.plan, exit)),
@@ -108,7 +111,7 @@ impl Driver<'_> {
         let limit_seconds = self.terms.limit_seconds;
         let closing = CLOSING_SECONDS.min(limit_seconds / 10.0);
         let grace = STOP_GRACE_SECONDS.min(limit_seconds / 10.0);
-        let (time_up, mut save_due) = (limit_seconds - closing - grace, 0.0);
+        let (mut time_up, mut save_due) = (limit_seconds - closing - grace, 0.0);
         loop {
             self.turn_over()?;
             if self.open.is_empty()
@@ -139,6 +142,8 @@ impl Driver<'_> {
                 save_due = now + (now / 10.0).clamp(1.0, 10.0);
                 self.stamp();
                 self.store.save()?;
+                let reporting = report::seconds_for(self.store.dir()).min(limit_seconds / 10.0);
+                time_up = limit_seconds - closing - grace - reporting;
             }
             self.refresh(now);
             let deadlines = self.open.values().map(|open| open.scheduler.deadline());

@@ -21,7 +21,7 @@ const AS_A_SHELL: MatchOptions = MatchOptions {
     require_literal_leading_dot: true,
 };
 
-pub(super) fn is_pattern(part: &str) -> bool {
+pub fn is_pattern(part: &str) -> bool {
     part.contains(['*', '?', '['])
 }
 

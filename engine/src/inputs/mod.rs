@@ -9,8 +9,8 @@ use std::path::{Component, Path, PathBuf};
 use hetmr_schemas::digest::sha256;
 use hetmr_schemas::files::Bundle;
 use hetmr_schemas::problem::{Source, SourceKind};
-pub use list::list;
-pub use stow::{nest, place, stow};
+pub use list::{is_pattern, list};
+pub use stow::{flattened, nest, place, stow};
 
 /// A stage's bundles, by key.
 pub type Bundles = BTreeMap<String, Bundle>;

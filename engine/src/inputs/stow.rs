@@ -129,3 +129,16 @@ fn copy(from: fs::File, to: &Path, file: &File, durable: bool) -> io::Result<Str
     }
     Ok(sha256)
 }
+
+/// `path` without `.` and `..`, as if it held no link.
+pub fn flattened(path: &Path) -> PathBuf {
+    let mut flat = PathBuf::new();
+    for part in path.components() {
+        match part {
+            Component::ParentDir => _ = flat.pop(),
+            Component::CurDir => {}
+            _ => flat.push(part),
+        }
+    }
+    flat
+}

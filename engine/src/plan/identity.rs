@@ -1,17 +1,19 @@
 //! The keys of class `result`, which alone decide the answer.
 
+use hetmr_schemas::diff::Class;
 use hetmr_schemas::plan::Plan;
 use hetmr_schemas::result::Identity;
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::schema::{self, Schema};
+use super::keys;
 use crate::render::words::abridged;
 
 /// The identity of `plan`'s problems, without the content of their inputs.
 pub fn of(plan: &Plan) -> Identity {
-    let mut identity = Identity::new();
-    gather(&json!(plan), schema::plan(), "", &mut identity);
-    identity
+    let keys = keys::of(plan).into_iter();
+    keys.filter(|(_, key)| key.class == Class::Result)
+        .map(|(path, key)| (path, key.value))
+        .collect()
 }
 
 /// Each key in which two identities differ, and a phrase that says how.
@@ -35,21 +37,4 @@ pub fn changes(before: &Identity, after: &Identity) -> Vec<(String, String)> {
         .into_iter()
         .filter_map(|path| Some((path.clone(), phrase(path)?))))
     .collect()
-}
-
-/// A key with no class of its own holds keys that have. `kind` is a form's tag, so it cannot be
-/// given one, and it decides the result.
-fn gather(value: &Value, schema: Schema, path: &str, identity: &mut Identity) {
-    if schema.0["x-class"] == "result" || schema.word().is_some() {
-        identity.insert(path.trim_start_matches('.').into(), value.clone());
-    } else if schema.0["x-class"].is_null() {
-        let is_its_form = |form: &Schema| form.tag() == value["kind"].as_str();
-        for form in schema.forms().into_iter().filter(is_its_form) {
-            for (key, part) in value.as_object().into_iter().flatten() {
-                if let Some(inner) = form.of_key(key) {
-                    gather(part, inner, &format!("{path}.{key}"), identity);
-                }
-            }
-        }
-    }
 }

@@ -5,6 +5,7 @@ mod conform;
 pub mod expect;
 mod hostfile;
 pub mod identity;
+pub mod keys;
 mod mistake;
 mod nodes;
 mod number;
@@ -38,6 +39,8 @@ pub struct Loaded {
     pub folder: PathBuf,
     /// What is probably not as the user meant it.
     pub warnings: Vec<String>,
+    /// Whether an input that cannot be found is only a warning, as it is in a plan of the past.
+    pub is_forgiving: bool,
     tree: tree::Node,
     sources: Mistakes,
 }
@@ -47,13 +50,22 @@ impl Loaded {
     pub fn place(&self, path: &str) -> String {
         self.sources.locate(self.tree.at(path).place)
     }
+
+    /// Whether it gives a `name`, and does not take one from its file.
+    pub fn is_named(&self) -> bool {
+        (self.tree.get("name").and_then(tree::Node::text)).is_some_and(|name| !name.is_empty())
+    }
 }
 
 /// Reads the plan at `path`, with each `KEY=VALUE` of `sets` applied.
 pub fn load(path: &Path, sets: &[String]) -> Result<Loaded, Error> {
+    load_as(path, &path.display().to_string(), sets)
+}
+
+/// As [`load`], with the plan called `file` in messages.
+pub fn load_as(path: &Path, file: &str, sets: &[String]) -> Result<Loaded, Error> {
     let stem = path.file_stem().unwrap_or_default().to_string_lossy();
-    let file = path.display().to_string();
-    let (mut plan, tree, sources) = parse(&file, &stem, text::read(path)?, sets)?;
+    let (mut plan, tree, sources) = parse(file, &stem, text::read(path)?, sets)?;
     let whole = std::path::absolute(path)?;
     let folder: PathBuf = (whole
         .parent()
@@ -64,7 +76,7 @@ pub fn load(path: &Path, sets: &[String]) -> Result<Loaded, Error> {
     hostfile::resolve(&mut plan.nodes, &folder)?;
     // A run keeps its plan written out in full, and must be able to read that back.
     let stored = to_yaml(&plan).map_err(std::io::Error::other)?;
-    if stored.len() as u64 > text::BYTES_MAX || parse(&file, &stem, stored, &[]).is_err() {
+    if stored.len() as u64 > text::BYTES_MAX || parse(file, &stem, stored, &[]).is_err() {
         return Err(Error::Input(format!(
             "{file} is over the limit of 256 KiB or 50,000 values once its aliases and defaults are written out"
         )));
@@ -75,6 +87,7 @@ pub fn load(path: &Path, sets: &[String]) -> Result<Loaded, Error> {
         path: path.into(),
         sets: sets.into(),
         warnings: sources.warnings(),
+        is_forgiving: false,
         tree,
         sources,
     })

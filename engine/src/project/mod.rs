@@ -105,6 +105,7 @@ impl Project {
                         Wanted::Glob { hashed: false } => {
                             _ = project.unlisted.insert(stage.into(), error)
                         }
+                        _ if loaded.is_forgiving => {}
                         _ => errors.push(error),
                     }
                 }
@@ -279,7 +280,7 @@ impl Project {
 }
 
 /// What `root` stands for on `node`, if that has the `vars` for it.
-fn root_on(node: &Node, root: &str, work: &Work) -> Option<String> {
+pub fn root_on(node: &Node, root: &str, work: &Work) -> Option<String> {
     let bound = Template::parse(root, work)
         .bind(|name| name.of_node(&node.vars))
         .ok()?;

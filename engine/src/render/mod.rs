@@ -1,7 +1,9 @@
 //! What people read. Nothing here decides anything.
 
 pub mod audit;
+pub mod diff;
 pub mod failure;
+mod layout;
 pub mod outline;
 pub mod summary;
 mod terminal;

@@ -6,7 +6,7 @@ use hetmr_schemas::summary::{AgentSummary, Summary};
 
 use super::failure;
 use super::words::{
-    abridged, counted, percent, printable, qualified, row, shell_word, table, time,
+    abridged, counted, formula, percent, printable, qualified, row, shell_word, table, time,
 };
 
 /// How many failures are listed, and how many entries of a ranking.
@@ -32,9 +32,7 @@ pub fn text(summary: &Summary) -> String {
     }
     let mut rows = vec![row(["agent", "device", "fit", "segments", "share", "busy"])];
     rows.extend(summary.agents.iter().map(|agent| {
-        let fit = agent
-            .fit
-            .map(|fit| format!("{} × n + {}", time(fit.a), time(fit.b)));
+        let fit = agent.fit.map(formula);
         vec![
             agent.name.clone(),
             agent.device.clone(),
@@ -137,7 +135,7 @@ fn headline(summary: &Summary) -> String {
 }
 
 /// The fastest agent alone would have had its own start-up, and all segments at its own pace.
-fn gain(summary: &Summary) -> Option<String> {
+pub fn gain(summary: &Summary) -> Option<String> {
     let pace = |agent: &AgentSummary| agent.busy_seconds / agent.segments as f64;
     let worked = || summary.agents.iter().filter(|agent| agent.segments > 0);
     // The pace of a few segments says little, since they differ in cost.

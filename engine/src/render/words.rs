@@ -1,6 +1,7 @@
 //! Numbers, users' text and tables, as they are shown.
 
 use console::measure_text_width;
+use hetmr_schemas::run::Fit;
 
 /// A time to three figures or so, in the unit that suits it.
 pub fn time(seconds: f64) -> String {
@@ -19,6 +20,17 @@ pub fn time(seconds: f64) -> String {
     format!("{count:.decimals$} {unit}")
 }
 
+/// A fit, as the time for `n` segments.
+pub fn formula(fit: Fit) -> String {
+    format!("{} × n + {}", time(fit.a), time(fit.b))
+}
+
+/// How far `after` is from `before`, as in `+4.2%`; nothing if `before` is no measure.
+pub fn relative(before: f64, after: f64) -> Option<String> {
+    let change = (after / before - 1.0) * 100.0;
+    (before > 0.0 && change.abs() < 1e9).then(|| format!("{change:+.1}%").replace('-', "−"))
+}
+
 /// `part` of `whole`, rounded down so that 100% means all.
 pub fn percent(part: u64, whole: u64) -> String {
     let tenths = u128::from(part) * 1000 / u128::from(whole.max(1));
@@ -33,7 +45,8 @@ pub fn counted(count: u64, noun: &str) -> String {
 /// Users' text with its control characters spelt out, so that it cannot steer a terminal.
 pub fn printable(text: &str) -> String {
     let spelt = |c: char| {
-        if c.is_control() {
+        // The marks that turn the direction of text could make one name read as another.
+        if c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}') {
             c.escape_default().to_string()
         } else {
             c.into()

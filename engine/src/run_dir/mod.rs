@@ -20,6 +20,7 @@ pub const RESULT: &str = "result.json";
 pub const RECORD: &str = "run.json";
 pub const JOURNAL: &str = "journal.jsonl";
 pub const CHECKSUMS: &str = "checksums.txt";
+pub const REPORT: &str = "report.html";
 pub const AGENTS: &str = "agents";
 pub const INPUTS: &str = "inputs";
 pub const OUTPUTS: &str = "outputs";
@@ -56,6 +57,27 @@ impl RunDir {
         match [RECORD, RESULT].iter().any(|name| path.join(name).exists()) {
             true => Ok(Self(path.into())),
             false => Self::existing(path),
+        }
+    }
+
+    /// The run at `path`, which may be a stranger's: no part of its record may lead elsewhere.
+    pub fn foreign(path: &Path) -> Result<Self, Error> {
+        let dir = Self::existing(path)?;
+        for name in [PLAN, RESULT, RECORD, JOURNAL, VALUES] {
+            dir.check_own(name)?;
+        }
+        Ok(dir)
+    }
+
+    /// Fails if `name` is a link, a pipe or a device, which reading would follow or wait on.
+    pub fn check_own(&self, name: &str) -> Result<(), Error> {
+        match fs::symlink_metadata(self.file(name)) {
+            Ok(found) if !found.is_file() && !found.is_dir() => {
+                Err(Error::reading(&self.file(name))(
+                    "it is a link or a special file, which no run writes",
+                ))
+            }
+            _ => Ok(()),
         }
     }
 
@@ -166,7 +188,9 @@ pub fn read<T: DeserializeOwned>(path: &Path) -> Result<T, Error> {
 /// Writes beside `path` and renames, so that a reader sees the old file or the new, whole.
 pub fn replace(path: &Path, text: &str, durable: bool) -> io::Result<()> {
     let draft = path.with_extension(format!("{}.tmp", std::process::id()));
-    let written = File::create(&draft).and_then(|mut file| {
+    // Whatever lies there may be a link, which must not be written through.
+    let _ = fs::remove_file(&draft);
+    let written = File::create_new(&draft).and_then(|mut file| {
         file.write_all(text.as_bytes())?;
         if durable {
             file.sync_data()?;

@@ -78,12 +78,13 @@ impl Store {
         let mut store = Self {
             journal: journal.map_err(Error::writing(&run.dir.file(JOURNAL)))?,
             inherited: inherited.collect(),
-            run,
             leg: Leg {
                 provenance: provenance(project, &veil),
+                segments_before: run.segments().1,
                 dag: Dag::compile(plan).export(),
                 ..Leg::default()
             },
+            run,
             forecasts: Vec::new(),
             veil,
             _lock: lock,

@@ -14,7 +14,7 @@ use hetmr_schemas::run::{RunRecord, StageRecord, Status};
 use crate::Error;
 use crate::journal::{self, Recovered, Tally};
 use crate::plan::stage_name_fits;
-use crate::run_dir::{self, JOURNAL, RECORD, RESULT, RunDir};
+use crate::run_dir::{self, JOURNAL, Lock, RECORD, RESULT, RunDir};
 
 /// A run as its directory has it.
 pub struct Stored {
@@ -75,6 +75,27 @@ impl Stored {
                 ));
             }
             run.record.status = Status::Stopped;
+        }
+        Ok(run)
+    }
+
+    /// Reads `dir` from outside, and finds out whether an engine is at work there, or was killed.
+    pub fn observe(dir: RunDir) -> Result<Self, Error> {
+        let is_live = Lock::is_held(&dir);
+        let mut run = Self::read(dir)?;
+        let (status, ending) = match run.record.status {
+            Status::Complete => return Ok(run),
+            _ if is_live => (Status::Running, None),
+            Status::Running => (Status::Stopped, Some("its engine ended without warning")),
+            _ => return Ok(run),
+        };
+        run.record.status = status;
+        if let Some(leg) = run.record.legs.last_mut() {
+            leg.ending = ending.map(String::from);
+        }
+        if is_live {
+            // A live journal's last line may be half written, which is no damage.
+            run.notices.clear();
         }
         Ok(run)
     }
