@@ -15,7 +15,7 @@ use serde_json::Value;
 use crate::dag::Dag;
 use crate::plan::keys::{self, Keys};
 use crate::plan::{self, Loaded, identity};
-use crate::project::Project;
+use crate::project::{Lookup, Project};
 use crate::run_dir::{self, PLAN, RECORD, RunDir};
 use crate::store::Stored;
 use crate::{Error, history, inputs};
@@ -90,7 +90,7 @@ impl Side {
         let is_stored =
             loaded.path.ends_with(PLAN) && loaded.path.parent().is_some_and(RunDir::holds_a_run);
         let written = (!is_stored).then(|| loaded.plan.clone());
-        let project = Project::resolve(loaded, None)?;
+        let project = Project::resolve(loaded, Lookup::AsWritten)?;
         let bundles = (project.plan.stages()).filter_map(|stage| project.bundles(stage.name));
         let unseen = (project.identity.iter())
             .filter(|(key, content)| content.is_null() && !key.contains("[{stages."))

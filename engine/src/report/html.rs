@@ -165,8 +165,6 @@ pub fn extent(part: f64, whole: f64) -> f64 {
 
 #[cfg(test)]
 mod tests {
-    use super::*;
-
     #[test]
     fn text_is_escaped_once_and_markup_never() {
         let inner = html!("<b title='{}'>{:.1}</b>", "'\"><&\u{1b}", 0.25 + 1.0 / 3.0);
