@@ -63,10 +63,10 @@ fn a_plan_that_could_not_be_read_back_from_its_run_is_refused() {
 }
 
 #[test]
-fn what_is_not_built_is_refused() {
+fn bad_usage_exits_2() {
     let sandbox = Sandbox::new("problem: {kind: nqueens, size: 9}");
     for line in [
-        "diff p.yaml p.yaml",
+        "diff p.yaml",
         "verify r",
         "run p.yaml --for 5",
         "run p.yaml --resume",

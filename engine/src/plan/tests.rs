@@ -161,7 +161,7 @@ fn each_kind_of_mistake_says_what_would_be_right() {
             "stages: {a: {problem: {kind: nqueens, size: 4}}}\n",
             "in place of `problem`",
         ),
-        ("nodes: [{ssh: me@lab}]\n", "has no key `ssh`"),
+        ("nodes: [{shh: me@lab}]\n", "did you mean `ssh`?"),
         ("nodes: []\n", "a list, of 1 to 1024"),
         (
             "nodes: [{cpus: 1}, {cpus: 1}]\n",

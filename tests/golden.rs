@@ -1,0 +1,84 @@
+//! The runs in `tests/golden`, which earlier builds have stored. None is ever made again.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use crate::audit::{files, lay_out};
+use crate::sandbox::{Sandbox, project};
+
+const UNFINISHED: &str = "v1-unfinished";
+
+/// A sandbox with a copy of the golden run `name`, as `r`.
+fn copy_of(name: &str) -> Sandbox {
+    let sandbox = Sandbox::new("");
+    let folder = project(&format!("tests/golden/{name}"));
+    lay_out(&files(Path::new(&folder)), &sandbox.path("r"));
+    sandbox
+}
+
+fn names() -> Vec<String> {
+    let entries = std::fs::read_dir(project("tests/golden")).unwrap();
+    let folders = entries
+        .map(Result::unwrap)
+        .filter(|entry| entry.path().is_dir());
+    folders
+        .map(|entry| entry.file_name().into_string().unwrap())
+        .collect()
+}
+
+#[test]
+fn each_opens_verifies_and_is_reproduced_on_another_number_of_agents() {
+    let nodes = ["a", "b", "c"].map(|name| format!("{{name: {name}, gpus: none, cpus: 1}}"));
+    let mut kinds = BTreeSet::new();
+    for name in names()
+        .into_iter()
+        .filter(|name| !name.ends_with("unfinished"))
+    {
+        let sandbox = copy_of(&name);
+        let shown = sandbox.run("show r --json").exits(0).json();
+        assert_ne!(
+            shown["agents"].as_array().unwrap().len(),
+            nodes.len(),
+            "{name}"
+        );
+        sandbox.run("verify r").exits(0);
+        sandbox.run("report r --out page.html").exits(0);
+
+        let mut again = sandbox.hetmr("reproduce r --out again --json --set");
+        again.arg(format!("nodes=[{}]", nodes.join(", ")));
+        let audit = sandbox.spawn(&mut again).wait().exits(0).json();
+        assert!(
+            shown["digest"].is_string() && audit["reproduced_digest"] == shown["digest"],
+            "{name}"
+        );
+        sandbox.run("diff r again --fail-on result").exits(0);
+        let identity = sandbox.json("r/result.json")["identity"].take();
+        kinds.extend(identity["problem.kind"].as_str().map(String::from));
+    }
+    let schema = Sandbox::new("").run("schema").exits(0).json();
+    let forms = schema["properties"]["problem"]["oneOf"]
+        .as_array()
+        .unwrap()
+        .iter();
+    let all = forms.map(|form| {
+        form["properties"]["kind"]["const"]
+            .as_str()
+            .unwrap()
+            .to_owned()
+    });
+    assert_eq!(kinds, all.collect());
+}
+
+#[test]
+fn the_unfinished_one_resumes_to_the_known_count() {
+    let sandbox = copy_of(UNFINISHED);
+    let before = sandbox.run("show r --json").exits(0).json();
+    assert!(before["status"] == "stopped" && before["segments_done"] != 0);
+    sandbox.run("verify r").exits(0);
+    let kept = sandbox.answers("r");
+
+    let after = sandbox.run("resume r --json").exits(0).json();
+    assert_eq!(after["result"]["solutions"], 95815104);
+    assert_eq!(sandbox.answers("r")[..kept.len()], kept);
+    sandbox.run("verify r").exits(0);
+}

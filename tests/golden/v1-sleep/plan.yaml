@@ -1,0 +1,32 @@
+version: 1
+name: sleep
+problem:
+  kind: sleep
+  segments: 12
+  mean: 1ms
+  costs: even
+  duplicates: true
+nodes:
+- name: a
+  gpus: none
+  cpus: 1
+  env: {}
+  required: false
+- name: b
+  gpus: none
+  cpus: 1
+  env: {}
+  required: false
+sampling:
+  warmup: 1
+  sizes: auto
+  repeats: 1
+solver:
+  time_limit: 1s
+  rebalance: true
+  order: shuffled
+  seed: 0
+expect: {}
+tolerance:
+  rel: 0.0
+  abs: 0.0
