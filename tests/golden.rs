@@ -9,14 +9,14 @@ use crate::sandbox::{Sandbox, project};
 const UNFINISHED: &str = "v1-unfinished";
 
 /// A sandbox with a copy of the golden run `name`, as `r`.
-fn copy_of(name: &str) -> Sandbox {
+pub fn copy_of(name: &str) -> Sandbox {
     let sandbox = Sandbox::new("");
     let folder = project(&format!("tests/golden/{name}"));
     lay_out(&files(Path::new(&folder)), &sandbox.path("r"));
     sandbox
 }
 
-fn names() -> Vec<String> {
+pub fn names() -> Vec<String> {
     let entries = std::fs::read_dir(project("tests/golden")).unwrap();
     let folders = entries
         .map(Result::unwrap)

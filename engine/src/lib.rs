@@ -24,3 +24,11 @@ mod trial;
 
 pub use cli::main;
 use error::Error;
+
+/// This build's version and commit.
+const BUILD: &str = concat!(
+    env!("CARGO_PKG_VERSION"),
+    " (commit ",
+    env!("HETMR_COMMIT"),
+    ")"
+);

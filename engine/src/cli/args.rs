@@ -25,7 +25,7 @@ Exit codes:
 
 /// Runs one map-and-reduce job across unequal GPUs and CPUs, so that they finish together.
 #[derive(Parser)]
-#[command(name = "hetmr", version, after_help = EXITS)]
+#[command(name = "hetmr", version = crate::BUILD, after_help = EXITS)]
 pub struct Cli {
     #[command(subcommand)]
     pub command: Command,
@@ -143,7 +143,21 @@ pub enum Command {
     Schema {
         #[arg(default_value = "plan", value_parser = PossibleValuesParser::new(FORMATS.map(|format| format.0)))]
         format: String,
+        /// Print the reference of the plan's keys instead
+        #[arg(long, conflicts_with = "format")]
+        markdown: bool,
     },
+    /// Print a script that completes hetmr's commands in a shell
+    #[command(
+        after_help = "Example:\n  hetmr completions bash > ~/.local/share/bash-completion/completions/hetmr"
+    )]
+    Completions {
+        #[arg(value_enum)]
+        shell: clap_complete::Shell,
+    },
+    /// Print the man page
+    #[command(after_help = "Example:\n  hetmr man | man -l -")]
+    Man,
     /// Time plans beside a baseline, and check both answers
     #[command(
         after_help = "Examples:\n  hetmr bench plans/21queens.yaml --baseline './solver 21'\n  \

@@ -4,6 +4,7 @@ mod args;
 mod audit;
 mod devices;
 mod init;
+mod manual;
 
 use std::collections::BTreeMap;
 use std::io::{self, ErrorKind, Write};
@@ -17,7 +18,7 @@ use clap::Parser;
 use hetmr_agents::Station;
 use hetmr_agents::channel::Peer;
 use hetmr_schemas::FORMAT_VERSION;
-use hetmr_schemas::json_schema::FORMATS;
+
 use hetmr_schemas::plan::Plan;
 use hetmr_schemas::summary::{Outline, Summary};
 
@@ -85,14 +86,10 @@ fn dispatch(command: Command, epoch: Instant) -> Result<Exit, Error> {
         Command::Report { run, out } => write_report(&run, out),
         Command::Diff(options) => diff::diff(&options),
         Command::Devices { plan } => devices::list(plan.as_deref()),
-        Command::Schema { format } => {
-            let schemas = FORMATS.iter().filter(|(name, _)| *name == format);
-            print(
-                &schemas
-                    .map(|(_, schema)| format!("{:#}\n", schema()))
-                    .collect::<String>(),
-            )
-        }
+        Command::Schema { markdown: true, .. } => print(&plan::reference::markdown()),
+        Command::Schema { format, .. } => print(&manual::schema(&format)),
+        Command::Completions { shell } => print(&manual::completions(shell)),
+        Command::Man => print(&manual::man_page()?),
         Command::Bench(options) => judged(bench::bench(&options)?),
         Command::Simulate { study, cases, seed } => {
             let seeds = |default| u64::from(seed)..u64::from(seed) + cases.unwrap_or(default);

@@ -10,6 +10,7 @@ mod mistake;
 mod nodes;
 mod number;
 mod overrides;
+pub mod reference;
 mod schema;
 mod stages;
 mod text;

@@ -11,7 +11,7 @@ mod veil;
 use std::collections::BTreeMap;
 use std::fs;
 
-use hetmr_agents::{VERSION, machine};
+use hetmr_agents::machine;
 use hetmr_schemas::FORMAT_VERSION;
 use hetmr_schemas::agent::{AgentRecord, Process};
 use hetmr_schemas::journal::{Header, Record};
@@ -226,7 +226,7 @@ impl Store {
 fn provenance(project: &Project, veil: &Veil) -> Provenance {
     use std::env::{self, consts};
     let open = Provenance {
-        hetmr: VERSION.into(),
+        hetmr: crate::BUILD.into(),
         platform: format!("{} {}", consts::ARCH, consts::OS),
         started: machine::timestamp(),
         ..Provenance::default()
