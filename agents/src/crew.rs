@@ -55,6 +55,8 @@ struct Process {
     /// Has no name, so that nothing is left to clean up.
     output: File,
     said_farewell: bool,
+    /// What it has been sent before it has connected.
+    waiting: Option<Vec<ToAgent>>,
 }
 
 impl Crew {
@@ -108,14 +110,18 @@ impl Crew {
             child: command.spawn()?,
             output,
             said_farewell: false,
+            waiting: Some(Vec::new()),
         };
         self.processes.insert(peer, process);
         Ok(())
     }
 
     /// Drops the message if `peer` is gone or has stopped reading; its silence will tell.
-    pub fn send(&self, peer: Peer, message: &ToAgent) {
-        let _ = self.hub.send(peer, message);
+    pub fn send(&mut self, peer: Peer, message: &ToAgent) {
+        match (self.processes.get_mut(&peer)).and_then(|process| process.waiting.as_mut()) {
+            Some(waiting) => waiting.push(message.clone()),
+            None => _ = self.hub.send(peer, message),
+        }
     }
 
     /// Does not wait, since a process inside a GPU driver can take its time to go.
@@ -149,6 +155,12 @@ impl Crew {
     /// The next thing that has happened.
     pub fn hear(&mut self) -> Result<Option<(Peer, Heard)>, Error> {
         if let Some((peer, message)) = self.hub.receive()? {
+            let waiting =
+                (self.processes.get_mut(&peer)).and_then(|process| process.waiting.take());
+            waiting
+                .iter()
+                .flatten()
+                .for_each(|order| self.send(peer, order));
             if let ToEngine::Farewell = message {
                 (self.processes.entry(peer)).and_modify(|process| process.said_farewell = true);
                 let waiting = self.endings.iter_mut().filter(|ending| ending.1 == peer);

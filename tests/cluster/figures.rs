@@ -70,15 +70,18 @@ fn efficiency_with_50_ms_of_round_trip() {
         "a bare login takes {:.2} s",
         seconds(|| drop(sh("ssh -p 2201 127.0.0.1 true")))
     );
-    for _ in 0..3 {
+    for run in 0..5 {
+        let line = format!("run p.yaml --out r{run} --json");
         let wall = seconds(|| {
             assert_eq!(
-                sandbox.run("run p.yaml --json").exits(0).json()["result"],
+                sandbox.run(&line).exits(0).json()["result"],
                 sleep_result(14_000)
             )
         });
+        let answers = sandbox.answers(&format!("r{run}"));
+        let [first, last] = [0, answers.len() - 1].map(|at| answers[at].at_seconds);
         println!(
-            "20 s of work took {wall:.2} s: efficiency {:.3}",
+            "20 s of work took {wall:.2} s, with answers from {first:.2} to {last:.2} s: efficiency {:.3}",
             20.0 / wall
         );
     }

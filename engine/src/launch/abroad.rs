@@ -144,7 +144,10 @@ impl Launcher {
     fn hear_host(&mut self, site: SiteId, message: FromHost) {
         let is_its = |peer| self.peers.get(&Peer(peer)) == Some(&site);
         match message {
-            FromHost::Ready => self.scout(site, None),
+            // Any other was asked when it greeted.
+            FromHost::Ready if self.nodes[self.sites[site.0].node.0].setup.is_some() => {
+                self.scout(site, None)
+            }
             FromHost::Message(peer, message) if is_its(peer) => {
                 self.hear(Peer(peer), Heard::Message(message))
             }

@@ -38,6 +38,8 @@ impl Launcher {
                     gpus,
                     setback,
                 });
+                // Ahead of its greeting, which saves a round trip.
+                self.send(peer, &ToAgent::Survey { gpus });
             }
             Err(error) => self.give_up(id, format!("its process could not be started: {error}")),
         }
@@ -48,11 +50,7 @@ impl Launcher {
             return;
         };
         match heard {
-            Heard::Message(hello @ ToEngine::Hello { .. }) => {
-                scout.hello = Some(hello);
-                let (peer, gpus) = (scout.peer, scout.gpus);
-                self.send(peer, &ToAgent::Survey { gpus });
-            }
+            Heard::Message(hello @ ToEngine::Hello { .. }) => scout.hello = Some(hello),
             Heard::Message(ToEngine::Survey(mut survey)) if scout.due.is_some() => {
                 scout.due = None;
                 let failed = |reason| format!("the search for GPUs failed: {reason}");

@@ -95,6 +95,9 @@ impl Launcher {
         (self.sites[id.0].route, self.sites[id.0].instance) = (Some(route), instance);
         (self.abroad.iter_mut()).for_each(|abroad| _ = abroad.routes.insert(route, id));
         self.post(route, &ToHost::Brief(Box::new(self.nodes[node.0].clone())));
+        if self.nodes[node.0].setup.is_none() {
+            self.scout(id, None);
+        }
     }
 
     /// Tells the driver of a machine that has been surveyed.

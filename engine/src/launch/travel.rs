@@ -102,7 +102,8 @@ impl Launcher {
         }
     }
 
-    /// Dismisses all that were launched, and those who joined if the run is complete.
+    /// Dismisses all that were launched, and those who joined if the run is complete. A host behind
+    /// `ssh` alone goes when that does, so no round trip is spent on it.
     pub(super) fn part(&mut self) {
         let Some(abroad) = &self.abroad else { return };
         let mut waiting: Vec<_> = (abroad.links.iter())
@@ -118,13 +119,15 @@ impl Launcher {
                 }
             }
             self.trips.retain_mut(|trip| {
-                let is_foreman = self.nodes[trip.node.0].slurm.is_some();
+                let node = &self.nodes[trip.node.0];
+                let (is_foreman, is_login) =
+                    (node.slurm.is_some(), node.ssh.is_some() && !node.is_many());
                 let Some(outing) = trip.outing() else {
                     return false;
                 };
                 let patience = match (outing.link, &outing.closed) {
                     (Some(_), None) if is_foreman => PARTING_FOREMAN,
-                    (Some(_), None) => PARTING,
+                    (Some(_), None) if !is_login => PARTING,
                     _ => Duration::ZERO,
                 };
                 if began.elapsed() >= patience {
