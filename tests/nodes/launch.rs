@@ -19,7 +19,9 @@ fn through(sandbox: &Sandbox, first: &str, line: &str) -> Ended {
 
 #[test]
 fn a_node_that_cannot_start_is_reported_and_stops_the_run_only_if_required() {
-    let sandbox = Sandbox::new(&sleeping(2000, &format!("{LAB}, {{gpus: none, cpus: 1}}")));
+    // The one-shot method waits for every node, so the run cannot end before the refusal.
+    let plan = sleeping(200, &format!("{LAB}, {{gpus: none, cpus: 1}}"));
+    let sandbox = Sandbox::new(&(plan + "solver: {rebalance: false}"));
     let refuse = "echo 'Permission denied (publickey).' >&2; exit 255";
     let told = |ended: Ended| {
         (ended.says("node lab did not start: `ssh "))
@@ -27,7 +29,7 @@ fn a_node_that_cannot_start_is_reported_and_stops_the_run_only_if_required() {
     };
     assert_eq!(
         told(through(&sandbox, refuse, "run p.yaml --json").exits(0)).json()["result"],
-        sleep_result(2000)
+        sleep_result(200)
     );
     told(through(&sandbox, refuse, "run p.yaml --set nodes.lab.required=true").exits(2));
     told(through(&sandbox, refuse, "devices p.yaml").exits(2)).prints("local-cpu");
