@@ -9,6 +9,8 @@ use hetmr_schemas::wire::Lease;
 use super::fit::Fitter;
 use super::retry::Retry;
 
+/// The most leases that a lane holds.
+pub(super) const DEPTH_MAX: usize = 2;
 /// A lane whose segments take this many round trips, and these seconds, gains nothing by a queued
 /// lease, which could be left waiting behind a long one.
 const UNQUEUED_ROUND_TRIPS: f64 = 200.0;
@@ -62,7 +64,7 @@ impl Held {
 /// How many leases a lane holds: the one that it works on, and as a rule the next.
 pub(super) fn depth(fitter: &Fitter, works_apart: bool) -> usize {
     let long = UNQUEUED_SECONDS.max(UNQUEUED_ROUND_TRIPS * fitter.round_trip_seconds());
-    2 - usize::from(works_apart && fitter.fit().is_some_and(|fit| fit.a >= long))
+    DEPTH_MAX - usize::from(works_apart && fitter.fit().is_some_and(|fit| fit.a >= long))
 }
 
 /// The next lease out of `share`, at time `now` of a run that should last `run_seconds`.

@@ -28,9 +28,15 @@ impl Offer {
         self.wait_seconds + self.fit.seconds(segments)
     }
 
-    /// How many segments, up to `most`, it can be through by `seconds`.
+    /// How many segments it can be through by `seconds`, give or take one.
+    fn rough_capacity(&self, seconds: f64) -> u64 {
+        // Signed, because x86 converts to that in one step.
+        (((seconds - self.wait_seconds - self.fit.b) / self.fit.a) as i64).max(0) as u64
+    }
+
+    /// The same exactly, up to `most`.
     fn capacity(&self, seconds: f64, most: u64) -> u64 {
-        let guess = (((seconds - self.wait_seconds - self.fit.b) / self.fit.a) as u64).min(most);
+        let guess = self.rough_capacity(seconds).min(most);
         // Division may round to the wrong side of a whole number.
         if guess < most && self.finish_seconds(guess + 1) <= seconds {
             guess + 1
@@ -117,7 +123,10 @@ fn bisect(offers: &[Offer], segments: u64, tolerance: f64) -> f64 {
         if middle == early {
             return late;
         }
-        let capacities = offers.iter().map(|offer| offer.capacity(middle, segments));
+        let capacities = offers.iter().map(|offer| match tolerance > 0.0 {
+            true => offer.rough_capacity(middle),
+            false => offer.capacity(middle, segments),
+        });
         if capacities.fold(0, u64::saturating_add) >= segments {
             late = middle;
         } else {

@@ -31,7 +31,7 @@ struct Late {
     lease: Lease,
     ends_in: f64,
     remedy: Remedy,
-    /// How long it has run, if it is work that was cancelled before.
+    /// If it is work that was cancelled before, how long it has run, in the quickest device's time.
     spent: f64,
 }
 
@@ -47,6 +47,8 @@ impl Scheduler {
         let mut late = Vec::new();
         for (id, agent, lane) in self.lanes() {
             let is_mapping = self.phase_of(agent, lane) == Phase::Map;
+            let relative_speed =
+                (agent.fitter.best_pace_seconds).map_or(1.0, |pace| (quickest / pace).min(1.0));
             for (place, (held, ends_in)) in lane.outlook(agent.fitter.fit(), now).enumerate() {
                 if !held.is_needed() || ends_in <= base + slack_seconds {
                     continue;
@@ -63,7 +65,7 @@ impl Scheduler {
                     lease: held.lease,
                     ends_in,
                     remedy,
-                    spent,
+                    spent: spent * relative_speed,
                 }));
             }
         }
@@ -79,8 +81,10 @@ impl Scheduler {
         let chosen = totals.partition_point(|&(ends_in, segments)| {
             ends_in - base > HAND_ON_RATIO * (estimate_seconds(offers, segments) - base)
         });
+        // A slow device's long wait says little of how long the segment is.
+        let spent = (late[..chosen].iter()).fold(0.0, |most, late| late.spent.max(most));
+        self.patience_seconds = spent + self.patience_seconds.max(spent);
         for late in &late[..chosen] {
-            self.patience_seconds = self.patience_seconds.max(HAND_ON_RATIO * late.spent);
             self.hand_on(late.lane, late.lease, late.remedy);
         }
     }

@@ -162,3 +162,20 @@ fn a_late_joiner_gets_its_share() {
     case.faults.joins.push((1, 50.0));
     assert!(run(&case).seconds < 76.0);
 }
+
+#[test]
+fn a_slow_device_is_not_left_with_a_long_segment_that_may_not_run_twice() {
+    let fleet: Vec<_> = (0..48)
+        .map(|at| Device::plain(4.0 * 1.12f64.powi(at)))
+        .collect();
+    let run = |seed| {
+        efficiency(&Case {
+            seed,
+            profile: Profile::Formula(Costs::HeavyTailed),
+            duplicates: false,
+            ..Case::plain(fleet.clone(), 800_000)
+        })
+    };
+    let median = quantile((0..5).map(run), 0.5);
+    assert!(median > 0.97, "{median}");
+}
