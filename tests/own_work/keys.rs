@@ -218,3 +218,19 @@ fn a_gpu_agents_commands_see_its_card_and_a_cpu_agents_see_none() {
     seen.dedup();
     assert_eq!(seen, [format!("[{uuid}]"), "[]".into()]);
 }
+
+#[test]
+fn a_folder_is_converted_into_one_of_the_same_shape() {
+    let sandbox = Sandbox::new("");
+    fs::create_dir_all(sandbox.path("my songs/live")).unwrap();
+    let stems = ["my songs/a.b", "my songs/live/a.b", "my songs/-{item}"];
+    stems
+        .iter()
+        .for_each(|stem| sandbox.write(&format!("{stem}.wav"), stem));
+    let keys = "run: [cp, '{item}', '{out}/{stem}.mp3'], each: {files: '../my songs/**/*.wav'}";
+    sandbox.write("tmp/p.yaml", format!("problem: {{kind: command, {keys}}}"));
+    sandbox.run("run tmp/p.yaml --out r").exits(0);
+    for stem in stems {
+        assert_eq!(sandbox.read(&format!("r/outputs/{stem}.mp3")), stem);
+    }
+}

@@ -124,7 +124,15 @@ fn headline(summary: &Summary) -> String {
         Status::Stopped => "has stopped",
         Status::Failed => "has failed",
     };
-    let reason = summary.reason.as_ref().map_or(String::new(), |reason| {
+    // A failed segment is listed just below.
+    let is_listed = |reason: &str| {
+        summary
+            .failures
+            .iter()
+            .any(|failed| reason.starts_with(&failure::headline(failed)))
+    };
+    let reason = summary.reason.as_ref().filter(|reason| !is_listed(reason));
+    let reason = reason.map_or(String::new(), |reason| {
         format!(": {}", reason.lines().next().unwrap_or_default())
     });
     let part = percent(segments_done, segments);

@@ -164,6 +164,20 @@ impl Recipe {
         command
     }
 
+    /// The folders of a file, under `{out}`, if an output is named after it there.
+    pub fn output_folder(&self, task: &Task) -> Option<PathBuf> {
+        let Item::File(file) = self.job.catalog.item(task.items.start) else {
+            return None;
+        };
+        let is_named_after_it = |template: &Template| {
+            let mut after_out = template.names().skip_while(|name| **name != Name::Out);
+            after_out.any(|name| matches!(name, Name::Item | Name::Axis(_)))
+        };
+        let mut templates = self.run.iter().chain(self.env.iter().map(|(_, it)| it));
+        templates.any(is_named_after_it).then_some(())?;
+        Some(task.out.join(stem(&file.name).parent()?))
+    }
+
     /// Tells the watcher, if there is one.
     pub fn tell(&self, text: impl FnOnce() -> String) {
         if let Some(watcher) = &self.place.watcher {
@@ -188,7 +202,8 @@ impl Recipe {
             (Name::Axis(axis), Item::Point(point)) => (point.iter())
                 .find_map(|(name, value)| (name == axis).then(|| value.0.clone()))
                 .unwrap_or_default(),
-            // Those of nodes and stages are bound already, and only a point has axes.
+            (Name::Axis(_), Item::File(file)) => stem(&file.name).display().to_string(),
+            // Those of nodes and stages are bound already, and no other item has parts.
             _ => String::new(),
         }
     }
@@ -243,6 +258,14 @@ pub(super) fn seed(seed: u64, segment: u64) -> u32 {
         x ^= x >> 15;
     }
     x as u32
+}
+
+/// A file's path without its extension, and without any `..`, so that it can go under `{out}`.
+fn stem(name: &str) -> PathBuf {
+    let parts = name
+        .split('/')
+        .filter(|part| !["", ".", ".."].contains(part));
+    parts.collect::<PathBuf>().with_extension("")
 }
 
 /// As a shell would need it written.

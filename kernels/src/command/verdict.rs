@@ -36,6 +36,9 @@ pub(super) fn read(
         match not_a_number(json, column) {
             Some(word) => unfit(&format!("holds {word}, which is no number in JSON")),
             None if json.trim_ascii() == b"}" => unfit("is not JSON on one line"),
+            None if json.starts_with(b"{'") => {
+                unfit("is not JSON; in Python, print `json.dumps` of it")
+            }
             None => unfit(&format!("is not JSON (at byte {column})")),
         }
     })?;

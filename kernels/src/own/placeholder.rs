@@ -34,7 +34,7 @@ pub enum Name {
     Seed,
     /// The folder for its outputs.
     Out,
-    /// One value of its point.
+    /// One value of its point, or the `stem` of its file.
     Axis(String),
     /// One of the node's `vars`.
     Node(String),
@@ -179,13 +179,14 @@ impl Name {
     }
 }
 
-/// The names of a point's values.
+/// The names of an item's parts.
 fn axes(work: &Work) -> Vec<&str> {
     let each = work.each.as_ref();
     let grid = each.and_then(|each| each.grid.as_ref());
     match (grid, each.and_then(|each| each.list.as_ref()?.first())) {
         (Some(grid), _) => grid.keys().map(String::as_str).collect(),
         (_, Some(Listed::Point(point))) => point.keys().map(String::as_str).collect(),
+        _ if each.is_some_and(|each| each.files.is_some()) => vec!["stem"],
         _ => Vec::new(),
     }
 }
