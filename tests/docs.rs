@@ -73,7 +73,8 @@ fn every_plan_is_valid() {
             };
             let name = format!("plans/{}.yaml", path.file_name().unwrap().display());
             sandbox.write(&name, plan);
-            assert_eq!(sandbox.run(&format!("check {name}")).exits(0).err, "");
+            let said = sandbox.run(&format!("check {name}")).exits(0).err;
+            assert!(said.lines().all(|line| line.contains(": read ")), "{said}");
             checked += 1;
         }
     }

@@ -6,6 +6,7 @@
 mod agents;
 mod audit;
 mod bench;
+mod bfs;
 mod channel;
 mod commands;
 mod diff;

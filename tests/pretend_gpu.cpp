@@ -1,5 +1,5 @@
-// A stand-in for both the CUDA driver and NVRTC, so that the binary's GPU path for `kind: kernel`
-// runs where there is no GPU. It compiles with `c++` against EMULATOR, the header with which the
+// A stand-in for both the CUDA driver and NVRTC, so that the binary's GPU paths for `kernel` and `bfs`
+// run where there is no GPU. It compiles with `c++` against EMULATOR, the header with which the
 // harness's own tests emulate a GPU. It keeps those rules of the driver that the path depends on: a
 // launch returns at once, a thread needs a context, new memory is rubbish, and a crash is for good.
 
@@ -95,6 +95,10 @@ int cuDeviceGetName(char *name, int, int) { return strcpy(name, "Pretend GPU"), 
 int cuDeviceGetUuid(char *uuid, int) { return memset(uuid, 7, 16), SUCCESS; }
 int cuDeviceGetUuid_v2(char *uuid, int) { return cuDeviceGetUuid(uuid, 0); }
 int cuDeviceTotalMem_v2(size_t *bytes, int) { return give(bytes, 1 << 30); }
+int cuMemGetInfo_v2(size_t *free, size_t *total) {
+  const char *pretended = getenv("PRETEND_FREE_BYTES");
+  return cuDeviceTotalMem_v2(total, 0), *free = pretended ? atol(pretended) : *total, status();
+}
 // One multiprocessor (16), of compute capability 9 (75), and nothing else.
 int cuDeviceGetAttribute(int *value, int what, int) { return give(value, what == 75 ? 9 : what == 16); }
 int cuDevicePrimaryCtxRetain(void **made, int) { return give(made, &crash); }
@@ -126,8 +130,12 @@ int cuMemsetD8Async(char *to, unsigned char byte, size_t bytes, Stream *stream) 
 int cuMemcpyHtoDAsync_v2(char *to, char *from, size_t n, Stream *on) { return copy(to, from, n, on); }
 int cuMemcpyDtoHAsync_v2(char *to, char *from, size_t n, Stream *on) { return copy(to, from, n, on); }
 
-// An image is its length in decimal, a space, and a shared library.
+// An image is its length in decimal, a space, and a shared library. PRETEND_MODULE names one that
+// stands in for a shipped image.
 int cuModuleLoadData(void **module, const char *image) {
+  if (const char *built = getenv("PRETEND_MODULE")) {
+    return (*module = dlopen(built, RTLD_NOW)) ? status() : NOT_FOUND;
+  }
   std::string path = new_file({strchr(image, ' ') + 1, size_t(atol(image))});
   *module = dlopen(path.c_str(), RTLD_NOW);
   unlink(path.c_str());

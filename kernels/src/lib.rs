@@ -1,6 +1,7 @@
 //! The workloads of hetmr: segments in, value out. This is the only crate that touches CUDA, and
 //! it knows no network.
 
+pub mod bfs;
 pub mod command;
 pub mod cuda;
 mod environment;
@@ -22,6 +23,7 @@ pub use workload::{
 pub fn workload(problem: &Problem, inputs: Inputs) -> Result<Box<dyn Workload>, Error> {
     match problem {
         Problem::Nqueens(keys) => Ok(Box::new(nqueens::Queens::new(*keys)?)),
+        Problem::Bfs(keys) => Ok(Box::new(bfs::Distances::new(keys, &inputs)?)),
         Problem::Sleep(keys) => Ok(Box::new(*keys)),
         Problem::Command(keys) => Ok(Box::new(command::Program::new(keys, inputs)?)),
         Problem::Kernel(keys) => Ok(Box::new(kernel::UserKernel::new(keys, inputs)?)),
@@ -32,6 +34,7 @@ pub fn workload(problem: &Problem, inputs: Inputs) -> Result<Box<dyn Workload>, 
 pub fn outlook(problem: &Problem) -> Outlook {
     match problem {
         Problem::Nqueens(_) => Outlook::of_count(nqueens::SOLUTIONS),
+        Problem::Bfs(keys) => bfs::outlook(keys),
         Problem::Sleep(_) => Outlook::of_count(sleep::CHECKSUM),
         Problem::Command(keys) => command::outlook(keys),
         Problem::Kernel(keys) => kernel::outlook(keys),

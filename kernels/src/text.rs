@@ -9,25 +9,53 @@ pub fn decode(bytes: &[u8]) -> String {
 
 /// Like [`decode`], and UTF-8 takes no second buffer.
 pub(crate) fn decode_in_place(bytes: Vec<u8>) -> String {
-    // YAML's own rule: with no byte order mark, the zeros around the first character tell.
-    let mut bytes = match bytes[..] {
-        [0xff, 0xfe, 0, 0, ..] | [_, 0, 0, 0, ..] => utf32(&bytes, u32::from_le_bytes),
-        [0, 0, 0xfe, 0xff, ..] | [0, 0, 0, _, ..] => utf32(&bytes, u32::from_be_bytes),
-        [0xff, 0xfe, ..] | [_, 0, ..] => utf16(&bytes, u16::from_le_bytes),
-        [0xfe, 0xff, ..] | [0, _, ..] => utf16(&bytes, u16::from_be_bytes),
-        _ => bytes,
-    };
-    if bytes.contains(&b'\r') || bytes.contains(&MARK[0]) {
-        tidy(&mut bytes);
-    }
+    let mut bytes = Encoding::of(&bytes).to_utf8(bytes);
+    tidy(&mut bytes);
     // DOS tools end a file with Ctrl-Z.
     while bytes.pop_if(|last| matches!(last, 0x1a | 0)).is_some() {}
     String::from_utf8(bytes)
         .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned())
 }
 
+/// How characters are stored.
+#[derive(Clone, Copy)]
+pub(crate) enum Encoding {
+    Bytes,
+    Utf16(fn([u8; 2]) -> u16),
+    Utf32(fn([u8; 4]) -> u32),
+}
+
+impl Encoding {
+    /// YAML's own rule: with no byte order mark, the zeros around the first character tell.
+    pub fn of(start: &[u8]) -> Self {
+        match start {
+            [0xff, 0xfe, 0, 0, ..] | [_, 0, 0, 0, ..] => Self::Utf32(u32::from_le_bytes),
+            [0, 0, 0xfe, 0xff, ..] | [0, 0, 0, _, ..] => Self::Utf32(u32::from_be_bytes),
+            [0xff, 0xfe, ..] | [_, 0, ..] => Self::Utf16(u16::from_le_bytes),
+            [0xfe, 0xff, ..] | [0, _, ..] => Self::Utf16(u16::from_be_bytes),
+            _ => Self::Bytes,
+        }
+    }
+
+    /// Whether `bytes` end in the first half of a UTF-16 pair.
+    pub fn is_cut(self, bytes: &[u8]) -> bool {
+        matches!((self, bytes.last_chunk()), (Self::Utf16(unit), Some(&last)) if unit(last) >> 10 == 0x36)
+    }
+
+    pub fn to_utf8(self, bytes: Vec<u8>) -> Vec<u8> {
+        match self {
+            Self::Bytes => bytes,
+            Self::Utf16(unit) => utf16(&bytes, unit),
+            Self::Utf32(unit) => utf32(&bytes, unit),
+        }
+    }
+}
+
 /// Makes line ends alike, and drops marks, which joined files also have in the middle.
-fn tidy(bytes: &mut Vec<u8>) {
+pub(crate) fn tidy(bytes: &mut Vec<u8>) {
+    if memchr::memchr2(b'\r', MARK[0], bytes).is_none() {
+        return;
+    }
     let (mut read, mut kept) = (0, 0);
     while read < bytes.len() {
         let (taken, byte) = match &bytes[read..] {

@@ -175,6 +175,14 @@ pub enum Error {
     /// An input or a key is unfit on any device; the text names the place.
     #[error("{0}")]
     Input(String),
+    /// A key does not suit the inputs. Only the engine can tell where in the plan it stands.
+    #[error("{problem}")]
+    Key {
+        /// Its path under the problem, such as `sources.2`.
+        key: String,
+        /// What is wrong.
+        problem: String,
+    },
     /// This device cannot take part, and trying again would not help; the text says why.
     #[error("{0}")]
     SitsOut(String),

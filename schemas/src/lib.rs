@@ -2,6 +2,7 @@
 
 pub mod agent;
 pub mod audit;
+pub mod bfs;
 pub mod dag;
 pub mod device;
 pub mod diff;

@@ -3,6 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::bfs::Bfs;
 use crate::own::{Command, Kernel, Work};
 use crate::span::Span;
 
@@ -12,6 +13,8 @@ use crate::span::Span;
 pub enum Problem {
     /// Count the ways to place N queens on an N by N board so that none attacks another.
     Nqueens(Nqueens),
+    /// Search a graph breadth first from many vertices, and count the pairs at each distance.
+    Bfs(Box<Bfs>),
     /// Sleep through each segment. It tries the scheduler and the nodes, and needs no hardware.
     Sleep(Sleep),
     /// Run a program once for each segment.
@@ -57,6 +60,7 @@ impl Problem {
         };
         let (mut sources, work) = match self {
             Problem::Nqueens(_) | Problem::Sleep(_) => return Vec::new(),
+            Problem::Bfs(keys) => return vec![source("graph", &mut keys.graph, SourceKind::File)],
             Problem::Command(keys) => (Vec::new(), &mut keys.work),
             Problem::Kernel(keys) => (
                 vec![source("source", &mut keys.source, SourceKind::File)],
@@ -80,7 +84,7 @@ impl Problem {
     /// The keys that users' own work has, whichever its kind.
     pub fn work(&self) -> Option<&Work> {
         match self {
-            Problem::Nqueens(_) | Problem::Sleep(_) => None,
+            Problem::Nqueens(_) | Problem::Bfs(_) | Problem::Sleep(_) => None,
             Problem::Command(keys) => Some(&keys.work),
             Problem::Kernel(keys) => Some(&keys.work),
         }
@@ -113,6 +117,7 @@ impl Problem {
     pub fn settle(&mut self) {
         match self {
             Problem::Nqueens(_) | Problem::Sleep(_) => {}
+            Problem::Bfs(keys) => keys.distances = Some(keys.writes_distances()),
             Problem::Command(keys) => keys.work.settle(),
             Problem::Kernel(keys) => keys.work.settle(),
         }

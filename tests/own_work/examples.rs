@@ -88,6 +88,7 @@ fn each_plan_of_init_runs_at_once() {
         1.0 / 12.0
     ));
     assert_eq!(run("nqueens", "nqueens")["solutions"], 14_772_512);
+    assert_eq!(run("bfs", "bfs")["diameter"], 4);
     assert_eq!(run("sleep", "sleep"), crate::sandbox::sleep_result(1000));
     let tried = sandbox.run("try command.yaml --item 27").exits(0);
     tried.prints("python3 collatz.py 1 5001");

@@ -28,7 +28,7 @@ use crate::error::Exit;
 use crate::inputs::{self, Wanted};
 use crate::launch::{self, Role};
 use crate::project::{Lookup, Project};
-use crate::render::words::{printable, printable_lines};
+use crate::render::words::{in_stage, printable, printable_lines};
 use crate::render::{self, notice, outline, say};
 use crate::run_dir::{self, PLAN, RunDir};
 use crate::store::Stored;
@@ -233,8 +233,12 @@ fn inspect(path: &Path, sets: &[String]) -> Result<(Project, BTreeMap<String, u6
         .warnings
         .iter()
         .for_each(|warning| say(&notice(warning)));
-    let stages = project.lone_stages()?.into_iter();
-    let segments = stages
+    let stages = project.lone_stages()?;
+    for (name, stage) in &stages {
+        let notices = stage.workload.notices();
+        (notices.iter()).for_each(|text| say(&notice(&in_stage(name, text))));
+    }
+    let segments = (stages.into_iter())
         .map(|(name, stage)| (name, stage.header.shape.segments))
         .collect();
     Ok((project, segments))

@@ -7,6 +7,7 @@ mod stored;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use hetmr_kernels::own::Template;
 use hetmr_schemas::files::Bundle;
@@ -43,6 +44,8 @@ pub struct Project {
     homes: BTreeMap<(String, String), String>,
     /// Why some files that are read in place could not be listed from this machine, by stage.
     unlisted: BTreeMap<String, String>,
+    /// Knows the line of each key.
+    loaded: Arc<Loaded>,
 }
 
 /// Where a plan's inputs are looked for.
@@ -69,6 +72,7 @@ impl Project {
             Lookup::AtOrigin(earlier) => Some(earlier),
             _ => None,
         };
+        let loaded = Arc::new(loaded);
         let mut project = Self {
             plan: loaded.plan.clone(),
             folder: loaded.folder.clone(),
@@ -79,6 +83,7 @@ impl Project {
             bundles: BTreeMap::new(),
             homes: BTreeMap::new(),
             unlisted: BTreeMap::new(),
+            loaded: Arc::clone(&loaded),
         };
         for set in &loaded.sets {
             project.arguments += &format!(" --set {}", shell_word(set));
@@ -119,7 +124,7 @@ impl Project {
         }
         project.folder = (earlier.map(|earlier| PathBuf::from(&earlier.folder)))
             .filter(|folder| folder.is_dir())
-            .unwrap_or(loaded.folder);
+            .unwrap_or_else(|| loaded.folder.clone());
         project.plan = plan;
         project.settle();
         Ok(project)

@@ -94,8 +94,14 @@ impl Project {
                 })?;
             bundles.insert(source.key, bundle);
         }
-        let workload = hetmr_kernels::workload(&problem, inputs.clone())?;
         let own = format!("{}.", problem_path(stage.name));
+        let workload = match hetmr_kernels::workload(&problem, inputs.clone()) {
+            Err(hetmr_kernels::Error::Key { key, problem }) => {
+                let place = self.loaded.place(&(own + &key));
+                return Err(Error::Input(format!("{place}: {problem}")));
+            }
+            other => other?,
+        };
         let mut identity = self.identity.clone();
         identity.retain(|key, _| key.starts_with(&own));
         let header = Header {

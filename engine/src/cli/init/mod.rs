@@ -18,6 +18,8 @@ pub enum Kind {
     Stages,
     /// The built-in count of N-Queens
     Nqueens,
+    /// The built-in breadth-first search, on a small graph
+    Bfs,
     /// Sleeping nodes, to try the scheduler
     Sleep,
 }
@@ -34,6 +36,7 @@ impl Kind {
             Kind::Kernel => files!["kernel.yaml", "pi.cu"],
             Kind::Stages => files!["stages.yaml", "spread.py"],
             Kind::Nqueens => files!["nqueens.yaml"],
+            Kind::Bfs => files!["bfs.yaml", "ferries.csv"],
             Kind::Sleep => files!["sleep.yaml"],
         }
     }

@@ -1,0 +1,179 @@
+//! One stream's search. Levels are queued in bursts, and the host looks only after each burst.
+
+use std::sync::Arc;
+
+use cudarc::driver::sys::CUdeviceptr;
+use cudarc::driver::{CudaSlice, DevicePtr, PushKernelArg};
+
+use super::job::{Job, Level, QUAD_SOURCES, Slice};
+use super::{Resident, Step};
+use crate::bfs::Search;
+use crate::bfs::census::Census;
+use crate::cuda::Lane;
+use crate::{Cancel, Error};
+
+/// The first burst ends most small-world searches, and each later one is twice as long.
+const BURST_MIN: usize = 8;
+const BURST_MAX: usize = 64;
+/// A push reads a quad and may change another atomically, and a pull can end early. Not tuned.
+const PUSH_COST: u32 = 4;
+
+pub struct Stream {
+    resident: Arc<Resident>,
+    lane: Lane,
+    sources: CudaSlice<u32>,
+    seen: CudaSlice<u64>,
+    fresh: CudaSlice<u64>,
+    touched: CudaSlice<u32>,
+    closed: CudaSlice<u32>,
+    reached: CudaSlice<u32>,
+    frontier: CudaSlice<Slice>,
+    /// The last level of the burst before, and then those of this one.
+    levels: CudaSlice<Level>,
+    counts: CudaSlice<u32>,
+}
+
+impl Stream {
+    pub(super) fn new(resident: Arc<Resident>, lane: Lane, quads: usize) -> Result<Self, Error> {
+        let (stream, vertices) = (Arc::clone(&lane.stream), resident.vertices);
+        Ok(Self {
+            sources: stream.alloc_zeros(quads * QUAD_SOURCES)?,
+            seen: stream.alloc_zeros(2 * quads * vertices)?,
+            fresh: stream.alloc_zeros(2 * quads * vertices)?,
+            touched: stream.alloc_zeros(vertices)?,
+            closed: stream.alloc_zeros(vertices)?,
+            reached: stream.alloc_zeros(vertices)?,
+            // SAFETY: a push reads only the slices that the launch before it has written.
+            frontier: unsafe { stream.alloc(resident.out_slice_count.max(1)) }?,
+            // SAFETY: each burst first copies in all the levels that it uses.
+            levels: unsafe { stream.alloc(BURST_MAX + 1) }?,
+            counts: stream.alloc_zeros((BURST_MAX + 1) * quads * QUAD_SOURCES)?,
+            resident,
+            lane,
+        })
+    }
+
+    fn address<T>(&self, buffer: &CudaSlice<T>) -> CUdeviceptr {
+        buffer.device_ptr(&self.lane.stream).0
+    }
+
+    /// Rows are only as long as `sources` need, so a short batch moves less memory.
+    fn job(&self, sources: usize, by_source: bool) -> Job {
+        let graph = &*self.resident;
+        Job {
+            out_starts: self.address(&graph.out_starts),
+            out_neighbours: self.address(&graph.out_neighbours),
+            in_neighbours: self.address(
+                graph
+                    .in_neighbours
+                    .as_ref()
+                    .unwrap_or(&graph.out_neighbours),
+            ),
+            in_slices: self.address(&graph.in_slices),
+            sources: self.address(&self.sources),
+            seen: self.address(&self.seen),
+            fresh: self.address(&self.fresh),
+            touched: self.address(&self.touched),
+            closed: self.address(&self.closed),
+            reached: self.address(&self.reached),
+            frontier: self.address(&self.frontier),
+            levels: self.address(&self.levels),
+            counts: if by_source {
+                self.address(&self.counts)
+            } else {
+                0
+            },
+            stop: self.address(&self.lane.stop),
+            in_slice_count: graph.in_slices.len() as u32,
+            source_count: sources as u32,
+            quads: sources.div_ceil(QUAD_SOURCES) as u32,
+            push_cost: PUSH_COST,
+        }
+    }
+
+    fn launch(&self, Step(function, config): &Step, job: &Job, level: usize) -> Result<(), Error> {
+        let level = level as u32;
+        let mut launch = self.lane.stream.launch_builder(function);
+        launch.arg(job).arg(&level);
+        // SAFETY: every kernel takes a `Job` and a level. The buffers outlive the launch, since
+        // they are freed in stream order. `touched` lets a vertex into `reached` once a level, so
+        // that and `frontier` have room; and no level is beyond `BURST_MAX`.
+        unsafe { launch.launch(*config) }?;
+        Ok(())
+    }
+
+    /// Runs the levels after `levels[0]`, which is level 0 itself if `is_first`, and fills them in.
+    /// Gives what each source found in each, if the job asks for that.
+    fn burst(
+        &mut self,
+        job: &Job,
+        levels: &mut [Level],
+        is_first: bool,
+        cancel: &Cancel,
+    ) -> Result<Vec<u32>, Error> {
+        let stream = Arc::clone(&self.lane.stream);
+        let counted = levels.len() * job.source_count as usize * usize::from(job.counts != 0);
+        let mut counts = vec![0; counted];
+        stream.memcpy_htod(&*levels, &mut self.levels)?;
+        if counted > 0 {
+            stream.memset_zeros(&mut self.counts.slice_mut(..counted))?;
+        }
+        if is_first {
+            self.launch(&self.resident.seed, job, 0)?;
+            self.launch(&self.resident.settle, job, 0)?;
+        }
+        for level in 1..levels.len() {
+            self.launch(&self.resident.expand, job, level)?;
+            self.launch(&self.resident.settle, job, level)?;
+        }
+        self.lane.wait(cancel)?;
+        stream.memcpy_dtoh(&self.levels.slice(..levels.len()), levels)?;
+        if counted > 0 {
+            stream.memcpy_dtoh(&self.counts.slice(..counted), &mut counts)?;
+        }
+        stream.synchronize()?;
+        Ok(counts)
+    }
+}
+
+impl Search for Stream {
+    fn width(&self) -> usize {
+        self.sources.len()
+    }
+
+    fn pass(&mut self, sources: &[u32], by_source: bool, cancel: &Cancel) -> Result<Census, Error> {
+        let (stream, job) = (
+            Arc::clone(&self.lane.stream),
+            self.job(sources.len(), by_source),
+        );
+        let words = 2 * job.quads as usize * self.resident.vertices;
+        stream.memcpy_htod(sources, &mut self.sources)?;
+        stream.memset_zeros(&mut self.seen.slice_mut(..words))?;
+        stream.memset_zeros(&mut self.closed)?;
+        // These two are empty already, unless a pass was cancelled.
+        stream.memset_zeros(&mut self.fresh.slice_mut(..words))?;
+        stream.memset_zeros(&mut self.touched)?;
+
+        let mut census = Census::new(sources.len(), by_source);
+        let mut last = Level {
+            reached_count: job.source_count,
+            open_arcs: self.resident.arcs as u64,
+            ..Level::default()
+        };
+        loop {
+            cancel.check()?;
+            let done = census.hops.len() - 1;
+            let mut levels = vec![Level::default(); 1 + (BURST_MIN + done).min(BURST_MAX)];
+            levels[0] = last;
+            let counts = self.burst(&job, &mut levels, done == 0, cancel)?;
+            let mut counts = counts.chunks(sources.len()).skip(1);
+            for level in &levels[1..] {
+                if level.pairs == 0 {
+                    return Ok(census);
+                }
+                census.push(level.pairs, counts.next().unwrap_or_default())?;
+                last = *level;
+            }
+        }
+    }
+}

@@ -1,0 +1,259 @@
+//! Breadth-first search from many sources at once. `docs/bfs.md` has the method.
+//!
+//! Each vertex has a row of bits, one for each source that has reached it, and one OR moves all
+//! those searches along an edge (Then and others, VLDB 2014). A level is *pushed* from the
+//! vertices whose rows have just grown or, where that is more work, *pulled* by those whose rows
+//! can still grow (Beamer and others, SC 2012). Whole rows are passed on, old bits and all: the old
+//! ones have reached the neighbour already, and so no third array is needed for the frontier.
+
+mod census;
+mod cpu;
+mod cut;
+mod gpu;
+mod graph;
+mod memory;
+mod names;
+mod outputs;
+mod read;
+mod reference;
+#[cfg(test)]
+mod tests;
+
+use std::sync::Arc;
+
+use census::{Census, HOPS};
+use cut::SEGMENT_SOURCES;
+use graph::Graph;
+use hetmr_schemas::bfs::{Bfs, Sources};
+use hetmr_schemas::device::Device;
+use hetmr_schemas::harvest::Harvest;
+use hetmr_schemas::partial::Fields;
+use hetmr_schemas::shape::Shape;
+use hetmr_schemas::written::Written;
+use names::Names;
+use serde_json::json;
+
+use crate::{
+    Cancel, Error, Finding, Inputs, Mapper, Opened, Outlook, Place, Threading, Total, Workload,
+};
+
+/// The engine writes them alone: a few gigabytes, in under a minute.
+const DISTANCE_ROWS_MAX: usize = 100_000_000;
+
+/// One thread's or one stream's means of searching.
+trait Search: Send {
+    /// The most sources in one pass.
+    fn width(&self) -> usize;
+
+    /// Searches from `sources`, which are distinct, and at least one.
+    fn pass(&mut self, sources: &[u32], by_source: bool, cancel: &Cancel) -> Result<Census, Error>;
+
+    /// Searches from any number of sources.
+    fn passes(
+        &mut self,
+        sources: &[u32],
+        by_source: bool,
+        cancel: &Cancel,
+    ) -> Result<Census, Error> {
+        let mut census = Census::default();
+        for sources in sources.chunks(self.width()) {
+            census.append(self.pass(sources, by_source, cancel)?);
+        }
+        Ok(census)
+    }
+}
+
+/// The `bfs` workload.
+pub struct Distances {
+    graph: Arc<Graph>,
+    names: Names,
+    /// In the plan's order; none if every vertex is a source.
+    listed: Option<Vec<u32>>,
+    writes_distances: bool,
+    writes_centrality: bool,
+    notices: Vec<String>,
+}
+
+/// What can be said from the keys alone.
+pub(crate) fn outlook(keys: &Bfs) -> Outlook {
+    let names = |names: &[&str]| names.iter().map(|&name| name.into()).collect();
+    let is_backwards = keys.bipartite == Some(true) && keys.directed;
+    Outlook {
+        fields: names(&["vertices", "edges", HOPS, "diameter", "mean_distance"]),
+        counts: names(&["vertices", "edges", "diameter"]),
+        findings: Vec::from_iter(is_backwards.then(|| Finding {
+            key: "directed".into(),
+            problem: "every edge leads from left to right, so no path is longer than one".into(),
+            remedy: "leave out `directed` or `bipartite`".into(),
+            is_warning: true,
+        })),
+        ..Outlook::default()
+    }
+}
+
+impl Distances {
+    /// Reads the graph, and finds the sources in it.
+    pub fn new(keys: &Bfs, inputs: &Inputs) -> Result<Self, Error> {
+        let (file, path) = inputs.file("graph")?;
+        let opened = std::fs::File::open(path)
+            .map_err(|error| Error::Input(format!("cannot read {}: {error}", file.name)))?;
+        let reading = read::read(opened, &file.name, keys)?;
+        let mut workload = Self {
+            graph: Arc::new(reading.graph),
+            names: reading.names,
+            listed: None,
+            writes_distances: keys.writes_distances(),
+            writes_centrality: keys.centrality,
+            notices: reading.notices,
+        };
+        if let Sources::List(ids) = &keys.sources {
+            workload.list(ids, &file.name)?;
+        }
+        let rows = workload.source_count() * workload.graph.vertices();
+        if workload.writes_distances && rows > DISTANCE_ROWS_MAX {
+            return Err(Error::Key {
+                key: "sources".into(),
+                problem: format!(
+                    "distances.csv would have {rows} rows, and the limit is {DISTANCE_ROWS_MAX}; \
+                     list fewer sources, or set `distances: false`"
+                ),
+            });
+        }
+        Ok(workload)
+    }
+
+    fn list(&mut self, ids: &[Written], file: &str) -> Result<(), Error> {
+        let spelled = |id: &Written| read::spelling(id.0.trim().as_bytes()).into_owned();
+        let ids: Vec<_> = ids.iter().map(spelled).collect();
+        let (mut listed, mut seen) = (Vec::new(), hashbrown::HashSet::new());
+        for (at, found) in self.names.find(&ids).into_iter().enumerate() {
+            let vertex = found.ok_or_else(|| Error::Key {
+                key: format!("sources.{at}"),
+                problem: format!(
+                    "the source {} is no vertex of {file}, whose ids look like {}",
+                    read::excerpt(ids[at].as_bytes()),
+                    read::excerpt(self.names.get(0).as_bytes())
+                ),
+            })?;
+            listed.extend(seen.insert(vertex).then_some(vertex));
+        }
+        if listed.len() < ids.len() {
+            (self.notices).push("a source that is listed twice counts once".into());
+        }
+        self.listed = Some(listed);
+        Ok(())
+    }
+
+    fn source_count(&self) -> usize {
+        self.listed.as_ref().map_or(self.graph.vertices(), Vec::len)
+    }
+
+    /// The sources, segment by segment.
+    fn cut(&self) -> Arc<[u32]> {
+        let mut sources = cut::in_balls(&self.graph);
+        if let Some(listed) = &self.listed {
+            let listed: hashbrown::HashSet<_> = listed.iter().collect();
+            sources.retain(|source| listed.contains(source));
+        }
+        sources.into()
+    }
+}
+
+impl Workload for Distances {
+    fn shape(&self) -> Shape {
+        Shape {
+            cut: "bfs/1".into(),
+            segments: self.source_count().div_ceil(SEGMENT_SOURCES) as u64,
+            block: 1,
+            duplicates: true,
+        }
+    }
+
+    fn notices(&self) -> Vec<String> {
+        self.notices.clone()
+    }
+
+    fn open(&self, device: &Device, _: &Place) -> Result<Opened, Error> {
+        let (graph, count) = (&self.graph, self.source_count());
+        let (searches, kernel) = match device {
+            Device::Cpu(cpu) => cpu::open(graph, count, cpu.threads as usize)?,
+            Device::Gpu(gpu) => gpu::open(graph, count, &crate::cuda::Card::open(gpu)?)?,
+        };
+        let (sources, by_source) = (self.cut(), self.writes_centrality);
+        let width = searches.first().map_or(1, |search| search.width());
+        let mapper = |search| -> Box<dyn Mapper> {
+            Box::new(Surveyor {
+                search,
+                sources: Arc::clone(&sources),
+                by_source,
+            })
+        };
+        Ok(Opened {
+            mappers: searches.into_iter().map(mapper).collect(),
+            threading: Threading::Together,
+            batch_max: width.div_ceil(SEGMENT_SOURCES),
+            kernel,
+        })
+    }
+
+    fn finish(&self, total: &Total) -> Result<Fields, Error> {
+        let failed = |why: &str| Error::Unsupported(why.into());
+        let hops =
+            census::hops(total.value).ok_or_else(|| failed("the sum of hops is malformed"))?;
+        // `hetmr try` finishes a single segment.
+        let is_whole = hops[0] == self.source_count() as u64;
+        if is_whole && (self.writes_distances || self.writes_centrality) {
+            let cells = outputs::Cells::new(&self.names);
+            if self.writes_centrality {
+                cells.centrality(total.rows, total.outputs)?;
+            }
+            let sources = || self.listed.clone().unwrap_or_else(|| self.names.sorted());
+            if self.writes_distances
+                && cells.distances(&self.graph, &sources(), total.outputs)? != hops
+            {
+                return Err(failed("the devices' hops are not those of a plain search"));
+            }
+        }
+        let pairs: u128 = hops[1..].iter().map(|&pairs| u128::from(pairs)).sum();
+        let steps: u128 = (hops.iter().zip(0..))
+            .map(|(&pairs, d)| u128::from(pairs) * d)
+            .sum();
+        let fields = [
+            ("vertices", json!(self.graph.vertices())),
+            ("edges", json!(self.graph.edges())),
+            ("diameter", json!(hops.len() - 1)),
+            (
+                "mean_distance",
+                json!((pairs > 0).then(|| steps as f64 / pairs as f64)),
+            ),
+            (HOPS, json!(hops)),
+        ];
+        Ok(fields.map(|(name, value)| (name.into(), value)).into())
+    }
+}
+
+/// Turns segments into sources, and what they find into a harvest.
+struct Surveyor {
+    search: Box<dyn Search>,
+    sources: Arc<[u32]>,
+    by_source: bool,
+}
+
+impl Mapper for Surveyor {
+    fn map(&mut self, segments: &[u64], _: u32, cancel: &Cancel) -> Result<Harvest, Error> {
+        let sources_of = |&segment: &u64| {
+            let sources = self.sources.chunks(SEGMENT_SOURCES).nth(segment as usize);
+            sources.ok_or(Error::NoSuchSegment(segment))
+        };
+        let parts: Vec<_> = segments.iter().map(sources_of).collect::<Result<_, _>>()?;
+        let census = self
+            .search
+            .passes(&parts.concat(), self.by_source, cancel)?;
+        let (mut harvest, mut reaches) = (Harvest::from(census.value()), &census.reaches[..]);
+        for (&segment, sources) in segments.iter().zip(parts) {
+            let own = reaches.split_off(..sources.len());
+            (harvest.rows).extend(own.map(|own| census::row(segment, sources, own)));
+        }
+        Ok(harvest)
+    }
+}
