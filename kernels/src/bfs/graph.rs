@@ -5,7 +5,7 @@
 //! and ends early; and neighbouring vertices have loops of one length, which a CPU predicts and
 //! which spread evenly over a GPU's warps.
 
-use super::memory::prefer_huge_pages;
+use super::memory::{prefer_huge_pages, zeros};
 
 const BLOCK_ARCS: usize = 256;
 
@@ -31,13 +31,12 @@ impl Adjacency {
 
     /// A counting sort of `arcs` by their tails, which keeps their order otherwise.
     fn gather(vertices: usize, arcs: impl Iterator<Item = [u32; 2]> + Clone) -> Self {
-        let mut starts = vec![0u32; vertices + 2];
+        let mut starts = zeros(vertices + 2);
         (arcs.clone()).for_each(|[tail, _]| starts[tail as usize + 2] += 1);
         for at in 2..starts.len() {
             starts[at] += starts[at - 1];
         }
-        let mut neighbours = vec![0; starts[vertices + 1] as usize];
-        prefer_huge_pages(&mut neighbours);
+        let mut neighbours = zeros(starts[vertices + 1] as usize);
         // Places are found for a block of arcs before any is written, so cache misses overlap.
         let mut place = |block: &mut Vec<[u32; 2]>| {
             for [tail, _] in block.iter_mut() {
@@ -75,6 +74,23 @@ impl Adjacency {
         self.neighbours.shrink_to_fit();
     }
 
+    /// Each row followed by that of `later`, whose rows move up in place to make room.
+    fn joined(self, mut later: Self) -> Self {
+        later.neighbours.reserve_exact(self.neighbours.len());
+        prefer_huge_pages(&mut later.neighbours);
+        let mut end = self.neighbours.len() + later.neighbours.len();
+        later.neighbours.resize(end, 0);
+        for vertex in (0..self.starts.len() - 1).rev() {
+            let theirs = later.starts[vertex] as usize..later.starts[vertex + 1] as usize;
+            let (ours, middle) = (self.of(vertex as u32), end - theirs.len());
+            later.starts[vertex + 1] = end as u32;
+            later.neighbours.copy_within(theirs, middle);
+            end = middle - ours.len();
+            later.neighbours[end..middle].copy_from_slice(ours);
+        }
+        later
+    }
+
     /// By tail, and then by head.
     fn arcs(&self) -> impl Iterator<Item = [u32; 2]> + Clone {
         let from = |tail| self.of(tail).iter().map(move |&head| [tail, head]);
@@ -87,7 +103,7 @@ impl Graph {
     /// each vertex, the number that it has there.
     pub fn new(vertices: usize, mut pairs: Vec<[u32; 2]>, is_directed: bool) -> (Self, Vec<u32>) {
         pairs.retain(|[from, to]| from != to);
-        let mut numbers = vec![0u32; vertices];
+        let mut numbers = zeros(vertices);
         (pairs.as_flattened().iter()).for_each(|&end| numbers[end as usize] += 1);
         let mut order: Vec<_> = (0..vertices as u32).collect();
         order.sort_by_cached_key(|&vertex| !numbers[vertex as usize]);
@@ -104,12 +120,10 @@ impl Graph {
         drop(pairs);
         once.sort_and_drop_repeats();
         let reversed = once.arcs().map(|[tail, head]| [head, tail]);
-        let (reversed, outgoing) = match is_directed {
-            true => (Some(Adjacency::gather(vertices, reversed)), once),
-            false => (
-                None,
-                Adjacency::gather(vertices, once.arcs().chain(reversed)),
-            ),
+        let reversed = Adjacency::gather(vertices, reversed);
+        let (outgoing, reversed) = match is_directed {
+            true => (once, Some(reversed)),
+            false => (once.joined(reversed), None),
         };
         (Self { outgoing, reversed }, order)
     }

@@ -44,3 +44,10 @@ pub fn prefer_huge_pages<T>(values: &mut Vec<T>) {
         };
     }
 }
+
+/// An array to be visited at random.
+pub fn zeros(length: usize) -> Vec<u32> {
+    let mut zeros = vec![0; length];
+    prefer_huge_pages(&mut zeros);
+    zeros
+}

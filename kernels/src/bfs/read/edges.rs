@@ -7,6 +7,7 @@ use hashbrown::{DefaultHashBuilder, HashMap, HashTable};
 use unicode_normalization::UnicodeNormalization;
 
 use super::{EDGES_MAX, VERTICES_MAX, number};
+use crate::bfs::memory::zeros;
 use crate::bfs::names::{Names, TEXT};
 
 /// Smaller ids index a table, whose untouched pages cost nothing.
@@ -50,7 +51,7 @@ impl Edges {
             names: Names::default(),
             has_legacy_text: false,
             pending: Vec::new(),
-            direct: vec![0; DIRECT_IDS],
+            direct: zeros(DIRECT_IDS),
             of_text: Vec::new(),
             sparse: HashMap::new(),
             texts: HashTable::new(),
@@ -94,7 +95,11 @@ impl Edges {
     /// Brings `pairs` and `names` up to date.
     pub fn flush(&mut self) -> Result<(), String> {
         let keys = &mut self.names.keys;
-        let mut vertex = |key: u64| {
+        // No branch here hangs on what a lookup finds, so many are under way at once.
+        let pending = self.pending.as_flattened();
+        let small = |&key: &u64| self.direct.get(key as usize).copied().unwrap_or(0);
+        let mut found: Vec<_> = pending.iter().map(small).collect();
+        for (found, &key) in found.iter_mut().zip(pending).filter(|it| *it.0 == 0) {
             let slot = match key {
                 TEXT.. => &mut self.of_text[(key - TEXT) as usize],
                 _ if key < DIRECT_IDS as u64 => &mut self.direct[key as usize],
@@ -104,10 +109,11 @@ impl Edges {
                 keys.push(key);
                 *slot = keys.len() as u32;
             }
-            *slot - 1
-        };
-        let pending = self.pending.drain(..);
-        (self.pairs).extend(pending.map(|[from, to]| [vertex(from), vertex(to)]));
+            *found = *slot;
+        }
+        let pairs = found.as_chunks().0.iter();
+        (self.pairs).extend(pairs.map(|&[from, to]| [from - 1, to - 1]));
+        self.pending.clear();
         let over = |most, what| format!("it has more than {most} {what}, which is the limit");
         match (keys.len() as u64, self.pairs.len() as u64) {
             (vertices, _) if vertices > VERTICES_MAX => Err(over(VERTICES_MAX, "vertices")),
