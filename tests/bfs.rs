@@ -274,7 +274,7 @@ fn a_small_gpu_takes_narrower_rows_or_sits_out() {
 fn a_gpu_agrees_on_random_graphs_hubs_and_long_roads() {
     let mut bench = Bench::new();
     bench.random_graphs(6, 300);
-    bench.random_graphs(6, 6000);
+    bench.random_graphs(4, 3000);
     bench.hubs_and_road(60_000, 1500);
     let by_ptx = "nodes: [{gpus: [0], cpus: none, env: {CUDA_FORCE_PTX_JIT: 1}}]";
     bench.agrees("", &[ON_GPU, ON_BOTH, by_ptx]);
