@@ -54,6 +54,18 @@ sleep problem.segments 10 result
 sleep problem.mean "2m" schedule
 sleep problem.costs "rising" schedule
 sleep problem.duplicates false schedule
+bfs problem.graph "b.txt" result
+bfs problem.sources ["1"] result
+bfs problem.directed true result
+bfs problem.centrality true result
+bfs problem.distances false result
+bfs problem.columns [2,1] result
+bfs problem.header true result
+bfs problem.separator "tab" result
+bfs problem.skip 1 result
+bfs problem.ids "names" result
+bfs problem.comments false result
+bfs problem.bipartite true result
 command problem.run ["false"] result
 command problem.env {"A":"1.10"} result
 command problem.secrets ["C"] schedule
@@ -108,6 +120,7 @@ fn plan(name: &str) -> Value {
             ]})
         }
         "sleep" => json!({"problem": {"kind": "sleep", "segments": 1000, "mean": "1m"}}),
+        "bfs" => json!({"problem": {"kind": "bfs", "graph": "a.txt", "sources": ["1", "2"]}}),
         "command" => own(
             json!({"kind": "command", "run": ["true"], "env": {"A": "1.1"}, "secrets": ["S", "T"]}),
         ),

@@ -49,6 +49,7 @@ fn spell_out_defaults(plan: &mut Value, rng: &mut Pcg64) {
             json!({"seed": 0, "devices": "any", "max_failures": 0, "resources": {"threads": 1}});
         let defaults = match problem["kind"].as_str().unwrap() {
             "nqueens" => vec![json!({"method": "split"})],
+            "bfs" => vec![json!({"directed": false, "centrality": false})],
             "command" => vec![own, json!({"persistent": false, "duplicates": false})],
             "kernel" => vec![own, json!({"duplicates": true})],
             _ => Vec::new(),

@@ -161,6 +161,54 @@ fn placeholders() {
 }
 
 #[test]
+fn graphs() {
+    let seeds = [
+        "# Nodes: 4 Edges: 4\n1\t2\n2\t3\n3\t4\n10\t1\n",
+        "Source,Target,Weight\r\n\"a, b\",c,1.5\r\nc,\"d\"\"\",2\r\n",
+        "% bip unweighted\n% 3 2 2\n1 1\n1 2\n2 2\n",
+        "%%MatrixMarket matrix coordinate real symmetric\n% note\n4 4 3\n2 1 0.5\n3 2 1\n4 4 1\n",
+    ];
+    let mut seeds = Vec::from(seeds.map(Vec::from));
+    seeds.push(
+        format!("\u{feff}{}", "from;to\n1;2\n2;é\n")
+            .encode_utf16()
+            .flat_map(u16::to_le_bytes)
+            .collect(),
+    );
+    let sandbox = Sandbox::new("1 2\n2 3\n".repeat(50).as_str());
+    seeds.push(
+        sandbox
+            .command("gzip".as_ref())
+            .args(["-nc", "p.yaml"])
+            .output()
+            .unwrap()
+            .stdout,
+    );
+    fuzz(15, |rng| {
+        let sandbox = Sandbox::new("");
+        let plan = |at| {
+            let keys = [
+                "",
+                "directed: true",
+                "sources: [1]",
+                "header: true",
+                "skip: 1",
+            ]
+            .choose(rng)
+            .unwrap();
+            sandbox.write(
+                &format!("{at}.yaml"),
+                format!("problem: {{kind: bfs, graph: {at}.txt, {keys}}}"),
+            );
+            sandbox.write(&format!("{at}.txt"), mutate::bytes(&seeds, rng));
+            format!("{at}.yaml")
+        };
+        let names: Vec<_> = (0..BATCH).map(plan).collect();
+        survive(&sandbox, &format!("check {}", names.join(" ")));
+    });
+}
+
+#[test]
 fn journals_and_records() {
     let names = golden::names();
     fuzz(40, |rng| {

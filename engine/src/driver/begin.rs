@@ -173,6 +173,7 @@ fn drive(
         fleet,
         store,
         stopping: None,
+        caught_up_seconds: 0.0,
     };
     driver.finish(notices)
 }

@@ -63,6 +63,8 @@ struct Driver<'a> {
     terminal: Terminal,
     /// Why the run is stopping, and until when it waits for answers.
     stopping: Option<(Stop, f64)>,
+    /// When no message was last waiting.
+    caught_up_seconds: f64,
 }
 
 impl Driver<'_> {

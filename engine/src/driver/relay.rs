@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use hetmr_agents::VERSION;
 use hetmr_schemas::agent::Process;
 use hetmr_schemas::run::Fault;
-use hetmr_schemas::wire::{Layout, StageId, ToAgent, ToEngine};
+use hetmr_schemas::wire::{HEARTBEAT_SECONDS, Layout, StageId, ToAgent, ToEngine};
 
 use super::Driver;
 use crate::Error;
@@ -32,13 +32,19 @@ impl Driver<'_> {
                 None => return self.relay_the_rest(),
             }
         }
+        self.take_solves()
+    }
+
+    fn take_solves(&mut self) -> Result<(), Error> {
+        while let Some((id, split)) = self.solver.answer()? {
+            self.feed(id, Event::Solved(split))?;
+        }
         Ok(())
     }
 
     fn relay_the_rest(&mut self) -> Result<(), Error> {
-        while let Some((id, split)) = self.solver.answer()? {
-            self.feed(id, Event::Solved(split))?;
-        }
+        self.caught_up_seconds = self.now();
+        self.take_solves()?;
         for agent in self.fleet.active().collect::<Vec<_>>() {
             let member = &mut self.fleet.members[agent.0];
             if member.is_draining
@@ -128,6 +134,13 @@ impl Driver<'_> {
                     self.excuse(stage, agent, reason)?;
                     self.tell(News::Notice(in_stage(name, &notice)))?;
                 }
+            }
+            // It cannot list the leases that were issued while it waited. Taking those for lost would
+            // make more messages, and keep the engine behind.
+            ToEngine::Heartbeat { .. }
+                if self.now() > self.caught_up_seconds + HEARTBEAT_SECONDS =>
+            {
+                self.feed_all(&Event::Alive(agent))?;
             }
             ToEngine::Heartbeat { holding } => {
                 for id in self.open_ids() {

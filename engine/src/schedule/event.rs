@@ -29,6 +29,8 @@ pub enum Event {
     Answered(AgentId, Reply),
     /// An agent is waiting for files, which may take any time.
     Fetching(AgentId),
+    /// A heartbeat has come, too late for its list of leases to mean anything.
+    Alive(AgentId),
     /// An agent will soon be gone, and is to take no more leases.
     Draining(AgentId),
     /// An agent is gone.

@@ -128,6 +128,7 @@ impl Scheduler {
             Event::Ready(id, layout) => self.open(id, layout),
             Event::Draining(id) => self.drain(id),
             Event::Fetching(id) => self.take_fetching(id),
+            Event::Alive(id) => _ = self.heard(id),
             Event::Heartbeat(id, holding) => self.take_heartbeat(id, holding),
             Event::Answered(id, reply) => self.take_answer(id, reply),
             Event::Lost(id) => self.lose(id),
