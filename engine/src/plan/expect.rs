@@ -34,7 +34,7 @@ pub fn agree(actual: &Value, expected: &Value, tolerance: Tolerance) -> bool {
             these.len() == those.len() && these.iter().all(has)
         }
         // A plan cannot tell the text `7` from the number.
-        (Value::String(text), Value::Number(_) | Value::Bool(_)) => *text == expected.to_string(),
+        (Value::String(text), Value::Number(_) | Value::Bool(_)) => expected.to_string().eq(text),
         _ => match (actual.as_f64(), expected.as_f64()) {
             (Some(x), Some(wanted)) if actual.is_f64() || expected.is_f64() => {
                 (x - wanted).abs() <= tolerance.abs.max(tolerance.rel * wanted.abs())
