@@ -145,7 +145,7 @@ fn each_kind_of_mistake_says_what_would_be_right() {
         ),
         (
             "problem: {kind: chess}\n",
-            "expected `nqueens`, `sleep`, `command`",
+            "expected `nqueens`, `bfs`, `sleep`, `command`",
         ),
         (
             "problem: {kind: command, run: python3 x.py}\n",
