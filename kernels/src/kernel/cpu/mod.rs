@@ -101,7 +101,14 @@ fn launcher(program: &Program, code: &[u8], place: &Place) -> io::Result<Launche
 /// A file in memory can be run where homes and `/tmp` are `noexec`, and outlasts a cleared cache.
 fn in_memory(code: &[u8]) -> io::Result<File> {
     // SAFETY: the name is a C string that outlives the call.
-    let descriptor = unsafe { libc::memfd_create(c"hetmr-kernel".as_ptr(), libc::MFD_CLOEXEC) };
+    // It is called by number, because glibc 2.17 has no wrapper.
+    let descriptor = unsafe {
+        libc::syscall(
+            libc::SYS_memfd_create,
+            c"hetmr-kernel".as_ptr(),
+            libc::MFD_CLOEXEC,
+        )
+    } as i32;
     if descriptor < 0 {
         return Err(io::Error::last_os_error());
     }
