@@ -8,7 +8,7 @@ use hetmr_schemas::diff::{AgentFacts, Change, Class, Diff, Names, Pair, RunFacts
 use serde_json::Value;
 
 use super::layout::{self, Block, Cell};
-use super::words::{counted, formula, in_stage, percent, relative, time};
+use super::words::{clipped, counted, formula, in_stage, percent, relative, time};
 
 /// These keep a comment well within what a pull request takes.
 const ROWS_MAX: usize = 100;
@@ -269,10 +269,7 @@ fn some_of(names: &[String]) -> Vec<Cell> {
 }
 
 fn name(text: &str) -> Cell {
-    match text.char_indices().nth(3 * CHARS_MAX) {
-        Some((end, _)) => Cell::theirs(&format!("{}…", &text[..end])),
-        None => Cell::theirs(text),
-    }
+    Cell::theirs(&clipped(text, 3 * CHARS_MAX))
 }
 
 fn table(headings: &'static [&'static str], mut rows: Vec<Row>) -> Vec<Block> {

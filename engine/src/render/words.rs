@@ -65,10 +65,14 @@ pub fn printable_lines(text: &str) -> String {
 
 /// A value as JSON, or the start of a long one.
 pub fn abridged(value: &serde_json::Value) -> String {
-    let text = value.to_string();
-    match text.char_indices().nth(200) {
+    clipped(&value.to_string(), 200)
+}
+
+/// `text`, or its start and an ellipsis.
+pub fn clipped(text: &str, chars_max: usize) -> String {
+    match text.char_indices().nth(chars_max) {
         Some((end, _)) => format!("{}…", &text[..end]),
-        None => text,
+        None => text.into(),
     }
 }
 

@@ -7,10 +7,10 @@ use hetmr_schemas::run::Status;
 use hetmr_schemas::summary::{StageSummary, Summary};
 use serde_json::Value;
 
-use super::html::{Html, clipped, extent, html, section, some};
+use super::html::{Html, extent, html, section, some};
 use super::work::Work;
 use crate::render::failure;
-use crate::render::words::{counted, percent, time};
+use crate::render::words::{clipped, counted, percent, time};
 use crate::store::Stored;
 
 const LISTED_MAX: usize = 50;

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use hetmr_schemas::dag::{Gate, Phase, Task};
 use hetmr_schemas::run::Leg;
 
-use super::html::{self, Html, clipped, html, some};
-use crate::render::words::time;
+use super::html::{self, Html, html, some};
+use crate::render::words::{clipped, time};
 
 /// As many as fit a narrow screen. Further nodes share the last column.
 const COLUMNS_MAX: usize = 4;

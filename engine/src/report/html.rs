@@ -3,7 +3,7 @@
 use std::fmt::{self, Display, Formatter, Write};
 use std::ops::AddAssign;
 
-use crate::render::words::printable_lines;
+use crate::render::words::{clipped, printable_lines};
 
 /// Longer text is cut, so that one name cannot swell the page.
 const CHARS_MAX: usize = 4000;
@@ -109,14 +109,6 @@ macro_rules! numbers {
     )*};
 }
 numbers!(u32, u64, usize, f64);
-
-/// `text`, or its start and an ellipsis.
-pub fn clipped(text: &str, chars_max: usize) -> String {
-    match text.char_indices().nth(chars_max) {
-        Some((end, _)) => format!("{}…", &text[..end]),
-        None => text.into(),
-    }
-}
 
 /// The first `most` of `things`, and a line that says how many are left out.
 pub fn some<T>(

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use hetmr_schemas::device::Device;
 
-use super::html::{self, Html, clipped, fact, html, some};
+use super::html::{self, Html, fact, html, some};
 use super::work::Work;
-use crate::render::words::{abridged, counted, shell_word};
+use crate::render::words::{abridged, clipped, counted, shell_word};
 use crate::store::Stored;
 
 const LISTED_MAX: usize = 64;

@@ -10,9 +10,9 @@ use std::fmt::Write;
 use hetmr_schemas::dag::Phase;
 use hetmr_schemas::run::AgentRun;
 
-use super::html::{self, Html, clipped, extent, html, some};
+use super::html::{self, Html, extent, html, some};
 use super::work::{Answer, Work};
-use crate::render::words::{counted, time};
+use crate::render::words::{clipped, counted, time};
 
 /// Over all legs.
 const ROWS_MAX: usize = 1024;
