@@ -113,10 +113,11 @@ impl Bench {
         }
     }
 
-    /// Segments 3, 5 and 6 of 40 crash, never end, and give NaN.
+    /// Segments 3, 5 and 6 of 40 crash, never end, and give NaN. A GPU's compiler drops an endless
+    /// loop that reads only local variables, even volatile ones.
     fn unruly_segments_fail_alone(&self, nodes: &str) -> Ended {
         let body = "if (item == 35) *(volatile int *)(item * 8) = 1; \
-            for (volatile bool stays = item == 55; stays;) {} \
+            static volatile bool stays = true; while (item == 55 && stays) {} \
             out.x = item == 65 ? NAN : 0.5;";
         let keys =
             "items: 400, segment: 10, reduce: {x: sum}, timeout: 2s, retries: 0, max_failures: 3";

@@ -25,7 +25,7 @@ use census::{Census, HOPS};
 use cut::SEGMENT_SOURCES;
 use graph::Graph;
 use hetmr_schemas::bfs::{Bfs, Sources};
-use hetmr_schemas::device::Device;
+use hetmr_schemas::device::{Device, Kernel};
 use hetmr_schemas::harvest::Harvest;
 use hetmr_schemas::partial::Fields;
 use hetmr_schemas::shape::Shape;
@@ -33,12 +33,16 @@ use hetmr_schemas::written::Written;
 use names::Names;
 use serde_json::json;
 
+use crate::cuda::{Card, open_when_idle};
 use crate::{
     Cancel, Error, Finding, Inputs, Mapper, Opened, Outlook, Place, Threading, Total, Workload,
 };
 
 /// The engine writes them alone: a few gigabytes, in under a minute.
 const DISTANCE_ROWS_MAX: usize = 100_000_000;
+
+/// A device's searches, and the code that they run.
+type Searches = (Vec<Box<dyn Search>>, Kernel);
 
 /// One thread's or one stream's means of searching.
 trait Search: Send {
@@ -157,6 +161,24 @@ impl Distances {
         }
         sources.into()
     }
+
+    fn opened(&self, (searches, kernel): Searches) -> Opened {
+        let (sources, by_source) = (self.cut(), self.writes_centrality);
+        let width = searches.first().map_or(1, |search| search.width());
+        let mapper = |search| -> Box<dyn Mapper> {
+            Box::new(Surveyor {
+                search,
+                sources: Arc::clone(&sources),
+                by_source,
+            })
+        };
+        Opened {
+            mappers: searches.into_iter().map(mapper).collect(),
+            threading: Threading::Together,
+            batch_max: width.div_ceil(SEGMENT_SOURCES),
+            kernel,
+        }
+    }
 }
 
 impl Workload for Distances {
@@ -175,25 +197,12 @@ impl Workload for Distances {
 
     fn open(&self, device: &Device, _: &Place) -> Result<Opened, Error> {
         let (graph, count) = (&self.graph, self.source_count());
-        let (searches, kernel) = match device {
-            Device::Cpu(cpu) => cpu::open(graph, count, cpu.threads as usize)?,
-            Device::Gpu(gpu) => gpu::open(graph, count, &crate::cuda::Card::open(gpu)?)?,
-        };
-        let (sources, by_source) = (self.cut(), self.writes_centrality);
-        let width = searches.first().map_or(1, |search| search.width());
-        let mapper = |search| -> Box<dyn Mapper> {
-            Box::new(Surveyor {
-                search,
-                sources: Arc::clone(&sources),
-                by_source,
-            })
-        };
-        Ok(Opened {
-            mappers: searches.into_iter().map(mapper).collect(),
-            threading: Threading::Together,
-            batch_max: width.div_ceil(SEGMENT_SOURCES),
-            kernel,
-        })
+        match device {
+            Device::Cpu(cpu) => Ok(self.opened(cpu::open(graph, count, cpu.threads as usize)?)),
+            Device::Gpu(gpu) => {
+                open_when_idle(|| Ok(self.opened(gpu::open(graph, count, &Card::open(gpu)?)?)))
+            }
+        }
     }
 
     fn finish(&self, total: &Total) -> Result<Fields, Error> {

@@ -8,7 +8,7 @@ use cudarc::driver::{CudaContext, CudaEvent, CudaSlice, CudaStream};
 use crate::{Cancel, Error};
 
 /// Sleeping leaves the core to CPU agents; the other lane keeps the GPU busy meanwhile.
-const POLL: Duration = Duration::from_micros(100);
+pub(super) const POLL: Duration = Duration::from_micros(100);
 
 /// One stream, and the word that tells its kernels to give up.
 pub struct Lane {

@@ -13,7 +13,7 @@ use hetmr_schemas::partial::{Fields, Partial};
 use hetmr_schemas::problem::{Method, Nqueens};
 use hetmr_schemas::shape::Shape;
 
-use crate::cuda::Card;
+use crate::cuda::{Card, open_when_idle};
 use crate::{Cancel, Error, Mapper, Opened, Place, Threading, Total, Workload};
 
 pub(crate) const SOLUTIONS: &str = "solutions";
@@ -81,19 +81,19 @@ impl Workload for Queens {
                     kernel,
                 ))
             }
-            (Self::Split(cut), Device::Gpu(gpu)) => {
+            (Self::Split(cut), Device::Gpu(gpu)) => open_when_idle(|| {
                 let (counters, kernel) = split::gpu::GpuCounter::open(cut, &Card::open(gpu)?)?;
                 Ok(opened(counters, split::gpu::GpuCounter::BATCH_MAX, kernel))
-            }
+            }),
             (Self::Rows(cut), Device::Cpu(cpu)) => {
                 let counter = |_| rows::CpuCounter::new(Arc::clone(cut));
                 let kernel = cpu_kernel("rows scalar".into());
                 Ok(opened((0..cpu.threads).map(counter), 1, kernel))
             }
-            (Self::Rows(cut), Device::Gpu(gpu)) => {
+            (Self::Rows(cut), Device::Gpu(gpu)) => open_when_idle(|| {
                 let (counters, kernel) = rows::GpuCounter::open(cut, &Card::open(gpu)?)?;
                 Ok(opened(counters, rows::GpuCounter::BATCH_MAX, kernel))
-            }
+            }),
         }
     }
 

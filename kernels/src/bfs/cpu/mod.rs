@@ -12,19 +12,19 @@ use hetmr_schemas::device::Kernel;
 use search::Searcher;
 
 use super::graph::Graph;
-use super::{Search, memory};
-use crate::Error;
+use super::{Search, Searches, memory};
+use crate::{Error, simd};
 
 type Wide = Portable<8>;
 type Narrow = Portable<1>;
-type Searches = (Vec<Box<dyn Search>>, Kernel);
+/// The name of a vector path, and what opens so many searches with it.
+type Path<'a> = (&'static str, Box<dyn Fn(usize) -> Searches + 'a>);
 
 /// A search for each of `threads`, or for as many as memory allows.
 pub fn open(graph: &Arc<Graph>, sources: usize, threads: usize) -> Result<Searches, Error> {
-    let forced = std::env::var("HETMR_SIMD").unwrap_or_default();
     // The rest is left for the cut, and for other agents of this machine.
     let room_bytes = memory::available_bytes().map_or(usize::MAX, |bytes| bytes / 4 * 3);
-    open_within(graph, sources, threads, room_bytes, &forced)
+    open_within(graph, sources, threads, room_bytes)
 }
 
 pub(super) fn open_within(
@@ -32,7 +32,6 @@ pub(super) fn open_within(
     sources: usize,
     threads: usize,
     room_bytes: usize,
-    forced: &str,
 ) -> Result<Searches, Error> {
     let fitting = |vertex_bytes| threads.min(room_bytes / (vertex_bytes * graph.vertices()));
     let wide = fitting(Searcher::<Wide>::VERTEX_BYTES);
@@ -46,31 +45,32 @@ pub(super) fn open_within(
     }
     let paths = [
         #[cfg(target_arch = "x86_64")]
-        x86::Avx512::detect().map(|empty| searches(graph, empty, wide)),
+        path::<x86::Avx512>(graph),
         #[cfg(target_arch = "x86_64")]
-        x86::Avx2::detect().map(|empty| searches(graph, empty, wide)),
-        Wide::detect().map(|empty| searches(graph, empty, wide)),
+        path::<x86::Avx2>(graph),
+        path::<Wide>(graph),
     ];
-    let names: Vec<_> = paths.iter().flatten().map(|path| path.0).collect();
-    let is_chosen = |path: &(&str, _)| forced.is_empty() || path.0 == forced;
-    let (_, chosen) = paths.into_iter().flatten().find(is_chosen).ok_or_else(|| {
-        Error::Unsupported(format!(
-            "HETMR_SIMD={forced} names no vector path of this processor; here it can be {}",
-            names.join(" or ")
-        ))
-    })?;
+    let (_, open_wide) = simd::choose(paths.into_iter().flatten().collect(), |path| path.0)?;
     // Both wait for one cache line an arc, so one wide thread does the work of several narrow ones.
     Ok(match sources <= Narrow::WIDTH || 4 * wide < narrow {
-        true => searches(graph, Narrow::EMPTY, narrow).1,
-        false => chosen,
+        true => searches(graph, Narrow::EMPTY, narrow),
+        false => open_wide(wide),
     })
 }
 
-fn searches<B: Bits>(graph: &Arc<Graph>, empty: B, threads: usize) -> (&'static str, Searches) {
+fn path<B: Bits>(graph: &Arc<Graph>) -> Option<Path<'_>> {
+    let empty = B::detect()?;
+    Some((
+        B::NAME,
+        Box::new(move |threads| searches(graph, empty, threads)),
+    ))
+}
+
+fn searches<B: Bits>(graph: &Arc<Graph>, empty: B, threads: usize) -> Searches {
     let search = |_| Box::new(Searcher::new(Arc::clone(graph), empty)) as Box<dyn Search>;
     let kernel = Kernel {
         name: format!("bfs {}, {} sources a pass", B::NAME, B::WIDTH),
         sha256: None,
     };
-    (B::NAME, ((0..threads).map(search).collect(), kernel))
+    ((0..threads).map(search).collect(), kernel)
 }

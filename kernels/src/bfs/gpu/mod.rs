@@ -7,11 +7,11 @@ mod stream;
 use std::sync::Arc;
 
 use cudarc::driver::{CudaFunction, CudaSlice, CudaStream, DeviceRepr, LaunchConfig};
-use hetmr_schemas::device::Kernel;
+
 use job::{BLOCK_THREADS, QUAD_BYTES, QUAD_SOURCES, QUADS_MAX, SLICE_ARCS, Slice};
 use stream::Stream;
 
-use super::Search;
+use super::Searches;
 use super::cut::SEGMENT_SOURCES;
 use super::graph::{Adjacency, Graph};
 use crate::Error;
@@ -50,11 +50,7 @@ struct Resident {
 }
 
 /// A search for each stream that there is memory for.
-pub fn open(
-    graph: &Graph,
-    sources: usize,
-    card: &Card,
-) -> Result<(Vec<Box<dyn Search>>, Kernel), Error> {
+pub fn open(graph: &Graph, sources: usize, card: &Card) -> Result<Searches, Error> {
     let (module, mut kernel) = card.load(&IMAGE)?;
     let step = |name| -> Result<_, Error> {
         let function = module.load_function(name)?;

@@ -178,10 +178,34 @@ fn a_cancelled_search_leaves_nothing_behind() {
 }
 
 #[test]
+#[ignore = "needs a GPU"]
+fn a_cancel_stops_a_gpu_within_a_search_and_leaves_nothing_behind() {
+    // A level at a time, this road takes the card a second or more.
+    let (graph, cancel) = (path(400_000), Cancel::default());
+    let card = crate::cuda::Card::first().unwrap();
+    let mut search = super::gpu::open(&graph, 4096, &card).unwrap().0.remove(0);
+    let sources = Vec::from_iter((0..400_000).step_by(100));
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            (
+                std::thread::sleep(std::time::Duration::from_millis(50)),
+                cancel.set(),
+            )
+        });
+        assert!(matches!(
+            search.pass(&sources, true, &cancel),
+            Err(Error::Cancelled)
+        ));
+    });
+    let found = search.pass(&[200_000], true, &Cancel::default());
+    assert!(found.unwrap() == by_reference(&graph, &[200_000]));
+}
+
+#[test]
 fn with_little_memory_a_cpu_takes_fewer_threads_then_narrower_rows_and_then_sits_out() {
     let graph = path(1000);
     let open = |room_bytes| {
-        let (searches, _) = cpu::open_within(&graph, 1000, 8, room_bytes, "")?;
+        let (searches, _) = cpu::open_within(&graph, 1000, 8, room_bytes)?;
         Ok::<_, Error>((searches.len(), searches[0].width()))
     };
     assert_eq!(open(2_000_000).unwrap(), (8, 512));

@@ -19,7 +19,7 @@ use super::batch::Setup;
 use super::job::Width;
 use super::layout::DESCRIPTION_WORDS;
 use super::program::{GPU, Program};
-use crate::cuda::Card;
+use crate::cuda::{Card, open_when_idle};
 use crate::{Error, Opened, Place, Threading};
 
 /// Enough to fill the largest card with segments of one item.
@@ -37,7 +37,7 @@ pub fn open(program: &Program, gpu: &Gpu, place: &Place) -> Result<Opened, Error
         name: format!("{} {name}", program.kernel.source.name),
         sha256: Some(sha256(&code)),
     };
-    load(program, &card?, code, kernel).map_err(|error| match error {
+    open_when_idle(|| load(program, &card?, code, kernel)).map_err(|error| match error {
         Error::Cuda(error) if error.0 == CUresult::CUDA_ERROR_OUT_OF_MEMORY => Error::SitsOut(
             "its free memory does not hold the kernel's inputs and an `Out` for each thread".into(),
         ),

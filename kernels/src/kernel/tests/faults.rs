@@ -157,3 +157,25 @@ fn a_long_segment_stops_at_a_cancel_or_a_timeout(on: On) {
         json!({"sum": 7})
     );
 }
+
+#[test]
+#[ignore = "needs a GPU"]
+fn a_cancel_gets_through_while_another_stage_waits_to_load() {
+    let keys = json!({"items": 1u64 << 50, "segment": 1u64 << 50, "reduce": {"x": "sum"}});
+    let long = Case::of("double x;", "out.x = rng.uniform();", keys);
+    let short = Case::of(
+        "int n;",
+        "out.n = 1;",
+        json!({"items": 7, "reduce": {"n": "sum"}}),
+    );
+    let (mut mapper, cancel) = (long.mapper(On::Gpu), Cancel::default());
+    std::thread::scope(|scope| {
+        let other = scope.spawn(|| short.result(On::Gpu));
+        scope.spawn(|| (std::thread::sleep(Duration::from_secs(3)), cancel.set()));
+        assert!(matches!(
+            mapper.map(&[0], 1, &cancel),
+            Err(Error::Cancelled)
+        ));
+        assert_eq!(other.join().unwrap(), json!({"n": 7}));
+    });
+}
