@@ -48,7 +48,7 @@ fn deliver(path: &Path, incoming: &Path, cancel: &Cancel) -> io::Result<Parcel> 
     let moved = metadata.nlink() == 1 && !path.is_symlink() && fs::rename(path, &parcel).is_ok();
     let (bytes, sha256) = if moved {
         source.sync_all()?;
-        digest::copy(Until(source, cancel), io::sink())?
+        digest::measure(Until(source, cancel))?
     } else {
         let copied = digest::copy(Until(source, cancel), parcel.as_file())?;
         parcel.as_file().set_permissions(metadata.permissions())?;

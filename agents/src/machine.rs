@@ -1,6 +1,5 @@
 //! What this machine is and has.
 
-use std::path::PathBuf;
 use std::time::SystemTime;
 
 use hetmr_schemas::device::Cpu;
@@ -39,14 +38,6 @@ pub fn cpu() -> Cpu {
 pub fn host() -> String {
     std::fs::read_to_string("/proc/sys/kernel/hostname")
         .map_or_else(|_| "localhost".into(), |name| name.trim().into())
-}
-
-/// hetmr's folder under the one that the XDG `variable` names, or else under `usual` in the home.
-pub fn user_folder(variable: &str, usual: &str) -> Option<PathBuf> {
-    let absolute =
-        |name| (std::env::var_os(name).map(PathBuf::from)).filter(|path| path.is_absolute());
-    let base = absolute(variable).or_else(|| Some(absolute("HOME")?.join(usual)))?;
-    Some(base.join("hetmr"))
 }
 
 /// The time of day in RFC 3339. It labels records; no duration is ever taken from it.

@@ -211,7 +211,7 @@ fn setting(node: &Node) -> String {
 }
 
 fn file(problem: &Problem) -> Option<PathBuf> {
-    let cache = machine::user_folder("XDG_CACHE_HOME", ".cache")?;
+    let cache = hetmr_kernels::folders::cache(std::env::var_os)?;
     let problem = sha256(json!(problem).to_string().as_bytes());
     Some(cache.join("fits").join(problem + ".json"))
 }

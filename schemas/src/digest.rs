@@ -9,6 +9,11 @@ pub fn sha256(bytes: &[u8]) -> String {
     format!("{:x}", Sha256::digest(bytes))
 }
 
+/// The size and the SHA-256 of all that `from` gives.
+pub fn measure(from: impl Read) -> io::Result<(u64, String)> {
+    copy(from, io::sink())
+}
+
 /// Copies `from` to `to`, and gives the size and the SHA-256 of what passed.
 pub fn copy(mut from: impl Read, mut to: impl Write) -> io::Result<(u64, String)> {
     let (mut hash, mut bytes, mut buffer) = (Sha256::new(), 0, [0; 1 << 16]);

@@ -19,12 +19,8 @@ pub(super) fn list(path: Option<&Path>) -> Result<Exit, Error> {
     let (mut nodes, mut setting) = (vec![Node::default()], Setting::default());
     if let Some(path) = path {
         let loaded = plan::load(path, &[])?;
-        let secrets = loaded
-            .plan
-            .stages()
-            .flat_map(|stage| stage.problem.secrets());
-        setting.secrets = secrets.cloned().collect();
-        (nodes, setting.plan_folder) = (loaded.plan.nodes, loaded.folder);
+        setting = Setting::of(&loaded.plan, &loaded.folder);
+        nodes = loaded.plan.nodes;
     }
     for node in nodes.extract_if(.., |node| node.join.is_some()) {
         let listen = node

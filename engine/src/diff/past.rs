@@ -278,5 +278,5 @@ fn points_to(pointer: &Path, file: &Path) -> Option<bool> {
     let hash = text
         .lines()
         .find_map(|line| line.strip_prefix("oid sha256:"))?;
-    Some(digest::copy(File::open(file).ok()?, io::sink()).ok()?.1 == hash)
+    Some(File::open(file).and_then(digest::measure).ok()?.1 == hash)
 }

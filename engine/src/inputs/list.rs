@@ -136,7 +136,7 @@ fn describe(folder: &Path, name: &str, hashed: bool) -> io::Result<File> {
     let path = folder.join(name);
     let metadata = fs::metadata(&path)?;
     let (bytes, sha256) = match hashed {
-        true => digest::copy(fs::File::open(&path)?, io::sink())?,
+        true => digest::measure(fs::File::open(&path)?)?,
         false => (metadata.len(), String::new()),
     };
     Ok(File {

@@ -76,7 +76,7 @@ pub fn stow<'a>(
             .path()
             .strip_prefix(dir.path())
             .unwrap_or(entry.path());
-        let found = fs::File::open(entry.path()).and_then(|file| digest::copy(file, io::sink()));
+        let found = fs::File::open(entry.path()).and_then(digest::measure);
         if let (Some((_, file)), Ok((_, sha256))) = (wanted.get(place), found)
             && file.sha256 == sha256
         {

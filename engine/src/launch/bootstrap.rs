@@ -102,7 +102,7 @@ fn load(stream: &Stream, script: &str) -> io::Result<()> {
 fn own_hash() -> io::Result<(u64, String)> {
     static KNOWN: OnceLock<Result<(u64, String), String>> = OnceLock::new();
     let hash = || {
-        (File::open(BINARY).and_then(|binary| digest::copy(binary, io::sink())))
+        (File::open(BINARY).and_then(digest::measure))
             .map_err(|error| format!("hetmr cannot read its own file: {error}"))
     };
     KNOWN.get_or_init(hash).clone().map_err(io::Error::other)

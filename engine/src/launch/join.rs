@@ -5,7 +5,6 @@ use std::io::{self, IsTerminal, Write};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
-use hetmr_agents::machine;
 use hetmr_agents::net::{self, Address, Door, Event, KEY_VARIABLE, Key, LinkId};
 use hetmr_schemas::digest::sha256;
 
@@ -51,7 +50,7 @@ impl Launcher {
             "" => base.post.greeting.routing_id.to_string(),
             run => run.into(),
         };
-        let folder = machine::user_folder("XDG_STATE_HOME", ".local/state")
+        let folder = hetmr_kernels::folders::state(std::env::var_os)
             .ok_or("there is no HOME or XDG_STATE_HOME to keep its key in")?;
         let file =
             (folder.join("keys")).join(&sha256(format!("{run}/{}", node.name).as_bytes())[..16]);

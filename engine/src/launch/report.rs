@@ -1,8 +1,9 @@
 //! What a launcher is given, and what it tells.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use hetmr_agents::channel::Peer;
+use hetmr_schemas::plan::Plan;
 use hetmr_schemas::wire::{Survey, ToEngine};
 
 use crate::dag::NodeId;
@@ -18,6 +19,18 @@ pub struct Setting {
     pub run_id: String,
     /// Variables that `srun` and `mpirun` must not inherit, since they would send them in the clear.
     pub secrets: Vec<String>,
+}
+
+impl Setting {
+    /// For a launcher that serves no run.
+    pub fn of(plan: &Plan, plan_folder: &Path) -> Self {
+        let secrets = plan.stages().flat_map(|stage| stage.problem.secrets());
+        Self {
+            plan_folder: plan_folder.into(),
+            secrets: secrets.cloned().collect(),
+            ..Self::default()
+        }
+    }
 }
 
 /// Names one machine of one node. Ids count up from zero, and a machine that comes back keeps its own.

@@ -151,11 +151,6 @@ impl Project {
 
     /// For a launcher that serves no run.
     pub fn setting(&self) -> Setting {
-        let secrets = self.plan.stages().flat_map(|stage| stage.problem.secrets());
-        Setting {
-            plan_folder: self.folder.clone(),
-            secrets: secrets.cloned().collect(),
-            ..Setting::default()
-        }
+        Setting::of(&self.plan, &self.folder)
     }
 }

@@ -73,5 +73,5 @@ pub fn flaw(path: &Path, sha256: &str) -> Option<String> {
 }
 
 fn hash(path: &Path) -> io::Result<String> {
-    Ok(digest::copy(fs::File::open(path)?, io::sink())?.1)
+    Ok(digest::measure(fs::File::open(path)?)?.1)
 }

@@ -11,8 +11,8 @@ use std::path::Path;
 
 use sha2::{Digest, Sha256};
 
-use crate::Error;
 use crate::environment::Environment;
+use crate::{Error, folders};
 
 /// A sweep over `params` leaves one for each point.
 const ENTRIES_MAX: usize = 500;
@@ -23,12 +23,9 @@ pub fn get_or(
     ingredients: &[&str],
     make: impl FnOnce() -> Result<Vec<u8>, Error>,
 ) -> Result<Vec<u8>, Error> {
-    let absolute = |name| env.get(name).filter(|path| Path::new(path).is_absolute());
     // Unit tests leave the home alone.
-    let home = absolute("HOME").filter(|_| !cfg!(test));
-    let root = (absolute("XDG_CACHE_HOME").map(Into::into))
-        .or_else(|| Some(Path::new(&home?).join(".cache")));
-    let Some(folder) = root.map(|root| root.join("hetmr/kernels")) else {
+    let var = |name| env.get(name).filter(|_| !cfg!(test) || name != "HOME");
+    let Some(folder) = folders::cache(var).map(|cache| cache.join("kernels")) else {
         return make();
     };
     let name = format!("{:x}", Sha256::digest(ingredients.join("\0")));

@@ -48,11 +48,8 @@ impl Cache {
         };
         let limit = var("HETMR_CACHE_LIMIT").map(|text| text.to_string_lossy().parse());
         let limit = limit.unwrap_or(Ok(LIMIT_DEFAULT));
-        let under =
-            |name, rest| Some(Path::new(var(name)?).join(rest)).filter(|path| path.is_absolute());
         let folder = (var("HETMR_CACHE").map(PathBuf::from))
-            .or_else(|| under("XDG_CACHE_HOME", "hetmr"))
-            .or_else(|| under("HOME", ".cache/hetmr"))
+            .or_else(|| hetmr_kernels::folders::cache(|name| var(name).cloned()))
             .ok_or("it has no HOME; name a folder for its cache in HETMR_CACHE")?;
         Ok(Self {
             folder: std::path::absolute(folder.join("files")).map_err(|error| error.to_string())?,
