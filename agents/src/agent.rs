@@ -76,10 +76,14 @@ struct Agent {
     closing: Vec<JoinHandle<()>>,
 }
 
-/// Works until the engine says to leave, or the agent's keeper ends it. Call this before starting a
-/// thread.
-pub fn serve(station: Station) -> Result<(), Error> {
-    keeper::split(&station.socket, &station.scratch)?;
+/// Works until the engine says to leave, or the agent's keeper ends it.
+///
+/// # Safety
+///
+/// The process must have one thread, since this forks.
+pub unsafe fn serve(station: Station) -> Result<(), Error> {
+    // SAFETY: the caller vouches for the one thread.
+    unsafe { keeper::split(&station.socket, &station.scratch) }?;
     linger_on_sigterm()?;
     let (bell, (sender, news)) = (Bell::new()?, mpsc::channel());
     let mut agent = Agent {

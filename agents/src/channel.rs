@@ -11,7 +11,7 @@ use tempfile::TempDir;
 
 use crate::Bell;
 
-/// The largest message is an agent's record, at about a megabyte.
+/// The largest message is an answer with a full result line, log and list of outputs: some 13 MiB.
 pub(crate) const FRAME_BYTES_MAX: i64 = 16 << 20;
 /// A socket's whole path has 107 bytes.
 const TEMP_DIR_BYTES_MAX: usize = 80;

@@ -38,7 +38,8 @@ impl io::Read for Until<'_> {
 }
 
 fn deliver(path: &Path, incoming: &Path, cancel: &Cancel) -> io::Result<Parcel> {
-    fs::create_dir_all(incoming)?;
+    // Not its parents: a run that was removed must not come back.
+    let _ = fs::create_dir(incoming);
     let (source, parcel) = (
         File::open(path)?,
         tempfile::NamedTempFile::new_in(incoming)?,

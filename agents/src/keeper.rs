@@ -5,18 +5,22 @@
 //! killed. Its standard input is a pipe from the [`Crew`](crate::crew::Crew): a byte on it asks for
 //! the agent's end, and the system closes it however the crew's process ends, by SIGKILL too.
 
-use std::fs::{self, File, Permissions};
+use std::fs::{self, File};
 use std::io::{self, Read};
 use std::os::fd::{AsRawFd, FromRawFd};
-use std::os::unix::fs::PermissionsExt;
+
 use std::path::Path;
 
 use libc::{SIGCHLD, SIGHUP, SIGINT, SIGKILL, SIGTERM, c_int, pid_t};
 
 use crate::channel;
 
-/// Forks, and returns only in the child, which is to be the agent. The process must have one thread.
-pub(crate) fn split(socket: &Path, scratch: &Path) -> io::Result<()> {
+/// Forks, and returns only in the child, which is to be the agent.
+///
+/// # Safety
+///
+/// The process must have one thread.
+pub(crate) unsafe fn split(socket: &Path, scratch: &Path) -> io::Result<()> {
     let nothing = File::open("/dev/null")?;
     fs::create_dir(scratch)?;
     // SAFETY: all zeros is a valid `sigset_t`, each pointer is to a live one, the new descriptor
@@ -81,7 +85,7 @@ fn keep(agent: pid_t, mut signals: File, socket: &Path, scratch: &Path) -> ! {
         }
     };
     kill_descendants();
-    remove(scratch);
+    let _ = hetmr_kernels::command::remove(scratch);
     sources[0].fd = 0;
     // SAFETY: as above.
     unsafe { libc::poll(sources.as_mut_ptr(), 1, 0) };
@@ -128,20 +132,6 @@ fn children() -> Vec<pid_t> {
     };
     let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
     entries.filter_map(child).collect()
-}
-
-/// Removes a folder in which a command may have left others that are read-only.
-pub(crate) fn remove(folder: &Path) {
-    fn unlock(folder: &Path) {
-        let _ = fs::set_permissions(folder, Permissions::from_mode(0o700));
-        (fs::read_dir(folder).into_iter().flatten().flatten())
-            .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()))
-            .for_each(|entry| unlock(&entry.path()));
-    }
-    if fs::remove_dir_all(folder).is_err() {
-        unlock(folder);
-        let _ = fs::remove_dir_all(folder);
-    }
 }
 
 /// Ends the way that the agent did, so that the crew can tell how.

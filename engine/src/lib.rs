@@ -21,6 +21,8 @@ mod schedule;
 mod sim;
 mod store;
 mod trial;
+mod voice;
+mod words;
 
 pub use cli::main;
 use error::Error;

@@ -1,6 +1,6 @@
 //! `hetmr try`: one segment in the open, on a real agent, with no run.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use hetmr_agents::channel::Peer;
@@ -12,17 +12,37 @@ use hetmr_schemas::plan::{OrderKind, StageRef};
 use hetmr_schemas::wire::{Answer, Job, Lease, StageId, ToAgent, ToEngine};
 
 use crate::Error;
-use crate::cli::{TryOptions, print};
 use crate::driver::Signals;
 use crate::error::Exit;
 use crate::launch::{self, Found, Launcher, Report, Setting};
+use crate::plan::{Sets, count};
 use crate::project::{Project, Stage};
-use crate::render::words::{abridged, printable, time};
-use crate::render::{notice, say};
 use crate::run_dir::RunDir;
 use crate::store::Stored;
+use crate::voice::print;
+use crate::voice::{notice, say};
+use crate::words::{abridged, printable, time};
 
 const STAGE: StageId = StageId(0);
+
+#[derive(clap::Args)]
+pub struct TryOptions {
+    pub plan: PathBuf,
+    /// The item's number; those of `each` count from 0 [default: the first]
+    #[arg(long, value_name = "N", value_parser = count)]
+    pub item: Option<u64>,
+    /// The node, on whose first fit device it runs [default: this machine's, or else the first]
+    #[arg(long, value_name = "NAME")]
+    pub node: Option<String>,
+    /// The stage [default: one that needs no other]
+    #[arg(long, value_name = "NAME")]
+    pub stage: Option<String>,
+    /// A run to take the results and files of earlier stages from
+    #[arg(long, value_name = "RUN")]
+    pub run: Option<PathBuf>,
+    #[command(flatten)]
+    pub sets: Sets,
+}
 
 struct Trial {
     launcher: Launcher,
@@ -42,7 +62,7 @@ pub fn try_segment(options: &TryOptions) -> Result<Exit, Error> {
     let run = (options.run.as_deref())
         .map(|run| Stored::read(RunDir::existing(run)?))
         .transpose()?;
-    let stage = project.stage(stage, run.as_ref())?;
+    let stage = project.stage(stage, run.as_ref().map(Stored::so_far))?;
     let segment = match options.item {
         None => 0,
         Some(item) => stage.workload.segment_of(item).ok_or_else(|| {

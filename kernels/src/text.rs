@@ -1,4 +1,4 @@
-//! A file's bytes as text, however it was saved.
+//! Users' text: read however it was saved, and quoted for a shell.
 
 const MARK: &[u8] = "\u{feff}".as_bytes();
 
@@ -15,6 +15,18 @@ pub(crate) fn decode_in_place(bytes: Vec<u8>) -> String {
     while bytes.pop_if(|last| matches!(last, 0x1a | 0)).is_some() {}
     String::from_utf8(bytes)
         .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned())
+}
+
+/// `word` as one argument of a shell command.
+pub fn shell_word(word: &str) -> String {
+    if !word.is_empty()
+        && word
+            .chars()
+            .all(|c| c.is_alphanumeric() || "_-+./:@=,%".contains(c))
+    {
+        return word.into();
+    }
+    format!("'{}'", word.replace('\'', r"'\''"))
 }
 
 /// How characters are stored.

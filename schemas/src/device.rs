@@ -48,7 +48,7 @@ pub struct Gpu {
 pub struct Kernel {
     /// Which code, such as `split avx2` or `rows sm_90`.
     pub name: String,
-    /// SHA-256 of the GPU image. CPU kernels are part of the binary.
+    /// SHA-256 of the compiled code, unless that is part of the binary.
     pub sha256: Option<String>,
 }
 

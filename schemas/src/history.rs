@@ -18,7 +18,7 @@ pub struct History {
 /// One device's fit.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Remembered {
-    /// SHA-256 of the machine's name and the node's `env`, either of which can change a speed.
+    /// SHA-256 of the engine's machine, how it reaches the node, and the node's `env`.
     pub setting: String,
     /// The device.
     pub device: Device,

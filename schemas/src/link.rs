@@ -67,6 +67,18 @@ pub enum FromHost {
     Notice(String),
 }
 
+impl FromHost {
+    /// Whether `json` is a [`Self::File`]. A thread that only routes need not parse the others.
+    pub fn is_file(json: &[u8]) -> bool {
+        json.starts_with(br#"{"file""#)
+    }
+
+    /// Likewise for [`Self::Lost`].
+    pub fn is_lost(json: &[u8]) -> bool {
+        json.starts_with(br#"{"lost""#)
+    }
+}
+
 /// One step in moving a file. The bytes travel in a frame of their own.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

@@ -34,6 +34,9 @@ pub struct Source<'a> {
     pub kind: SourceKind<'a>,
 }
 
+/// The key of a command's files, which is also that of their bundle.
+pub const EACH_FILES: &str = "each.files";
+
 /// What a [`Source`] names.
 #[derive(Debug, PartialEq, Eq)]
 pub enum SourceKind<'a> {
@@ -75,7 +78,7 @@ impl Problem {
             let (lines, files) = (each.lines.as_mut(), each.files.as_mut());
             sources.extend(lines.map(|path| source("each.lines", path, SourceKind::File)));
             sources.extend(
-                files.map(|glob| source("each.files", glob, SourceKind::Glob { root, send })),
+                files.map(|glob| source(EACH_FILES, glob, SourceKind::Glob { root, send })),
             );
         }
         sources

@@ -37,6 +37,13 @@ pub struct RunRecord {
     pub legs: Vec<Leg>,
 }
 
+impl RunRecord {
+    /// A stage that has begun.
+    pub fn stage(&self, name: &str) -> Option<&StageRecord> {
+        self.stages.iter().find(|stage| stage.header.stage == name)
+    }
+}
+
 /// One stage of a run.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct StageRecord {

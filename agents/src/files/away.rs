@@ -12,11 +12,11 @@ use std::time::{Duration, Instant};
 use hetmr_kernels::{Cancel, Depot, Error};
 use hetmr_schemas::files::{File, Manifest, Parcel};
 use hetmr_schemas::link::Errand;
+use hetmr_schemas::problem::EACH_FILES;
 use serde::de::DeserializeOwned;
 
 use super::courier::GLANCE;
 
-const ITEMS: &str = "each.files";
 const EXCUSE: Duration = Duration::from_secs(10);
 
 /// Runs errands at the host's counter.
@@ -39,11 +39,14 @@ impl Away {
     ) -> Self {
         let items = manifest
             .bundles
-            .get(ITEMS)
+            .get(EACH_FILES)
             .into_iter()
             .flat_map(|bundle| &bundle.files);
         let mut passing: BTreeSet<_> = items.map(|file| file.sha256.clone()).collect();
-        let others = manifest.bundles.iter().filter(|(key, _)| *key != ITEMS);
+        let others = manifest
+            .bundles
+            .iter()
+            .filter(|(key, _)| *key != EACH_FILES);
         others
             .flat_map(|(_, bundle)| &bundle.files)
             .for_each(|file| _ = passing.remove(&file.sha256));

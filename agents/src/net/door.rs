@@ -20,8 +20,6 @@ pub struct Door {
     listeners: Vec<Arc<TcpListener>>,
     /// Its port, which it may have chosen.
     pub port: u16,
-    /// Whether it listens on every interface.
-    pub is_wide: bool,
 }
 
 /// Those who have connected and not yet proved themselves, oldest first.
@@ -70,11 +68,7 @@ impl Door {
         }
         match listeners.is_empty() {
             true => Err(failures.join("; ")),
-            false => Ok(Self {
-                listeners,
-                port,
-                is_wide,
-            }),
+            false => Ok(Self { listeners, port }),
         }
     }
 

@@ -13,8 +13,8 @@ use serde_json::{Value, json};
 use crate::Error;
 use crate::journal;
 use crate::plan::expect::agree;
-use crate::render::words::abridged;
 use crate::store::Stored;
+use crate::words::abridged;
 
 const SEGMENTS_LISTED_MAX: usize = 100;
 

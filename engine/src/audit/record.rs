@@ -13,9 +13,9 @@ use walkdir::WalkDir;
 use crate::Error;
 use crate::plan::identity;
 use crate::project::Project;
-use crate::render::words::{abridged, counted, qualified};
 use crate::run_dir::{self, CHECKSUMS, JOURNAL, PLAN, RECORD, RESULT, RunDir, seal};
 use crate::store::Stored;
+use crate::words::{abridged, counted, qualified};
 
 /// How many files are named for one kind of problem.
 const NAMED_MAX: usize = 20;
@@ -226,7 +226,10 @@ fn check_stage(
     stage: StageRef,
     record: &StageRecord,
 ) -> Result<(), Error> {
-    let (prepared, made) = (project.stage(stage, Some(run))?, tempfile::tempdir()?);
+    let (prepared, made) = (
+        project.stage(stage, Some(run.so_far()))?,
+        tempfile::tempdir()?,
+    );
     run.header_for(&prepared.header)?;
     let reduced = run.reduce(stage.name, &*prepared.workload, made.path())?;
     let stored = record.result.clone().unwrap_or_default();

@@ -20,9 +20,9 @@ use crate::driver::{self, Home, Retrace, Terms};
 use crate::error::Exit;
 use crate::plan::expect::agree;
 use crate::project::Project;
-use crate::render::words::{counted, qualified};
 use crate::run_dir::RunDir;
 use crate::store::Stored;
+use crate::words::{counted, qualified};
 use crate::{Error, journal};
 
 /// Where and how a run is computed again.
@@ -280,7 +280,7 @@ fn judge(
             continue;
         };
         let (workload, tolerance) = (
-            project.stage(stage, Some(run))?.workload,
+            project.stage(stage, Some(run.so_far()))?.workload,
             project.plan.tolerance,
         );
         let judge = Judge {

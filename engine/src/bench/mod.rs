@@ -4,12 +4,29 @@ mod sample;
 mod whole;
 
 use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::time::Instant;
 
 use crate::Error;
-use crate::cli::BenchOptions;
+use crate::plan::{Sets, count};
 use crate::project::Project;
+
+#[derive(clap::Args)]
+pub struct BenchOptions {
+    pub plan: PathBuf,
+    #[command(flatten)]
+    pub sets: Sets,
+    /// A shell command to time beside hetmr. It must print the plan's expected values
+    #[arg(long, value_name = "COMMAND")]
+    pub baseline: Option<String>,
+    /// How often to time each. The median leaves out the first, cold run unless it is the only one
+    #[arg(long, default_value_t = 2, value_parser = clap::value_parser!(u32).range(1..=1000))]
+    pub runs: u32,
+    /// Time only this many segments, chosen by solver.seed, on the first device, and project the whole. Not for commands, or kernels on CPUs
+    #[arg(long, value_name = "SEGMENTS", value_parser = count, conflicts_with = "runs")]
+    pub sample: Option<u64>,
+}
 
 /// A report, and a sentence for each answer that was wrong.
 type Verdict = (String, Vec<String>);

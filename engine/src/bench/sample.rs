@@ -18,7 +18,7 @@ use super::{Verdict, run_baseline};
 use crate::Error;
 use crate::launch::select;
 use crate::project::Project;
-use crate::render::words::{printable, table, time};
+use crate::words::{printable, table, time};
 
 const GROUPS: u64 = 16;
 /// Student's t with 15 degrees of freedom, two-sided 95%.

@@ -6,11 +6,11 @@ use hetmr_schemas::plan::Plan;
 use hetmr_schemas::summary::Summary;
 use serde_json::Value;
 
-use super::{Verdict, run_baseline, timed};
+use super::{BenchOptions, Verdict, run_baseline, timed};
 use crate::Error;
-use crate::cli::BenchOptions;
+
 use crate::error::Exit;
-use crate::render::words::{row, table, time};
+use crate::words::{row, table, time};
 
 pub(super) fn compare(plan: &Plan, options: &BenchOptions) -> Result<Verdict, Error> {
     let expected = || plan.stages().flat_map(|stage| stage.expect);

@@ -9,8 +9,11 @@ use hetmr_schemas::json_schema::FORMATS;
 use hetmr_schemas::span::Span;
 
 use super::init::Kind;
+use crate::bench::BenchOptions;
+use crate::diff::DiffOptions;
 use crate::launch::Role;
-use crate::plan::count;
+use crate::plan::Sets;
+use crate::trial::TryOptions;
 
 const EXITS: &str = "\
 Example:
@@ -148,9 +151,7 @@ pub enum Command {
         markdown: bool,
     },
     /// Print a script that completes hetmr's commands in a shell
-    #[command(
-        after_help = "Example:\n  hetmr completions bash > ~/.local/share/bash-completion/completions/hetmr"
-    )]
+    #[command(after_help = "Example:\n  source <(hetmr completions bash)")]
     Completions {
         #[arg(value_enum)]
         shell: clap_complete::Shell,
@@ -211,13 +212,6 @@ pub struct AgentOptions {
 }
 
 #[derive(Args)]
-pub struct Sets {
-    /// Override a key of the plan, as in problem.size=21 or nodes.0.cpus=4
-    #[arg(long = "set", value_name = "KEY=VALUE")]
-    pub all: Vec<String>,
-}
-
-#[derive(Args)]
 pub struct RunOptions {
     #[command(flatten)]
     pub sets: Sets,
@@ -253,73 +247,6 @@ fn percent(text: &str) -> Result<f64, &'static str> {
         .filter(|&number| number > 0.0 && number <= 100.0)
         .map(|number| number / 100.0))
     .ok_or("expected more than 0% and at most 100%, such as 1%")
-}
-
-#[derive(Args)]
-pub struct TryOptions {
-    pub plan: PathBuf,
-    /// The item's number; those of `each` count from 0 [default: the first]
-    #[arg(long, value_name = "N", value_parser = count)]
-    pub item: Option<u64>,
-    /// The node, on whose first fit device it runs [default: this machine's, or else the first]
-    #[arg(long, value_name = "NAME")]
-    pub node: Option<String>,
-    /// The stage [default: one that needs no other]
-    #[arg(long, value_name = "NAME")]
-    pub stage: Option<String>,
-    /// A run to take the results and files of earlier stages from
-    #[arg(long, value_name = "RUN")]
-    pub run: Option<PathBuf>,
-    #[command(flatten)]
-    pub sets: Sets,
-}
-
-#[derive(Args)]
-pub struct DiffOptions {
-    /// A plan or a run directory
-    #[arg(value_name = "A")]
-    pub first: PathBuf,
-    /// The plan or run directory to compare it with
-    #[arg(
-        value_name = "B",
-        required_unless_present = "base",
-        conflicts_with = "base"
-    )]
-    pub second: Option<PathBuf>,
-    /// Compare the plan A, and its inputs, with what they were at this commit
-    #[arg(long, value_name = "GITREF")]
-    pub base: Option<String>,
-    #[arg(long, value_enum, default_value_t = DiffFormat::Text)]
-    pub format: DiffFormat,
-    /// Exit with 1 if anything has changed
-    #[arg(long)]
-    pub exit_code: bool,
-    /// Exit with 1 on a change of this class, or if the answer can change
-    #[arg(long, value_name = "CLASS", value_parser = ["result", "schedule", "check"])]
-    pub fail_on: Option<String>,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-pub enum DiffFormat {
-    Text,
-    Json,
-    Markdown,
-}
-
-#[derive(Args)]
-pub struct BenchOptions {
-    pub plan: PathBuf,
-    #[command(flatten)]
-    pub sets: Sets,
-    /// A shell command to time beside hetmr. It must print the plan's expected values
-    #[arg(long, value_name = "COMMAND")]
-    pub baseline: Option<String>,
-    /// How often to time each. The median leaves out the first, cold run unless it is the only one
-    #[arg(long, default_value_t = 2, value_parser = clap::value_parser!(u32).range(1..=1000))]
-    pub runs: u32,
-    /// Time only this many segments, chosen by solver.seed, on the first device; project the whole
-    #[arg(long, value_name = "SEGMENTS", value_parser = count, conflicts_with = "runs")]
-    pub sample: Option<u64>,
 }
 
 #[derive(Clone, Copy, ValueEnum)]

@@ -6,9 +6,9 @@ use std::path::Path;
 use hetmr_schemas::audit::Audit;
 
 use super::args::AuditOptions;
-use super::print;
 use crate::audit::{self, Elsewhere};
 use crate::error::Exit;
+use crate::voice::print;
 use crate::{Error, render, run_dir};
 
 pub(super) fn verify(

@@ -7,12 +7,12 @@ use hetmr_schemas::device::Device;
 use hetmr_schemas::node::Node;
 use hetmr_schemas::wire::Survey;
 
-use super::print;
 use crate::driver::Signals;
 use crate::error::Exit;
 use crate::launch::{self, Launcher, Report, Setting};
-use crate::render::words::{printable, row, table};
-use crate::render::{notice, say};
+use crate::voice::print;
+use crate::voice::{notice, say};
+use crate::words::{printable, row, table};
 use crate::{Error, plan};
 
 pub(super) fn list(path: Option<&Path>) -> Result<Exit, Error> {

@@ -7,12 +7,10 @@ mod init;
 mod manual;
 
 use std::collections::BTreeMap;
-use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Instant;
 
-pub use args::{BenchOptions, DiffFormat, DiffOptions, TryOptions};
 use args::{Cli, Command, Format, RunOptions, Study};
 use clap::Parser;
 use hetmr_agents::Station;
@@ -28,13 +26,14 @@ use crate::error::Exit;
 use crate::inputs::{self, Wanted};
 use crate::launch::{self, Role};
 use crate::project::{Lookup, Project};
-use crate::render::words::{in_stage, printable, printable_lines};
-use crate::render::{self, notice, outline, say};
+use crate::render::{self, outline};
 use crate::run_dir::{self, PLAN, RunDir};
 use crate::store::Stored;
+use crate::voice::{notice, print, say};
+use crate::words::{in_stage, printable, printable_lines};
 use crate::{Error, bench, diff, history, plan, report, sim, trial};
 
-/// Runs the command on this process's command line.
+/// Runs the command on this process's command line. It is all of `main`: some commands fork.
 pub fn main() -> ExitCode {
     let epoch = Instant::now();
     let exit = dispatch(Cli::parse().command, epoch).unwrap_or_else(|error| report(&error));
@@ -101,7 +100,8 @@ fn dispatch(command: Command, epoch: Instant) -> Result<Exit, Error> {
         }
         Command::Agent(options) => {
             let role = options.role.unwrap_or(Role::Guest);
-            launch::serve(role, &options.addresses, options.name, options.wait.0)
+            // SAFETY: the process has only read its command line.
+            unsafe { launch::serve(role, &options.addresses, options.name, options.wait.0) }
         }
         Command::DeviceAgent {
             counter,
@@ -109,7 +109,7 @@ fn dispatch(command: Command, epoch: Instant) -> Result<Exit, Error> {
             peer,
             scratch,
         } => {
-            hetmr_agents::serve(Station {
+            let station = Station {
                 socket,
                 peer: Peer(peer),
                 scratch,
@@ -117,20 +117,11 @@ fn dispatch(command: Command, epoch: Instant) -> Result<Exit, Error> {
                 list: |folder, glob| {
                     Ok(inputs::list(folder, glob, Wanted::Glob { hashed: false })?.files)
                 },
-            })?;
+            };
+            // SAFETY: the process has only read its command line.
+            unsafe { hetmr_agents::serve(station) }?;
             Ok(Exit::Done)
         }
-    }
-}
-
-/// Writes a result. A reader that has seen enough, as `head` has, is not an error.
-pub fn print(text: &str) -> Result<Exit, Error> {
-    let mut out = io::stdout().lock();
-    match out.write_all(text.as_bytes()).and_then(|()| out.flush()) {
-        Err(error) if error.kind() != ErrorKind::BrokenPipe => {
-            Err(Error::writing(Path::new("standard output"))(error))
-        }
-        _ => Ok(Exit::Done),
     }
 }
 

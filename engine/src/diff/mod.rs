@@ -8,14 +8,47 @@ mod runs;
 mod side;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
 
 use hetmr_schemas::FORMAT_VERSION;
 use hetmr_schemas::diff::{Class, Diff, Names, Pair};
 use side::Side;
 
-use crate::cli::{DiffFormat, DiffOptions, print};
 use crate::error::Exit;
+use crate::voice::print;
 use crate::{Error, render, run_dir};
+
+#[derive(clap::Args)]
+pub struct DiffOptions {
+    /// A plan or a run directory
+    #[arg(value_name = "A")]
+    pub first: PathBuf,
+    /// The plan or run directory to compare it with
+    #[arg(
+        value_name = "B",
+        required_unless_present = "base",
+        conflicts_with = "base"
+    )]
+    pub second: Option<PathBuf>,
+    /// Compare the plan A, and its inputs, with what they were at this commit
+    #[arg(long, value_name = "GITREF")]
+    pub base: Option<String>,
+    #[arg(long, value_enum, default_value_t = DiffFormat::Text)]
+    pub format: DiffFormat,
+    /// Exit with 1 if anything has changed
+    #[arg(long)]
+    pub exit_code: bool,
+    /// Exit with 1 on a change of this class, or if the answer can change
+    #[arg(long, value_name = "CLASS", value_parser = ["result", "schedule", "check"])]
+    pub fail_on: Option<String>,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum DiffFormat {
+    Text,
+    Json,
+    Markdown,
+}
 
 /// Prints the comparison that `options` ask for.
 pub fn diff(options: &DiffOptions) -> Result<Exit, Error> {

@@ -11,9 +11,9 @@ use hetmr_schemas::wire::{Answer, Reply, StageId, ToAgent};
 use super::Driver;
 use crate::Error;
 use crate::render::failure;
-use crate::render::words::in_stage;
 use crate::schedule::{Action, AgentId, Event, Planned};
 use crate::store::News;
+use crate::words::in_stage;
 
 /// The answer that an event tells of, until it counts.
 type InHand = Option<(AgentId, Reply, Harvest)>;

@@ -12,8 +12,8 @@ use super::Signals;
 use crate::Error;
 use crate::dag::NodeId;
 use crate::launch::{self, Found, Launcher, Report, Setting, SiteId};
-use crate::render::{notice, say};
 use crate::schedule::AgentId;
+use crate::voice::{notice, say};
 
 /// An agent is started again this many times in a row, and then set aside.
 const RESTARTS_MAX: u32 = 3;

@@ -25,9 +25,10 @@ use stage::Open;
 use crate::dag::Dag;
 use crate::error::Exit;
 use crate::project::{Project, Stage};
-use crate::render::{Terminal, notice, say};
+use crate::render::Terminal;
 use crate::schedule::{AgentId, Event};
 use crate::store::{News, Store, Stored};
+use crate::voice::{notice, say};
 use crate::{Error, history, report};
 
 /// How long agents get to answer their cancels when a run stops.

@@ -10,9 +10,9 @@ use hetmr_schemas::wire::{HEARTBEAT_SECONDS, Layout, StageId, ToAgent, ToEngine}
 use super::Driver;
 use crate::Error;
 use crate::launch::Report;
-use crate::render::words::in_stage;
 use crate::schedule::{AgentId, Event};
 use crate::store::News;
+use crate::words::in_stage;
 
 /// The driver looks at signals and the clock at least once in this many messages.
 const BURST_MAX: usize = 1000;

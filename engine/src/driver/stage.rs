@@ -12,9 +12,9 @@ use hetmr_schemas::wire::{Job, StageId, ToAgent};
 use super::Driver;
 use crate::Error;
 use crate::plan::expect;
-use crate::render::words::in_stage;
 use crate::schedule::{AgentId, Event, Scheduler};
 use crate::store::{News, Seat};
+use crate::words::in_stage;
 
 /// A stage that is being worked on.
 pub(super) struct Open<'a> {
@@ -81,7 +81,7 @@ impl<'a> Driver<'a> {
         }
         let prepared = match self.prepared.remove(stage.name) {
             Some(prepared) => prepared,
-            None => project.stage(stage, sampled.or(Some(run)))?,
+            None => project.stage(stage, Some(sampled.unwrap_or(run).so_far()))?,
         };
         let mut header = run.header_for(&prepared.header)?;
         if let Some(earlier) = retrace.and_then(|retrace| retrace.run.stage(stage.name)) {

@@ -46,7 +46,7 @@ impl Launcher {
         // Files go their own way, whatever the driver is busy with.
         let exchange = Exchange::new(move |event, post| {
             match event {
-                Event::Packet(from, packet) if packet.head.starts_with(br#"{"file""#) => {
+                Event::Packet(from, packet) if FromHost::is_file(&packet.head) => {
                     if let Ok(FromHost::File(transfer, request)) = packet.read() {
                         porters.take(post, from, transfer, request, packet.body);
                     }
@@ -57,7 +57,7 @@ impl Launcher {
                         via: Some(link), ..
                     },
                     ref packet,
-                ) if packet.head.starts_with(br#"{"lost""#) => {
+                ) if FromHost::is_lost(&packet.head) => {
                     porters.release(link);
                 }
                 Event::Closed(_, link, _) => porters.release(link),

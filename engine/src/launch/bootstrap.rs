@@ -12,7 +12,7 @@ use hetmr_agents::net::{Key, Stream};
 use hetmr_schemas::digest;
 use hetmr_schemas::node::Node;
 
-use crate::render::words::shell_word;
+use crate::words::shell_word;
 
 /// For `sh -c`: runs a script that comes after its length, and reads not a byte beyond it.
 pub const LOADER: &str = r#"read -r n && eval "$(dd bs=1 count=$n 2>/dev/null)""#;

@@ -10,8 +10,8 @@ use hetmr_schemas::digest::sha256;
 
 use super::Launcher;
 use crate::dag::NodeId;
-use crate::render::say;
-use crate::render::words::shell_word;
+use crate::voice::say;
+use crate::words::shell_word;
 
 pub(super) struct Invitation {
     /// Holds the key. The port is beside it, so that one which was chosen is chosen again.

@@ -9,8 +9,8 @@ use hetmr_agents::net::{Address, Key};
 use super::slurm;
 use crate::Error;
 use crate::error::Exit;
-use crate::render::say;
-use crate::render::words::printable;
+use crate::voice::say;
+use crate::words::printable;
 
 /// Who started the process, and so how it finds the engine.
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -25,8 +25,12 @@ pub enum Role {
     Task,
 }
 
-/// Call this before starting a thread.
-pub fn serve(
+/// Works for an engine on another machine.
+///
+/// # Safety
+///
+/// The process must have one thread, since this changes its environment.
+pub unsafe fn serve(
     role: Role,
     addresses: &[Address],
     name: Option<String>,

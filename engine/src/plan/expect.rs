@@ -4,7 +4,7 @@ use hetmr_schemas::partial::Fields;
 use hetmr_schemas::plan::{StageRef, Tolerance};
 use serde_json::Value;
 
-use crate::render::words::{abridged, qualified};
+use crate::words::{abridged, qualified};
 
 /// A sentence for each field that `stage` expects and its `result` does not match.
 pub fn mismatches(stage: StageRef, result: &Fields, tolerance: Tolerance) -> Vec<String> {

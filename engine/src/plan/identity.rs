@@ -6,7 +6,7 @@ use hetmr_schemas::result::Identity;
 use serde_json::Value;
 
 use super::keys;
-use crate::render::words::abridged;
+use crate::words::abridged;
 
 /// The identity of `plan`'s problems, without the content of their inputs.
 pub fn of(plan: &Plan) -> Identity {

@@ -119,11 +119,7 @@ impl From<Mistakes> for Error {
 
 /// The start of a user's text, for quoting in a message.
 pub(super) fn excerpt(text: &str) -> String {
-    let text = text.replace('\n', " ");
-    match text.char_indices().nth(60) {
-        Some((end, _)) => format!("{}…", &text[..end]),
-        None => text,
-    }
+    crate::words::clipped(&text.replace('\n', " "), 60)
 }
 
 /// "`a`, `b` or `c`", from words that are quoted already.

@@ -25,6 +25,7 @@ use std::path::{Path, PathBuf};
 use hetmr_schemas::plan::Plan;
 use mistake::Mistakes;
 pub use number::count;
+pub use overrides::Sets;
 pub use stages::{OUTPUTS, outlook, stage_name_fits};
 pub use write::to_yaml;
 

@@ -9,6 +9,13 @@ use super::yaml;
 
 const SOURCE: &str = "--set";
 
+#[derive(clap::Args)]
+pub struct Sets {
+    /// Override a key of the plan, as in problem.size=21 or nodes.0.cpus=4
+    #[arg(long = "set", value_name = "KEY=VALUE")]
+    pub all: Vec<String>,
+}
+
 pub(super) fn apply(root: &mut Node, set: &str, mistakes: &mut Mistakes) {
     let key = set.split_once('=').map_or(set, |(key, _)| key);
     let place = Place {

@@ -12,7 +12,7 @@ use hetmr_schemas::wire::{ToAgent, ToEngine};
 use super::{Project, root_on};
 use crate::Error;
 use crate::launch::{Launcher, Report, Setting};
-use crate::render::{notice, say};
+use crate::voice::{notice, say};
 
 impl Project {
     /// Has a node list what could not be listed here. The list is part of the identity, so this

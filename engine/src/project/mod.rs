@@ -23,8 +23,8 @@ pub use stage::Stage;
 use crate::Error;
 use crate::inputs::{self, Bundles, Later, Wanted};
 use crate::plan::{Loaded, identity};
-use crate::render::words::shell_word;
 use crate::run_dir::RunDir;
+use crate::words::shell_word;
 
 /// A plan whose inputs have been found and hashed.
 pub struct Project {

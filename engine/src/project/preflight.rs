@@ -7,7 +7,7 @@ use hetmr_schemas::node::Node;
 
 use super::{Project, Stage};
 use crate::Error;
-use crate::render::words::in_stage;
+use crate::words::in_stage;
 
 impl Project {
     /// Prepares every stage that needs no other. It reads inputs, and runs nothing.

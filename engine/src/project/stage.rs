@@ -13,6 +13,7 @@ use hetmr_schemas::node::Node;
 use hetmr_schemas::order::Order;
 use hetmr_schemas::plan::{StageRef, problem_path};
 use hetmr_schemas::problem::{Problem, SourceKind};
+use hetmr_schemas::run::RunRecord;
 use hetmr_schemas::wire::{Job, Secrets};
 
 use super::{Project, root_on};
@@ -20,7 +21,6 @@ use crate::Error;
 use crate::inputs::{self, Bundles, Later, Wanted};
 use crate::plan::{self, OUTPUTS};
 use crate::run_dir::{self, RunDir};
-use crate::store::Stored;
 
 /// A stage whose inputs are all there.
 pub struct Stage {
@@ -49,14 +49,19 @@ impl Project {
     }
 
     /// Prepares `stage`, with what it uses of earlier stages from `run`.
-    pub fn stage(&self, stage: StageRef, run: Option<&Stored>) -> Result<Stage, Error> {
+    pub fn stage(
+        &self,
+        stage: StageRef,
+        run: Option<(&RunDir, &RunRecord)>,
+    ) -> Result<Stage, Error> {
         if let Some(why) = self.unlisted.get(stage.name) {
             return Err(Error::Input(why.clone()));
         }
         let (mut problem, mut inputs) = (stage.problem.clone(), self.inputs(stage.name));
         let bundles = Arc::make_mut(&mut inputs.bundles);
         let ended = |name: &str| {
-            let found = run.and_then(|run| Some((run.dir.outputs(name), run.stage(name)?)));
+            let found =
+                run.and_then(|(dir, record)| Some((dir.outputs(name), record.stage(name)?)));
             let ended = found.and_then(|(folder, record)| {
                 Some((folder, record.result.as_ref()?, &record.outputs))
             });

@@ -2,7 +2,7 @@
 
 use hetmr_schemas::audit::{Audit, Disagreement};
 
-use super::words::{in_stage, printable_lines};
+use crate::words::{in_stage, printable_lines};
 
 /// How many disagreements are listed, and how many segments of each.
 const LISTED_MAX: usize = 10;

@@ -8,7 +8,7 @@ use hetmr_schemas::diff::{AgentFacts, Change, Class, Diff, Names, Pair, RunFacts
 use serde_json::Value;
 
 use super::layout::{self, Block, Cell};
-use super::words::{clipped, counted, formula, in_stage, percent, relative, time};
+use crate::words::{clipped, counted, formula, in_stage, percent, relative, time};
 
 /// These keep a comment well within what a pull request takes.
 const ROWS_MAX: usize = 100;

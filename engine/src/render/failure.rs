@@ -4,7 +4,7 @@ use std::path::Path;
 
 use hetmr_schemas::journal::FailedSegment;
 
-use super::words::{abridged, in_stage, printable, printable_lines, shell_word};
+use crate::words::{abridged, in_stage, printable, printable_lines, shell_word};
 
 /// Which segment failed, where and how.
 pub fn headline(failed: &FailedSegment) -> String {

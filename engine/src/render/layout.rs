@@ -2,7 +2,7 @@
 
 use console::{Alignment, Color, measure_text_width, pad_str, style};
 
-use super::words::printable;
+use crate::words::printable;
 
 /// Some words, and how they should look.
 #[derive(Clone, Default)]

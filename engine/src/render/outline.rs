@@ -3,7 +3,7 @@
 use hetmr_schemas::dag::{Gate, Graph, Task};
 use hetmr_schemas::summary::Outline;
 
-use super::words::{abridged, counted, percent, printable, row, table, time};
+use crate::words::{abridged, counted, percent, printable, row, table, time};
 
 pub fn text(outline: &Outline) -> String {
     let keys: Vec<_> = (outline.identity.iter())

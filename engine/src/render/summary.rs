@@ -5,7 +5,7 @@ use hetmr_schemas::run::Status;
 use hetmr_schemas::summary::{AgentSummary, Summary};
 
 use super::failure;
-use super::words::{
+use crate::words::{
     abridged, counted, formula, percent, printable, qualified, row, shell_word, table, time,
 };
 

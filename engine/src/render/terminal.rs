@@ -6,11 +6,12 @@ use hetmr_schemas::dag::Phase;
 use hetmr_schemas::device::Device;
 use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressStyle};
 
-use super::words::{counted, percent, printable, time};
-use super::{failure, notice, say};
+use super::failure;
 use crate::project::Project;
 use crate::run_dir::RunDir;
 use crate::store::{News, Stored};
+use crate::voice::{notice, say};
+use crate::words::{counted, percent, printable, time};
 
 const REDRAW_SECONDS: f64 = 0.1;
 /// Plain lines come at twice the time of the last, within these gaps.

@@ -10,8 +10,8 @@ use serde_json::Value;
 use super::html::{Html, extent, html, section, some};
 use super::work::Work;
 use crate::render::failure;
-use crate::render::words::{clipped, counted, percent, time};
 use crate::store::Stored;
+use crate::words::{clipped, counted, percent, time};
 
 const LISTED_MAX: usize = 50;
 const RECORDS_MAX: usize = 20;

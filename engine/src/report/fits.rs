@@ -4,7 +4,7 @@ use hetmr_schemas::run::{AgentRun, Fit};
 
 use super::html::{self, Html, extent, html, some};
 use super::work::Work;
-use crate::render::words::{clipped, counted, formula, time};
+use crate::words::{clipped, counted, formula, time};
 
 const PLOTS_MAX: usize = 256;
 const POINTS_MAX: usize = 64;

@@ -6,7 +6,7 @@ use hetmr_schemas::dag::{Gate, Phase, Task};
 use hetmr_schemas::run::Leg;
 
 use super::html::{self, Html, html, some};
-use crate::render::words::{clipped, time};
+use crate::words::{clipped, time};
 
 /// As many as fit a narrow screen. Further nodes share the last column.
 const COLUMNS_MAX: usize = 4;

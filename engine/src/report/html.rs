@@ -3,7 +3,7 @@
 use std::fmt::{self, Display, Formatter, Write};
 use std::ops::AddAssign;
 
-use crate::render::words::{clipped, printable_lines};
+use crate::words::{clipped, printable_lines};
 
 /// Longer text is cut, so that one name cannot swell the page.
 const CHARS_MAX: usize = 4000;

@@ -6,8 +6,8 @@ use hetmr_schemas::device::Device;
 
 use super::html::{self, Html, fact, html, some};
 use super::work::Work;
-use crate::render::words::{abridged, clipped, counted, shell_word};
 use crate::store::Stored;
+use crate::words::{abridged, clipped, counted, shell_word};
 
 const LISTED_MAX: usize = 64;
 

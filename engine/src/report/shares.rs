@@ -5,7 +5,7 @@ use hetmr_schemas::summary::Summary;
 use super::html::{Html, extent, fact, html, section, some};
 use super::work::{Work, segments};
 use crate::render::summary::gain;
-use crate::render::words::{clipped, percent, relative, time};
+use crate::words::{clipped, percent, relative, time};
 
 const TABLES_MAX: usize = 16;
 /// Over all tables.

@@ -12,7 +12,7 @@ use hetmr_schemas::run::AgentRun;
 
 use super::html::{self, Html, extent, html, some};
 use super::work::{Answer, Work};
-use crate::render::words::{clipped, counted, time};
+use crate::words::{clipped, counted, time};
 
 /// Over all legs.
 const ROWS_MAX: usize = 1024;

@@ -14,7 +14,7 @@ use super::fault::Mishap;
 use super::rivals;
 use super::world::{Outcome, simulate};
 use crate::Error;
-use crate::render::words::{row, table, time};
+use crate::words::{row, table, time};
 
 const METHODS: [&str; 5] = [
     "fastest alone",

@@ -9,9 +9,9 @@ use super::Stored;
 use crate::Error;
 use crate::plan::identity;
 use crate::project::Project;
-use crate::render::words::in_stage;
 use crate::run_dir;
 use crate::schedule::Coverage;
+use crate::words::in_stage;
 
 /// How many changed files are named.
 const NAMED_MAX: usize = 5;

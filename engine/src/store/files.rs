@@ -14,8 +14,8 @@ use hetmr_schemas::harvest::{Log, Output};
 use super::Store;
 use crate::Error;
 use crate::inputs::{self, Wanted};
-use crate::render::words::in_stage;
 use crate::run_dir::{self, LOGS};
+use crate::words::in_stage;
 
 /// Many attempts, or a persistent worker, add to one log.
 const LOG_BYTES_MAX: u64 = 16 << 20;

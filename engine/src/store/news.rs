@@ -6,7 +6,7 @@ use hetmr_schemas::run::{AgentRun, Fault, Fit, Sample, SolveRecord};
 
 use super::Store;
 use crate::Error;
-use crate::render::words::in_stage;
+use crate::words::in_stage;
 
 /// The prediction on record is the first forecast made this far into the run.
 const PREDICTED_AT_PART: f64 = 0.1;

@@ -146,10 +146,12 @@ impl Stored {
 
     /// A stage that has begun.
     pub fn stage(&self, name: &str) -> Option<&StageRecord> {
-        self.record
-            .stages
-            .iter()
-            .find(|stage| stage.header.stage == name)
+        self.record.stage(name)
+    }
+
+    /// Where later stages find what earlier ones have made.
+    pub fn so_far(&self) -> (&RunDir, &RunRecord) {
+        (&self.dir, &self.record)
     }
 
     pub(super) fn stage_mut(&mut self, name: &str) -> Option<&mut StageRecord> {

@@ -31,6 +31,7 @@ use hetmr_schemas::partial::Fields;
 use hetmr_schemas::shape::Shape;
 use hetmr_schemas::written::Written;
 use serde_json::Value;
+pub use tree::remove;
 
 use self::lane::Lane;
 use self::recipe::Recipe;

@@ -16,6 +16,7 @@ use super::mask::Mask;
 use super::stock::Stock;
 use super::{Job, program};
 use crate::own::{Item, Name, Template};
+use crate::text::shell_word;
 use crate::{Error, Place};
 
 /// The variables that are hetmr's. None is inherited, even when hetmr runs under hetmr.
@@ -146,8 +147,8 @@ impl Recipe {
         variables.extend(self.of_device.iter().cloned());
         variables.extend(self.env.iter().map(|(name, it)| (&**name, fill(it))));
         self.tell(|| {
-            let words: Vec<_> = words.iter().map(|word| quoted(word)).collect();
-            let line = |(name, value): &(&str, String)| format!("  {name}={}\n", quoted(value));
+            let words: Vec<_> = words.iter().map(|word| shell_word(word)).collect();
+            let line = |(name, value): &(&str, String)| format!("  {name}={}\n", shell_word(value));
             let variables: String = variables.iter().map(line).collect();
             let (cwd, words) = (cwd.display(), words.join(" "));
             format!("directory: {cwd}\nvariables:\n{variables}command: {words}\n\n")
@@ -266,13 +267,4 @@ fn stem(name: &str) -> PathBuf {
         .split('/')
         .filter(|part| !["", ".", ".."].contains(part));
     parts.collect::<PathBuf>().with_extension("")
-}
-
-/// As a shell would need it written.
-fn quoted(word: &str) -> String {
-    let is_safe = |letter: char| letter.is_alphanumeric() || "_-+=./:,@%".contains(letter);
-    match !word.is_empty() && word.chars().all(is_safe) {
-        true => word.into(),
-        false => format!("'{}'", word.replace('\'', r"'\''")),
-    }
 }

@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use hetmr_schemas::files::File;
+use hetmr_schemas::problem::EACH_FILES;
 
 use super::Stop;
 use super::recipe::Recipe;
@@ -78,7 +79,7 @@ impl Room {
         };
         let path = self.work.root().join(&name);
         if stock.layout.get(&name).is_none() {
-            let stored = stock::fetch(inputs, &inputs.bundles["each.files"], file, cancel)?;
+            let stored = stock::fetch(inputs, &inputs.bundles[EACH_FILES], file, cancel)?;
             self.lent.push(path.clone());
             (path.parent().map_or(Ok(()), fs::create_dir_all))
                 .and_then(|()| tree::make(&path, &stock::private(stored, file, u64::MAX)))

@@ -12,6 +12,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Instant;
 
 use hetmr_schemas::files::{Bundle, File};
+use hetmr_schemas::problem::EACH_FILES;
 use serde_json::Value;
 
 use super::tree::{Entry, Layout, Tree};
@@ -42,7 +43,7 @@ impl Stock {
         root: PathBuf,
     ) -> Result<Self, Error> {
         let fetch = |bundle: &Bundle, file| fetch(inputs, bundle, file, &Cancel::default());
-        let listed = inputs.bundles.get("each.files").into_iter();
+        let listed = inputs.bundles.get(EACH_FILES).into_iter();
         let files = bundles(inputs).chain(listed).flat_map(|it| &it.files);
         let home = home(files);
         let (mut layout, mut shared) = (Layout::default(), Layout::default());

@@ -165,8 +165,9 @@ fn stamp(path: &Path, entry: &Entry) -> io::Result<Stamp> {
     Ok(Stamp::of(&fs::symlink_metadata(path)?))
 }
 
-/// Follows no link, and is not stopped by a folder that a program has made read-only.
-pub(super) fn remove(path: &Path) -> io::Result<()> {
+/// Removes `path` and all below it. It follows no link, and is not stopped by a folder that a
+/// program has made read-only.
+pub fn remove(path: &Path) -> io::Result<()> {
     match fs::symlink_metadata(path) {
         Ok(meta) if meta.is_dir() => fs::remove_dir_all(path).or_else(|_| {
             fs::set_permissions(path, Permissions::from_mode(0o700))?;

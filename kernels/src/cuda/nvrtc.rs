@@ -123,9 +123,11 @@ impl Nvrtc {
                 *library.get("nvrtcGetSupportedArchs")?;
             let (mut major, mut minor, mut length) = (0, 0, 0);
             version(&mut major, &mut minor);
-            count(&mut length);
-            let mut targets = vec![0; length.unsigned_abs() as usize];
-            list(targets.as_mut_ptr());
+            let mut targets = Vec::new();
+            if count(&mut length) == 0 && length > 0 {
+                targets.resize(length as usize, 0);
+                list(targets.as_mut_ptr());
+            }
             let output = |name: &str| {
                 let size = *library.get(format!("nvrtcGet{name}Size"))?;
                 Ok::<_, libloading::Error>((size, *library.get(format!("nvrtcGet{name}"))?))

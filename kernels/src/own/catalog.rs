@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use hetmr_schemas::files::{Bundle, File};
 use hetmr_schemas::own::{Each, Listed, Work};
+use hetmr_schemas::problem::EACH_FILES;
 use hetmr_schemas::shape::Shape;
 use hetmr_schemas::written::Written;
 use serde_json::{Value, json};
@@ -16,7 +17,6 @@ use crate::{Error, Inputs};
 
 /// The most items that `each` may list.
 pub(super) const LISTED_MAX: u64 = 10_000_000;
-const FILES: &str = "each.files";
 
 /// The items of a problem. Listed ones are numbered from 0.
 pub struct Catalog {
@@ -140,7 +140,7 @@ impl Catalog {
                 point.reverse();
                 (rest == 0).then_some(Item::Point(point))
             }
-            Listing::Files(bundles) => bundles[FILES].files.get(index).map(Item::File),
+            Listing::Files(bundles) => bundles[EACH_FILES].files.get(index).map(Item::File),
         };
         listed.unwrap_or(Item::Number(number))
     }
@@ -166,7 +166,7 @@ impl Listing {
             let count = lines.count();
             Ok((Self::Lines(lines), count))
         } else {
-            let bundle = (inputs.bundles.get(FILES))
+            let bundle = (inputs.bundles.get(EACH_FILES))
                 .ok_or_else(|| Error::Input("`each` lists no items".into()))?;
             // By name alone, so that a damaged file can be replaced before a resume.
             for file in &bundle.files {

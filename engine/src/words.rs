@@ -1,6 +1,7 @@
 //! Numbers, users' text and tables, as they are shown.
 
 use console::measure_text_width;
+pub use hetmr_kernels::text::shell_word;
 use hetmr_schemas::run::Fit;
 
 /// A time to three figures or so, in the unit that suits it.
@@ -90,18 +91,6 @@ pub fn in_stage(stage: &str, text: &str) -> String {
         "" => text.into(),
         _ => format!("stage {stage}: {text}"),
     }
-}
-
-/// `word` as one argument of a shell command.
-pub fn shell_word(word: &str) -> String {
-    if !word.is_empty()
-        && word
-            .chars()
-            .all(|c| c.is_alphanumeric() || "_-./:@=,".contains(c))
-    {
-        return word.into();
-    }
-    format!("'{}'", word.replace('\'', r"'\''"))
 }
 
 /// Rows in columns, of which the first `left` are aligned left and the others right.
