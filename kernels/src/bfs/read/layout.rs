@@ -1,11 +1,15 @@
 //! Where in a table the edges are: below which titles and header, and in which columns.
 
+use hashbrown::HashSet;
 use hetmr_schemas::bfs::{Bfs, Ids, Separator};
 
 use super::fields::Fields;
 use super::sample::{Row, Sample};
 use super::start::{PREAMBLE_ROWS_MAX, find_start, is_alike, is_whole, mostly, usual_width};
 use super::{Fault, excerpt, header, number};
+
+/// So many rows show a matrix, however wide: a sample is cut off by its bytes too.
+const ROWS_MIN: usize = 8;
 
 pub struct Layout {
     pub separator: Separator,
@@ -33,6 +37,30 @@ fn word(separator: Separator) -> &'static str {
     }
 }
 
+/// Whether `body` could start a square of zeros and ones, or of numbers with zeros on its diagonal.
+fn is_bare_matrix(body: &[Row], width: usize) -> bool {
+    let value = |field: &[u8]| str::from_utf8(field).ok()?.parse::<f64>().ok();
+    let is_binary = |row: &Row| {
+        row.fields
+            .iter()
+            .all(|field| matches!(value(field), Some(0.0 | 1.0)))
+    };
+    let has_no_loop = |(at, row): (usize, &Row)| value(row.fields.get(at)) == Some(0.0);
+    (width > 2
+        && body.len() >= width.min(ROWS_MIN)
+        && body.iter().all(|row| row.fields.len() == width))
+        && (body.iter().all(is_binary) || body.iter().enumerate().all(has_no_loop))
+}
+
+/// Whether rows of many lengths hold only whole numbers, and each starts with another.
+fn is_adjacency_list(body: &[Row]) -> bool {
+    let widths: HashSet<_> = body.iter().map(|row| row.fields.len()).collect();
+    let firsts: HashSet<_> = body.iter().map(|row| row.fields.get(0)).collect();
+    widths.len() > 2
+        && firsts.len() == body.len()
+        && body.iter().all(|row| row.fields.iter().all(is_whole))
+}
+
 /// Why the columns that were guessed may be the wrong ones.
 fn doubt(body: &[Row], header: Option<&Fields>, columns: [usize; 2]) -> Option<&'static str> {
     let width = usual_width(body);
@@ -42,11 +70,16 @@ fn doubt(body: &[Row], header: Option<&Fields>, columns: [usize; 2]) -> Option<&
         return Some("the header is one name short, and the first column may number the rows");
     }
     let heads_its_row = |(row, name): (&Row, &[u8])| row.fields.get(0) == name;
-    if let Some(header) = header.filter(|row| row.len() > 2 && row.get(0).is_empty())
-        && body.iter().zip(header.iter().skip(1)).all(heads_its_row)
-        && body.len() + 1 >= header.len().min(PREAMBLE_ROWS_MAX)
-    {
+    let has_margins = header.is_some_and(|header| {
+        (header.len() > 2 && header.get(0).is_empty())
+            && body.iter().zip(header.iter().skip(1)).all(heads_its_row)
+            && body.len() + 1 >= header.len().min(PREAMBLE_ROWS_MAX)
+    });
+    if has_margins || is_bare_matrix(body, width) {
         return Some("it looks like an adjacency matrix, and a list of edges is needed");
+    }
+    if is_adjacency_list(body) {
+        return Some("it looks like an adjacency list, and one edge a row is needed");
     }
     (width > 2 && (columns.iter()).any(|&column| mostly(body, column, is_fraction)))
         .then_some("a column that was taken for an edge's end holds fractions")

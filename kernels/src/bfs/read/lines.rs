@@ -11,6 +11,7 @@ use crate::text::{Encoding, tidy};
 
 const BLOCK_BYTES: u64 = 256 << 10;
 pub const LINE_BYTES_MAX: usize = 1 << 20;
+const TOO_LONG: &str = "this line is longer than 1 MiB, which is the limit";
 /// Edge lists shrink to a tenth at best, and a decompression bomb to a thousandth.
 const GROWTH_MAX: u64 = 200;
 /// So much may unpack from a file of any size.
@@ -92,6 +93,9 @@ impl<'a> Lines<'a> {
     pub fn next(&mut self) -> Result<Option<(u64, &[u8])>, Fault> {
         loop {
             if let Some(length) = memchr(b'\n', &self.text[self.at..]) {
+                if length > LINE_BYTES_MAX {
+                    return Err(Fault::at(self.number + 1, TOO_LONG));
+                }
                 let start = self.at;
                 self.at += length + 1;
                 self.number += 1;
@@ -107,7 +111,7 @@ impl<'a> Lines<'a> {
     #[cold]
     fn fill(&mut self) -> Result<(), Fault> {
         if self.text.len() - self.at - self.ahead().len() > LINE_BYTES_MAX {
-            return Err(self.fault("this line is longer than 1 MiB, which is the limit".into()));
+            return Err(self.fault(TOO_LONG.into()));
         }
         self.text.drain(..self.at);
         self.at = 0;

@@ -12,6 +12,7 @@ mod layout;
 mod lines;
 mod market;
 mod number;
+mod preamble;
 mod sample;
 mod start;
 mod table;
@@ -65,7 +66,10 @@ impl Fault {
     }
 
     fn empty(line: u64) -> Self {
-        Self::at(line, "the graph is empty: the file has no edge")
+        Self::at(
+            line,
+            "the graph is empty: the file has no edge outside its comments and header",
+        )
     }
 }
 

@@ -7,45 +7,12 @@ use super::edges::{Edges, spelling};
 use super::fields::{Fields, is_comment, is_failed_formula, plain_pair};
 use super::layout::Layout;
 use super::lines::{LINE_BYTES_MAX, Lines};
+use super::preamble::{comment_or_edge, is_tag, pass_preamble};
 use super::sample::Sample;
 use super::{Fault, Listing, SIDES, excerpt, number};
 
-/// What the comments above a table say of the graph.
-#[derive(Default)]
-struct Hints {
-    is_directed: bool,
-    is_bipartite: bool,
-}
-
-/// Passes what `skip` names, and then any number of comments and blank lines.
-fn pass_preamble(lines: &mut Lines, keys: &Bfs) -> Result<Hints, Fault> {
-    let mut hints = Hints::default();
-    while lines.number < keys.skip.unwrap_or(0) && lines.next()?.is_some() {}
-    loop {
-        lines.top_up()?;
-        let (mut passed, mut is_over) = (0, lines.ahead().is_empty());
-        for line in lines.ahead().split_inclusive(|&c| c == b'\n') {
-            let is_remark = keys.comments != Some(false) && is_comment(line);
-            if !is_remark && !line.trim_ascii().is_empty() {
-                is_over = true;
-                break;
-            }
-            // As KONECT and SNAP put it.
-            hints.is_bipartite |= line.starts_with(b"% bip ");
-            hints.is_directed |= line.starts_with(b"% asym ") || line.starts_with(b"# Directed ");
-            passed += 1;
-        }
-        for _ in 0..passed {
-            lines.next()?;
-        }
-        if is_over {
-            return lines.top_up().map(|()| hints);
-        }
-    }
-}
-
 pub fn read(lines: &mut Lines, keys: &Bfs) -> Result<Listing, Fault> {
-    let hints = pass_preamble(lines, keys)?;
+    let mut hints = pass_preamble(lines, keys)?;
     let sample = Sample::of(lines.ahead(), lines.number + 1, keys);
     if sample.rows.is_empty() {
         return Err(Fault::empty(lines.number));
@@ -54,7 +21,11 @@ pub fn read(lines: &mut Lines, keys: &Bfs) -> Result<Listing, Fault> {
     // As Gephi puts it.
     let is_directed = hints.is_directed || memmem::find(lines.ahead(), b"Directed").is_some();
     let is_bipartite = keys.bipartite.unwrap_or(hints.is_bipartite);
-    while lines.number + 1 < layout.first_line && lines.next()?.is_some() {}
+    while lines.number + 1 < layout.first_line
+        && let Some((number, line)) = lines.next()?
+    {
+        hints.note_tag(number, line, keys);
+    }
 
     let mut table = Table {
         layout,
@@ -65,6 +36,7 @@ pub fn read(lines: &mut Lines, keys: &Bfs) -> Result<Listing, Fault> {
     };
     table.read_rows(lines)?;
     let Table { layout, edges, .. } = table;
+    hints.clear_tags(&layout, &edges.names)?;
     let (pairs, names, mut remarks) = (edges.pairs, edges.names, layout.remarks);
     let Some((first, others)) = pairs.split_first() else {
         return Err(Fault::empty(lines.number));
@@ -145,12 +117,8 @@ impl Table<'_> {
         }
         if self.keys.comments.is_none() && self.layout.ids == Ids::Names {
             self.fields.split(line, self.layout.separator);
-            let is_tag = matches!(line, [b'#' | b'%', next, ..] if next.is_ascii_alphanumeric());
-            if is_tag && self.fields.len() == self.layout.width {
-                return Err(format!(
-                    "{} may be a comment or an edge; set `comments: true` or `comments: false`",
-                    excerpt(line)
-                ));
+            if is_tag(line) && self.fields.len() == self.layout.width {
+                return Err(comment_or_edge(line));
             }
         }
         Ok(true)

@@ -41,6 +41,9 @@ fn a_bad_line_is_named() {
         2,
         "longer than 1 MiB",
     );
+    let with_a_line_of = |bytes: usize| format!("1 2\n2 3 {}\n", "x".repeat(bytes - 4));
+    refuses(with_a_line_of((1 << 20) + 1), 2, "longer than 1 MiB");
+    assert_eq!(arcs(with_a_line_of(1 << 20), json!({})), "1>2 2>3");
     refuses("a,b\n#N/A,2\n2,3\n3,4\n", 2, "a spreadsheet's error");
     refuses("PK\x03\x04", 1, "a zip archive or a workbook");
     refuses([0; 600], 1, "not text");
@@ -194,6 +197,19 @@ fn a_doubt_names_the_key_that_settles_it() {
         assert_eq!(arcs(file, keys), expected);
     }
     refuses(";A;B\nA;0;1\nB;1;0\n", 1, "adjacency matrix");
+    refuses("0,1,1\n1,1,0\n1,0,0\n", 1, "adjacency matrix");
+    refuses("0 7 2\n7 0 0\n2 0 0\n", 1, "adjacency matrix");
+    refuses("0 1 2 3\n1 0 2\n2 0 1 4\n3 0\n4 2\n", 1, "adjacency list");
+    refuses(
+        "source,target\n#rust,#go\nrust,go\ngo,zig\n",
+        2,
+        "a comment or an edge",
+    );
+    refuses("#rust,zig\nrust,go\ngo,zig\n", 1, "a comment or an edge");
+    assert_eq!(
+        arcs("#From To\n#Saved today\nrust go\ngo zig\n", json!({})),
+        "go>zig rust>go"
+    );
     let by_name = json!({"columns": ["Boss", "who"]});
     assert_eq!(
         arcs("Staff\nwho,age,boss\nAl,30,Bo\n", by_name.clone()),
