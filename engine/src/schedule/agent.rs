@@ -112,9 +112,12 @@ impl Lane {
             fit.a * self.slowed(fit, now),
             self.outlook(Some(fit), now).last(),
         );
+        // A cancel that is unanswered holds up the lane, and is likewise expected to take as long again.
+        let cancels = self.held.iter().filter_map(|held| held.cancelled_seconds);
+        let stuck_seconds = cancels.fold(0.0, |most, at| f64::max(most, now - at));
         Offer {
             fit: Fit { a, ..fit },
-            wait_seconds: last.map_or(0.0, |(_, ends_in)| ends_in),
+            wait_seconds: stuck_seconds + last.map_or(0.0, |(_, ends_in)| ends_in),
         }
     }
 

@@ -80,6 +80,11 @@ impl Retries {
         }
     }
 
+    #[cfg(test)]
+    pub fn waiting(&self) -> impl Iterator<Item = Range<u64>> {
+        self.waiting.iter().map(|retry| retry.range.clone())
+    }
+
     fn health(&self, id: AgentId) -> Health {
         self.health.get(id.0).copied().unwrap_or_default()
     }

@@ -8,8 +8,8 @@ use hetmr_schemas::wire::{Lease, LeaseId, Reply};
 use rand::{Rng, SeedableRng};
 use serde_json::json;
 
-use super::*;
 use crate::dag::NodeId;
+use crate::schedule::*;
 
 /// An agent: how many lanes it has, the number of its model, and its speed.
 type Rig = (u32, usize, f64);
