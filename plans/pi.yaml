@@ -7,3 +7,5 @@ problem:
   items: 1e11
   params: {radius: 1.0}
   reduce: {hits: sum}
+expect:                     # as tests/baselines/pi.cu counts
+  hits: 78539665008
