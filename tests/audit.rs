@@ -309,13 +309,18 @@ fn an_anonymous_run_names_no_host_user_or_path_even_after_a_resume() {
     let run = sandbox.path("r").display().to_string();
     for line in [
         format!("run p.yaml --anonymous --set problem.max_failures=1 --out {run}"),
-        format!("resume {run}"),
+        format!("resume {run} --plan p.yaml --set problem.max_failures=1"),
     ] {
         sandbox
             .spawn(sandbox.hetmr(&line).env("USER", "qzuser"))
             .wait()
             .exits(0);
     }
+    // Its own plan has lost `DATA`, without which a segment might give another value.
+    sandbox
+        .run("resume r")
+        .exits(2)
+        .says("give your plan with --plan");
     let host = fs::read_to_string("/proc/sys/kernel/hostname").unwrap();
     let telling = [
         sandbox.path("").display().to_string(),
@@ -348,4 +353,40 @@ fn an_anonymous_run_names_no_host_user_or_path_even_after_a_resume() {
     sandbox
         .run("run p.yaml --out open --set problem.max_failures=1 --resume --anonymous")
         .exits(2);
+}
+
+#[test]
+fn a_tolerance_excuses_no_wrong_value_of_a_built_in_workload() {
+    let sandbox = Sandbox::new(
+        "problem: {kind: bfs, graph: g}\nnodes: [{gpus: none}]\ntolerance: {rel: 1e-9}",
+    );
+    sandbox.write("g", "1 2\n2 3\n3 4\n");
+    sandbox.run("run p.yaml --out r").exits(0);
+    let forged = |line: &str| {
+        let record =
+            line[line.find("\"record\":").unwrap() + 9..line.len() - 1].replace("[4,6,", "[4,60,");
+        format!(
+            "{{\"crc\":\"{:08x}\",\"record\":{record}}}\n",
+            crc32fast::hash(record.as_bytes())
+        )
+    };
+    sandbox.write(
+        "r/journal.jsonl",
+        String::from_iter(sandbox.read("r/journal.jsonl").lines().map(forged)),
+    );
+    for name in ["r/run.json", "r/result.json"] {
+        fs::remove_file(sandbox.path(name)).unwrap();
+    }
+    sandbox.run("resume r").exits(0).prints("[4,60,");
+    sandbox.run("verify r").exits(0);
+    sandbox
+        .run("verify r --recompute 100%")
+        .exits(1)
+        .prints("its value differs");
+
+    std::os::unix::fs::symlink("r", sandbox.path("latest")).unwrap();
+    sandbox
+        .run("reproduce latest --out r/again")
+        .exits(2)
+        .says("must lie outside it");
 }

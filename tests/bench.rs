@@ -53,3 +53,19 @@ fn a_sample_is_marked_as_a_projection_and_catches_a_gross_error() {
         .exits(2)
         .says("at least 16");
 }
+
+#[test]
+fn a_sample_projects_only_what_adds_up() {
+    let sandbox = Sandbox::new(
+        "problem: {kind: bfs, graph: g}\nnodes: [{gpus: none}]\nexpect: {vertices: 9001}",
+    );
+    sandbox.write(
+        "g",
+        String::from_iter((1..=9000).map(|n| format!("0 {n}\n"))),
+    );
+    let ended = sandbox
+        .run("bench p.yaml --sample 16")
+        .exits(0)
+        .prints("projected time");
+    assert!(!ended.out.contains("vertices"), "{}", ended.out);
+}

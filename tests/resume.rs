@@ -224,3 +224,21 @@ fn lost_side_files_cost_nothing_and_a_foreign_journal_is_refused() {
         .exits(2)
         .says("belongs to another run");
 }
+
+#[test]
+fn a_killed_leg_lasted_until_its_last_answer_and_a_lost_plan_is_put_back() {
+    let sandbox = Sandbox::new(&sleep_plan(900, &[1.0]));
+    let engine = sandbox.start("run p.yaml --out r");
+    sandbox.await_segments("r", 300);
+    engine.end_by(libc::SIGKILL);
+    let shown = sandbox.run("show r --json").exits(0).json();
+    assert!(
+        shown["wall_seconds"].as_f64().unwrap() >= sandbox.answers("r").pop().unwrap().at_seconds
+    );
+
+    sandbox.run("resume r").exits(0);
+    std::fs::remove_file(sandbox.path("r/plan.yaml")).unwrap();
+    sandbox.run("resume r --plan p.yaml").exits(0);
+    sandbox.run("verify r").exits(0);
+    sandbox.run("run r").exits(2).says("`hetmr resume` goes on");
+}

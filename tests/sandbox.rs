@@ -3,6 +3,7 @@
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
+use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, Instant};
 
@@ -40,6 +41,19 @@ pub fn binary() -> PathBuf {
 pub fn project(path: &str) -> String {
     format!("{}/../{path}", env!("CARGO_MANIFEST_DIR"))
 }
+
+/// `PATH`, with python3 itself in front. A version manager's shim takes longer than most scripts.
+static PATH: LazyLock<String> = LazyLock::new(|| {
+    let ask = Command::new("python3")
+        .args(["-c", "import sys; print(sys.executable)"])
+        .output();
+    let python = PathBuf::from(String::from_utf8(ask.unwrap().stdout).unwrap().trim());
+    format!(
+        "{}:{}",
+        python.parent().unwrap().display(),
+        std::env::var("PATH").unwrap()
+    )
+});
 
 /// A plan that sleeps for `segments` milliseconds at speed 1, on one node for each speed.
 pub fn sleep_plan(segments: u64, speeds: &[f64]) -> String {
@@ -108,6 +122,7 @@ impl Sandbox {
         let mut command = Command::new(program);
         command.current_dir(self.0.path()).stdin(Stdio::null());
         command
+            .env("PATH", &*PATH)
             .env("TMPDIR", self.path("tmp"))
             .env("XDG_STATE_HOME", self.path("state"))
             .env("XDG_CACHE_HOME", self.path("cache"));

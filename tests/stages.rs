@@ -218,3 +218,16 @@ fn the_dag_joins_each_stage_to_those_that_it_uses() {
     assert!(outline["edges"].as_array().unwrap().contains(&joint));
     assert!(outline["segments"].is_null());
 }
+
+#[test]
+fn an_ended_stage_leaves_no_copies_of_its_inputs() {
+    let look = "until [ -z \"$(find $TMPDIR -name big.bin)\" ]; do sleep 0.05; done";
+    let sandbox = Sandbox::new(&format!(
+        "stages:
+  a: {{problem: {{kind: command, run: [test, -f, big.bin], inputs: [big.bin]}}}}
+  b: {{problem: {{kind: command, run: [sh, -c, '{look}'], timeout: 1m, retries: 0}}, needs: [a]}}
+nodes: [{{gpus: none, cpus: 1}}]"
+    ));
+    sandbox.write("big.bin", "data");
+    sandbox.run("run p.yaml").exits(0);
+}

@@ -8,7 +8,7 @@ use std::sync::mpsc::{self, Sender};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use hetmr_kernels::{Depot, Folder};
+use hetmr_kernels::{Depot, Folder, Watcher};
 use hetmr_schemas::agent::{LeaseEntry, Process};
 use hetmr_schemas::device::Device;
 use hetmr_schemas::files::File;
@@ -286,7 +286,7 @@ fn open(
     postbox: Postbox,
 ) -> News {
     use hetmr_kernels::Error::{Input, SitsOut};
-    let (ear, mouth) = (postbox.clone(), postbox.clone());
+    let mouth = postbox.clone();
     let excuse = Arc::new(move || mouth.post(News::Message(ToEngine::Fetching(stage))));
     let depot = |manifest: &_| -> Arc<dyn Depot> {
         match &station.counter {
@@ -295,8 +295,12 @@ fn open(
         }
     };
     let scratch = station.scratch.join(stage.0.to_string());
-    let watcher = Arc::new(move |text: &str| ear.post(News::Message(ToEngine::Said(text.into()))));
-    let opened = match job::open(&job, &device, depot, scratch, watcher) {
+    let relay = |wrap: fn(String) -> ToEngine| -> Watcher {
+        let postbox = postbox.clone();
+        Arc::new(move |text| postbox.post(News::Message(wrap(text.into()))))
+    };
+    let voices = [relay(ToEngine::Said), relay(ToEngine::Notice)];
+    let opened = match job::open(&job, &device, depot, scratch, voices) {
         Ok(opened) => opened,
         Err(SitsOut(reason) | Input(reason)) => {
             return News::Message(ToEngine::Declined { stage, reason });

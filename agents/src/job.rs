@@ -14,7 +14,7 @@ pub(crate) fn open(
     device: &Device,
     depot_for: impl Fn(&Manifest) -> Arc<dyn Depot>,
     scratch: PathBuf,
-    watcher: Watcher,
+    [watcher, notices]: [Watcher; 2],
 ) -> Result<Opened, Error> {
     let mut manifest = Manifest::default();
     if let Some(file) = &job.manifest {
@@ -40,6 +40,7 @@ pub(crate) fn open(
         secrets: job.secrets.0.clone(),
         scratch,
         watcher: job.watched.then_some(watcher),
+        notices: Some(notices),
     };
     workload.open(device, &place)
 }

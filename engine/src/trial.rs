@@ -1,9 +1,11 @@
 //! `hetmr try`: one segment in the open, on a real agent, with no run.
 
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use hetmr_agents::channel::Peer;
+use hetmr_kernels::Workload;
 use hetmr_schemas::device::Device;
 use hetmr_schemas::files::{INCOMING, stays_inside};
 use hetmr_schemas::harvest::{Harvest, Row};
@@ -67,9 +69,13 @@ pub fn try_segment(options: &TryOptions) -> Result<Exit, Error> {
         None => 0,
         Some(item) => stage.workload.segment_of(item).ok_or_else(|| {
             let first = stage.workload.first_item(0).0;
-            Error::Input(format!(
-                "there is no item {item}; the first has the number {first}"
-            ))
+            Error::Input(match item < first {
+                true => format!("there is no item {item}; the first has the number {first}"),
+                false => format!(
+                    "there is no item {item}; the last has the number {}",
+                    last_item(&*stage.workload, first..item)
+                ),
+            })
         })?,
     };
 
@@ -87,18 +93,18 @@ pub fn try_segment(options: &TryOptions) -> Result<Exit, Error> {
     let mut job = project.job(&stage, &stage.header, &dir, manifest)?;
     (job.order.kind, job.watched) = (OrderKind::Natural, true);
 
+    let (first, label) = stage.workload.first_item(segment);
+    let items = match stage.workload.segment_of(first.saturating_add(1)) == Some(segment) {
+        true => format!("items from {}", abridged(&label)),
+        false => format!("item {}", abridged(&label)),
+    };
     let mut trial = Trial { launcher, signals };
     let (found, mut refusals) = (trial.find()?, Vec::new());
     for (name, device) in
         launch::select(node, &found.prefix, &found.survey).map_err(Error::Input)?
     {
-        let (peer, item) = (
-            trial.launcher.start(found.site)?,
-            abridged(&stage.workload.first_item(segment).1),
-        );
-        let heading = printable(&format!(
-            "segment {segment} (item {item}) on {name}: {device}"
-        ));
+        let peer = trial.launcher.start(found.site)?;
+        let heading = printable(&format!("segment {segment} ({items}) on {name}: {device}"));
         match trial.watch(
             peer,
             device,
@@ -115,6 +121,18 @@ pub fn try_segment(options: &TryOptions) -> Result<Exit, Error> {
         "there is nothing to run on: {}",
         refusals.join("; ")
     )))
+}
+
+/// The last item, which lies in `range`.
+fn last_item(workload: &dyn Workload, mut range: Range<u64>) -> u64 {
+    while range.end - range.start > 1 {
+        let middle = range.start.midpoint(range.end);
+        match workload.segment_of(middle) {
+            Some(_) => range.start = middle,
+            None => range.end = middle,
+        }
+    }
+    range.start
 }
 
 fn choose_stage<'a>(project: &'a Project, options: &TryOptions) -> Result<StageRef<'a>, Error> {
@@ -196,6 +214,7 @@ impl Trial {
                             .send(peer, &ToAgent::Lease(STAGE, Lease::new(0, segment, 1)));
                     }
                     ToEngine::Said(text) => _ = print(&text)?,
+                    ToEngine::Notice(text) => say(&notice(&text)),
                     ToEngine::Answer(_, answer) => return Ok(Ok(answer)),
                     ToEngine::Declined { reason, .. } => return Ok(Err(reason)),
                     ToEngine::Failed { reason } => return Err(Error::Run(reason)),

@@ -78,8 +78,10 @@ pub struct Place {
     /// The values of the plan's secrets, by name.
     pub secrets: BTreeMap<String, String>,
     /// An absolute path for this stage on this agent alone. It may not exist yet, and it goes when
-    /// the agent does.
+    /// the agent does, at the latest.
     pub scratch: PathBuf,
     /// Set by `hetmr try`.
     pub watcher: Option<Watcher>,
+    /// Takes what the user should know while the work goes on.
+    pub notices: Option<Watcher>,
 }

@@ -133,3 +133,19 @@ pub enum Errand {
     /// Take home the file at the path that has these bytes, and answer with its parcel.
     Send(Vec<u8>),
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_message_is_known_by_its_start() {
+        let kinds = |message: FromHost| {
+            let json = serde_json::to_vec(&message).unwrap();
+            [FromHost::is_file(&json), FromHost::is_lost(&json)]
+        };
+        assert_eq!(kinds(FromHost::File(1, Request::Write)), [true, false]);
+        assert_eq!(kinds(FromHost::Lost(String::new())), [false, true]);
+        assert_eq!(kinds(FromHost::Notice("file".into())), [false, false]);
+    }
+}

@@ -32,10 +32,15 @@ pub struct Source<'a> {
     pub path: &'a mut String,
     /// What it names.
     pub kind: SourceKind<'a>,
+    /// The most that a file may hold.
+    pub bytes_max: u64,
 }
 
 /// The key of a command's files, which is also that of their bundle.
 pub const EACH_FILES: &str = "each.files";
+
+/// The most that the file of `each.lines` may hold.
+pub const LINES_BYTES_MAX: u64 = 1 << 30;
 
 /// What a [`Source`] names.
 #[derive(Debug, PartialEq, Eq)]
@@ -60,6 +65,7 @@ impl Problem {
             key: key.into(),
             path,
             kind,
+            bytes_max: u64::MAX,
         };
         let (mut sources, work) = match self {
             Problem::Nqueens(_) | Problem::Sleep(_) => return Vec::new(),
@@ -76,7 +82,10 @@ impl Problem {
         if let Some(each) = &mut work.each {
             let (root, send) = (&mut each.root, each.send != Some(false));
             let (lines, files) = (each.lines.as_mut(), each.files.as_mut());
-            sources.extend(lines.map(|path| source("each.lines", path, SourceKind::File)));
+            sources.extend(lines.map(|path| Source {
+                bytes_max: LINES_BYTES_MAX,
+                ..source("each.lines", path, SourceKind::File)
+            }));
             sources.extend(
                 files.map(|glob| source(EACH_FILES, glob, SourceKind::Glob { root, send })),
             );

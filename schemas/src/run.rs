@@ -31,6 +31,9 @@ pub struct RunRecord {
     pub mixed: bool,
     /// Whether host names, user names and absolute paths are kept out of the run.
     pub anonymous: bool,
+    /// Whether that has cost `plan.yaml` something of its nodes, so that a resume must be given a plan.
+    #[serde(default)]
+    pub plan_is_cut: bool,
     /// The stages that have begun. A lone problem is one.
     pub stages: Vec<StageRecord>,
     /// One for `hetmr run`, and one for each resume.

@@ -238,6 +238,8 @@ pub enum ToEngine {
     Answer(StageId, Box<Answer>),
     /// What a watched segment does and prints.
     Said(String),
+    /// For the user.
+    Notice(String),
     /// The device cannot go on.
     Failed {
         /// Why.

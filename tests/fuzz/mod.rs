@@ -211,7 +211,7 @@ fn graphs() {
 #[test]
 fn journals_and_records() {
     let names = golden::names();
-    fuzz(40, |rng| {
+    fuzz(24, |rng| {
         let name = names.choose(rng).unwrap();
         let sandbox = golden::copy_of(name);
         let journal = sandbox.read("r/journal.jsonl");

@@ -91,7 +91,13 @@ fn each_plan_of_init_runs_at_once() {
     assert_eq!(run("bfs", "bfs")["diameter"], 4);
     assert_eq!(run("sleep", "sleep"), crate::sandbox::sleep_result(1000));
     let tried = sandbox.run("try command.yaml --item 27").exits(0);
-    tried.prints("python3 collatz.py 1 5001");
+    tried
+        .prints("segment 0 (items from 1)")
+        .prints("python3 collatz.py 1 5001");
+    sandbox
+        .run("try command.yaml --item 1e9")
+        .exits(2)
+        .says("the last has the number 100000");
 }
 
 #[test]

@@ -113,3 +113,13 @@ fn outputs_that_clash_or_point_outside_fail_the_run() {
     sandbox.run(RUN).exits(3).says("is a link");
     assert!(!sandbox.path("r/outputs/door").exists());
 }
+
+#[test]
+fn a_worker_that_answers_in_the_wrong_place_is_pointed_out() {
+    let script = r#"while read -r line; do echo '{"n": 1}'; done"#;
+    let sandbox = shell(script, "items: 9, persistent: true, reduce: {n: sum}", &[1]);
+    let engine = sandbox.start(RUN);
+    let notice = "n0-cpu: a worker waits for its second request, and has not answered its first";
+    crate::sandbox::eventually("a notice", || engine.err().contains(notice).then_some(()));
+    engine.end_by(libc::SIGINT).exits(130);
+}

@@ -150,23 +150,21 @@ impl Judge<'_> {
         }
         let rounded = |value: &Partial| match self.stage.problem.work() {
             Some(work) => value.finish(&work.reduce, Value::from).unwrap_or_default(),
-            None => {
-                let counts = hetmr_kernels::outlook(self.stage.problem)
-                    .counts
-                    .into_iter();
-                counts
-                    .map(|field| (field.clone(), json!(value.count(&field))))
-                    .collect()
-            }
+            None => value
+                .counts()
+                .map(|(field, count)| (field.clone(), json!(count)))
+                .collect(),
         };
         let (then, now) = (rounded(&pair.then.value), rounded(&pair.value));
         let differing = now.iter().find_map(|(field, now)| {
             let then = then.get(field).unwrap_or(&Value::Null);
             (!agree(now, then, self.tolerance)).then(|| change(field, then, now))
         });
-        let is_strict = self.tolerance == Tolerance::default();
-        let detail = differing.or_else(|| {
-            is_strict.then(|| "its exact value differs, though it rounds the same".into())
+        let detail = differing.or_else(|| match self.stage.problem.work() {
+            // A built-in workload's values are whole numbers, to which no tolerance applies.
+            None => Some("its value differs".into()),
+            Some(_) => (self.tolerance == Tolerance::default())
+                .then(|| "its exact value differs, though it rounds the same".into()),
         });
         Some((detail?, BTreeSet::new()))
     }

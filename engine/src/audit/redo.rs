@@ -53,7 +53,7 @@ pub(super) fn reproduce(
         prepare(run, elsewhere, audit)?,
         tempfile::Builder::new().prefix("hetmr-again-").tempdir()?,
     );
-    let mut stages = by_stage(answers(run)?);
+    let mut stages = by_stage(answers(run, |_| true)?);
     let again = second_run(&project, run, &stages, false, out.unwrap_or(scratch.path()))?;
     compare::match_up(&mut stages, &again)?;
     audit.reproduced_digest = again.record.digest.clone();
@@ -132,11 +132,9 @@ pub(super) fn recompute(
     audit: &mut Audit,
 ) -> Result<(), Error> {
     let mut project = prepare(run, elsewhere, audit)?;
-    let all = answers(run)?;
-    let (total, size) = (
-        all.len(),
-        ((all.len() as f64 * part).ceil() as usize).min(all.len()),
-    );
+    let mut total = 0;
+    journal::read(&run.dir, |_| total += 1)?;
+    let size = ((total as f64 * part).ceil() as usize).min(total);
     let chosen: BTreeSet<_> =
         rand::seq::index::sample(&mut rand_pcg::Pcg64::seed_from_u64(seed), total, size)
             .into_iter()
@@ -146,8 +144,7 @@ pub(super) fn recompute(
         .filter(|agent| matches!(agent.device, Device::Gpu(_)))
         .map(|agent| &agent.name)
         .collect();
-    let sample = (all.into_iter().enumerate())
-        .filter_map(|(at, answer)| chosen.contains(&at).then_some(answer));
+    let sample = answers(run, |at| chosen.contains(&at))?.into_iter();
     let (of_gpus, of_cpus): (Vec<_>, Vec<_>) =
         sample.partition(|answer| gpus.contains(&answer.agent));
 
@@ -182,7 +179,10 @@ pub(super) fn recompute(
         ));
     }
     if on_the_same_kind > 0 {
-        audit.warnings.push(format!("{on_the_same_kind} of the answers were computed again on the same kind of device, for want of another"));
+        audit.warnings.push(format!(
+            "for want of another, the same kind of device has computed {} again",
+            counted(on_the_same_kind as u64, "answer")
+        ));
     }
     Ok(())
 }
@@ -218,9 +218,13 @@ fn prepare(run: &Stored, elsewhere: Elsewhere, audit: &mut Audit) -> Result<Proj
     Ok(project)
 }
 
-fn answers(run: &Stored) -> Result<Vec<Counted>, Error> {
-    let mut answers = Vec::new();
-    journal::read(&run.dir, |answer| answers.push(answer))?;
+/// The answers that are wanted, by their number in the journal.
+fn answers(run: &Stored, is_wanted: impl Fn(usize) -> bool) -> Result<Vec<Counted>, Error> {
+    let (mut answers, mut at) = (Vec::new(), 0);
+    journal::read(&run.dir, |answer| {
+        answers.extend(is_wanted(at).then_some(answer));
+        at += 1;
+    })?;
     Ok(answers)
 }
 

@@ -18,6 +18,7 @@ use super::{Verdict, run_baseline};
 use crate::Error;
 use crate::launch::select;
 use crate::project::Project;
+use crate::voice::say;
 use crate::words::{printable, table, time};
 
 const GROUPS: u64 = 16;
@@ -70,6 +71,11 @@ pub(super) fn project(
             survey.notices.join("; ")
         )));
     };
+    say(&printable(&format!(
+        "timing {} of {} segments on {device}",
+        size * GROUPS,
+        whole.segments
+    )));
     let (kernel, answers) = time_groups(plan, &*workload, &device, size)?;
 
     let scale = whole.segments as f64 / size as f64;
@@ -96,15 +102,15 @@ pub(super) fn project(
         ],
     ];
     let mut wrongs = Vec::new();
-    for field in hetmr_kernels::outlook(stage.problem).counts {
+    for (field, _) in answers[0].harvest.value.counts() {
         let (estimate, error) = mean_and_error(
             answers
                 .iter()
-                .map(|answer| answer.harvest.value.count(&field) as f64 * scale),
+                .map(|answer| answer.harvest.value.count(field) as f64 * scale),
         );
         let check = match plan
             .expect
-            .get(&field)
+            .get(field)
             .and_then(|value| Some((value, value.as_f64()?)))
         {
             None => "unchecked: the plan has no `expect`".into(),
@@ -160,7 +166,7 @@ fn time_groups(
     let (opened, (sender, answers)) = (workload.open(device, &place)?, mpsc::channel());
     if opened.threading != Threading::Together {
         let reason =
-            "--sample cannot time segments that run in lanes: use `run --for`, and then `plan`";
+            "--sample cannot time commands, or kernels on CPUs: use `run --for`, and then `plan`";
         return Err(Error::Input(reason.into()));
     }
     let report = move |answer| _ = sender.send(answer);

@@ -15,7 +15,7 @@ use crate::words::{row, table, time};
 pub(super) fn compare(plan: &Plan, options: &BenchOptions) -> Result<Verdict, Error> {
     let expected = || plan.stages().flat_map(|stage| stage.expect);
     if expected().next().is_none() {
-        let reason = "a benchmark checks its answer, so the plan needs `expect` (or use --sample)";
+        let reason = "a benchmark checks its answer, so the plan needs `expect` ";
         return Err(Error::Input(reason.into()));
     }
     let scratch = tempfile::tempdir()?;

@@ -151,7 +151,9 @@ pub enum Command {
         markdown: bool,
     },
     /// Print a script that completes hetmr's commands in a shell
-    #[command(after_help = "Example:\n  source <(hetmr completions bash)")]
+    #[command(
+        after_help = "Example:\n  hetmr completions bash > ~/.hetmr.bash && source ~/.hetmr.bash"
+    )]
     Completions {
         #[arg(value_enum)]
         shell: clap_complete::Shell,

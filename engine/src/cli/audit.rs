@@ -28,8 +28,16 @@ pub(super) fn verify(
 }
 
 pub(super) fn reproduce(out: Option<&Path>, options: &AuditOptions) -> Result<Exit, Error> {
-    let run = std::path::absolute(&options.run)?;
-    if out.is_some_and(|out| std::path::absolute(out).is_ok_and(|out| out.starts_with(&run))) {
+    // Links and `..` are followed as far as the path exists.
+    let real = |path: &Path| {
+        std::path::absolute(path)
+            .ok()?
+            .ancestors()
+            .find_map(|part| part.canonicalize().ok())
+    };
+    if let (Some(out), Ok(run)) = (out.and_then(real), options.run.canonicalize())
+        && out.starts_with(run)
+    {
         return Err(Error::Input(
             "the original is left untouched, so --out must lie outside it".into(),
         ));

@@ -165,6 +165,13 @@ fn resume(
         Home::resume(dir)?,
     );
     let earlier = match (&home, plan) {
+        (Home::Resumed(run, _), None) if run.record.plan_is_cut && !run.is_finished() => {
+            let (dir, own) = (run.dir.path().display(), own.display());
+            return Err(Error::Input(format!(
+                "{dir} is anonymous, so its {PLAN} lacks the machines and paths that its nodes had: \
+                 give your plan with --plan, or go on without them with --plan {own}"
+            )));
+        }
         (Home::Resumed(run, _), None) => run.record.legs.last().map(|leg| &leg.provenance),
         _ => None,
     };

@@ -16,7 +16,7 @@ use crate::error::Exit;
 use crate::launch::Setting;
 use crate::project::{Project, Stage};
 use crate::render::Terminal;
-use crate::run_dir::{Lock, RunDir};
+use crate::run_dir::{Lock, PLAN, RunDir};
 use crate::store::{Store, Stored, Veil};
 
 /// Where a run is kept.
@@ -82,6 +82,7 @@ pub fn run(project: &Project, home: Home, terms: Terms) -> Result<(Summary, Exit
             let has_ended = |stage: &str| run.has_ended(plan, stage);
             if run.record.status == Status::Complete
                 && !is_changed
+                && run.dir.file(PLAN).exists()
                 && plan.stages().all(|stage| has_ended(stage.name))
             {
                 return Ok(conclude(&run, plan, Exit::Done));

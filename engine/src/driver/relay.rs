@@ -159,6 +159,10 @@ impl Driver<'_> {
                 self.fleet.set_aside(agent, "its time was up");
                 self.feed_all(&Event::Lost(agent))?;
             }
+            ToEngine::Notice(text) => {
+                let name = &self.fleet.members[agent.0].name;
+                self.tell(News::Notice(format!("{name}: {text}")))?;
+            }
             ToEngine::Survey(_) | ToEngine::Listed(_) | ToEngine::Said(_) => {}
         }
         Ok(())

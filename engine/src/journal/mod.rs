@@ -3,6 +3,8 @@
 mod line;
 mod recover;
 mod rows;
+#[cfg(test)]
+mod tests;
 mod writer;
 
 use std::collections::BTreeMap;

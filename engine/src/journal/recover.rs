@@ -27,6 +27,8 @@ pub struct Recovered {
     pub headers: BTreeMap<String, Header>,
     /// Each stage's sound answers.
     pub tallies: BTreeMap<String, Tally>,
+    /// When, in its leg, the last of those came.
+    pub last_seconds: f64,
     places: Vec<String>,
     damaged_lines: usize,
 }
@@ -99,6 +101,7 @@ impl Recovered {
             .or_default()
             .add(&answer)?;
         if counts {
+            self.last_seconds = answer.at_seconds;
             visit(answer);
         }
         Ok(counts)

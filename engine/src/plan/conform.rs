@@ -188,6 +188,9 @@ fn misplaced(key: &str, keys: &[&str]) -> String {
                 excerpt(rest.trim())
             )
         }
+        _ if key.len() == 3 && key.bytes().all(|c| c.is_ascii_digit()) => {
+            "inside `{ }` a comma ends a value, so group digits as in `1_000_000`".into()
+        }
         _ => suggest(key, keys),
     }
 }
@@ -200,9 +203,6 @@ fn free_form(node: &Node) -> Value {
         Kind::Map(entries) => {
             (entries.iter().map(|e| (e.key.clone(), free_form(&e.value)))).collect()
         }
-        Kind::Scalar(text) => (number::integer(text).map(|number| json!(number)))
-            .or_else(|| number::float(text).map(Value::from))
-            .or_else(|| text.parse::<bool>().ok().map(Value::from))
-            .unwrap_or_else(|| json!(text)),
+        Kind::Scalar(text) => number::scalar(text),
     }
 }

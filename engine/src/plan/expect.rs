@@ -4,6 +4,7 @@ use hetmr_schemas::partial::Fields;
 use hetmr_schemas::plan::{StageRef, Tolerance};
 use serde_json::Value;
 
+use super::number;
 use crate::words::{abridged, qualified};
 
 /// A sentence for each field that `stage` expects and its `result` does not match.
@@ -33,8 +34,10 @@ pub fn agree(actual: &Value, expected: &Value, tolerance: Tolerance) -> bool {
             let has = |(key, x)| those.get(key).is_some_and(|y| agree(x, y, tolerance));
             these.len() == those.len() && these.iter().all(has)
         }
-        // A plan cannot tell the text `7` from the number.
-        (Value::String(text), Value::Number(_) | Value::Bool(_)) => expected.to_string().eq(text),
+        // A plan cannot tell the text `007` from the number.
+        (Value::String(text), Value::Number(_) | Value::Bool(_)) => {
+            number::scalar(text) == *expected
+        }
         _ => match (actual.as_f64(), expected.as_f64()) {
             (Some(x), Some(wanted)) if actual.is_f64() || expected.is_f64() => {
                 (x - wanted).abs() <= tolerance.abs.max(tolerance.rel * wanted.abs())

@@ -67,6 +67,7 @@ pub fn load(path: &Path, sets: &[String]) -> Result<Loaded, Error> {
 /// As [`load`], with the plan called `file` in messages.
 pub fn load_as(path: &Path, file: &str, sets: &[String]) -> Result<Loaded, Error> {
     let stem = path.file_stem().unwrap_or_default().to_string_lossy();
+    let stem = stem.replace(char::REPLACEMENT_CHARACTER, "_");
     let (mut plan, tree, sources) = parse(file, &stem, text::read(path)?, sets)?;
     let whole = std::path::absolute(path)?;
     let folder: PathBuf = (whole

@@ -1,5 +1,21 @@
 //! Numbers and truth values as people type them.
 
+use serde_json::{Value, json};
+
+/// A value whose type the schema leaves open.
+pub(super) fn scalar(text: &str) -> Value {
+    let is_digits = text
+        .trim_start_matches('-')
+        .bytes()
+        .all(|c| c.is_ascii_digit());
+    (integer(text).map(|number| json!(number)))
+        // A sum may have more digits than any integer type.
+        .or_else(|| text.parse().ok().filter(|_| is_digits).map(Value::Number))
+        .or_else(|| float(text).map(Value::from))
+        .or_else(|| text.parse::<bool>().ok().map(Value::from))
+        .unwrap_or_else(|| json!(text))
+}
+
 /// A whole number, exactly: `1000000`, `1_000_000`, `1,000,000`, `1e6`, `1.5e6`, `23.0` or `0x17`.
 pub(super) fn integer(text: &str) -> Option<i128> {
     let text = ungrouped(text.trim());

@@ -36,6 +36,20 @@ pub(super) fn apply(root: &mut Node, set: &str, mistakes: &mut Mistakes) {
     if value.text().is_none() {
         value.place = place;
     }
+    if let ("problem", [first, ..]) = (steps[0], root.at("stages").entries())
+        && root.get("stages").is_some()
+    {
+        let remedy = format!(
+            "name one, as in `stages.{}.{}`",
+            excerpt(&first.key),
+            excerpt(key)
+        );
+        return mistakes.add(
+            place,
+            "this plan has stages, each with its own problem",
+            remedy,
+        );
+    }
     let mut node = root;
     for (depth, step) in steps.iter().enumerate() {
         if depth == 1 && steps[0] == "nodes" && matches!(node.kind, Kind::Null(_)) {

@@ -284,3 +284,39 @@ fn no_damage_to_a_plan_makes_it_panic() {
     }
     assert!(refused > 2000);
 }
+
+#[test]
+fn what_is_expected_keeps_every_digit_and_may_be_text_that_looks_like_a_number() {
+    let long = |last: u32| format!("1{}{last}", "0".repeat(60));
+    let plan = good(&format!(
+        "problem: {{kind: command, run: [x], reduce: {{n: sum, id: max}}}}\nexpect: {{n: {}, id: '007'}}",
+        long(7)
+    ));
+    assert_eq!(good(&to_yaml(&plan).unwrap()), plan);
+    let mismatches = |last, id: &str| {
+        let result = serde_json::from_str(&format!(r#"{{"n": {}, "id": "{id}"}}"#, long(last)));
+        expect::mismatches(
+            plan.stages().next().unwrap(),
+            &result.unwrap(),
+            plan.tolerance,
+        )
+        .len()
+    };
+    assert_eq!(
+        [
+            mismatches(7, "007"),
+            mismatches(1, "007"),
+            mismatches(7, "008")
+        ],
+        [0, 1, 1]
+    );
+}
+
+#[test]
+fn slips_of_yaml_and_of_set_say_what_was_meant() {
+    assert!(bad("problem: {kind: sleep, segments: 1,000}").contains("as in `1_000_000`"));
+    let with = |plan: &str, set| read(plan.as_bytes(), &[set]).unwrap_err().to_string();
+    assert!(with(QUEENS, "name={a}/b").contains("quote text that starts with `{`"));
+    let staged = format!("stages: {{one: {{{}}}}}", QUEENS.trim());
+    assert!(with(&staged, "problem.size=9").contains("as in `stages.one.problem.size`"));
+}

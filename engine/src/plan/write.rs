@@ -17,7 +17,9 @@ impl Serialize for Plain<'_> {
         match self.0 {
             Value::Number(number) => match number.as_i128() {
                 Some(whole) => whole.serialize(out),
-                None => number.as_f64().serialize(out),
+                None if number.is_f64() => number.as_f64().serialize(out),
+                // Too long for YAML's integers. As text, it reads back whole.
+                None => number.as_str().serialize(out),
             },
             Value::Array(items) => out.collect_seq(items.iter().map(Plain)),
             Value::Object(fields) => out.collect_map(fields.iter().map(|(k, v)| (k, Plain(v)))),

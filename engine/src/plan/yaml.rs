@@ -158,6 +158,7 @@ fn explain(error: &serde_yaml::Error, from: usize) -> Syntax {
             "did not find expected ','",
             "close the brackets before this, or add a comma",
         ),
+        ("<document start>", "quote text that starts with `{` or `[`"),
         ("end of stream", "close the quotes"),
         ("unknown anchor", "define it first, as `&name`"),
         ("control characters", "save the plan as plain text"),

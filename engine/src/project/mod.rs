@@ -17,6 +17,7 @@ use hetmr_schemas::plan::{Plan, problem_path};
 use hetmr_schemas::problem::{Problem, Source, SourceKind};
 use hetmr_schemas::result::Identity;
 use hetmr_schemas::run::Provenance;
+use hetmr_schemas::size::Size;
 use serde_json::Value;
 pub use stage::Stage;
 
@@ -160,7 +161,14 @@ impl Project {
                 _ => {}
             }
         }
-        let list = |folder: &Path| inputs::list(folder, source.path, wanted);
+        let list = |folder: &Path| match folder.join(&*source.path).metadata() {
+            // Hashing it first would take long.
+            Ok(found) if found.len() > source.bytes_max => Err(format!(
+                "is larger than {}, which is the limit",
+                Size(source.bytes_max)
+            )),
+            _ => inputs::list(folder, source.path, wanted),
+        };
         let bundle = match origin.map(|origin| list(Path::new(origin))) {
             Some(Ok(bundle)) => bundle,
             _ => list(folder.as_deref().unwrap_or(&self.folder))?,

@@ -135,11 +135,15 @@ fn headline(summary: &Summary) -> String {
     let reason = reason.map_or(String::new(), |reason| {
         format!(": {}", reason.lines().next().unwrap_or_default())
     });
-    let part = percent(segments_done, segments);
-    printable(&format!(
-        "{} {state}, with {segments_done} of {segments} segments done ({part}){reason}",
-        summary.name
-    ))
+    // Stages that have not begun have no segments yet.
+    let done = match segments_done == segments && !summary.stages.is_empty() {
+        true => format!("after {}", counted(segments, "segment")),
+        false => format!(
+            "with {segments_done} of {segments} segments done ({})",
+            percent(segments_done, segments)
+        ),
+    };
+    printable(&format!("{} {state}, {done}{reason}", summary.name))
 }
 
 /// The fastest agent alone would have had its own start-up, and all segments at its own pace.

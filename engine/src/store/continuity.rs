@@ -37,6 +37,9 @@ impl Stored {
             return Ok(!changes.is_empty());
         }
         let remedy = match may_amend {
+            true if self.segments().1 == 0 => {
+                "no segment is finished, so --accept-changes would start afresh"
+            }
             true => "add --accept-changes to keep the finished segments all the same",
             false => "the finished segments would lose their meaning, so start a new run",
         };

@@ -42,7 +42,7 @@ pub struct Store {
 
 impl Store {
     /// Opens a new leg of `run`, under `project`.
-    pub fn begin(run: Stored, lock: Lock, project: &Project) -> Result<Self, Error> {
+    pub fn begin(mut run: Stored, lock: Lock, project: &Project) -> Result<Self, Error> {
         let plan = &project.plan;
         let veil = if run.record.anonymous {
             Veil::over(plan)
@@ -51,7 +51,9 @@ impl Store {
         };
         // It would soon be out of date.
         let _ = fs::remove_file(run.dir.file(CHECKSUMS));
-        let yaml = plan::to_yaml(&veil.plan(plan)).map_err(std::io::Error::other)?;
+        let veiled = veil.plan(plan);
+        run.record.plan_is_cut = veiled != *plan;
+        let yaml = plan::to_yaml(&veiled).map_err(std::io::Error::other)?;
         match fs::read_to_string(run.dir.file(PLAN)) {
             Ok(earlier) if earlier == yaml => {}
             Ok(earlier) => {

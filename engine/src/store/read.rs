@@ -42,7 +42,10 @@ impl Stored {
         });
         let mut notices = Vec::from_iter(damage);
         let Recovered {
-            headers, tallies, ..
+            headers,
+            tallies,
+            last_seconds,
+            ..
         } = recovered;
         let record = match record {
             Ok(record) => record,
@@ -64,6 +67,16 @@ impl Stored {
         };
         run.reconcile(headers.into_values())
             .map_err(Error::reading(&path))?;
+        let done = run.segments().1;
+        if let Some(leg) = run
+            .record
+            .legs
+            .last_mut()
+            .filter(|leg| done > leg.segments_before)
+        {
+            // If it was killed, its answers went on after `run.json` was last written.
+            leg.wall_seconds = leg.wall_seconds.max(last_seconds);
+        }
         let mut stages = run.record.stages.iter();
         let is_whole = run.result.is_some() && stages.all(|stage| run.is_settled(&stage.header));
         if run.record.status == Status::Complete && !is_whole {
@@ -172,6 +185,12 @@ impl Stored {
         tally.counted.len() + tally.failed.len() as u64 == header.shape.segments
     }
 
+    /// Whether it is complete, with no failed segment to try again.
+    pub fn is_finished(&self) -> bool {
+        self.record.status == Status::Complete
+            && self.tallies.values().all(|tally| tally.failed.is_empty())
+    }
+
     /// How many segments the stages that have begun have, and how many of those have counted.
     pub fn segments(&self) -> (u64, u64) {
         let all = self
@@ -205,6 +224,7 @@ fn blank_record() -> RunRecord {
         identity: BTreeMap::new(),
         mixed: false,
         anonymous: false,
+        plan_is_cut: false,
         stages: Vec::new(),
         legs: Vec::new(),
     }

@@ -94,6 +94,12 @@ impl Process {
         self.pipes[0].as_ref().is_some_and(|pipe| unread(pipe) > 0)
     }
 
+    /// Whether its first thread is blocked in a read of standard input, as far as Linux tells.
+    pub fn awaits_input(&self) -> bool {
+        let call = std::fs::read_to_string(format!("/proc/{}/syscall", self.child.id()));
+        call.is_ok_and(|call| call.starts_with(&format!("{} 0x0 ", libc::SYS_read)))
+    }
+
     /// Pumps until the process has ended or `time` is up.
     pub fn linger(&mut self, time: Duration, sink: &mut impl Sink) {
         let began = Instant::now();

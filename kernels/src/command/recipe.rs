@@ -5,8 +5,8 @@ use std::ffi::OsString;
 use std::ops::Range;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
+use std::sync::{Arc, Once};
 
 use hetmr_schemas::device::Device;
 use hetmr_schemas::order::mix;
@@ -44,6 +44,8 @@ pub(super) struct Recipe {
     pub root: Option<PathBuf>,
     /// How much persistent workers have logged.
     pub logged_bytes: AtomicUsize,
+    /// Tells of a worker that seems to have lost its answer.
+    silence: Once,
     /// Nothing if it differs between segments.
     program: Option<PathBuf>,
     run: Vec<Template>,
@@ -112,6 +114,7 @@ impl Recipe {
             mask: Arc::new(Mask::new(place.secrets.values())),
             place: place.clone(),
             logged_bytes: AtomicUsize::new(0),
+            silence: Once::new(),
             job,
             stock,
             root,
@@ -186,6 +189,13 @@ impl Recipe {
         }
     }
 
+    /// Only a notice, since another of the worker's threads may still be at the request.
+    pub fn tell_of_silence(&self) {
+        let text = "a worker waits for its second request, and has not answered its first; it must \
+                    write a line to the descriptor HETMR_RESULT_FD, and flush it";
+        (self.silence).call_once(|| self.place.notices.iter().for_each(|tell| tell(text)));
+    }
+
     /// The item with this number, as the program is given it.
     pub fn item(&self, task: &Task, number: u64) -> String {
         let path = task.paths.get((number - task.items.start) as usize);
@@ -207,6 +217,13 @@ impl Recipe {
             // Those of nodes and stages are bound already, and no other item has parts.
             _ => String::new(),
         }
+    }
+}
+
+impl Drop for Recipe {
+    /// An agent outlives its stages, and their copies of inputs must not pile up.
+    fn drop(&mut self) {
+        let _ = super::remove(&self.place.scratch);
     }
 }
 

@@ -26,6 +26,8 @@ const START_FACTOR: u32 = 10;
 const START_MIN: Duration = Duration::from_secs(30);
 /// How long a cancelled segment may take to end by itself, which saves loading a model again.
 const REPRIEVE: Duration = Duration::from_millis(200);
+/// How often a worker that has never answered is looked at.
+const SILENCE: Duration = Duration::from_secs(1);
 /// How long a worker has to exit after the end of its input.
 const FAREWELL: Duration = Duration::from_secs(1);
 
@@ -52,8 +54,7 @@ impl Worker {
                 None => slot.insert(Self::start(recipe, room, task)?),
             };
             recipe.tell(|| format!("request: {request}"));
-            let timeout = recipe.job.keys.work.timeout;
-            let stop = match worker.exchange(request.as_bytes(), timeout, capture, cancel) {
+            let stop = match worker.exchange(request.as_bytes(), recipe, capture, cancel) {
                 Ok(Exchange::Answered) => return Ok(()),
                 Ok(Exchange::AnsweredLast) => Ok(()),
                 Ok(Exchange::Retired) => {
@@ -112,7 +113,7 @@ impl Worker {
     fn exchange(
         &mut self,
         request: &[u8],
-        timeout: Option<Span>,
+        recipe: &Recipe,
         capture: &mut Capture,
         cancel: &Cancel,
     ) -> Result<Exchange, Stop> {
@@ -124,7 +125,7 @@ impl Worker {
         }
         let (mut sent, mut began, mut cancelled) = (0, Instant::now(), None);
         // Loading a model is no part of a segment: the clock starts when the first line is read.
-        let mut is_starting = !self.has_answered;
+        let (mut is_starting, mut looks) = (!self.has_answered, 1);
         loop {
             let mut feed = None;
             while sent < request.len() && feed.is_none() {
@@ -163,7 +164,13 @@ impl Worker {
             if cancel.is_set() && cancelled.get_or_insert_with(Instant::now).elapsed() > REPRIEVE {
                 return Err(Error::Cancelled.into());
             }
-            if let Some(limit) = timeout {
+            if !(self.has_answered || is_starting) && began.elapsed() > SILENCE * looks {
+                looks += 1;
+                if self.process.awaits_input() {
+                    recipe.tell_of_silence();
+                }
+            }
+            if let Some(limit) = recipe.job.keys.work.timeout {
                 let start = Span(START_MIN.max(limit.0 * START_FACTOR));
                 if is_starting && began.elapsed() >= start.0 {
                     let rule = "a start may take 10 times `timeout`, and at least 30s";

@@ -3,10 +3,11 @@
 use std::io::Read;
 use std::path::Path;
 
+use hetmr_schemas::problem::LINES_BYTES_MAX;
+
 use super::catalog::LISTED_MAX;
 use crate::{Error, text};
 
-const FILE_BYTES_MAX: u64 = 1 << 30;
 /// Half of what Linux takes in one argument.
 const LINE_BYTES_MAX: usize = 64 << 10;
 
@@ -24,7 +25,7 @@ impl Lines {
         let unreadable = |error| refuse(format!("cannot be read: {error}"));
         let file = std::fs::File::open(path).map_err(unreadable)?;
         let size = file.metadata().map_err(unreadable)?.len();
-        if size > FILE_BYTES_MAX {
+        if size > LINES_BYTES_MAX {
             return Err(refuse("is larger than 1 GiB, which is the limit".into()));
         }
         let mut bytes = Vec::with_capacity(size as usize);

@@ -114,6 +114,14 @@ impl Partial {
         }
     }
 
+    /// The fields that are counts, with their names.
+    pub fn counts(&self) -> impl Iterator<Item = (&String, u128)> {
+        self.0.iter().filter_map(|(field, kept)| match kept {
+            Accumulator::Count(count) => Some((field, *count)),
+            _ => None,
+        })
+    }
+
     /// Adds the value of other segments to this one, which is unchanged after an error.
     pub fn merge(&mut self, other: &Partial) -> Result<(), Clash> {
         for (field, theirs) in &other.0 {

@@ -67,7 +67,7 @@ HETMR_INLINE u32 high_product(u32 a, u32 b) { return u64(a) * b >> 32; }
 HETMR_INLINE u64 high_product(u64 a, u64 b) { return (unsigned __int128)a * b >> 64; }
 
 [[noreturn]] HETMR_COLD void out_of_range(const char *array, i64 index, i64 size) {
-  fprintf(stderr, "index %lld is outside `%s`, which has %lld there\n", index, array, size);
+  fprintf(stderr, "index %lld is outside `%s`, where it must be below %lld\n", index, array, size);
   abort();
 }
 

@@ -81,7 +81,7 @@ fn a_crash_or_a_timeout_costs_only_the_child() {
         (
             2,
             "it crashed with signal: 6",
-            "item 2\nindex 3 is outside `data`, which has 3 there",
+            "item 2\nindex 3 is outside `data`, where it must be below 3",
         ),
         (3, "it ran past its timeout of 1s", "item 3"),
         (4, "it ran past its timeout of 1s", "  "),
