@@ -175,3 +175,20 @@ fn rows_come_in_item_order_and_once_each_even_from_a_file_of_their_own() {
     .unwrap();
     assert_eq!(run.leg(&[]).unwrap().tallies[""].counted.start(), Some(1));
 }
+
+#[test]
+fn a_sync_that_fails_is_reported_whether_or_not_it_was_asked_for() {
+    // This can be written, and cannot be synced.
+    let file = std::fs::File::options()
+        .write(true)
+        .open("/dev/null")
+        .unwrap();
+    let mut writer = Writer::new(file, &Run::new().0).unwrap();
+    assert!(writer.sync().is_err());
+    let record: Record = serde_json::from_str(&failure(0).to_string()).unwrap();
+    let fails = |_| {
+        std::thread::sleep(std::time::Duration::from_millis(5));
+        writer.append(&record).is_err()
+    };
+    assert!((0..10_000).any(fails));
+}

@@ -135,6 +135,15 @@ mod tests {
     }
 
     #[test]
+    fn the_fixed_cost_comes_from_the_first_leases_and_no_lease_is_quicker() {
+        let mut fitter = fitter(&[(1, 1.5), (2, 2.0)].repeat(EARLY_MAX / 2));
+        fitter.observe(100, 200.0, f64::INFINITY);
+        assert_eq!(fitter.fixed_seconds(), 1.0);
+        fitter.observe(1, 0.25, f64::INFINITY);
+        assert_eq!(fitter.fixed_seconds(), 0.25);
+    }
+
+    #[test]
     fn follows_a_device_that_slows() {
         let mut fitter = fitter(&[(1, 0.01), (4, 0.04), (100, 1.0)]);
         (0..20).for_each(|_| fitter.observe(100, 2.0, 5.0));

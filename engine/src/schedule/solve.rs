@@ -310,6 +310,14 @@ mod tests {
     }
 
     #[test]
+    fn beyond_the_programs_size_the_fastest_are_filled_first_and_that_is_told() {
+        let mut agents = vec![(2.0, 0.0, 0.0); PROGRAM_AGENTS_MAX];
+        agents.push((1.0, 0.0, 0.0));
+        let split = solve(&request(&agents, 100));
+        assert_eq!((split.shares.last(), split.optimal), (Some(&2), false));
+    }
+
+    #[test]
     fn adds_up_with_no_time_and_with_the_most_segments() {
         for segments in [0, 7, u64::MAX / 2] {
             let mut request = request(

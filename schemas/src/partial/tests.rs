@@ -172,6 +172,7 @@ fn an_unfit_record_is_told_with_its_place() {
     let reduce = reduce(json!({"x": "sum"}));
     let long = format!(r#"{{"x":1{}}}"#, "0".repeat(DIGITS_MAX));
     let deep = format!(r#"{{"x":{}{}}}"#, "[".repeat(65), "]".repeat(65));
+    let nested = format!("{}1{}", r#"{"x":"#.repeat(66), "}".repeat(66));
     for (record, expected) in [
         (
             r#"{"y":1}"#,
@@ -182,6 +183,7 @@ fn an_unfit_record_is_told_with_its_place() {
         (r#"{"x":1e999}"#, "`x` is too large for a 64-bit float"),
         (&long, "`x` has more than 1000 digits"),
         (&deep, "`x` is nested more than 64 deep"),
+        (&nested, "`x` is nested more than 64 deep"),
     ] {
         let told = of(&reduce, record, 0).unwrap_err().to_string();
         assert!(told.starts_with(expected), "{told}");
@@ -199,8 +201,25 @@ fn a_clash_changes_nothing() {
     assert!(total.merge(&Partial::of_count("a", 1)).is_err());
     assert_eq!(total, before);
 
+    let top = |keep| {
+        of(
+            &self::reduce(json!({"t": {"top": keep, "by": "a"}})),
+            r#"{"a":1}"#,
+            0,
+        )
+        .unwrap()
+    };
+    assert!(top(1).merge(&top(2)).is_err());
+
     let mut full = Partial::of_count("n", u128::MAX);
     assert!(full.merge(&Partial::of_count("n", 1)).is_err());
+}
+
+#[test]
+fn a_float_has_one_form_however_it_came_about() {
+    let mut sum = Exact::of_float(0.25);
+    sum.add(&Exact::of_float(0.75));
+    assert_eq!(sum, Exact::of_float(1.0));
 }
 
 #[test]

@@ -116,6 +116,10 @@ fn each_position_counts_once_or_is_given_up_for_its_own_fault() {
             match action {
                 Action::Count(positions, _) => counted.extend(positions),
                 Action::GiveUp(position) => given_up.push(position),
+                Action::Lease(_, lease) => {
+                    let inside = lease.start + 1..lease.start + lease.segments;
+                    assert!(!inside.contains(&(segments / 3)) && !inside.contains(&(segments / 2)));
+                }
                 _ => {}
             }
         }

@@ -1,53 +1,10 @@
-//! The rules of `docs/scheduling.md`, one at a time.
+//! The rules for samples, fits and splits, one at a time.
 
 use hetmr_schemas::run::{Fit, Sample};
-use hetmr_schemas::wire::Reply;
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::stand::Stand;
-use crate::dag::NodeId;
+use super::scenes::*;
 use crate::schedule::*;
-
-const A: AgentId = AgentId(0);
-const B: AgentId = AgentId(1);
-const WHOLE: Layout = Layout::Together(1);
-const FAILS: Option<[u64; 3]> = Some([0, 1, 0]);
-
-fn started(segments: u64, keys: Value, ids: &[AgentId], layout: Layout) -> Stand {
-    let mut stand = Stand::new(segments, keys);
-    stand.start(&Vec::from_iter(ids.iter().map(|&id| (id, layout))));
-    stand
-}
-
-/// A and B, each at work on the map at a millisecond a segment.
-fn mapping(keys: Value) -> Stand {
-    let mut stand = started(100_000, keys, &[A, B], WHOLE);
-    stand.reach_the_map(&[A, B], 1e-3);
-    stand
-}
-
-fn eviction(actions: &[Action]) -> Option<(AgentId, &'static str)> {
-    actions.iter().find_map(|action| match action {
-        Action::Evict(id, reason) => Some((*id, *reason)),
-        _ => None,
-    })
-}
-
-fn plans(actions: &[Action]) -> Vec<&Planned> {
-    let planned = actions.iter().filter_map(|action| match action {
-        Action::Planned(planned) => Some(planned),
-        _ => None,
-    });
-    planned.collect()
-}
-
-fn last_fit(actions: &[Action]) -> Fit {
-    let fit = actions.iter().rev().find_map(|action| match action {
-        Action::Fitted(_, fit) => Some(*fit),
-        _ => None,
-    });
-    fit.unwrap()
-}
 
 #[test]
 fn with_nothing_left_the_reduce_is_open_and_nobody_gets_a_lease() {
@@ -187,157 +144,6 @@ fn in_one_shot_an_agent_that_is_started_again_keeps_its_fit() {
 }
 
 #[test]
-fn any_message_is_a_sign_of_life_and_an_old_heartbeat_strands_no_lease() {
-    let mut stand = Stand::new(999, json!({}));
-    stand.silent.push(A);
-    stand.feed(Event::Started(A, NodeId(0), 0));
-    stand.wait(9.0);
-    stand.feed(Event::Ready(A, WHOLE));
-    stand.wait(9.0);
-    stand.answer(A, None, 0.0);
-    for _ in 0..9 {
-        stand.wait(9.0);
-        stand.feed(Event::Alive(A));
-    }
-    assert!(
-        !stand
-            .log
-            .iter()
-            .any(|action| matches!(action, Action::Evict(..) | Action::Cancel(..)))
-    );
-    assert_eq!(
-        eviction(&stand.wait(11.0)),
-        Some((A, "it sent no heartbeat for 10 s"))
-    );
-}
-
-#[test]
-fn a_lease_that_four_heartbeats_omit_is_given_out_again() {
-    let mut stand = started(999, json!({}), &[A], WHOLE);
-    let lost = stand.leases.remove(0).1;
-    stand.now += 9.0;
-    for _ in 0..3 {
-        assert_eq!(stand.feed(Event::Heartbeat(A, Vec::new())), []);
-    }
-    assert!(
-        stand
-            .feed(Event::Heartbeat(A, Vec::new()))
-            .contains(&Action::Cancel(A, lost.id))
-    );
-    let again = stand.held(A)[0];
-    assert_eq!(again.start, lost.start);
-    // Heartbeats that were all on their way when it was issued say nothing of it.
-    for _ in 0..9 {
-        assert_eq!(stand.feed(Event::Heartbeat(A, Vec::new())), []);
-    }
-}
-
-#[test]
-fn an_idle_agent_races_a_lease_that_nobody_can_time_and_the_loser_is_cancelled() {
-    let mut stand = started(2, json!({"duplicates": true}), &[A, B, AgentId(2)], WHOLE);
-    let first = stand.held(A)[0];
-    stand.wait(0.9);
-    assert!(stand.held(AgentId(2)).is_empty());
-    stand.wait(0.5);
-    assert_eq!(stand.held(AgentId(2))[0].start, first.start);
-    assert!(
-        stand
-            .answer(AgentId(2), None, 0.1)
-            .contains(&Action::Cancel(A, first.id))
-    );
-
-    for keys in [json!({}), json!({"duplicates": true, "rebalance": false})] {
-        let mut stand = started(1, keys, &[A, B], WHOLE);
-        stand.wait(5.0);
-        assert_eq!(stand.leases.len(), 1);
-    }
-}
-
-#[test]
-fn a_cancel_that_holds_up_the_end_must_be_answered_sooner() {
-    for (duplicates, reason) in [
-        (
-            false,
-            Some("it left a cancel unanswered while the run waited for it"),
-        ),
-        (true, None),
-    ] {
-        let mut stand = started(2000, json!({"duplicates": duplicates}), &[A, B], WHOLE);
-        stand.reach_the_map(&[A, B], 1e-4);
-        while !stand.scheduler.is_complete() {
-            match stand.held(B).first() {
-                Some(lease) => stand.answer(B, None, 1e-4 * lease.segments as f64),
-                None => stand.wait(0.01),
-            };
-        }
-        assert_eq!(eviction(&stand.log), reason.map(|reason| (A, reason)));
-        assert!(stand.now < 1.5);
-    }
-}
-
-#[test]
-fn what_brings_a_device_down_is_blamed_only_once_it_has_run_alone() {
-    let mut stand = started(99, json!({"retries": 0}), &[A], WHOLE);
-    stand.answer(A, None, 0.1);
-    let crash = |stand: &mut Stand| {
-        let reply = stand.reply(stand.held(A)[0], [0, 1, 0], 0.1);
-        stand.feed(Event::Answered(
-            A,
-            Reply {
-                fatal: true,
-                ..reply
-            },
-        ))
-    };
-    assert!(!crash(&mut stand).contains(&Action::GiveUp(1)));
-    assert_eq!((stand.held(A)[0].start, stand.held(A)[0].attempt), (1, 1));
-    assert!(crash(&mut stand).contains(&Action::GiveUp(1)));
-}
-
-#[test]
-fn a_failure_needs_an_agent_to_vouch_for_it_or_eight_witnesses() {
-    let ids = Vec::from_iter((0..12).map(AgentId));
-    let mut stand = started(1, json!({"retries": 0}), &ids, WHOLE);
-    for _ in 0..8 {
-        stand.answer(stand.leases[0].0, FAILS, 0.1);
-    }
-    assert!(stand.scheduler.is_complete());
-
-    // A has had no success, and B, which would be asked, is busy.
-    let mut stand = started(99, json!({"retries": 0}), &[A, B], WHOLE);
-    stand.answer(A, FAILS, 0.1);
-    assert!(!stand.wait(30.0).contains(&Action::GiveUp(0)) && stand.held(A)[0].start != 0);
-    stand.answer(A, None, 0.1);
-    assert!(stand.wait(2.5).contains(&Action::GiveUp(0)));
-}
-
-#[test]
-fn a_retry_waits_ten_seconds_for_an_agent_that_has_not_tried_it() {
-    let mut stand = started(2, json!({}), &[A], WHOLE);
-    stand.feed(Event::Started(B, NodeId(0), 0));
-    stand.answer(A, None, 0.1);
-    stand.answer(A, FAILS, 0.1);
-    stand.wait(9.0);
-    assert!(stand.held(A).is_empty());
-    stand.wait(3.5);
-    assert_eq!((stand.held(A)[0].start, stand.held(A)[0].attempt), (1, 2));
-}
-
-#[test]
-fn after_three_failures_an_agent_waits_and_goes_if_all_three_succeed_elsewhere() {
-    let mut stand = started(999, json!({}), &[A, B], WHOLE);
-    for _ in 0..3 {
-        stand.answer(A, FAILS, 0.1);
-    }
-    assert!(stand.held(A).is_empty());
-    // B's own warm-up comes first.
-    for _ in 0..3 {
-        assert!(!stand.answer(B, None, 0.1).contains(&Action::SetAside(A)));
-    }
-    assert!(stand.answer(B, None, 0.1).contains(&Action::SetAside(A)));
-}
-
-#[test]
 fn a_split_names_each_agent_once_and_a_steady_run_seldom_needs_another() {
     let mut stand = Stand::new(30_000, json!({"sizes": [1]}));
     stand.start(&[(A, Layout::Lanes(2)), (B, Layout::Lanes(1))]);
@@ -408,4 +214,77 @@ fn one_shot_foresees_its_slowest_share_and_hands_nothing_on() {
             .iter()
             .any(|action| matches!(action, Action::Cancel(..)))
     );
+}
+
+#[test]
+fn only_one_shot_waits_for_the_slowest_sampler_and_takes_samples_as_large_as_asked() {
+    for (rebalance, next) in [(false, None), (true, Some(48))] {
+        let mut stand = started(
+            100,
+            json!({"rebalance": rebalance, "sizes": [1, 80]}),
+            &[A, B],
+            WHOLE,
+        );
+        for id in [A, B] {
+            stand.answer(id, None, 0.1);
+        }
+        stand.answer(A, None, 0.1);
+        assert_eq!(stand.held(A).first().map(|lease| lease.segments), next);
+        stand.answer(B, None, 0.1);
+        let largest = stand.leases.iter().map(|held| held.1.segments).max();
+        assert_eq!(largest, next.or(Some(80)));
+    }
+}
+
+#[test]
+fn with_nothing_left_to_sample_the_warm_up_gives_the_fit() {
+    let mut stand = started(2, json!({}), &[A, B], WHOLE);
+    assert_eq!(
+        last_fit(&stand.answer(A, None, 0.5)),
+        Fit { a: 0.5, b: 0.0 }
+    );
+}
+
+#[test]
+fn what_is_leased_during_a_solve_comes_out_of_its_share() {
+    let mut stand = mapping(json!({}));
+    stand.is_solver_stuck = true;
+    stand.feed(Event::Lost(B));
+    let Some(Action::Solve(request)) = stand.wait(0.002).pop() else {
+        panic!("no solve was asked for");
+    };
+    let (before, done) = (stand.scheduler.counted.len(), stand.held(A)[0].segments);
+    stand.answer(A, None, 0.01);
+    stand.feed(Event::Solved(solve::solve(&request)));
+    assert_eq!(
+        stand.scheduler.standing(A).unwrap().1,
+        100_000 - before - done
+    );
+}
+
+#[test]
+fn a_lane_that_runs_dry_takes_half_of_its_neighbours_share() {
+    let mut stand = started(9999, json!({"sizes": [1]}), &[A], Layout::Lanes(2));
+    for _ in 0..3 {
+        stand.answer(A, None, 0.25);
+    }
+    stand.wait(0.01);
+    stand.is_solver_stuck = true;
+    stand.answer(A, None, 0.25);
+    assert!(stand.held(A).iter().any(|lease| lease.lane == 1));
+    assert_eq!(stand.scheduler.standing(A).unwrap().1, 9999 - 4);
+}
+
+#[test]
+fn in_one_shot_a_loss_splits_all_that_is_not_leased_anew() {
+    let ids = [A, B, AgentId(2)];
+    let mut stand = started(3006, json!({"rebalance": false, "sizes": [1]}), &ids, WHOLE);
+    for id in [ids, ids].concat() {
+        stand.answer(id, None, 1.0);
+    }
+    stand.wait(0.01);
+    stand.feed(Event::Lost(AgentId(2)));
+    stand.wait(0.01);
+    let [a, b] = [A, B].map(|id| stand.scheduler.standing(id).unwrap().1);
+    assert!(a + b == 3000 && a.abs_diff(b) < 10, "{a} and {b}");
 }

@@ -37,16 +37,14 @@ impl Stand {
         };
         let (stage, mut done) = (plan.stages().next().unwrap(), Coverage::default());
         done.claim(0..keys["done"].as_u64().unwrap_or(0));
-        let mut stand = Self {
+        Self {
             scheduler: Scheduler::new(&plan, stage, &shape, done, 0.0),
             now: 0.0,
             leases: Vec::new(),
             log: Vec::new(),
             silent: Vec::new(),
             is_solver_stuck: false,
-        };
-        stand.feed(Event::Settled(NodeId(0)));
-        stand
+        }
     }
 
     /// Starts these agents, or starts them again.
@@ -55,6 +53,7 @@ impl Stand {
             self.leases.retain(|held| held.0 != id);
             self.feed(Event::Started(id, NodeId(0), 0));
         }
+        self.feed(Event::Settled(NodeId(0)));
         for &(id, layout) in agents {
             self.feed(Event::Ready(id, layout));
         }
@@ -175,13 +174,6 @@ impl Stand {
     fn check_lease(&self, id: AgentId, lease: &Lease) {
         let (scheduler, range) = (&self.scheduler, lease.start..lease.start + lease.segments);
         assert!(!range.is_empty() && !scheduler.stopping && !scheduler.counted.overlaps(&range));
-        assert!(
-            scheduler
-                .fences
-                .range(range.start + 1..range.end)
-                .next()
-                .is_none()
-        );
         assert!(!scheduler.agents[id.0].as_ref().unwrap().draining);
     }
 

@@ -1,0 +1,208 @@
+//! The rules for silence and for late work, one at a time.
+
+use serde_json::json;
+
+use super::scenes::*;
+use crate::dag::NodeId;
+use crate::schedule::*;
+
+#[test]
+fn any_message_is_a_sign_of_life_and_an_old_heartbeat_strands_no_lease() {
+    let mut stand = Stand::new(999, json!({}));
+    stand.silent.push(A);
+    stand.feed(Event::Started(A, NodeId(0), 0));
+    stand.wait(9.0);
+    stand.feed(Event::Ready(A, WHOLE));
+    stand.wait(9.0);
+    stand.answer(A, None, 0.0);
+    for _ in 0..9 {
+        stand.wait(9.0);
+        stand.feed(Event::Alive(A));
+    }
+    assert!(
+        !stand
+            .log
+            .iter()
+            .any(|action| matches!(action, Action::Evict(..) | Action::Cancel(..)))
+    );
+    assert_eq!(
+        eviction(&stand.wait(11.0)),
+        Some((A, "it sent no heartbeat for 10 s"))
+    );
+}
+
+#[test]
+fn a_lease_that_four_heartbeats_omit_is_given_out_again() {
+    let mut stand = started(999, json!({}), &[A], WHOLE);
+    let lost = stand.leases.remove(0).1;
+    stand.now += 9.0;
+    for _ in 0..3 {
+        assert_eq!(stand.feed(Event::Heartbeat(A, Vec::new())), []);
+    }
+    assert!(
+        stand
+            .feed(Event::Heartbeat(A, Vec::new()))
+            .contains(&Action::Cancel(A, lost.id))
+    );
+    let again = stand.held(A)[0];
+    assert_eq!(again.start, lost.start);
+    // Heartbeats that were all on their way when it was issued say nothing of it.
+    for _ in 0..9 {
+        assert_eq!(stand.feed(Event::Heartbeat(A, Vec::new())), []);
+    }
+}
+
+#[test]
+fn an_idle_agent_races_a_lease_that_nobody_can_time_and_the_loser_is_cancelled() {
+    let mut stand = started(2, json!({"duplicates": true}), &[A, B, AgentId(2)], WHOLE);
+    let first = stand.held(A)[0];
+    stand.wait(0.9);
+    assert!(stand.held(AgentId(2)).is_empty());
+    stand.wait(0.5);
+    assert_eq!(stand.held(AgentId(2))[0].start, first.start);
+    assert!(
+        stand
+            .answer(AgentId(2), None, 0.1)
+            .contains(&Action::Cancel(A, first.id))
+    );
+
+    for keys in [json!({}), json!({"duplicates": true, "rebalance": false})] {
+        let mut stand = started(1, keys, &[A, B], WHOLE);
+        stand.wait(5.0);
+        assert_eq!(stand.leases.len(), 1);
+    }
+}
+
+#[test]
+fn a_cancel_that_holds_up_the_end_must_be_answered_sooner() {
+    for (duplicates, reason) in [
+        (
+            false,
+            Some("it left a cancel unanswered while the run waited for it"),
+        ),
+        (true, None),
+    ] {
+        let mut stand = started(2000, json!({"duplicates": duplicates}), &[A, B], WHOLE);
+        stand.reach_the_map(&[A, B], 1e-4);
+        while !stand.scheduler.is_complete() {
+            match stand.held(B).first() {
+                Some(lease) => stand.answer(B, None, 1e-4 * lease.segments as f64),
+                None => stand.wait(0.01),
+            };
+        }
+        assert_eq!(eviction(&stand.log), reason.map(|reason| (A, reason)));
+        assert!(stand.now < 1.5);
+    }
+}
+
+#[test]
+fn no_agent_is_blamed_for_the_engines_own_stall() {
+    let mut stand = started(999, json!({}), &[A], WHOLE);
+    stand.wait(0.5);
+    stand.now += 60.0;
+    for _ in 0..2 {
+        assert_eq!(eviction(&stand.feed(Event::Tick)), None);
+    }
+    assert_eq!(eviction(&stand.wait(5.0)), None);
+}
+
+#[test]
+fn a_cancelled_lease_is_on_offer_at_once_only_if_it_may_run_twice() {
+    for duplicates in [true, false] {
+        let mut stand = mapping(json!({"duplicates": duplicates}));
+        let (free, held) = (stand.scheduler.free.len(), stand.held(A));
+        stand.scheduler.cancel_where(A, |_| true);
+        let leased: u64 = held.iter().map(|lease| lease.segments).sum();
+        assert_eq!(
+            stand.scheduler.free.len(),
+            free + leased * u64::from(duplicates)
+        );
+        let agent = stand.scheduler.agents[0].as_ref().unwrap();
+        assert!(
+            agent
+                .held()
+                .all(|held| !held.is_needed() && held.owns != duplicates)
+        );
+    }
+}
+
+#[test]
+fn a_lease_that_was_cut_short_tells_only_of_a_device_that_has_slowed() {
+    for (done, seconds, has_slowed) in [(0, 1e-4, false), (0, 50.0, true), (1, 50.0, true)] {
+        let mut stand = mapping(json!({}));
+        let slope = |stand: &Stand| stand.scheduler.agents[0].as_ref().unwrap().fit().unwrap().a;
+        let (before, asked) = (slope(&stand), stand.held(A)[0].segments);
+        stand.answer(A, Some([done, 0, 0]), seconds);
+        let pace = seconds / if done > 0 { done } else { asked } as f64;
+        let expected = if has_slowed { pace } else { before };
+        assert!(
+            (slope(&stand) / expected - 1.0).abs() < 0.01,
+            "{} for {expected}",
+            slope(&stand)
+        );
+    }
+}
+
+/// B has answered all that it could, while A, whose pace is given, is in a long segment.
+fn lanes_at_the_tail(duplicates: bool, pace: f64) -> Stand {
+    let keys = json!({"duplicates": duplicates, "sizes": [1]});
+    let mut stand = started(400, keys, &[A, B], Layout::Lanes(1));
+    for (id, seconds) in [(A, pace), (A, pace), (B, 0.125), (B, 0.125)] {
+        stand.answer(id, None, seconds);
+    }
+    stand.wait(0.01);
+    let first = stand.held(A)[0];
+    let reply = stand.reply(first, [0, 0, 1], 0.0);
+    stand.feed(Event::Answered(A, reply));
+    stand
+}
+
+/// Lets B work until A's lease is cancelled, the run ends, or two minutes have passed.
+fn outlast(stand: &mut Stand) {
+    while cancels(&stand.log) == 0 && !stand.scheduler.is_complete() && stand.now < 120.0 {
+        if let Some(&lease) = stand.held(B).first() {
+            stand.answer(B, Some([1, 0, lease.segments - 1]), 0.125);
+        }
+        stand.wait(if stand.held(B).is_empty() { 0.1 } else { 0.0 });
+    }
+}
+
+#[test]
+fn a_lanes_long_segment_is_recalled_and_then_raced_killed_or_left_alone() {
+    // Whether it may run twice, the pace of its device, and whether another then finishes it.
+    for (duplicates, pace, is_taken) in [
+        (true, 0.125, true),
+        (false, 1.0, true),
+        (false, 0.125, false),
+    ] {
+        let mut stand = lanes_at_the_tail(duplicates, pace);
+        let late = stand.held(A)[0];
+        outlast(&mut stand);
+        assert!(stand.log.contains(&Action::Recall(A, late.id)));
+        let is_killed = stand.log.contains(&Action::Cancel(A, late.id)) && !duplicates;
+        assert_eq!(
+            stand
+                .scheduler
+                .counted
+                .overlaps(&(late.start..late.start + 1))
+                || is_killed,
+            is_taken,
+            "{duplicates} {pace}"
+        );
+    }
+}
+
+#[test]
+fn a_silent_lane_is_cancelled_at_once_and_a_lone_agent_never() {
+    let mut stand = lanes_at_the_tail(false, 0.125);
+    stand.silent.push(A);
+    stand.scheduler.free.give(390, &mut stand.scheduler.counted);
+    outlast(&mut stand);
+    assert!(cancels(&stand.log) > 0 && eviction(&stand.log).is_none());
+
+    let mut stand = lanes_at_the_tail(true, 0.125);
+    stand.feed(Event::Lost(B));
+    stand.wait(200.0);
+    assert_eq!(cancels(&stand.log), 0);
+    assert!(stand.scheduler.contested.is_empty());
+}

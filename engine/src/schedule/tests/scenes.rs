@@ -1,0 +1,53 @@
+//! What the tests of single rules start from, and look for.
+
+use hetmr_schemas::run::Fit;
+use serde_json::Value;
+
+pub use super::stand::Stand;
+use crate::schedule::*;
+
+pub const A: AgentId = AgentId(0);
+pub const B: AgentId = AgentId(1);
+pub const WHOLE: Layout = Layout::Together(1);
+pub const FAILS: Option<[u64; 3]> = Some([0, 1, 0]);
+
+pub fn started(segments: u64, keys: Value, ids: &[AgentId], layout: Layout) -> Stand {
+    let mut stand = Stand::new(segments, keys);
+    stand.start(&Vec::from_iter(ids.iter().map(|&id| (id, layout))));
+    stand
+}
+
+/// A and B, each at work on the map at a millisecond a segment.
+pub fn mapping(keys: Value) -> Stand {
+    let mut stand = started(100_000, keys, &[A, B], WHOLE);
+    stand.reach_the_map(&[A, B], 1e-3);
+    stand
+}
+
+pub fn eviction(actions: &[Action]) -> Option<(AgentId, &'static str)> {
+    actions.iter().find_map(|action| match action {
+        Action::Evict(id, reason) => Some((*id, *reason)),
+        _ => None,
+    })
+}
+
+pub fn plans(actions: &[Action]) -> Vec<&Planned> {
+    let planned = actions.iter().filter_map(|action| match action {
+        Action::Planned(planned) => Some(planned),
+        _ => None,
+    });
+    planned.collect()
+}
+
+pub fn last_fit(actions: &[Action]) -> Fit {
+    let fit = actions.iter().rev().find_map(|action| match action {
+        Action::Fitted(_, fit) => Some(*fit),
+        _ => None,
+    });
+    fit.unwrap()
+}
+
+pub fn cancels(actions: &[Action]) -> usize {
+    let is_cancel = |action: &&Action| matches!(action, Action::Cancel(..));
+    actions.iter().filter(is_cancel).count()
+}
