@@ -206,3 +206,72 @@ fn a_silent_lane_is_cancelled_at_once_and_a_lone_agent_never() {
     assert_eq!(cancels(&stand.log), 0);
     assert!(stand.scheduler.contested.is_empty());
 }
+
+#[test]
+fn a_cancel_that_holds_up_nothing_gets_two_seconds() {
+    for duplicates in [true, false] {
+        let mut stand = mapping(json!({"duplicates": duplicates}));
+        if duplicates {
+            // With nothing left to hand out, it would hold up the end but for the duplicates.
+            stand.feed(Event::Lost(B));
+            stand
+                .scheduler
+                .free
+                .give(u64::MAX, &mut stand.scheduler.counted);
+        }
+        stand.scheduler.cancel_where(A, |_| true);
+        assert_eq!(eviction(&stand.wait(1.9)), None);
+        assert_eq!(
+            eviction(&stand.wait(0.5)),
+            Some((A, "it left a cancel unanswered for 2 s"))
+        );
+    }
+}
+
+#[test]
+fn a_lone_late_segment_is_raced_once_and_not_cancelled() {
+    let mut stand = started(3, json!({"duplicates": true}), &[A, B], WHOLE);
+    stand.answer(B, None, 0.1);
+    stand.answer(B, None, 0.1);
+    stand.wait(1.0);
+    assert_eq!((stand.held(B)[0].start, cancels(&stand.log)), (0, 0));
+    // The racer owns it now, so the loss of the other puts nothing on offer.
+    stand.feed(Event::Lost(A));
+    assert!(stand.scheduler.free.is_empty());
+}
+
+#[test]
+fn a_program_is_killed_only_to_save_a_second_and_only_once() {
+    let mut stand = started(3, json!({}), &[A, B], Layout::Lanes(1));
+    stand.answer(B, None, 0.01);
+    stand.answer(B, None, 0.01);
+    assert_eq!(cancels(&stand.wait(0.9)), 0);
+    assert_eq!(cancels(&stand.wait(0.5)), 1);
+    // A program gets a moment to die.
+    assert_eq!(eviction(&stand.wait(0.5)), None);
+    stand.answer(A, Some([0; 3]), 0.0);
+
+    // Its next device is no quicker, and has a rival that has never been slow.
+    stand.feed(Event::Lost(B));
+    stand.start(&[(B, Layout::Lanes(1))]);
+    stand
+        .scheduler
+        .agent(A)
+        .unwrap()
+        .fitter
+        .observe(1, 0.01, f64::INFINITY);
+    assert_eq!(cancels(&stand.wait(60.0)), 0);
+}
+
+#[test]
+fn a_retry_is_never_raced_or_cancelled_however_late() {
+    for layout in [WHOLE, Layout::Lanes(1)] {
+        let mut stand = started(3, json!({"duplicates": true}), &[A, B], layout);
+        stand.answer(A, None, 0.01);
+        stand.answer(A, FAILS, 0.01);
+        stand.answer(B, None, 0.01);
+        stand.wait(60.0);
+        assert!(matches!(stand.leases[..], [(B, lease)] if lease.attempt == 2));
+        assert_eq!(cancels(&stand.log), 0);
+    }
+}
