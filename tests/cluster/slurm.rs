@@ -98,7 +98,8 @@ fn work_stops_before_the_time_limit_and_the_job_is_renewed() {
 
 fn an_allocation_that_is_there_is_used_and_left_alone() {
     let node = "{name: q, slurm: {partition: absent}, gpus: none}";
-    let sandbox = Sandbox::new(&sleeping(3000, node));
+    // Enough work that a machine which starts seconds after the others still finds some.
+    let sandbox = Sandbox::new(&sleeping(15_000, node));
     let mut salloc = sandbox.command("salloc".as_ref());
     let script = r#""$0" run p.yaml --json && squeue -h -t all -o '%i %T' >&2"#;
     salloc
@@ -109,7 +110,7 @@ fn an_allocation_that_is_there_is_used_and_left_alone() {
         .wait()
         .exits(0)
         .says("\n1 RUNNING\nsalloc");
-    assert_eq!(ended.json()["result"], sleep_result(3000));
+    assert_eq!(ended.json()["result"], sleep_result(15_000));
     assert_eq!(
         workers(&ended.json()),
         ["q-lab1-cpu", "q-lab2-cpu", "q-lab3-cpu"]
