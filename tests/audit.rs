@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
-use crate::sandbox::{Ended, Sandbox, sleep_plan};
+use crate::sandbox::{Ended, Sandbox, journal_line, sleep_plan};
 
 /// Item `$ODD` has the value `$BY` too much. A node's `env` can make its agent the one that errs.
 const JOB: &str = r#"x=$1; test "$1" = "$ODD" -o "$ODD" = all && x=$1$BY
@@ -200,8 +200,7 @@ fn forged(journal: &str) -> String {
         .last()
         .map(|line| serde_json::from_str::<Value>(line).unwrap());
     record["answer"]["value"] = other.unwrap()["record"]["answer"]["value"].take();
-    let crc = crc32fast::hash(record.to_string().as_bytes());
-    journal.replace(line, &format!(r#"{{"crc":"{crc:08x}","record":{record}}}"#))
+    journal.replace(line, &journal_line(&record))
 }
 
 #[test]
@@ -363,12 +362,8 @@ fn a_tolerance_excuses_no_wrong_value_of_a_built_in_workload() {
     sandbox.write("g", "1 2\n2 3\n3 4\n");
     sandbox.run("run p.yaml --out r").exits(0);
     let forged = |line: &str| {
-        let record =
-            line[line.find("\"record\":").unwrap() + 9..line.len() - 1].replace("[4,6,", "[4,60,");
-        format!(
-            "{{\"crc\":\"{:08x}\",\"record\":{record}}}\n",
-            crc32fast::hash(record.as_bytes())
-        )
+        let edited: Value = serde_json::from_str(&line.replace("[4,6,", "[4,60,")).unwrap();
+        journal_line(&edited["record"]) + "\n"
     };
     sandbox.write(
         "r/journal.jsonl",

@@ -71,6 +71,12 @@ pub fn sleep_result(segments: u64) -> Value {
     json!({"checksum": (0..segments).map(|n| u128::from(mix(n))).sum::<u128>()})
 }
 
+/// A line of a journal, less its end, with a checksum that holds for `record`.
+pub fn journal_line(record: &Value) -> String {
+    let crc = crc32fast::hash(record.to_string().as_bytes());
+    format!(r#"{{"crc":"{crc:08x}","record":{record}}}"#)
+}
+
 pub fn eventually<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
     let began = Instant::now();
     loop {

@@ -18,7 +18,7 @@ use serde_json::{Value, json};
 use crate::audit::{files, lay_out};
 use crate::golden;
 use crate::proxy::Proxy;
-use crate::sandbox::{Ended, Running, Sandbox, project, signal, sleep_plan};
+use crate::sandbox::{Ended, Running, Sandbox, journal_line, project, signal, sleep_plan};
 
 /// Inputs for one process, where it can take several.
 const BATCH: usize = 20;
@@ -211,7 +211,7 @@ fn graphs() {
 #[test]
 fn journals_and_records() {
     let names = golden::names();
-    fuzz(24, |rng| {
+    fuzz(40, |rng| {
         let name = names.choose(rng).unwrap();
         let sandbox = golden::copy_of(name);
         let journal = sandbox.read("r/journal.jsonl");
@@ -221,8 +221,7 @@ fn journals_and_records() {
                 let line = *journal.lines().collect::<Vec<_>>().choose(rng).unwrap();
                 let mut record = serde_json::from_str::<Value>(line).unwrap()["record"].take();
                 mutate::json(&mut record, rng);
-                let crc = crc32fast::hash(record.to_string().as_bytes());
-                let forged = format!(r#"{{"crc":"{crc:08x}","record":{record}}}"#);
+                let forged = journal_line(&record);
                 sandbox.write("r/journal.jsonl", journal.replace(line, &forged));
             }
             _ => {

@@ -91,11 +91,8 @@ fn with_no_agent_left_nothing_is_given_up_that_nobody_has_vouched_for() {
 #[test]
 fn a_failure_costs_no_solve_and_teaches_no_speed() {
     let mut stand = mapping(json!({}));
-    let (to_go, fit) = (
-        stand.scheduler.standing(A).unwrap().1,
-        stand.scheduler.agents[0].as_ref().unwrap().fit(),
-    );
+    let (to_go, fit) = (stand.scheduler.standing(A).unwrap().1, fit_of(&stand, A));
     stand.answer(A, FAILS, 1e-6);
     assert_eq!(stand.scheduler.standing(A).unwrap().1, to_go - 1);
-    assert_eq!(stand.scheduler.agents[0].as_ref().unwrap().fit(), fit);
+    assert_eq!(fit_of(&stand, A), fit);
 }

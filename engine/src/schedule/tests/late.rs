@@ -130,7 +130,7 @@ fn a_cancelled_lease_is_on_offer_at_once_only_if_it_may_run_twice() {
 fn a_lease_that_was_cut_short_tells_only_of_a_device_that_has_slowed() {
     for (done, seconds, has_slowed) in [(0, 1e-4, false), (0, 50.0, true), (1, 50.0, true)] {
         let mut stand = mapping(json!({}));
-        let slope = |stand: &Stand| stand.scheduler.agents[0].as_ref().unwrap().fit().unwrap().a;
+        let slope = |stand: &Stand| fit_of(stand, A).unwrap().a;
         let (before, asked) = (slope(&stand), stand.held(A)[0].segments);
         stand.answer(A, Some([done, 0, 0]), seconds);
         let pace = seconds / if done > 0 { done } else { asked } as f64;

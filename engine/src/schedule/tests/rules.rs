@@ -90,16 +90,7 @@ fn a_stop_cancels_every_lease_counts_what_is_done_and_starts_nothing() {
 #[test]
 fn an_agent_that_drains_gives_back_its_share_at_once() {
     for rebalance in [true, false] {
-        let mut stand = started(
-            1_000_000,
-            json!({"rebalance": rebalance, "sizes": [1]}),
-            &[A, B],
-            WHOLE,
-        );
-        for id in [A, B, A, B] {
-            stand.answer(id, None, 1e-3);
-        }
-        stand.wait(0.01);
+        let mut stand = sampled_once(1_000_000, rebalance, 1e-3);
         let held = stand.held(A);
         let recalls = Vec::from_iter(held.iter().map(|lease| Action::Recall(A, lease.id)));
         assert_eq!(stand.feed(Event::Draining(A)), recalls);
@@ -134,13 +125,7 @@ fn in_one_shot_an_agent_that_is_started_again_keeps_its_fit() {
     let mut stand = started(1000, json!({"rebalance": false, "sizes": [1]}), &[A], WHOLE);
     stand.reach_the_map(&[A], 0.25);
     stand.start(&[(A, WHOLE)]);
-    assert!(
-        stand.scheduler.agents[0]
-            .as_ref()
-            .unwrap()
-            .fit()
-            .is_some_and(|fit| fit.a == 0.25)
-    );
+    assert!(fit_of(&stand, A).is_some_and(|fit| fit.a == 0.25));
 }
 
 #[test]
@@ -172,12 +157,7 @@ fn a_split_names_each_agent_once_and_a_steady_run_seldom_needs_another() {
 #[test]
 fn a_split_gives_nothing_to_an_agent_that_has_changed_since_it_was_asked_for() {
     for drains in [false, true] {
-        let mut stand = mapping(json!({}));
-        stand.is_solver_stuck = true;
-        stand.feed(Event::Lost(B));
-        let Some(Action::Solve(request)) = stand.wait(0.002).pop() else {
-            panic!("no solve was asked for");
-        };
+        let (mut stand, request) = solving();
         stand.now += 0.01;
         match drains {
             true => drop(stand.feed(Event::Draining(A))),
@@ -191,16 +171,7 @@ fn a_split_gives_nothing_to_an_agent_that_has_changed_since_it_was_asked_for() {
 
 #[test]
 fn one_shot_foresees_its_slowest_share_and_hands_nothing_on() {
-    let mut stand = started(
-        204,
-        json!({"rebalance": false, "sizes": [1]}),
-        &[A, B],
-        WHOLE,
-    );
-    for id in [A, B, A, B] {
-        stand.answer(id, None, 0.125);
-    }
-    stand.wait(0.01);
+    let mut stand = sampled_once(204, false, 0.125);
     stand.answer(B, None, 0.0);
     let Some(Action::Forecast(end)) = stand.wait(1.0).pop() else {
         panic!("there is no forecast");
@@ -247,12 +218,7 @@ fn with_nothing_left_to_sample_the_warm_up_gives_the_fit() {
 
 #[test]
 fn what_is_leased_during_a_solve_comes_out_of_its_share() {
-    let mut stand = mapping(json!({}));
-    stand.is_solver_stuck = true;
-    stand.feed(Event::Lost(B));
-    let Some(Action::Solve(request)) = stand.wait(0.002).pop() else {
-        panic!("no solve was asked for");
-    };
+    let (mut stand, request) = solving();
     let (before, done) = (stand.scheduler.counted.len(), stand.held(A)[0].segments);
     stand.answer(A, None, 0.01);
     stand.feed(Event::Solved(solve::solve(&request)));

@@ -1,7 +1,7 @@
 //! What the tests of single rules start from, and look for.
 
 use hetmr_schemas::run::Fit;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 pub use super::stand::Stand;
 use crate::schedule::*;
@@ -22,6 +22,32 @@ pub fn mapping(keys: Value) -> Stand {
     let mut stand = started(100_000, keys, &[A, B], WHOLE);
     stand.reach_the_map(&[A, B], 1e-3);
     stand
+}
+
+/// A and B, at `pace` seconds a segment, after one sample each and the first solve.
+pub fn sampled_once(segments: u64, rebalance: bool, pace: f64) -> Stand {
+    let keys = json!({"rebalance": rebalance, "sizes": [1]});
+    let mut stand = started(segments, keys, &[A, B], WHOLE);
+    for id in [A, B, A, B] {
+        stand.answer(id, None, pace);
+    }
+    stand.wait(0.01);
+    stand
+}
+
+/// A on the map, and the solve for the loss of B, which has yet to be answered.
+pub fn solving() -> (Stand, solve::Request) {
+    let mut stand = mapping(json!({}));
+    stand.is_solver_stuck = true;
+    stand.feed(Event::Lost(B));
+    let Some(Action::Solve(request)) = stand.wait(0.002).pop() else {
+        panic!("no solve was asked for");
+    };
+    (stand, request)
+}
+
+pub fn fit_of(stand: &Stand, id: AgentId) -> Option<Fit> {
+    stand.scheduler.agents[id.0].as_ref().unwrap().fit()
 }
 
 pub fn eviction(actions: &[Action]) -> Option<(AgentId, &'static str)> {
