@@ -21,8 +21,7 @@ use crate::plan::{Sets, count};
 use crate::project::{Project, Stage};
 use crate::run_dir::RunDir;
 use crate::store::Stored;
-use crate::voice::print;
-use crate::voice::{notice, say};
+use crate::voice::{notice, print, say};
 use crate::words::{abridged, printable, time};
 
 const STAGE: StageId = StageId(0);

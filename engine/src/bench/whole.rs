@@ -8,14 +8,13 @@ use serde_json::Value;
 
 use super::{BenchOptions, Verdict, run_baseline, timed};
 use crate::Error;
-
 use crate::error::Exit;
 use crate::words::{row, table, time};
 
 pub(super) fn compare(plan: &Plan, options: &BenchOptions) -> Result<Verdict, Error> {
     let expected = || plan.stages().flat_map(|stage| stage.expect);
     if expected().next().is_none() {
-        let reason = "a benchmark checks its answer, so the plan needs `expect` ";
+        let reason = "a benchmark checks its answer, so the plan needs `expect`";
         return Err(Error::Input(reason.into()));
     }
     let scratch = tempfile::tempdir()?;

@@ -10,8 +10,7 @@ use hetmr_schemas::wire::Survey;
 use crate::driver::Signals;
 use crate::error::Exit;
 use crate::launch::{self, Launcher, Report, Setting};
-use crate::voice::print;
-use crate::voice::{notice, say};
+use crate::voice::{notice, print, say};
 use crate::words::{printable, row, table};
 use crate::{Error, plan};
 

@@ -36,9 +36,7 @@ pub(super) fn apply(root: &mut Node, set: &str, mistakes: &mut Mistakes) {
     if value.text().is_none() {
         value.place = place;
     }
-    if let ("problem", [first, ..]) = (steps[0], root.at("stages").entries())
-        && root.get("stages").is_some()
-    {
+    if let ("problem", Some([first, ..])) = (steps[0], root.get("stages").map(Node::entries)) {
         let remedy = format!(
             "name one, as in `stages.{}.{}`",
             excerpt(&first.key),
