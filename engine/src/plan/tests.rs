@@ -206,6 +206,30 @@ fn nesting_and_aliases_have_limits() {
 }
 
 #[test]
+fn values_and_text_are_limited_apart_and_to_the_last_one() {
+    // The plan's own mapping, its six keys and values, and two more keys with a list each.
+    let values = |count: usize| {
+        let (text, ones) = ("t".repeat(100_000), "1,".repeat(count - 12));
+        bad(&format!("{QUEENS}x: [{text}]\ny: [{ones}]\n"))
+    };
+    assert!(values(50_000).contains("has no key `x`"));
+    assert!(values(50_001).contains("50,000 keys and values"));
+
+    let text = |bytes: usize, letter: &str| {
+        let (part, rest) = ((bytes - 3) / 100, (bytes - 3) % 100);
+        let (part, aliases, rest) = (letter.repeat(part), "*a,".repeat(99), "t".repeat(rest));
+        bad(&format!("x: &a {part}\ny: [{aliases}]\nz: {rest}\n"))
+    };
+    for letter in ["t", "0"] {
+        assert!(text(1 << 20, letter).contains("has no key `x`"));
+        assert!(text((1 << 20) + 1, letter).contains("1 MiB of text"));
+    }
+    let (digits, a, b) = ("1".repeat(200_000), "*a,".repeat(250), "*b,".repeat(250));
+    let numbers = format!("a: &a 0.{digits}\nb: &b [{a}]\nc: [{b}]\n");
+    assert!(bad(&numbers).contains("1 MiB of text"));
+}
+
+#[test]
 fn set_reaches_any_key() {
     let with = |text: &str, sets: &[&str]| read(text.as_bytes(), sets);
     let sets = [

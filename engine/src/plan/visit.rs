@@ -16,6 +16,7 @@ pub(super) const DEPTH_MAX: usize = 32;
 /// Aliases are expanded as they are met, so these bound the memory whatever they refer to.
 const VALUES_MAX: usize = 50_000;
 const TEXT_BYTES_MAX: usize = 1 << 20;
+const SKETCHED_DIGITS_MAX: usize = 200;
 
 pub(super) enum Outline {
     Null,
@@ -24,11 +25,41 @@ pub(super) enum Outline {
     Map(Vec<Outline>),
 }
 
+fn count_text<E: Error>(bytes: &Cell<usize>, text: &str) -> Result<(), E> {
+    bytes.set(bytes.get() + text.len());
+    if bytes.get() > TEXT_BYTES_MAX {
+        return Err(E::custom(
+            "over the limit of 1 MiB of text, with aliases expanded",
+        ));
+    }
+    Ok(())
+}
+
+/// `yaml` as the first pass should see it. That is not told how long a number is, so a letter turns
+/// a very long one into text, whose length counts.
+pub(super) fn for_sketch(yaml: &str) -> String {
+    let mut digits = 0;
+    let spoil = |letter: char| {
+        digits = if letter.is_ascii_digit() {
+            digits + 1
+        } else {
+            0
+        };
+        if digits == SKETCHED_DIGITS_MAX + 1 {
+            'x'
+        } else {
+            letter
+        }
+    };
+    yaml.chars().map(spoil).collect()
+}
+
 /// The first pass.
 #[derive(Clone, Copy)]
 pub(super) struct Sketch<'a> {
     pub depth: usize,
     pub values: &'a Cell<usize>,
+    pub text_bytes: &'a Cell<usize>,
 }
 
 impl<'de> DeserializeSeed<'de> for Sketch<'_> {
@@ -77,9 +108,8 @@ impl<'de> Visitor<'de> for Sketch<'_> {
     scalars!(visit_i128: i128, visit_u128: u128);
 
     fn visit_str<E: Error>(self, text: &str) -> Result<Outline, E> {
-        // Long text counts as many values, so that aliases of it are not scanned without end.
-        self.values
-            .set(self.values.get() + text.len() / (TEXT_BYTES_MAX / VALUES_MAX));
+        // Here too, so that aliases of long text are not scanned without end.
+        count_text(self.text_bytes, text)?;
         self.enter().map(|_| Outline::Scalar)
     }
 
@@ -165,12 +195,7 @@ impl<'de> Visitor<'de> for Fill<'_> {
     }
 
     fn visit_str<E: Error>(self, text: &str) -> Result<Node, E> {
-        self.text_bytes.set(self.text_bytes.get() + text.len());
-        if self.text_bytes.get() > TEXT_BYTES_MAX {
-            return Err(E::custom(
-                "over the limit of 1 MiB of text, with aliases expanded",
-            ));
-        }
+        count_text(self.text_bytes, text)?;
         let start = text
             .as_ptr()
             .addr()

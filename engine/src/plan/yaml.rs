@@ -7,7 +7,7 @@ use serde_yaml::Deserializer;
 
 use super::mistake::{Mistakes, Place};
 use super::tree::{Kind, Node};
-use super::visit::{DEPTH_MAX, Fill, Outline, Sketch};
+use super::visit::{DEPTH_MAX, Fill, Outline, Sketch, for_sketch};
 
 /// The scanner's time is quadratic in open brackets, so it is not shown more than this many.
 const BRACKETS_MAX: usize = 256;
@@ -54,8 +54,7 @@ pub(super) fn parse(
         }) => {
             // The end of the text has no line to show.
             let last = text.trim_end().len().saturating_sub(1);
-            let start = (0..=at.min(last)).rfind(|&at| text.is_char_boundary(at));
-            let start = start.unwrap_or(0);
+            let start = text.floor_char_boundary(at.min(last));
             mistakes.add(
                 Place {
                     source,
@@ -88,11 +87,14 @@ fn document(text: &str, from: usize, source: usize) -> Result<Node, Syntax> {
         start: from,
         end: from,
     };
-    let (values, text_bytes, mut found) = (&Cell::new(0), &Cell::new(0), None);
-    for (first, second) in Deserializer::from_str(yaml).zip(Deserializer::from_str(yaml)) {
-        let outline = &Sketch { depth: 0, values }
-            .deserialize(first)
-            .map_err(located)?;
+    let sketch = Sketch {
+        depth: 0,
+        values: &Cell::new(0),
+        text_bytes: &Cell::new(0),
+    };
+    let (sketched, text_bytes, mut found) = (for_sketch(yaml), &Cell::new(0), None);
+    for (first, second) in Deserializer::from_str(&sketched).zip(Deserializer::from_str(yaml)) {
+        let outline = &sketch.deserialize(first).map_err(located)?;
         // Markers such as a closing `---` leave empty documents.
         if let Outline::Null = outline {
             continue;
