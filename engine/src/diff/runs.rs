@@ -46,9 +46,7 @@ fn results(runs: Pair<&Stored>, tolerance: Tolerance) -> Vec<FieldChange> {
         let Pair { before, after } = values.map(|value| value.cloned().unwrap_or(Value::Null));
         fields.push(FieldChange {
             path: path.strip_prefix('.').unwrap_or(path).into(),
-            tolerated: both.is_some_and(|(before, after)| {
-                before.is_string() == after.is_string() && expect::agree(after, before, tolerance)
-            }),
+            tolerated: both.is_some_and(|(before, after)| expect::agree(after, before, tolerance)),
             before,
             after,
         });

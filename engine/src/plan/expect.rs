@@ -11,7 +11,7 @@ use crate::words::{abridged, qualified};
 pub fn mismatches(stage: StageRef, result: &Fields, tolerance: Tolerance) -> Vec<String> {
     let differing = stage.expect.iter().filter_map(|(field, expected)| {
         let actual = result.get(field).unwrap_or(&Value::Null);
-        (!agree(actual, expected, tolerance)).then(|| {
+        (!meets(actual, expected, tolerance)).then(|| {
             let (field, actual, expected) = (
                 qualified(stage.name, field),
                 abridged(actual),
@@ -25,25 +25,37 @@ pub fn mismatches(stage: StageRef, result: &Fields, tolerance: Tolerance) -> Vec
 
 /// Whether two values are the same, but for floats that are within `tolerance`.
 pub fn agree(actual: &Value, expected: &Value, tolerance: Tolerance) -> bool {
+    alike(actual, expected, &|x, y| is_near(x, y, tolerance))
+}
+
+/// As [`agree`], for what a plan expects. A plan cannot tell the text `007` from the number.
+fn meets(actual: &Value, expected: &Value, tolerance: Tolerance) -> bool {
+    alike(actual, expected, &|x, y| match (x, y) {
+        (Value::String(text), Value::Number(_) | Value::Bool(_)) => number::scalar(text) == *y,
+        _ => is_near(x, y, tolerance),
+    })
+}
+
+/// Whether two values have the same lists and mappings, with parts that are `same`.
+fn alike(actual: &Value, expected: &Value, same: &dyn Fn(&Value, &Value) -> bool) -> bool {
     match (actual, expected) {
         (Value::Array(these), Value::Array(those)) => {
-            these.len() == those.len()
-                && these.iter().zip(those).all(|(x, y)| agree(x, y, tolerance))
+            these.len() == those.len() && these.iter().zip(those).all(|(x, y)| alike(x, y, same))
         }
         (Value::Object(these), Value::Object(those)) => {
-            let has = |(key, x)| those.get(key).is_some_and(|y| agree(x, y, tolerance));
+            let has = |(key, x)| those.get(key).is_some_and(|y| alike(x, y, same));
             these.len() == those.len() && these.iter().all(has)
         }
-        // A plan cannot tell the text `007` from the number.
-        (Value::String(text), Value::Number(_) | Value::Bool(_)) => {
-            number::scalar(text) == *expected
+        _ => same(actual, expected),
+    }
+}
+
+fn is_near(actual: &Value, expected: &Value, tolerance: Tolerance) -> bool {
+    match (actual.as_f64(), expected.as_f64()) {
+        (Some(x), Some(wanted)) if actual.is_f64() || expected.is_f64() => {
+            (x - wanted).abs() <= tolerance.abs.max(tolerance.rel * wanted.abs())
         }
-        _ => match (actual.as_f64(), expected.as_f64()) {
-            (Some(x), Some(wanted)) if actual.is_f64() || expected.is_f64() => {
-                (x - wanted).abs() <= tolerance.abs.max(tolerance.rel * wanted.abs())
-            }
-            _ => actual == expected,
-        },
+        _ => actual == expected,
     }
 }
 
@@ -52,6 +64,13 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn text_can_meet_an_expected_number_and_agrees_with_no_other_runs() {
+        let (text, number) = (json!({"id": ["007"]}), json!({"id": [7]}));
+        assert!(meets(&text, &number, Tolerance::default()));
+        assert!(!agree(&text, &number, Tolerance::default()));
+    }
 
     #[test]
     fn tolerance_is_for_floats_alone() {
