@@ -2,7 +2,6 @@
 //! and the segments of a damaged line are simply not counted yet.
 
 use std::collections::BTreeMap;
-
 use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 

@@ -11,38 +11,47 @@ use hetmr_schemas::journal::Counted;
 use crate::Error;
 use crate::run_dir::RunDir;
 
+/// For each field: the item, and the start and length of its text.
+type Index = BTreeMap<String, Vec<(u64, u64, u32)>>;
+
 /// The rows of one stage.
 #[derive(Default)]
 pub struct Rows {
     texts: Option<File>,
-    /// For each field: the item, and the start and length of its text.
-    index: BTreeMap<String, Vec<(u64, u64, u32)>>,
+    index: Index,
 }
 
 impl Rows {
     /// Reads them from the journal in `dir`. Their text waits in `scratch`.
     pub fn gather(dir: &RunDir, stage: &str, scratch: &std::path::Path) -> Result<Self, Error> {
-        let mut texts =
-            BufWriter::new(tempfile::tempfile_in(scratch).map_err(Error::writing(scratch))?);
-        let (mut rows, mut length, mut written) = (Self::default(), 0, Ok(()));
-        super::read(dir, |answer: Counted| {
-            for Row(field, item, value) in answer.rows.into_iter().filter(|_| answer.stage == stage)
-            {
-                let text = value.to_string();
-                (rows.index.entry(field).or_default()).push((item, length, text.len() as u32));
-                length += text.len() as u64;
-                if written.is_ok() {
-                    written = texts.write_all(text.as_bytes());
-                }
-            }
-        })?;
-        let texts = written.and_then(|()| Ok(texts.into_inner()?));
-        rows.texts = Some(texts.map_err(Error::writing(scratch))?);
-        rows.index
-            .values_mut()
-            .for_each(|index| index.sort_unstable());
-        Ok(rows)
+        let file = tempfile::tempfile_in(scratch).map_err(Error::writing(scratch))?;
+        let index = spool(dir, stage, BufWriter::new(&file))?.map_err(Error::writing(scratch))?;
+        Ok(Self {
+            texts: Some(file),
+            index,
+        })
     }
+}
+
+/// Writes each row's text to `texts`. The outer error is the journal's, and the inner one theirs.
+pub(super) fn spool(
+    dir: &RunDir,
+    stage: &str,
+    mut texts: impl Write,
+) -> Result<io::Result<Index>, Error> {
+    let (mut index, mut length, mut written) = (Index::new(), 0, Ok(()));
+    super::read(dir, |answer: Counted| {
+        for Row(field, item, value) in answer.rows.into_iter().filter(|_| answer.stage == stage) {
+            let text = value.to_string();
+            (index.entry(field).or_default()).push((item, length, text.len() as u32));
+            length += text.len() as u64;
+            if written.is_ok() {
+                written = texts.write_all(text.as_bytes());
+            }
+        }
+    })?;
+    index.values_mut().for_each(|index| index.sort_unstable());
+    Ok(written.and_then(|()| texts.flush()).map(|()| index))
 }
 
 impl hetmr_kernels::Rows for Rows {

@@ -192,3 +192,33 @@ fn a_sync_that_fails_is_reported_whether_or_not_it_was_asked_for() {
     };
     assert!((0..10_000).any(fails));
 }
+
+#[test]
+fn a_row_that_could_not_be_spooled_is_not_forgotten_when_the_next_can() {
+    let run = Run::new();
+    let with = |start, value: &str| answer(start, 1, json!({"rows": [["v", start, value]]}));
+    run.leg(&[with(0, "too long"), with(1, "")]).unwrap();
+    /// A disk that has room for two bytes at a time.
+    struct Tight;
+    impl std::io::Write for Tight {
+        fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
+            Ok(if bytes.len() <= 2 { bytes.len() } else { 0 })
+        }
+        fn flush(&mut self) -> std::io::Result<()> {
+            Ok(())
+        }
+    }
+    assert!(rows::spool(&run.0, "", Tight).unwrap().is_err());
+}
+
+#[test]
+fn a_line_holds_an_answer_of_up_to_1_mib() {
+    let journal = |bytes: usize| {
+        let (run, rows) = (Run::new(), json!({"rows": [["v", 0, "x".repeat(bytes)]]}));
+        run.leg(&[answer(0, 1, rows)]).unwrap();
+        run.text()
+    };
+    let room = (1 << 20) - journal(0).len();
+    assert_eq!(journal(room).len(), 1 << 20);
+    assert!(journal(room + 1).contains(r#"{"large":"#));
+}

@@ -106,7 +106,7 @@ impl Scheduler {
             if held.cancelled_seconds.is_none() && chosen(held) {
                 held.cancelled_seconds = Some(self.now);
                 self.actions.push(Action::Cancel(id, held.lease.id));
-                if self.duplicates && held.owns {
+                if self.duplicates {
                     freed.push(held.clone());
                     held.owns = false;
                 }

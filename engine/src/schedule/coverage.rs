@@ -105,6 +105,7 @@ mod tests {
             let start = rng.random_range(0..200);
             let range = start..start + rng.random_range(0..12);
             let fresh = !range.is_empty() && plain.range(range.clone()).next().is_none();
+            assert_eq!(coverage.overlaps(&range), !fresh && !range.is_empty());
             match rng.random_range(0..4) {
                 0 => {
                     assert_eq!(coverage.claim(range.clone()), fresh);

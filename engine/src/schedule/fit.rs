@@ -19,7 +19,6 @@ pub(super) struct Fitter {
     /// Set where a lease is known to have no fixed cost, so that uneven segments cannot pass for one.
     pub proportional: bool,
     early: Vec<Sample>,
-    quickest_seconds: Option<f64>,
     /// The least time a segment, in any one answer.
     pub best_pace_seconds: Option<f64>,
     largest: u64,
@@ -44,11 +43,9 @@ impl Fitter {
             self.early.push(Sample { segments, seconds });
             self.fixed_seconds = intercept(&self.early);
         }
-        let quickest = self.quickest_seconds.map_or(seconds, |t| t.min(seconds));
-        self.quickest_seconds = Some(quickest);
         let pace = seconds / segments as f64;
         self.best_pace_seconds = Some(self.best_pace_seconds.map_or(pace, |best| best.min(pace)));
-        self.fixed_seconds = self.fixed_seconds.min(quickest);
+        self.fixed_seconds = self.fixed_seconds.min(seconds);
     }
 
     /// Learns from the time that a lease spent outside the device. Delays only ever add to it.
@@ -91,7 +88,7 @@ fn intercept(samples: &[Sample]) -> f64 {
     let quickest = samples
         .iter()
         .min_by(|x, y| x.seconds.total_cmp(&y.seconds));
-    let (Some(quickest), true) = (quickest, spread > 0.0 && rise > 0.0) else {
+    let (Some(quickest), true) = (quickest, rise > 0.0) else {
         return 0.0;
     };
     // Uneven segments tilt the line; a true fixed cost shows in the quickest lease as well.

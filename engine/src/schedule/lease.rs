@@ -146,4 +146,15 @@ mod tests {
         assert!(sizes[0] > 10 * sizes[sizes.len() - 1], "{sizes:?}");
         assert!(!sizes.contains(&0) && sizes.len() < 25, "{sizes:?}");
     }
+
+    #[test]
+    fn the_tail_is_cut_in_thirds_or_halves_and_leaves_no_crumb() {
+        let size = |fixed, share| next_size(&fitter(fixed), 1, share, 900.0, 1000.0);
+        // With no fixed cost a lease lasts at least a second here, which is 1,024 segments.
+        assert_eq!(
+            [30_720, 1600, 1500].map(|share| size(0.0, share)),
+            [10_240, 1024, 1500]
+        );
+        assert_eq!(size(2.0, 30_720), 15_360);
+    }
 }

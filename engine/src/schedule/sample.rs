@@ -107,4 +107,15 @@ mod tests {
         assert_eq!(sizes(Some(7), 3, 1, |_| 1.0), [7, 7, 7]);
         assert_eq!(sizes(None, 2, 99, |n| n as f64), [1, 1, 4, 4]);
     }
+
+    #[test]
+    fn skips_a_size_only_while_the_time_is_flat() {
+        let filling = |n: u64| 0.05 + 0.005 * n as f64;
+        assert_eq!(sizes(None, 1, u64::MAX, filling), [1, 4, 16, 64]);
+    }
+
+    #[test]
+    fn judges_a_size_by_the_mean_of_its_repeats() {
+        assert_eq!(sizes(None, 2, u64::MAX, |_| 30.0), [1, 1, 4, 4]);
+    }
 }

@@ -108,6 +108,9 @@ pub fn estimate_seconds(offers: &[Offer], segments: u64) -> f64 {
 
 /// Positive floats are ordered as their bits are, so halving those ends on the exact answer.
 fn bisect(offers: &[Offer], segments: u64, tolerance: f64) -> f64 {
+    if segments == 0 {
+        return 0.0;
+    }
     let alone = offers.iter().map(|offer| offer.finish_seconds(segments));
     // Nothing beats the summed speeds; and by one more segment of the worst, all have had their
     // part of that. Both bounds are widened against rounding.
@@ -118,7 +121,7 @@ fn bisect(offers: &[Offer], segments: u64, tolerance: f64) -> f64 {
         .fold(0.0, f64::max);
     let mut early = fluid * (1.0 - 1e-9);
     let mut late = alone.fold((fluid + worst) * (1.0 + 1e-9), f64::min);
-    while segments > 0 && late > early * (1.0 + tolerance) {
+    while late > early * (1.0 + tolerance) {
         let middle = f64::from_bits(u64::midpoint(f64::to_bits(early), late.to_bits()));
         if middle == early {
             return late;
@@ -133,7 +136,7 @@ fn bisect(offers: &[Offer], segments: u64, tolerance: f64) -> f64 {
             early = middle;
         }
     }
-    if segments == 0 { 0.0 } else { late }
+    late
 }
 
 fn sum(shares: &[u64]) -> u128 {
@@ -327,5 +330,26 @@ mod tests {
             request.time_limit_seconds = 0.0;
             assert_eq!(sum(&solve(&request).shares), u128::from(segments));
         }
+    }
+
+    #[test]
+    fn on_a_tie_the_first_agents_are_filled_first() {
+        for agents in 3..9 {
+            let shares = solve(&request(&vec![(1.0, 0.0, 0.0); agents], agents as u64 + 1)).shares;
+            assert!(shares.is_sorted_by(|x, y| x >= y), "{shares:?}");
+        }
+    }
+
+    #[test]
+    fn nothing_takes_no_time_and_no_cap_exceeds_the_whole() {
+        let Request { offers, .. } = request(&[(1.0, 0.0, 5.0)], 0);
+        assert_eq!(estimate_seconds(&offers, 0), 0.0);
+        assert_eq!(offers[0].capacity(99.0, 7), 7);
+    }
+
+    #[test]
+    fn caps_that_rounding_has_left_short_are_made_up_by_the_fastest() {
+        let Request { offers, .. } = request(&[(2.0, 0.0, 0.0), (1.0, 0.0, 0.0)], 0);
+        assert_eq!(greedy(&offers, &[3, 6], 10), [3, 7]);
     }
 }

@@ -7,7 +7,6 @@ use hetmr_schemas::plan::{OrderKind, Plan, Sizes};
 use hetmr_schemas::problem::{Costs, Problem, Sleep};
 use hetmr_schemas::shape::Shape;
 use hetmr_schemas::span::Span;
-
 use rand::{Rng, SeedableRng};
 use rand_pcg::Pcg64;
 

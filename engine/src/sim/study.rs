@@ -8,7 +8,7 @@ use rand::SeedableRng;
 use rand_pcg::Pcg64;
 
 use super::case::{Case, log_uniform};
-use super::costs::Profile;
+use super::costs::{Profile, Work};
 use super::device::Device;
 use super::fault::Mishap;
 use super::rivals;
@@ -23,6 +23,8 @@ const METHODS: [&str; 5] = [
     "work queue",
     "hetmr",
 ];
+/// hetmr's own place among them.
+pub(super) const OURS: usize = 4;
 /// Cases are judged if their fixed costs and largest segment allow this efficiency.
 const ALLOWED_MIN: f64 = 0.99;
 
@@ -38,9 +40,17 @@ pub(super) struct Trial {
     pub efficiencies: [f64; 5],
     /// The relative error of the time predicted a tenth of the way in, where nothing drifts.
     pub misprediction: Option<f64>,
-    /// How much longer the run is with an extra device: one 1,000 times slower than the slowest,
-    /// and one that hangs; each where segments may run twice at once, and where they may not.
-    pub burdens: [f64; 4],
+    /// Where segments may run twice at once, and where they may not.
+    pub raced: Burden,
+    pub unraced: Burden,
+}
+
+/// How much longer a run is with one more device.
+pub(super) struct Burden {
+    /// That is 1,000 times slower than the slowest.
+    pub slow: f64,
+    /// That hangs.
+    pub hung: f64,
 }
 
 /// None if the case is too short to judge.
@@ -65,38 +75,43 @@ pub(super) fn trial(mut case: Case) -> Result<Option<Trial>, String> {
         rivals::best_work_queue(&case, &shuffled),
         ours.seconds,
     ];
-    // Without noise, so that the difference is the extra device's and not luck's.
-    let mut calm = case.clone();
-    calm.fleet.iter_mut().for_each(|device| device.noise = 0.0);
-    let mut burdens = Vec::new();
-    for duplicates in [true, false] {
-        calm.duplicates = duplicates;
-        let without = simulate(&calm, &plan, &shuffled)?.seconds;
-        let slowest = calm
-            .fleet
-            .iter()
-            .map(|device| device.speed)
-            .fold(f64::INFINITY, f64::min);
-        let (mut slow, mut hung) = (calm.clone(), calm.clone());
-        slow.fleet.push(Device::plain(slowest / 1000.0));
-        hung.fleet.push(Device::plain(slowest));
-        hung.faults.mishaps.push((
-            ideal * (case.seed % 11) as f64 / 11.0,
-            calm.fleet.len(),
-            Mishap::Hang,
-        ));
-        for burdened in [slow, hung] {
-            burdens.push(simulate(&burdened, &plan, &shuffled)?.seconds / without - 1.0);
-        }
-    }
+    let burden = |duplicates| burden(&case, duplicates, &shuffled, ideal);
+    let (raced, unraced) = (burden(true)?, burden(false)?);
     let drifts = case.fleet.iter().any(|device| device.slows.0.is_finite());
     let predicted = ours.predicted_seconds.unwrap_or(f64::INFINITY);
     Ok(Some(Trial {
         case,
         efficiencies: seconds.map(|seconds| ideal / seconds),
         misprediction: (!drifts).then(|| (predicted / ours.seconds - 1.0).abs()),
-        burdens: std::array::from_fn(|at| burdens[at]),
+        raced,
+        unraced,
     }))
+}
+
+fn burden(
+    case: &Case,
+    duplicates: bool,
+    work: &Work,
+    ideal_seconds: f64,
+) -> Result<Burden, String> {
+    let mut calm = Case {
+        duplicates,
+        ..case.clone()
+    };
+    // Without noise, so that the difference is the extra device's and not luck's.
+    calm.fleet.iter_mut().for_each(|device| device.noise = 0.0);
+    let seconds = |case: &Case| simulate(case, &case.plan(), work).map(|run| run.seconds);
+    let speeds = calm.fleet.iter().map(|device| device.speed);
+    let (without, slowest) = (seconds(&calm)?, speeds.fold(f64::INFINITY, f64::min));
+    let (mut slow, mut hung) = (calm.clone(), calm.clone());
+    slow.fleet.push(Device::plain(slowest / 1000.0));
+    hung.fleet.push(Device::plain(slowest));
+    let at = ideal_seconds * (case.seed % 11) as f64 / 11.0;
+    (hung.faults.mishaps).push((at, calm.fleet.len(), Mishap::Hang));
+    Ok(Burden {
+        slow: seconds(&slow)? / without - 1.0,
+        hung: seconds(&hung)? / without - 1.0,
+    })
 }
 
 /// The value that `part` of `values` lie below.
@@ -172,23 +187,23 @@ fn side_effects(trials: &[Trial]) -> String {
         );
     };
     line("hetmr's loss against the ideal", &|trial| {
-        Some(1.0 - trial.efficiencies[4])
+        Some(1.0 - trial.efficiencies[OURS])
     });
     line(
         "error of the time predicted a tenth of the way in",
         &|trial| trial.misprediction,
     );
     line("longer with a device 1,000 times slower", &|trial| {
-        Some(trial.burdens[0])
+        Some(trial.raced.slow)
     });
     line("  where no segment may run twice at once", &|trial| {
-        Some(trial.burdens[2])
+        Some(trial.unraced.slow)
     });
     line("longer with a device that hangs", &|trial| {
-        Some(trial.burdens[1])
+        Some(trial.raced.hung)
     });
     line("  where no segment may run twice at once", &|trial| {
-        Some(trial.burdens[3])
+        Some(trial.unraced.hung)
     });
     table(&rows, 1)
 }
@@ -227,7 +242,7 @@ pub fn faults(seeds: Range<u64>) -> Report {
     let schedules = seeds.count();
     let report = format!(
         "Each segment counted exactly once under {sound} of {schedules} schedules of faults \
-         ({leases} leases, {evictions} agents ended for silence).\n"
+         ({leases} leases, {evictions} agents ended).\n"
     );
     (report, broken)
 }

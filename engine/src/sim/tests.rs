@@ -6,8 +6,10 @@ use super::case::Case;
 use super::costs::Profile;
 use super::device::Device;
 use super::fault::Mishap;
-use super::study::{quantile, trial, with_faults};
+use super::study::{OURS, quantile, trial, with_faults};
 use super::world::{Outcome, simulate};
+
+const WORK_QUEUE: usize = OURS - 1;
 
 fn run(case: &Case) -> Outcome {
     simulate(case, &case.plan(), &case.work(&case.plan())).unwrap()
@@ -32,13 +34,16 @@ fn unequal_devices_finish_together() {
     let of =
         |method: usize, part| quantile(trials.iter().map(|trial| trial.efficiencies[method]), part);
     assert!(trials.len() >= 50);
-    assert!(of(4, 0.5) >= 0.98 && of(4, 0.0) >= 0.9);
-    assert!(of(4, 0.5) >= of(3, 0.5) - 0.01 && (0..3).all(|rival| of(4, 0.5) > of(rival, 0.5)));
+    assert!(of(OURS, 0.5) >= 0.98 && of(OURS, 0.0) >= 0.9);
+    assert!(
+        of(OURS, 0.5) >= of(WORK_QUEUE, 0.5) - 0.01
+            && (0..WORK_QUEUE).all(|rival| of(OURS, 0.5) > of(rival, 0.5))
+    );
     assert!(quantile(trials.iter().filter_map(|trial| trial.misprediction), 0.9) <= 0.1);
     assert!(
         trials
             .iter()
-            .all(|trial| trial.burdens[0] <= 0.02 && trial.burdens[1] <= 0.02)
+            .all(|trial| trial.raced.slow <= 0.02 && trial.raced.hung <= 0.02)
     );
 }
 

@@ -223,6 +223,12 @@ fn a_float_has_one_form_however_it_came_about() {
 }
 
 #[test]
+fn a_stored_number_has_at_most_1200_bytes() {
+    let read = |digits| Exact::of_text(&"9".repeat(digits)).is_some();
+    assert_eq!([1200, 1201].map(read), [true, false]);
+}
+
+#[test]
 fn the_widest_sum_can_be_read_back() {
     let reduce = reduce(json!({"x": "sum"}));
     let mut total = of(

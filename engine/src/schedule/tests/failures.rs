@@ -1,26 +1,26 @@
 //! The rules for segments that fail, one at a time.
 
-use hetmr_schemas::wire::Reply;
 use serde_json::json;
 
 use super::scenes::*;
 use crate::dag::NodeId;
 use crate::schedule::*;
 
+/// Has A's oldest lease bring its device down.
+fn crash(stand: &mut Stand) -> Vec<Action> {
+    let mut reply = stand.reply(stand.held(A)[0], [0, 1, 0], 0.1);
+    reply.fatal = true;
+    stand.feed(Event::Answered(A, reply))
+}
+
+fn is_retrying(stand: &Stand, id: AgentId) -> bool {
+    stand.held(id).iter().any(|lease| lease.attempt > 1)
+}
+
 #[test]
 fn what_brings_a_device_down_is_blamed_only_once_it_has_run_alone() {
     let mut stand = started(99, json!({"retries": 0}), &[A], WHOLE);
     stand.answer(A, None, 0.1);
-    let crash = |stand: &mut Stand| {
-        let reply = stand.reply(stand.held(A)[0], [0, 1, 0], 0.1);
-        stand.feed(Event::Answered(
-            A,
-            Reply {
-                fatal: true,
-                ..reply
-            },
-        ))
-    };
     assert!(!crash(&mut stand).contains(&Action::GiveUp(1)));
     assert_eq!((stand.held(A)[0].start, stand.held(A)[0].attempt), (1, 1));
     assert!(crash(&mut stand).contains(&Action::GiveUp(1)));
@@ -95,4 +95,125 @@ fn a_failure_costs_no_solve_and_teaches_no_speed() {
     stand.answer(A, FAILS, 1e-6);
     assert_eq!(stand.scheduler.standing(A).unwrap().1, to_go - 1);
     assert_eq!(fit_of(&stand, A), fit);
+}
+
+#[test]
+fn the_rest_of_a_failed_lease_joins_the_share_only_if_it_came_from_there() {
+    let mut stand = started(99, json!({"sizes": [8]}), &[A, B], WHOLE);
+    stand.answer(A, None, 0.1);
+    stand.answer(A, FAILS, 0.1);
+    assert_eq!(stand.lane(A, 0).share, 0);
+
+    // Half of a batch that failed is still under suspicion.
+    let mut stand = mapping(json!({}));
+    stand.answer(A, Some([0, 4, 0]), 0.01);
+    stand.answer(A, None, 0.01);
+    let (half, free) = (stand.held(A)[0], stand.scheduler.free.len());
+    stand.answer(A, FAILS, 0.01);
+    assert_eq!((half.segments, stand.scheduler.free.len()), (2, free));
+}
+
+#[test]
+fn a_failure_in_a_raced_lease_is_taken_off_offer_and_adds_to_no_share() {
+    let mut stand = mapping(json!({"duplicates": true}));
+    let (held, share) = (stand.lane(A, 0).held[0].range(), stand.lane(A, 0).share);
+    stand.lane(A, 0).held[0].owns = false;
+    stand.scheduler.free.insert(held.clone());
+    // Draining agents take no lease, so what is on offer stays there to be seen.
+    stand.feed(Event::Draining(A));
+    stand.feed(Event::Draining(B));
+    stand.answer(A, FAILS, 0.01);
+    assert!(!stand.scheduler.free.overlaps(&(held.start..held.start + 1)));
+    assert!(share > 0 && stand.lane(A, 0).share == 0);
+}
+
+#[test]
+fn a_waiting_retry_of_which_a_racer_has_done_a_part_is_plain_work_again() {
+    let mut stand = mapping(json!({"duplicates": true}));
+    let start = stand.held(A)[0].start;
+    stand.answer(A, Some([0, 4, 0]), 0.01);
+    stand.scheduler.counted.claim(start..start + 1);
+    stand.answer(A, None, 0.01);
+    assert_eq!(stand.held(A)[0].start, start + 2);
+    assert!(stand.scheduler.free.overlaps(&(start + 1..start + 2)));
+}
+
+#[test]
+fn a_lane_that_kept_itself_free_for_a_retry_goes_on_once_another_has_it() {
+    let mut stand = mapping(json!({}));
+    crash(&mut stand);
+    stand.answer(B, None, 0.01);
+    assert_eq!(stand.held(B).len(), 1);
+    stand.answer(A, None, 0.01);
+    assert_eq!(stand.held(B).len(), 2);
+}
+
+#[test]
+fn one_segment_that_fails_thrice_on_an_agent_is_one_strike_against_it() {
+    let mut stand = started(9, json!({"retries": 9}), &[A], WHOLE);
+    for _ in 0..3 {
+        stand.answer(A, FAILS, 0.1);
+    }
+    stand.start(&[(B, WHOLE)]);
+    stand.answer(A, FAILS, 0.1);
+    stand.answer(B, None, 0.1);
+    assert!(is_retrying(&stand, B));
+    assert!(!stand.answer(B, None, 0.1).contains(&Action::SetAside(A)));
+}
+
+#[test]
+fn a_retry_that_has_blamed_nobody_goes_to_whoever_is_free() {
+    let mut stand = started(99, json!({}), &[A, B], WHOLE);
+    stand.answer(A, FAILS, 0.1);
+    let start = stand.held(A)[0].start;
+    crash(&mut stand);
+    assert_eq!(stand.held(A)[0].start, start);
+}
+
+#[test]
+fn a_newcomer_and_a_veteran_with_one_failure_are_as_fit_for_a_retry_as_any() {
+    let mut stand = started(3, json!({}), &[A, B], WHOLE);
+    stand.answer(B, None, 0.1);
+    stand.start(&[(C, WHOLE)]);
+    stand.answer(A, FAILS, 0.1);
+    assert!(is_retrying(&stand, C));
+
+    let mut stand = started(4, json!({}), &[A, B, C], WHOLE);
+    stand.answer(B, None, 0.1);
+    stand.answer(B, FAILS, 0.1);
+    stand.answer(A, FAILS, 0.1);
+    assert!(is_retrying(&stand, B));
+}
+
+#[test]
+fn a_suspect_works_again_at_the_first_verdict() {
+    let others = [B, C, AgentId(3)];
+    let mut stand = started(999, json!({}), &[&[A], &others[..]].concat(), WHOLE);
+    for _ in 0..3 {
+        stand.answer(A, FAILS, 0.1);
+    }
+    for id in others {
+        stand.answer(id, None, 0.1);
+    }
+    assert!(stand.held(A).is_empty() && others.iter().all(|&id| is_retrying(&stand, id)));
+    stand.answer(B, None, 0.1);
+    assert!(!stand.held(A).is_empty());
+}
+
+#[test]
+fn an_agent_is_no_suspect_if_it_succeeds_in_between_or_is_the_only_one() {
+    let mut stand = started(999, json!({"sizes": [1, 1, 1, 1]}), &[A, B], WHOLE);
+    for _ in 0..3 {
+        stand.answer(A, None, 0.1);
+        stand.answer(A, FAILS, 0.1);
+    }
+    assert!(!stand.held(A).is_empty());
+
+    let mut stand = started(999, json!({}), &[A], Layout::Lanes(4));
+    for _ in 0..3 {
+        stand.answer(A, FAILS, 0.1);
+    }
+    // The fourth lane gives back its lease unbegun, while the others run the retries.
+    stand.answer(A, Some([0; 3]), 0.0);
+    assert!(!stand.lane(A, 3).held.is_empty());
 }

@@ -54,15 +54,15 @@ fn a_lease_that_four_heartbeats_omit_is_given_out_again() {
 
 #[test]
 fn an_idle_agent_races_a_lease_that_nobody_can_time_and_the_loser_is_cancelled() {
-    let mut stand = started(2, json!({"duplicates": true}), &[A, B, AgentId(2)], WHOLE);
+    let mut stand = started(2, json!({"duplicates": true}), &[A, B, C], WHOLE);
     let first = stand.held(A)[0];
     stand.wait(0.9);
-    assert!(stand.held(AgentId(2)).is_empty());
+    assert!(stand.held(C).is_empty());
     stand.wait(0.5);
-    assert_eq!(stand.held(AgentId(2))[0].start, first.start);
+    assert_eq!(stand.held(C)[0].start, first.start);
     assert!(
         stand
-            .answer(AgentId(2), None, 0.1)
+            .answer(C, None, 0.1)
             .contains(&Action::Cancel(A, first.id))
     );
 
@@ -104,6 +104,8 @@ fn no_agent_is_blamed_for_the_engines_own_stall() {
         assert_eq!(eviction(&stand.feed(Event::Tick)), None);
     }
     assert_eq!(eviction(&stand.wait(5.0)), None);
+    stand.silent.push(A);
+    assert!(eviction(&stand.wait(11.0)).is_some());
 }
 
 #[test]
@@ -273,5 +275,50 @@ fn a_retry_is_never_raced_or_cancelled_however_late() {
         stand.wait(60.0);
         assert!(matches!(stand.leases[..], [(B, lease)] if lease.attempt == 2));
         assert_eq!(cancels(&stand.log), 0);
+    }
+}
+
+#[test]
+fn the_loser_of_a_race_holds_up_nothing() {
+    let mut stand = started(2, json!({"duplicates": true}), &[A, B, C], WHOLE);
+    stand.wait(1.4);
+    assert_eq!(cancels(&stand.answer(C, None, 0.1)), 1);
+    assert_eq!(eviction(&stand.wait(1.0)), None);
+}
+
+#[test]
+fn a_program_gets_no_moment_to_die_if_its_agent_is_silent() {
+    let mut stand = started(1, json!({}), &[A], Layout::Lanes(1));
+    stand.silent.push(A);
+    stand.wait(3.0);
+    stand.scheduler.cancel_where(A, |_| true);
+    assert!(eviction(&stand.wait(1.0)).is_some());
+}
+
+#[test]
+fn an_idle_agent_takes_up_at_once_what_another_has_lost_or_given_back() {
+    let mut stand = started(1, json!({}), &[A, B], WHOLE);
+    stand.feed(Event::Lost(A));
+    assert_eq!(stand.held(B).len(), 1);
+
+    let mut stand = started(1, json!({}), &[A, B], WHOLE);
+    stand.feed(Event::Draining(A));
+    stand.answer(A, Some([0; 3]), 0.0);
+    assert_eq!(stand.held(B).len(), 1);
+}
+
+#[test]
+fn a_sampler_that_was_cut_short_stands_back_only_for_mappers_and_only_for_a_while() {
+    for has_mapper in [false, true] {
+        let mut stand = started(1_000_000, json!({"sizes": [1]}), &[A, B], WHOLE);
+        if has_mapper {
+            stand.reach_the_map(&[B], 1.0);
+        }
+        stand.answer(A, None, 0.1);
+        stand.answer(A, Some([0; 3]), 0.1);
+        assert_eq!(stand.held(A).is_empty(), has_mapper);
+        stand.wait(1.5 * stand.now);
+        // With no fit yet, it must sample again.
+        assert_eq!(stand.scheduler.standing(A), Some((Phase::Sample, 1)));
     }
 }

@@ -4,6 +4,8 @@ mod chaos;
 mod failures;
 mod lanes;
 mod late;
+mod reviews;
 mod rules;
 mod scenes;
 mod stand;
+mod stragglers;

@@ -62,9 +62,7 @@ fn there_is_a_forecast_before_there_is_a_fit() {
     let mut stand = started(1001, json!({"sizes": [1, 50]}), &[A], WHOLE);
     stand.answer(A, None, 0.1);
     stand.answer(A, None, 0.1);
-    let is_near =
-        |action: &Action| matches!(action, Action::Forecast(end) if (end - 100.0).abs() < 1.0);
-    assert!(stand.wait(0.5).iter().any(is_near));
+    assert!(forecast(&stand.wait(0.5)).is_some_and(|end| (end - 100.0).abs() < 1.0));
 }
 
 #[test]
@@ -116,8 +114,10 @@ fn a_loss_brings_a_solve_at_once_but_only_one_is_under_way() {
     stand.is_solver_stuck = true;
     stand.start(&[(A, WHOLE)]);
     stand.feed(Event::Lost(A));
-    let is_solve = |action: &&Action| matches!(action, Action::Solve(_));
-    assert_eq!(stand.wait(5.0).iter().filter(is_solve).count(), 1);
+    assert_eq!(solves(&stand.wait(0.01)), 1);
+    stand.start(&[(A, WHOLE)]);
+    stand.feed(Event::Lost(A));
+    assert_eq!(solves(&stand.wait(5.0)), 0);
 }
 
 #[test]
@@ -173,9 +173,7 @@ fn a_split_gives_nothing_to_an_agent_that_has_changed_since_it_was_asked_for() {
 fn one_shot_foresees_its_slowest_share_and_hands_nothing_on() {
     let mut stand = sampled_once(204, false, 0.125);
     stand.answer(B, None, 0.0);
-    let Some(Action::Forecast(end)) = stand.wait(1.0).pop() else {
-        panic!("there is no forecast");
-    };
+    let end = forecast(&stand.wait(1.0)).unwrap();
     assert!((end - 13.0).abs() < 0.5, "{end}");
     stand.wait(100.0);
     assert!(stand.held(B).is_empty() && plans(&stand.log).len() == 1);
@@ -243,14 +241,78 @@ fn a_lane_that_runs_dry_takes_half_of_its_neighbours_share() {
 
 #[test]
 fn in_one_shot_a_loss_splits_all_that_is_not_leased_anew() {
-    let ids = [A, B, AgentId(2)];
+    let ids = [A, B, C];
     let mut stand = started(3006, json!({"rebalance": false, "sizes": [1]}), &ids, WHOLE);
     for id in [ids, ids].concat() {
         stand.answer(id, None, 1.0);
     }
     stand.wait(0.01);
-    stand.feed(Event::Lost(AgentId(2)));
+    stand.feed(Event::Lost(C));
     stand.wait(0.01);
     let [a, b] = [A, B].map(|id| stand.scheduler.standing(id).unwrap().1);
     assert!(a + b == 3000 && a.abs_diff(b) < 10, "{a} and {b}");
+}
+
+#[test]
+fn a_lane_takes_from_its_neighbour_only_when_idle_on_the_map_and_never_in_one_shot() {
+    let mut stand = started(9999, json!({"sizes": [1]}), &[A], Layout::Lanes(2));
+    let answer_lane = |stand: &mut Stand, at| {
+        let lease = *stand.held(A).iter().find(|lease| lease.lane == at).unwrap();
+        let reply = stand.reply(lease, [lease.segments, 0, 0], 0.01);
+        stand.feed(Event::Answered(A, reply));
+    };
+    answer_lane(&mut stand, 0);
+    answer_lane(&mut stand, 0);
+    stand.wait(0.01);
+    answer_lane(&mut stand, 1);
+    assert_eq!(stand.lane(A, 1).share, 0);
+    answer_lane(&mut stand, 1);
+    stand.lane(A, 1).share = 0;
+    answer_lane(&mut stand, 1);
+    assert_eq!(
+        (stand.lane(A, 1).share, stand.lane(A, 1).held.len()),
+        (0, 1)
+    );
+
+    let keys = json!({"rebalance": false, "sizes": [1]});
+    let mut stand = started(204, keys, &[A], Layout::Lanes(2));
+    for _ in 0..4 {
+        stand.answer(A, None, 1.0);
+    }
+    stand.wait(0.01);
+    let share = stand.lane(A, 0).share;
+    while !stand.lane(A, 1).held.is_empty() {
+        answer_lane(&mut stand, 1);
+    }
+    assert!(share > 0 && stand.lane(A, 0).share == share);
+}
+
+#[test]
+fn a_lane_that_found_nothing_to_sample_goes_on_with_its_neighbours_fit() {
+    let mut stand = started(2, json!({}), &[A], Layout::Lanes(3));
+    stand.answer(A, None, 0.1);
+    stand.wait(0.01);
+    let step = stand.lane(A, 0).step;
+    assert_eq!(stand.lane(A, 2).step, step);
+}
+
+#[test]
+fn the_part_that_was_done_teaches_the_speed_after_a_failure_or_a_recall() {
+    for parts in [[1, 1, 0], [1, 0, 1]] {
+        let mut stand = mapping(json!({}));
+        let before = fit_of(&stand, A).unwrap();
+        assert!(stand.held(A)[0].segments > 2);
+        assert!(last_fit(&stand.answer(A, Some(parts), 1e-6)).a < before.a);
+    }
+}
+
+#[test]
+fn a_queued_lease_says_nothing_of_the_round_trip() {
+    let mut stand = started(99, json!({"sizes": [1]}), &[A], WHOLE);
+    for _ in 0..2 {
+        stand.now += 0.25;
+        stand.answer(A, None, 1.0);
+    }
+    stand.wait(0.01);
+    assert_eq!(last_fit(&stand.answer(A, None, 1.0)).b, 0.25);
 }

@@ -8,6 +8,7 @@ use crate::schedule::*;
 
 pub const A: AgentId = AgentId(0);
 pub const B: AgentId = AgentId(1);
+pub const C: AgentId = AgentId(2);
 pub const WHOLE: Layout = Layout::Together(1);
 pub const FAILS: Option<[u64; 3]> = Some([0, 1, 0]);
 
@@ -76,4 +77,25 @@ pub fn last_fit(actions: &[Action]) -> Fit {
 pub fn cancels(actions: &[Action]) -> usize {
     let is_cancel = |action: &&Action| matches!(action, Action::Cancel(..));
     actions.iter().filter(is_cancel).count()
+}
+
+pub fn solves(actions: &[Action]) -> usize {
+    let is_solve = |action: &&Action| matches!(action, Action::Solve(_));
+    actions.iter().filter(is_solve).count()
+}
+
+pub fn forecast(actions: &[Action]) -> Option<f64> {
+    actions.iter().rev().find_map(|action| match action {
+        Action::Forecast(end) => Some(*end),
+        _ => None,
+    })
+}
+
+/// A, with nothing on offer, in a lease that has ten seconds to go, twenty seconds into the run.
+pub fn at_the_last_lease(keys: Value) -> Stand {
+    let mut stand = started(3, keys, &[A], WHOLE);
+    stand.answer(A, None, 10.0);
+    stand.answer(A, None, 10.0);
+    stand.wait(0.01);
+    stand
 }

@@ -154,6 +154,32 @@ impl Stand {
         }
     }
 
+    /// Lets `seconds` pass while all agents work side by side, at `pace` seconds a segment.
+    pub fn work(&mut self, pace: f64, seconds: f64) -> Vec<Action> {
+        let (before, end) = (self.log.len(), self.now + seconds);
+        let mut began = vec![self.now; self.scheduler.agents.len()];
+        loop {
+            let due = self.scheduler.ids().filter_map(|id| {
+                let lease = *self.held(id).first()?;
+                Some((began[id.0] + pace * lease.segments as f64, id, lease))
+            });
+            let first = due.min_by(|x, y| x.0.total_cmp(&y.0));
+            let Some((at, id, lease)) = first.filter(|first| first.0 < end) else {
+                self.wait(end - self.now);
+                return self.log[before..].into();
+            };
+            self.wait(at - self.now);
+            let reply = self.reply(lease, [lease.segments, 0, 0], at - began[id.0]);
+            self.feed(Event::Answered(id, reply));
+            began[id.0] = at;
+        }
+    }
+
+    /// For a test to arrange, or to look into.
+    pub fn lane(&mut self, id: AgentId, at: usize) -> &mut Lane {
+        self.scheduler.lane(LaneId(id, at)).unwrap()
+    }
+
     /// Has each of `ids` answer at `pace` seconds a segment until it has a lease of the map.
     pub fn reach_the_map(&mut self, ids: &[AgentId], pace: f64) {
         let maps = |stand: &Self, id| stand.scheduler.standing(id).unwrap().0 == Phase::Map;
@@ -208,6 +234,7 @@ impl Stand {
         }
         scheduler.retries.waiting().for_each(&mut keep);
         for lane in lanes() {
+            assert!(scheduler.rebalance || lane.share == lane.reserved.len());
             let has_retry = lane.held.iter().any(|held| held.retry.is_some());
             assert!(lane.held.len() <= 2 - usize::from(has_retry));
             lane.held
