@@ -8,7 +8,6 @@
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::os::fd::{AsRawFd, FromRawFd};
-
 use std::path::Path;
 
 use libc::{SIGCHLD, SIGHUP, SIGINT, SIGKILL, SIGTERM, c_int, pid_t};

@@ -168,6 +168,28 @@ fn strangers_get_nothing_and_keep_nobody_out() {
 }
 
 #[test]
+fn a_handshake_message_may_have_512_bytes() {
+    let engine = Engine::new();
+    let reply = |bytes: u16| {
+        engine.stranger(&[b"\xF5hmr", &bytes.to_be_bytes()[..], &vec![9; bytes.into()]].concat())
+    };
+    // The first is read, and found to lack the key.
+    assert_eq!([reply(512), reply(513)], [&b"\xF5hmr\0\0"[..], b""]);
+}
+
+#[test]
+fn the_caller_who_finds_the_porch_full_displaces_the_oldest_alone() {
+    let engine = Engine::new();
+    let call = |_| TcpStream::connect(("127.0.0.1", engine.door.port)).unwrap();
+    let room = 256.min(crate::crew::raise_file_limit() / 8);
+    let mut crowd: Vec<_> = (0..=room).map(call).collect();
+    assert_eq!(crowd[0].read(&mut [0]).unwrap(), 0);
+    // The second is still heard, and told that it lacks the key.
+    crowd[1].write_all(b"\xF5hmr\0\x01?").unwrap();
+    assert_eq!(crowd[1].read(&mut [0]).unwrap(), 1);
+}
+
+#[test]
 fn different_versions_both_say_so() {
     let engine = Engine::new();
     let mut greeting = End::new().0.post.greeting.clone();

@@ -163,12 +163,37 @@ fn append(path: &Path, text: &str) -> io::Result<()> {
     let mut file = in_a_new_folder(path, || {
         OpenOptions::new().append(true).create(true).open(path)
     })?;
-    let length = file.metadata()?.len();
-    if length < LOG_BYTES_MAX {
-        file.write_all(text.as_bytes())?;
-        if length + text.len() as u64 >= LOG_BYTES_MAX {
-            file.write_all(b"\n[hetmr: this log has reached 16 MiB, and the rest is cut]\n")?;
-        }
+    // The note takes a log past the limit, so it comes once.
+    let Some(room) = LOG_BYTES_MAX.checked_sub(file.metadata()?.len()) else {
+        return Ok(());
+    };
+    let (kept, rest) = text.split_at(text.floor_char_boundary(room as usize));
+    file.write_all(kept.as_bytes())?;
+    if !rest.is_empty() {
+        file.write_all(b"\n[hetmr: this log has reached 16 MiB, and the rest is cut]\n")?;
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_log_takes_16_mib_and_then_one_note() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("logs/a.log");
+        let most = "x".repeat(LOG_BYTES_MAX as usize - 2);
+        for text in [&most, "é"] {
+            append(&path, text).unwrap();
+        }
+        assert_eq!(path.metadata().unwrap().len(), LOG_BYTES_MAX);
+        for text in ["y", "z"] {
+            append(&path, text).unwrap();
+        }
+        assert_eq!(
+            fs::read_to_string(&path).unwrap()[most.len()..],
+            *"é\n[hetmr: this log has reached 16 MiB, and the rest is cut]\n"
+        );
+    }
 }

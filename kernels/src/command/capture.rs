@@ -94,7 +94,7 @@ impl Capture {
             watcher(&text);
         }
         let room = HEAD_BYTES.saturating_sub(self.printed_bytes);
-        let (head, tail) = text.split_at(boundary(&text, room));
+        let (head, tail) = text.split_at(text.ceil_char_boundary(room));
         self.printed_bytes += text.len();
         self.head += head;
         self.tail += tail;
@@ -150,11 +150,6 @@ impl Lines {
     }
 }
 
-/// The first place at or after `at` where `text` can be split.
-pub(super) fn boundary(text: &str, at: usize) -> usize {
-    ((at..text.len()).find(|at| text.is_char_boundary(*at))).unwrap_or(text.len())
-}
-
 fn keep_end(text: &mut String, bytes: usize) {
-    text.drain(..boundary(text, text.len().saturating_sub(bytes)));
+    text.drain(..text.ceil_char_boundary(text.len().saturating_sub(bytes)));
 }

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering;
 
 use hetmr_schemas::harvest::{Failure, Harvest, Log};
 
-use super::capture::{Capture, LOG_BYTES_MAX, Lines, Printed, boundary};
+use super::capture::{Capture, LOG_BYTES_MAX, Lines, Printed};
 use super::recipe::{self, Recipe, Task};
 use super::room::Room;
 use super::worker::{self, Worker};
@@ -105,7 +105,7 @@ impl Lane {
         let before = (self.recipe.logged_bytes).fetch_add(text.len(), Ordering::Relaxed);
         let room = (LOG_BYTES_MAX - 2 * NOTE.len()).checked_sub(before)?;
         if text.len() > room {
-            text.truncate(boundary(&text, room));
+            text.truncate(text.ceil_char_boundary(room));
             text += NOTE;
         }
         let is_unfit = |letter: char| !letter.is_alphanumeric() && !"_-.".contains(letter);

@@ -11,7 +11,7 @@ use hetmr_schemas::span::Span;
 use serde_json::Value;
 
 use super::Stop;
-use super::capture::{LINE_BYTES_MAX, boundary};
+use super::capture::LINE_BYTES_MAX;
 use super::mask::Mask;
 use crate::Error;
 
@@ -71,7 +71,7 @@ fn not_a_number(json: &[u8], column: usize) -> Option<&str> {
 /// The start of `line`, fit for a terminal. It is masked before it is cut, lest half a secret show.
 pub(super) fn quote(line: &[u8], mask: &Mask) -> String {
     let text = mask.text(line);
-    let (start, rest) = text.split_at(boundary(&text, QUOTE_BYTES));
+    let (start, rest) = text.split_at(text.ceil_char_boundary(QUOTE_BYTES));
     let start = start.replace(char::is_control, " ");
     format!(
         "`{}{}`",

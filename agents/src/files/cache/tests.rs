@@ -80,6 +80,7 @@ fn the_least_recently_used_go_first_and_none_that_is_in_use() {
     }
     bench.fetch(&[4; 300]);
     assert_eq!(paths.map(|path| path.exists()), [true, true, false]);
+    bench.fetch(&[5; 1000]);
     let huge = bench.fetch_from(&[5; 1001], &[]).unwrap_err();
     assert!(huge.contains("HETMR_CACHE_LIMIT"));
 }

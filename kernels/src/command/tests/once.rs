@@ -67,6 +67,16 @@ fn a_log_keeps_its_start_and_end_within_the_limit() {
 }
 
 #[test]
+fn a_log_is_whole_up_to_1016_kib() {
+    for (bytes, is_whole) in [(1016 << 10, true), ((1016 << 10) + 1, false)] {
+        let script = format!("head -c {bytes} /dev/zero | tr '\\0' x");
+        let bench = Bench::new(&script, json!({"reduce": {}}));
+        let log = bench.lane().harvest(0).logs.remove(0).text;
+        assert_eq!(log == "x".repeat(bytes), is_whole);
+    }
+}
+
+#[test]
 fn each_failure_says_what_happened_and_carries_its_log() {
     for (script, words) in [
         ("exit 7", "exited with status 7"),

@@ -66,6 +66,20 @@ fn a_slow_start_does_not_count_against_the_timeout() {
 }
 
 #[test]
+fn the_workers_log_is_cut_once_and_only_at_its_limit() {
+    // The last bytes are kept for the note.
+    for (bytes, is_whole) in [(524_240, true), (524_288, false)] {
+        let body = format!("head -c {bytes} /dev/zero | tr '\\0' x; answer 1");
+        let bench = worker("", &body, json!({}));
+        let mut lane = bench.lane();
+        let logs = [0; 2].into_iter().flat_map(|at| lane.harvest(at).logs);
+        let log: String = logs.map(|log| log.text).collect();
+        assert_eq!(log == "x".repeat(2 * bytes), is_whole);
+        assert!(log.len() <= 1 << 20 && log.matches("is cut").count() == usize::from(!is_whole));
+    }
+}
+
+#[test]
 fn a_request_larger_than_a_pipe_meets_a_worker_that_prints_first() {
     let script =
         r#"head -c 3000000 /dev/zero; echo "{\"v\": $(head -n 1 | tr -cd , | wc -c)}" >&3"#;
