@@ -35,7 +35,9 @@ pub fn in_balls(graph: &Graph) -> Vec<u32> {
                 .chain(incoming.unwrap_or_default())
             {
                 if is_taken[next as usize] {
-                } else if !order.len().is_multiple_of(SEGMENT_SOURCES) {
+                    continue;
+                }
+                if !order.len().is_multiple_of(SEGMENT_SOURCES) {
                     is_taken[next as usize] = true;
                     order.push(next);
                 } else if !std::mem::replace(&mut is_ashore[next as usize], true) {

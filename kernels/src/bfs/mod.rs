@@ -162,13 +162,13 @@ impl Distances {
         sources.into()
     }
 
-    fn opened(&self, (searches, kernel): Searches) -> Opened {
-        let (sources, by_source) = (self.cut(), self.writes_centrality);
+    fn opened(&self, sources: &Arc<[u32]>, (searches, kernel): Searches) -> Opened {
+        let by_source = self.writes_centrality;
         let width = searches.first().map_or(1, |search| search.width());
         let mapper = |search| -> Box<dyn Mapper> {
             Box::new(Surveyor {
                 search,
-                sources: Arc::clone(&sources),
+                sources: Arc::clone(sources),
                 by_source,
             })
         };
@@ -197,10 +197,13 @@ impl Workload for Distances {
 
     fn open(&self, device: &Device, _: &Place) -> Result<Opened, Error> {
         let (graph, count) = (&self.graph, self.source_count());
+        // Cut first, since other stages wait while a card is opened.
+        let sources = self.cut();
+        let opened = |searches| self.opened(&sources, searches);
         match device {
-            Device::Cpu(cpu) => Ok(self.opened(cpu::open(graph, count, cpu.threads as usize)?)),
+            Device::Cpu(cpu) => cpu::open(graph, count, cpu.threads as usize).map(opened),
             Device::Gpu(gpu) => {
-                open_when_idle(|| Ok(self.opened(gpu::open(graph, count, &Card::open(gpu)?)?)))
+                open_when_idle(|| gpu::open(graph, count, &Card::open(gpu)?).map(opened))
             }
         }
     }

@@ -4,7 +4,7 @@
 //! gets through: not even the copy that tells a kernel to stop. So stages that share a card wait
 //! here instead, where cancels and timeouts still work.
 
-use std::sync::{PoisonError, RwLock, RwLockWriteGuard, TryLockError};
+use std::sync::{PoisonError, RwLock, RwLockWriteGuard, TryLockError, TryLockResult};
 
 use hetmr_schemas::harvest::Harvest;
 
@@ -25,6 +25,21 @@ pub(crate) fn open_when_idle(
     Ok(opened)
 }
 
+/// Takes a lock that guards no data. Unlike blocking on it, this heeds `cancel`.
+pub(crate) fn await_turn<Guard>(
+    try_lock: impl Fn() -> TryLockResult<Guard>,
+    cancel: &Cancel,
+) -> Result<Guard, Error> {
+    loop {
+        match try_lock() {
+            Ok(guard) => return Ok(guard),
+            Err(TryLockError::Poisoned(guard)) => return Ok(guard.into_inner()),
+            Err(TryLockError::WouldBlock) => cancel.check()?,
+        }
+        std::thread::sleep(POLL);
+    }
+}
+
 fn alone() -> RwLockWriteGuard<'static, ()> {
     CARD.write().unwrap_or_else(PoisonError::into_inner)
 }
@@ -34,14 +49,7 @@ struct Guarded(Option<Box<dyn Mapper>>);
 
 impl Mapper for Guarded {
     fn map(&mut self, segments: &[u64], attempt: u32, cancel: &Cancel) -> Result<Harvest, Error> {
-        let _shared = loop {
-            match CARD.try_read() {
-                Ok(shared) => break shared,
-                Err(TryLockError::Poisoned(shared)) => break shared.into_inner(),
-                Err(TryLockError::WouldBlock) => cancel.check()?,
-            }
-            std::thread::sleep(POLL);
-        };
+        let _shared = await_turn(|| CARD.try_read(), cancel)?;
         (self.0.as_mut().ok_or(Error::Cancelled)?).map(segments, attempt, cancel)
     }
 }

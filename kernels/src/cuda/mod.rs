@@ -10,7 +10,7 @@ mod nvrtc;
 pub use card::{Card, Image};
 pub(crate) use discover::version;
 pub use discover::{Census, census};
-pub(crate) use idle::open_when_idle;
+pub(crate) use idle::{await_turn, open_when_idle};
 pub(crate) use install::nvrtc_libraries;
 pub use lane::Lane;
 pub(crate) use nvrtc::{Nvrtc, Target};

@@ -11,7 +11,7 @@ use hetmr_schemas::harvest::Failure;
 use super::super::job::{Job, Runner, Terms};
 use super::super::program::GPU;
 use crate::Error;
-use crate::cuda::{Lane, describe};
+use crate::cuda::{Lane, await_turn, describe};
 
 /// How long an overdue kernel gets to notice that it should stop.
 const GRACE: Duration = Duration::from_secs(1);
@@ -76,21 +76,10 @@ impl Runner for Stream {
             return Err(await_restart(terms));
         };
         let loaded = Arc::clone(&live.loaded);
-        let _turn = loop {
-            match terms.segments {
-                1 => {
-                    if let Ok(alone) = loaded.card.try_write() {
-                        break (Some(alone), None);
-                    }
-                }
-                _ => {
-                    if let Ok(shared) = loaded.card.try_read() {
-                        break (None, Some(shared));
-                    }
-                }
-            }
-            terms.cancel.check()?;
-            std::thread::sleep(NAP);
+        let (card, cancel) = (&loaded.card, terms.cancel);
+        let _turn = match terms.segments {
+            1 => (Some(await_turn(|| card.try_write(), cancel)?), None),
+            _ => (None, Some(await_turn(|| card.try_read(), cancel)?)),
         };
         if loaded.is_down.load(Ordering::Relaxed) {
             return Err(await_restart(terms));
