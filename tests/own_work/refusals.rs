@@ -55,3 +55,12 @@ fn check_and_plan_run_no_program_and_need_no_secret() {
     sandbox.run("plan p.yaml").exits(0);
     assert!(!sandbox.path("ran").exists());
 }
+
+#[test]
+fn a_script_that_the_program_will_not_see_gets_a_warning() {
+    let sandbox = shell(MARK, "items: 1", &[1]);
+    let check = |set| sandbox.run(&format!("check p.yaml --set {set}")).exits(0);
+    check("problem.inputs=[]").says("`s.sh` lies beside the plan");
+    check("nodes.0.cwd=tmp").says("`s.sh` is not in the `cwd` of node n0");
+    assert_eq!(check("nodes.0.cwd=.").err, "");
+}

@@ -117,7 +117,7 @@ impl Project {
                 }
             }
             if let Lookup::AsWritten = lookup {
-                project.warn_of_unlisted_files(stage, problem, &loaded);
+                project.warn_of_unseen_files(stage, problem, &loaded);
             }
         }
         if !errors.is_empty() {
@@ -189,8 +189,8 @@ impl Project {
         })
     }
 
-    /// Leaving a script out of `inputs` is the likeliest slip of all.
-    fn warn_of_unlisted_files(&mut self, stage: &str, problem: &Problem, loaded: &Loaded) {
+    /// Leaving a script out of `inputs` is the likeliest slip of all. A `cwd` hides one that is in.
+    fn warn_of_unseen_files(&mut self, stage: &str, problem: &Problem, loaded: &Loaded) {
         let bundles = self
             .bundles
             .get(stage)
@@ -202,14 +202,27 @@ impl Project {
                 .any(|bundle| bundle.files.iter().any(|file| file.name == word))
         };
         for (key, word) in hetmr_kernels::outlook(problem).words {
-            let is_beside = !word.starts_with('/') && self.folder.join(&word).is_file();
-            let has_cwd = self.plan.nodes.iter().all(|node| node.cwd.is_some());
-            if is_beside && !has_cwd && !is_input(word.trim_start_matches("./")) {
-                let place = loaded.place(&format!("{}.{key}", problem_path(stage)));
-                self.warnings.push(format!(
-                    "{place}: `{word}` lies beside the plan, but the program will not see it: add it to `inputs`"
-                ));
+            if word.starts_with('/') || !self.folder.join(&word).is_file() {
+                continue;
             }
+            let hides = |node: &&Node| {
+                let has_it = |cwd| self.folder.join(cwd).join(&word).is_file();
+                node.is_here() && node.cwd.as_ref().is_some_and(|cwd| !has_it(cwd))
+            };
+            let nodes = &self.plan.nodes;
+            let warning = if let Some(Node { name, .. }) = nodes.iter().find(hides) {
+                format!(
+                    "is not in the `cwd` of node {name}, where the program runs; inputs are then under $HETMR_INPUTS"
+                )
+            } else if nodes.iter().any(|node| node.cwd.is_none())
+                && !is_input(word.trim_start_matches("./"))
+            {
+                "lies beside the plan, but the program will not see it: add it to `inputs`".into()
+            } else {
+                continue;
+            };
+            let place = loaded.place(&format!("{}.{key}", problem_path(stage)));
+            self.warnings.push(format!("{place}: `{word}` {warning}"));
         }
     }
 
