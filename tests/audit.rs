@@ -320,6 +320,11 @@ fn an_anonymous_run_names_no_host_user_or_path_even_after_a_resume() {
         .run("resume r")
         .exits(2)
         .says("give your plan with --plan");
+    // Nor does either fact go with the record.
+    fs::remove_file(sandbox.path("r/run.json")).unwrap();
+    sandbox.run("resume r").exits(2).says("is anonymous");
+    let mut resume = sandbox.hetmr("resume r --plan p.yaml --set problem.max_failures=1");
+    sandbox.spawn(resume.env("USER", "qzuser")).wait().exits(0);
     let host = fs::read_to_string("/proc/sys/kernel/hostname").unwrap();
     let telling = [
         sandbox.path("").display().to_string(),
@@ -384,4 +389,17 @@ fn a_tolerance_excuses_no_wrong_value_of_a_built_in_workload() {
         .run("reproduce latest --out r/again")
         .exits(2)
         .says("must lie outside it");
+}
+
+#[test]
+fn the_log_of_a_segment_that_now_fails_is_there_to_be_read() {
+    let sandbox = job("{n: sum}", ONE);
+    sandbox.run("run p.yaml --out r").exits(0);
+    for (line, code) in [("reproduce r", 3), ("verify r --recompute 100%", 1)] {
+        let err = with(&sandbox, line, "7", "oops").exits(code).err;
+        let log = err
+            .lines()
+            .find_map(|line| line.trim().strip_prefix("log: "));
+        assert!(sandbox.read(log.unwrap()).contains("7oops"));
+    }
 }

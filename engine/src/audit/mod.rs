@@ -28,7 +28,7 @@ pub fn verify(
     Ok(audit)
 }
 
-/// `hetmr reproduce`. The new run is kept in `out`; without that, only if it differs.
+/// `hetmr reproduce`. The new run is kept in `out`; without that, only if it differs or a segment fails.
 pub fn reproduce(path: &Path, out: Option<&Path>, elsewhere: Elsewhere) -> Result<Audit, Error> {
     let mut audit = blank(path);
     if let Some(run) = record::check(RunDir::damaged_or_not(path)?, &mut audit)? {

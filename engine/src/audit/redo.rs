@@ -14,6 +14,7 @@ use hetmr_schemas::plan::Tolerance;
 use hetmr_schemas::run::Status;
 use rand::SeedableRng;
 use serde_json::Value;
+use tempfile::TempDir;
 
 use super::compare::{self, Judge, Pair, Pairs};
 use crate::driver::{self, Home, Retrace, Terms};
@@ -49,12 +50,11 @@ pub(super) fn reproduce(
             "{dir} is not complete: resume it, or check its work with `verify --recompute`"
         )));
     };
-    let (project, scratch) = (
-        prepare(run, elsewhere, audit)?,
-        tempfile::Builder::new().prefix("hetmr-again-").tempdir()?,
-    );
+    let (project, mut scratch) = (prepare(run, elsewhere, audit)?, scratch()?);
     let mut stages = by_stage(answers(run, |_| true)?);
-    let again = second_run(&project, run, &stages, false, out.unwrap_or(scratch.path()))?;
+    let again = second_run(&project, run, &stages, false, out.unwrap_or(scratch.path()));
+    keep_logs(&mut scratch);
+    let again = again?;
     compare::match_up(&mut stages, &again)?;
     audit.reproduced_digest = again.record.digest.clone();
     let is_same = audit.reproduced_digest == audit.digest;
@@ -153,7 +153,7 @@ pub(super) fn recompute(
         .into_iter()
         .filter(|group| !group.0.is_empty())
     {
-        let (many, mut stages, scratch) = (answers.len(), by_stage(answers), tempfile::tempdir()?);
+        let (many, mut stages, mut scratch) = (answers.len(), by_stage(answers), scratch()?);
         for node in &mut project.plan.nodes {
             match was_on_gpus {
                 true => node.gpus = Gpus::Word(GpusWord::None),
@@ -165,10 +165,12 @@ pub(super) fn recompute(
         let again = match on_another_kind {
             Err(Error::Input(_)) => {
                 on_the_same_kind += many;
-                second_run(&project, run, &stages, true, scratch.path())?
+                second_run(&project, run, &stages, true, scratch.path())
             }
-            outcome => outcome?,
+            outcome => outcome,
         };
+        keep_logs(&mut scratch);
+        let again = again?;
         compare::match_up(&mut stages, &again)?;
         judge(&project, run, &again, &stages, audit)?;
     }
@@ -185,6 +187,17 @@ pub(super) fn recompute(
         ));
     }
     Ok(())
+}
+
+fn scratch() -> std::io::Result<TempDir> {
+    tempfile::Builder::new().prefix("hetmr-again-").tempdir()
+}
+
+/// Keeps a second run in which a segment has failed, since the user has been sent to its log.
+fn keep_logs(scratch: &mut TempDir) {
+    let run = RunDir::existing(scratch.path()).and_then(Stored::read);
+    let has_failure = |run: Stored| run.tallies.values().any(|tally| !tally.failed.is_empty());
+    scratch.disable_cleanup(run.is_ok_and(has_failure));
 }
 
 /// The run's problem and inputs, on other nodes.

@@ -96,7 +96,7 @@ pub enum Command {
     /// Run a finished run again from its directory alone, and compare
     #[command(after_help = "Example:\n  hetmr reproduce runs/q20")]
     Reproduce {
-        /// Keep the new run here [default: keep it only if it differs]
+        /// Keep the new run here [default: keep it only if it differs, or a segment fails]
         #[arg(long, value_name = "DIR")]
         out: Option<PathBuf>,
         #[command(flatten)]

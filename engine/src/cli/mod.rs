@@ -16,7 +16,6 @@ use clap::Parser;
 use hetmr_agents::Station;
 use hetmr_agents::channel::Peer;
 use hetmr_schemas::FORMAT_VERSION;
-
 use hetmr_schemas::plan::Plan;
 use hetmr_schemas::summary::{Outline, Summary};
 

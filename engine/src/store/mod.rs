@@ -54,6 +54,7 @@ impl Store {
         let veiled = veil.plan(plan);
         run.record.plan_is_cut = veiled != *plan;
         let yaml = plan::to_yaml(&veiled).map_err(std::io::Error::other)?;
+        let yaml = veil::heading(&run.record).to_owned() + &yaml;
         match fs::read_to_string(run.dir.file(PLAN)) {
             Ok(earlier) if earlier == yaml => {}
             Ok(earlier) => {

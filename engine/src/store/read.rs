@@ -1,7 +1,6 @@
 //! Reads a run back, whether it is complete, live or was cut off at any point.
 
 use std::collections::BTreeMap;
-
 use std::sync::LazyLock;
 
 use hetmr_schemas::FORMAT_VERSION;
@@ -11,10 +10,11 @@ use hetmr_schemas::partial::Fields;
 use hetmr_schemas::result::ResultFile;
 use hetmr_schemas::run::{RunRecord, StageRecord, Status};
 
+use super::veil;
 use crate::Error;
 use crate::journal::{self, Recovered, Tally};
 use crate::plan::stage_name_fits;
-use crate::run_dir::{self, JOURNAL, Lock, RECORD, RESULT, RunDir};
+use crate::run_dir::{self, JOURNAL, Lock, PLAN, RECORD, RESULT, RunDir};
 
 /// A run as its directory has it.
 pub struct Stored {
@@ -52,7 +52,9 @@ impl Stored {
             Err(newer @ Error::Newer { .. }) => return Err(newer),
             Err(error) => {
                 notices.extend(dir.file(RECORD).exists().then(|| error.to_string()));
-                blank_record()
+                let (mut record, plan) = (blank_record(), run_dir::bytes(&dir.file(PLAN)));
+                veil::recall(&mut record, &plan.unwrap_or_default());
+                record
             }
         };
         let bytes = run_dir::bytes(&dir.file(RESULT)).unwrap_or_default();

@@ -6,9 +6,31 @@ use hetmr_agents::machine;
 use hetmr_schemas::node::Node;
 use hetmr_schemas::plan::Plan;
 use hetmr_schemas::problem::SourceKind;
+use hetmr_schemas::run::RunRecord;
 use serde_json::{Value, json};
 
 const HIDDEN: &str = "…";
+
+/// An anonymous run's plan opens with one of these, so that it stays so if `run.json` is lost.
+const HEADING: &str = "# From an anonymous run.\n";
+const HEADING_IF_CUT: &str =
+    "# From an anonymous run: the nodes lack the machines and paths that they had.\n";
+
+/// The first line of the plan that `record` goes with.
+pub(super) fn heading(record: &RunRecord) -> &'static str {
+    match (record.anonymous, record.plan_is_cut) {
+        (false, _) => "",
+        (true, false) => HEADING,
+        (true, true) => HEADING_IF_CUT,
+    }
+}
+
+/// Puts back in `record` what [`heading`] tells.
+pub(super) fn recall(record: &mut RunRecord, plan: &[u8]) {
+    let opens_with = |heading: &str| plan.starts_with(heading.trim_end().as_bytes());
+    record.plan_is_cut = opens_with(HEADING_IF_CUT);
+    record.anonymous = record.plan_is_cut || opens_with(HEADING);
+}
 
 /// The names to hide. The default hides nothing.
 #[derive(Default)]
