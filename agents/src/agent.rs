@@ -8,6 +8,7 @@ use std::sync::mpsc::{self, Sender};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
+use hetmr_kernels::folders::from_home;
 use hetmr_kernels::{Depot, Folder, Watcher};
 use hetmr_schemas::agent::{LeaseEntry, Process};
 use hetmr_schemas::device::Device;
@@ -140,7 +141,7 @@ impl Agent {
             }
             ToAgent::List { folder, glob } => {
                 let list = self.station.list;
-                self.in_background(move |postbox| match list(folder.as_ref(), &glob) {
+                self.in_background(move |postbox| match list(&from_home(folder), &glob) {
                     Ok(files) => {
                         let parts = files
                             .chunks(LISTED_MAX)

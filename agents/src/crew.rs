@@ -19,6 +19,7 @@ use crate::Bell;
 use crate::channel::{Error, Hub, Peer};
 
 /// How much of a dead process's output is quoted.
+const FIRST_WORDS_BYTES: u64 = 300;
 const LAST_WORDS_BYTES: u64 = 600;
 /// A pipe, a socket and a file for its output; and what the engine needs besides.
 const FILES_AN_AGENT: u64 = 3;
@@ -207,13 +208,22 @@ pub fn ending(status: ExitStatus, output: &File) -> String {
     }
 }
 
-/// The end of what a process has printed, on one line.
+/// What a process has printed, on one line. Of much, it is the end, and the start too: `mpirun`
+/// gives the cause first, and then a page of advice.
 pub fn last_words(output: &File) -> String {
+    let words = |start: u64, end: u64| {
+        let mut bytes = vec![0; (end - start) as usize];
+        let read = output.read_at(&mut bytes, start).unwrap_or(0);
+        let text = String::from_utf8_lossy(&bytes[..read]);
+        let words = text.split_whitespace();
+        Vec::from_iter(words.filter(|word| !word.starts_with("-----"))).join(" ")
+    };
     let length = output.metadata().map_or(0, |metadata| metadata.len());
-    let mut tail = vec![0; length.min(LAST_WORDS_BYTES) as usize];
-    let read = output.read_at(&mut tail, length.saturating_sub(LAST_WORDS_BYTES));
-    let words = String::from_utf8_lossy(&tail[..read.unwrap_or(0)]);
-    words.split_whitespace().collect::<Vec<_>>().join(" ")
+    if length <= FIRST_WORDS_BYTES + LAST_WORDS_BYTES {
+        return words(0, length);
+    }
+    let last = words(length - LAST_WORDS_BYTES, length);
+    format!("{} … {last}", words(0, FIRST_WORDS_BYTES))
 }
 
 /// Raises the limit on open files as far as it may go, and gives it.

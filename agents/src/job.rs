@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use hetmr_kernels::folders::from_home;
 use hetmr_kernels::{Cancel, Depot, Error, Inputs, Opened, Place, Watcher};
 use hetmr_schemas::device::Device;
 use hetmr_schemas::files::Manifest;
@@ -36,7 +37,7 @@ pub(crate) fn open(
     let place = Place {
         agent: job.agent.clone(),
         vars: job.vars.clone(),
-        cwd: job.cwd.clone(),
+        cwd: job.cwd.as_ref().map(from_home),
         secrets: job.secrets.0.clone(),
         scratch,
         watcher: job.watched.then_some(watcher),

@@ -1,7 +1,7 @@
 //! The user's folders, by the XDG rules. `var` gives a variable of the environment.
 
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 /// For what can be made again.
 pub fn cache(var: impl Fn(&'static str) -> Option<OsString>) -> Option<PathBuf> {
@@ -11,6 +11,15 @@ pub fn cache(var: impl Fn(&'static str) -> Option<OsString>) -> Option<PathBuf> 
 /// For what must outlast a run's engine.
 pub fn state(var: impl Fn(&'static str) -> Option<OsString>) -> Option<PathBuf> {
     under(var, "XDG_STATE_HOME", ".local/state")
+}
+
+/// `path`, with this machine's home folder for a leading `~`.
+pub fn from_home(path: impl AsRef<Path>) -> PathBuf {
+    let path = path.as_ref();
+    match (path.strip_prefix("~"), std::env::home_dir()) {
+        (Ok(rest), Some(home)) => home.join(rest),
+        _ => path.into(),
+    }
 }
 
 fn under(

@@ -39,7 +39,7 @@ pub struct Login {
     pub hetmr: Option<String>,
 }
 
-/// What to ask Slurm for. Inside an allocation nothing is asked for, and only `args` applies.
+/// What to ask Slurm for. Inside an allocation nothing is asked for, and only `args` and `port` apply.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Slurm {

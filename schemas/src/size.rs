@@ -19,7 +19,9 @@ impl FromStr for Size {
     fn from_str(text: &str) -> Result<Self, String> {
         let text = text.trim();
         if text.parse::<f64>().is_ok() {
-            return Err(format!("a size needs a unit, such as `{text}GB`"));
+            return Err(format!(
+                "a size needs a unit, such as `{text}B` or `{text}GB`"
+            ));
         }
         (text.parse().map(|ByteSize(bytes)| Self(bytes)))
             .map_err(|_| "expected a size, such as `16GB` or `512MiB`".into())

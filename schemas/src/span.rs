@@ -33,7 +33,7 @@ impl FromStr for Span {
             .is_ok_and(|bare: f64| bare.is_finite() && bare >= 0.0)
         {
             return Err(format!(
-                "a duration needs a unit, such as `{text}s`, `{text}ms` or `{text}h`"
+                "a duration needs a unit, such as `{text}s`, `{text}m` or `{text}h`"
             ));
         }
         match humantime::parse_duration(text) {

@@ -18,7 +18,7 @@ on_a_cluster! {
 
 const SLURM_BY_SSH: &str = "{name: r, ssh: lab1, slurm: {nodes: 1}, gpus: none, cpus: 1}";
 const MPI_BY_SSH: &str = "{name: n, ssh: lab1, mpi: {hostfile: rack}, gpus: none, cpus: 1}";
-const RACK: &str = "# as it was written\r\nlab2 slots=4 max_slots=8\r\nlab2\r\n";
+const RACK: &str = "# as it was written\r\nlab2 slots=4 max_slots=8\r\nroot@lab2\r\n";
 
 /// Runs the sandbox's problem on `nodes`, checks it against a local run, and gives who worked.
 fn run_on(sandbox: &Sandbox, nodes: &[&str]) -> Vec<String> {
@@ -170,7 +170,18 @@ fn devices_lists_every_machine_or_says_why_not() {
         .says("connect to host lab1 port 23: Connection refused")
         .says("node q did not start: `srun --partition=absent ")
         .says("invalid partition")
-        .says("10.77.0.100x of node m did not start: `mpirun ");
+        .says("10.77.0.100x of node m did not start: `mpirun ")
+        .says("255): ssh: ");
+    let alone = |node: &str| {
+        let mut devices = sandbox.hetmr("devices p.yaml --set");
+        sandbox.spawn(devices.arg(format!("nodes=[{node}]"))).wait()
+    };
+    (alone("{mpi: {hosts: [stranger@lab1]}}").exits(2)).says("stranger@lab1: Permission denied");
+    let last_fails = "test $(hostname) = lab1 || { sleep 2; false; }";
+    alone(&format!(
+        "{{name: q, slurm: {{nodes: 2}}, gpus: none, setup: '{last_fails}'}}"
+    ))
+    .says("lab2 of node q did not start");
     sandbox.run("run p.yaml").exits(0);
     sandbox
         .run("run p.yaml --set nodes.q.required=true")

@@ -11,6 +11,7 @@ on_a_cluster! {
     work_stops_before_the_time_limit_and_the_job_is_renewed,
     an_allocation_that_is_there_is_used_and_left_alone,
     agents_use_the_granted_cards_and_no_other,
+    agents_use_no_more_cpus_than_were_granted,
 }
 
 /// Takes what `args` ask for until it is cancelled, and gives the job's id.
@@ -144,4 +145,11 @@ fn agents_use_the_granted_cards_and_no_other() {
     seventh
         .exits(2)
         .says("asks for GPU 6, but it has only GPU 0");
+}
+
+fn agents_use_no_more_cpus_than_were_granted() {
+    let sandbox = Sandbox::new(&sleeping(1, "{slurm: {}, gpus: none, cpus: 8}"));
+    let mut salloc = sandbox.command("salloc".as_ref());
+    salloc.arg(binary()).args(["devices", "p.yaml"]);
+    sandbox.spawn(&mut salloc).wait().prints("1 of 1 threads");
 }

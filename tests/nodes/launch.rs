@@ -33,6 +33,7 @@ fn a_node_that_cannot_start_is_reported_and_stops_the_run_only_if_required() {
     );
     told(through(&sandbox, refuse, "run p.yaml --set nodes.lab.required=true").exits(2));
     told(through(&sandbox, refuse, "devices p.yaml").exits(2)).prints("local-cpu");
+    through(&sandbox, refuse, "devices p.yaml --set nodes=").exits(0);
 }
 
 #[test]
@@ -96,7 +97,8 @@ nodes:
         .run("run p.yaml")
         .exits(2)
         .says("its `setup` ended (exit status: 127)")
-        .says("no-such-program");
+        .says("line 1: no-such-program")
+        .says("(at: no-such-program)");
     assert_eq!(sandbox.read("count"), "once\n");
 }
 
@@ -113,6 +115,10 @@ fn a_node_that_could_only_be_a_slip_is_refused_with_its_place() {
         ("ssh: a, join: {}", "both `ssh` and `join`"),
         ("mpi: {}", "either `hostfile` or `hosts`"),
         ("mpi: {hosts: ['a,b']}", "is not a machine's name"),
+        ("mpi: {hosts: [a, me@a]}", "list each machine once"),
+        ("slurm: {args: [-N2]}", "`nodes` says how many"),
+        ("env: {HETMR_CACHE: ~/c}", "write the path in full"),
+        ("env: {HETMR_CACHE_LIMIT: lots}", "expected a size"),
         ("join: {listen: lab1}", "is not an address"),
     ];
     let sandbox = Sandbox::new("");
@@ -128,8 +134,39 @@ fn a_node_that_could_only_be_a_slip_is_refused_with_its_place() {
     sandbox
         .run("check p.yaml")
         .exits(2)
-        .says("cannot read")
-        .says("rack");
+        .says("p.yaml:2")
+        .says("cannot read the hostfile");
     sandbox.write("rack", "a\nb c\n");
     sandbox.run("check p.yaml").exits(2).says("rack:2: ");
+    sandbox.write("p.yaml", sleeping(1, "{env: {PATH: '/opt/bin:$PATH'}}"));
+    sandbox.run("check p.yaml").exits(0).says("export it in");
+    sandbox.write("p.yaml", sleeping(1, "{slurm: {args: [--exclusive]}}"));
+    sandbox
+        .run("check p.yaml")
+        .exits(0)
+        .says("a number of `cpus`");
+}
+
+#[test]
+fn folders_start_at_the_nodes_own_home_and_no_namesake_here_stands_in() {
+    let sandbox = Sandbox::new("");
+    for (name, text) in [("home/data/a", "1"), ("home/work/b", ""), ("data/c", "22")] {
+        std::fs::create_dir_all(sandbox.path(name).parent().unwrap()).unwrap();
+        sandbox.write(name, text);
+    }
+    let run = r#"[sh, -c, 'test -e b && echo "{\"n\": $(cat "$0")}"', '{item}']"#;
+    for (root, data) in [
+        ("{node.d}", "data"),
+        ("{node.d}", "~/data"),
+        ("~/data", "-"),
+    ] {
+        let each = format!("{{files: '*', root: '{root}', send: false}}");
+        let node = LAB.replace("cpus: 1", &format!("cwd: ~/work, vars: {{d: '{data}'}}"));
+        sandbox.write(
+            "p.yaml",
+            format!("problem: {{kind: command, run: {run}, each: {each}, reduce: {{n: sum}}}}\nnodes: [{node}]"),
+        );
+        let ended = through(&sandbox, r#"export HOME="$PWD/home""#, "run p.yaml --json");
+        assert_eq!(ended.exits(0).json()["result"]["n"], 1);
+    }
 }

@@ -20,14 +20,17 @@ const PATIENCE: Duration = Duration::from_secs(30 * 60);
 /// The lines are `$1`. The node's `env` follows, to be set again after the profile; the environment
 /// goes to the file that is standard input. The first command that fails ends it, but not one inside
 /// a function such as `module`. `conda activate` needs a function that conda defines only for
-/// interactive shells.
-const WRAPPER: &str = r#"exec 9>&0 </dev/null
-trap 'hetmr_status=$?; /usr/bin/env -0 >&9; exit $hetmr_status' EXIT
-[ $# -lt 2 ] || export -- "${@:2}" 2>/dev/null
-trap exit ERR
-declare -F conda >/dev/null ||
-  conda() { unset -f conda; eval "$("${CONDA_EXE:-conda}" shell.bash hook)" && conda "$@"; }
-eval "set --; $1""#;
+/// interactive shells. It is all one line, so that bash's numbers are those of the node's lines.
+const WRAPPER: &str = concat!(
+    "exec 9>&0 </dev/null; ",
+    "trap 'hetmr_status=$?; /usr/bin/env -0 >&9; exit $hetmr_status' EXIT; ",
+    r#"[ $# -lt 2 ] || export -- "${@:2}" 2>/dev/null; "#,
+    r#"trap 'hetmr_status=$?; echo "(at: ${BASH_COMMAND/#eval \"set --*/its last line})" >&2; "#,
+    "exit $hetmr_status' ERR; ",
+    "declare -F conda >/dev/null || conda() { unset -f conda; local hook; ",
+    r#"hook=$("${CONDA_EXE:-conda}" shell.bash hook) && eval "$hook" && conda "$@"; }; "#,
+    r#"eval "set --; $1""#
+);
 
 pub(super) type Env = BTreeMap<OsString, OsString>;
 

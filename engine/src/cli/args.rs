@@ -140,7 +140,11 @@ pub enum Command {
     Diff(DiffOptions),
     /// List the devices of this machine, or of a plan's nodes
     #[command(after_help = "Example:\n  hetmr devices plans/23queens.yaml")]
-    Devices { plan: Option<PathBuf> },
+    Devices {
+        plan: Option<PathBuf>,
+        #[command(flatten)]
+        sets: Sets,
+    },
     /// Print the JSON Schema of the plan, or of another format
     #[command(after_help = "Example:\n  hetmr schema > plan.schema.json")]
     Schema {

@@ -14,12 +14,16 @@ use crate::voice::{notice, print, say};
 use crate::words::{printable, row, table};
 use crate::{Error, plan};
 
-pub(super) fn list(path: Option<&Path>) -> Result<Exit, Error> {
+pub(super) fn list(path: Option<&Path>, sets: &[String]) -> Result<Exit, Error> {
     let (mut nodes, mut setting) = (vec![Node::default()], Setting::default());
     if let Some(path) = path {
-        let loaded = plan::load(path, &[])?;
+        let loaded = plan::load(path, sets)?;
         setting = Setting::of(&loaded.plan, &loaded.folder);
         nodes = loaded.plan.nodes;
+    } else if !sets.is_empty() {
+        return Err(Error::Input(
+            "--set changes a plan, and none is given".into(),
+        ));
     }
     for node in nodes.extract_if(.., |node| node.join.is_some()) {
         let listen = node

@@ -83,7 +83,7 @@ fn dispatch(command: Command, epoch: Instant) -> Result<Exit, Error> {
         Command::Show { run, json } => show(&run, json),
         Command::Report { run, out } => write_report(&run, out),
         Command::Diff(options) => diff::diff(&options),
-        Command::Devices { plan } => devices::list(plan.as_deref()),
+        Command::Devices { plan, sets } => devices::list(plan.as_deref(), &sets.all),
         Command::Schema { markdown: true, .. } => print(&plan::reference::markdown()),
         Command::Schema { format, .. } => print(&manual::schema(&format)),
         Command::Completions { shell } => print(&manual::completions(shell)),

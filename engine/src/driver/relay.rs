@@ -156,7 +156,7 @@ impl Driver<'_> {
             ToEngine::Record(record) => self.file(agent, *record)?,
             ToEngine::Fetching(stage) => self.feed(stage, Event::Fetching(agent))?,
             ToEngine::Farewell => {
-                self.fleet.set_aside(agent, "its time was up");
+                self.fleet.set_aside(agent, "it was told to stop");
                 self.feed_all(&Event::Lost(agent))?;
             }
             ToEngine::Notice(text) => {

@@ -54,10 +54,7 @@ impl From<&SourceKind<'_>> for Wanted {
 /// Makes a source's path relative, so that it also suits a copy, and gives the folder that it
 /// starts from if the path named one. An absolute path is known by its last part alone.
 pub fn make_relative(source: &mut Source) -> Option<PathBuf> {
-    let path = match (source.path.strip_prefix("~/"), std::env::home_dir()) {
-        (Some(rest), Some(home)) => home.join(rest),
-        _ => PathBuf::from(&source.path),
-    };
+    let path = hetmr_kernels::folders::from_home(&source.path);
     let mut parts = Vec::new();
     for part in path.components() {
         match part {

@@ -12,6 +12,7 @@ use hetmr_agents::net::{Key, Stream};
 use hetmr_schemas::digest;
 use hetmr_schemas::node::Node;
 
+use crate::plan::PLACES;
 use crate::words::shell_word;
 
 /// For `sh -c`: runs a script that comes after its length, and reads not a byte beyond it.
@@ -19,8 +20,6 @@ pub const LOADER: &str = r#"read -r n && eval "$(dd bs=1 count=$n 2>/dev/null)""
 const SCRIPT: &str = include_str!("bootstrap.sh");
 /// This build, even if its file has been replaced since.
 const BINARY: &str = "/proc/self/exe";
-/// The variables of a node's `env` that say where hetmr itself puts things.
-const PLACES: [&str; 3] = ["HETMR_CACHE", "XDG_CACHE_HOME", "TMPDIR"];
 
 /// What the script says.
 #[derive(PartialEq, Eq)]

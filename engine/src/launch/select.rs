@@ -33,6 +33,8 @@ pub fn select(node: &Node, prefix: &str, survey: &Survey) -> Result<Vec<(String,
                 .saturating_sub(CORES_A_GPU * gpus.len() as u32)
                 .max(1),
         ),
+        // An allocation that was there before may be smaller than the plan would have asked for.
+        Cpus::Threads(threads) if node.slurm.is_some() => Some(threads.min(survey.cpu.threads)),
         Cpus::Threads(threads) => Some(threads),
     };
     let on_gpu = |gpu: &Gpu| {

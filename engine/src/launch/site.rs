@@ -121,12 +121,8 @@ impl Launcher {
     pub(super) fn give_up(&mut self, id: SiteId, reason: String) {
         let site = &self.sites[id.0];
         let (node, machine, was_found) = (site.node, site.machine.clone(), site.is_found);
-        let text = format!(
-            "{} did not start: {reason}",
-            title(&self.nodes[node.0], &machine)
-        );
         let Some(route) = site.route else {
-            return self.spend(node, text);
+            return self.spend(node, self.no_start(node, &machine, &reason));
         };
         self.post(route, &ToHost::Dismiss(Some(reason.clone())));
         self.lose(id, &reason);
@@ -134,10 +130,21 @@ impl Launcher {
         if let Some(outing) = trip.and_then(|trip| trip.outing()) {
             // It is told when the trip has ended.
             outing.verdict = Some(reason);
-        } else if !was_found {
-            self.reports.push_back(Report::Notice(text));
-            self.arrive(node, machine);
+        } else if !was_found && route.via.is_none() {
+            self.fail_to_arrive(node, machine, &reason);
         }
+    }
+
+    fn no_start(&self, node: NodeId, machine: &str, reason: &str) -> String {
+        let who = title(&self.nodes[node.0], machine);
+        format!("{who} did not start: {reason}")
+    }
+
+    /// The notice goes first, since nobody may be listening once the node is settled.
+    fn fail_to_arrive(&mut self, node: NodeId, machine: String, reason: &str) {
+        let notice = self.no_start(node, &machine, reason);
+        self.reports.push_back(Report::Notice(notice));
+        self.arrive(node, machine);
     }
 
     /// Forgets a site's host and agents, if it has any.
@@ -153,7 +160,7 @@ impl Launcher {
         if std::mem::take(&mut site.is_found) {
             self.reports.push_back(Report::Gone(id, reason.into()));
         } else if route.via.is_some() {
-            self.arrive(node, machine);
+            self.fail_to_arrive(node, machine, reason);
         }
     }
 
@@ -174,7 +181,7 @@ impl Launcher {
             && agents() == usize::from(site.scout.is_some())
         {
             self.post(route, &ToHost::Dismiss(None));
-            self.lose(id, "its time is up");
+            self.lose(id, "it was told to stop");
         }
     }
 

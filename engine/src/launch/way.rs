@@ -4,6 +4,7 @@ use hetmr_schemas::node::Node;
 use hetmr_schemas::reach::{Login, Mpi};
 
 use super::bootstrap::{LOADER, line, then_load};
+use crate::plan::user_and_machine;
 
 /// ssh takes the first value that it is given for an option, so these cannot be overridden.
 const SSH_FIRM: [&str; 2] = ["BatchMode=yes", "RemoteCommand=none"];
@@ -40,9 +41,7 @@ pub fn ways(node: &Node) -> Vec<Way> {
         let shown: Vec<_> = shown.collect();
         let load = |words| [words, vec![format!("sh -c '{LOADER}'")]].concat();
         Way {
-            machine: host
-                .map_or("", |(_, host)| host.rsplit('@').next().unwrap_or(host))
-                .into(),
+            machine: host.map_or("", |(_, host)| user_and_machine(host).1).into(),
             shown: if shown.is_empty() {
                 "hetmr agent".into()
             } else {
@@ -87,16 +86,23 @@ fn ssh(login: Login) -> Vec<String> {
 /// One `mpirun` a machine. A single one would end all ranks when one machine fails, could not bring
 /// that one back, and gives its standard input to one rank only.
 fn mpirun((mpi, host): (&Mpi, &String)) -> Vec<String> {
+    let (user, machine) = user_and_machine(host);
+    // Open MPI takes `user@` in a hostfile, but not after `--host`.
+    let login = user.map(|user| ["--mca", "plm_rsh_args", &format!("-l {user}")].map(String::from));
     let words = [
         "mpirun",
         "-n",
         "1",
         "--host",
-        host,
+        machine,
         "--bind-to",
         "none",
         "--wdir",
         "/",
     ];
-    [&words.map(String::from)[..], &mpi.args].concat()
+    let words = words.map(String::from).into_iter();
+    words
+        .chain(login.into_iter().flatten())
+        .chain(mpi.args.clone())
+        .collect()
 }

@@ -9,22 +9,30 @@ use hetmr_schemas::node::Node;
 use hetmr_schemas::reach::MACHINES_MAX;
 
 use super::mistake::excerpt;
-
 use crate::Error;
 
 /// A batch system writes a line for each core.
 const BYTES_MAX: u64 = 16 << 20;
 
-/// Turns each `hostfile` into `hosts`, so that a run's own plan needs no other file.
-pub(super) fn resolve(nodes: &mut [Node], folder: &Path) -> Result<(), Error> {
-    for mpi in nodes.iter_mut().filter_map(|node| node.mpi.as_mut()) {
+/// Turns each `hostfile` into `hosts`, so that a run's own plan needs no other file. `place` tells
+/// where a key stands in the plan.
+pub(super) fn resolve(
+    nodes: &mut [Node],
+    folder: &Path,
+    place: impl Fn(&str) -> String,
+) -> Result<(), Error> {
+    let nodes = nodes.iter_mut().enumerate();
+    for (at, mpi) in nodes.filter_map(|(at, node)| Some((at, node.mpi.as_mut()?))) {
         let Some(path) = mpi.hostfile.take().map(|name| folder.join(name)) else {
             continue;
         };
         let mut bytes = Vec::new();
         std::fs::File::open(&path)
             .and_then(|file| file.take(BYTES_MAX + 1).read_to_end(&mut bytes))
-            .map_err(Error::reading(&path))?;
+            .map_err(|error| {
+                let (place, path) = (place(&format!("nodes.{at}.mpi.hostfile")), path.display());
+                Error::Input(format!("{place}: cannot read the hostfile {path}: {error}"))
+            })?;
         let hosts = match bytes.len() as u64 > BYTES_MAX {
             true => Err(" is larger than 16 MiB, the limit for a hostfile".into()),
             false => parse(&text::decode(&bytes)),
@@ -34,7 +42,12 @@ pub(super) fn resolve(nodes: &mut [Node], folder: &Path) -> Result<(), Error> {
     Ok(())
 }
 
-/// Whether `mpirun --host` takes this as one machine.
+/// The parts of `user@machine`, or of a machine's name alone.
+pub fn user_and_machine(host: &str) -> (Option<&str>, &str) {
+    (host.rsplit_once('@')).map_or((None, host), |(user, machine)| (Some(user), machine))
+}
+
+/// Whether this names one machine, and is safe among `mpirun`'s arguments.
 pub(super) fn is_host(name: &str) -> bool {
     let fits = |c: char| c.is_ascii_alphanumeric() || "._-@".contains(c);
     name.len() <= 255
@@ -46,7 +59,7 @@ pub(super) fn is_host(name: &str) -> bool {
 
 /// The reason for a failure follows the file's name.
 fn parse(text: &str) -> Result<Vec<String>, String> {
-    let mut hosts = Vec::new();
+    let (mut hosts, mut struck) = (Vec::<String>::new(), Vec::new());
     for (at, line) in text.lines().enumerate() {
         let mistake = |why: String| format!(":{}: {why}", at + 1);
         let line = line.split('#').next().unwrap_or_default();
@@ -102,10 +115,15 @@ fn parse(text: &str) -> Result<Vec<String>, String> {
                 "`{}` is not a machine's name or IPv4 address",
                 excerpt(&name)
             )));
-        } else if is_struck {
-            hosts.retain(|host| *host != name);
-        } else if !hosts.contains(&name) {
-            hosts.push(name);
+        }
+        let (user, machine) = user_and_machine(&name);
+        let listed = (hosts.iter_mut()).find(|host| user_and_machine(host).1 == machine);
+        match listed {
+            _ if is_struck => struck.push(machine.to_owned()),
+            None => hosts.push(name),
+            Some(host) if user.is_none() || *host == name => {}
+            Some(host) if host == machine => *host = name,
+            Some(host) => return Err(mistake(format!("this machine is already listed as {host}"))),
         }
         if hosts.len() > MACHINES_MAX {
             return Err(mistake(format!(
@@ -113,6 +131,11 @@ fn parse(text: &str) -> Result<Vec<String>, String> {
             )));
         }
     }
+    hosts.retain(|host| {
+        !struck
+            .iter()
+            .any(|machine| machine == user_and_machine(host).1)
+    });
     match hosts.is_empty() {
         true => Err(" lists no machine".into()),
         false => Ok(hosts),
@@ -129,6 +152,13 @@ mod tests {
             me@d cpu=2\r\ne username=you\r\n10.0.0.6:4 ifhn=f-ib\r\n// spare\r\ng\r\n^g\r\nh:2:ifhn=x";
         let hosts = parse(&text::decode(file.as_bytes())).unwrap();
         assert_eq!(hosts, ["a", "b", "c", "me@d", "you@e", "10.0.0.6", "h"]);
+    }
+
+    #[test]
+    fn a_machine_is_one_with_or_without_its_user_and_is_struck_wherever_it_stands() {
+        let hosts = parse("^c\na\nme@a\nme@b\nb\nme@b\nme@c").unwrap();
+        assert_eq!(hosts, ["me@a", "me@b"]);
+        assert!(parse("me@a\nyou@a").unwrap_err().starts_with(":2: "));
     }
 
     #[test]

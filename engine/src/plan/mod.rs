@@ -23,7 +23,9 @@ mod yaml;
 use std::path::{Path, PathBuf};
 
 use hetmr_schemas::plan::Plan;
+pub use hostfile::user_and_machine;
 use mistake::Mistakes;
+pub use nodes::PLACES;
 pub use number::count;
 pub use overrides::Sets;
 pub use stages::{OUTPUTS, outlook, stage_name_fits};
@@ -76,7 +78,8 @@ pub fn load_as(path: &Path, file: &str, sets: &[String]) -> Result<Loaded, Error
         .join(&plan.base)
         .components())
     .collect();
-    hostfile::resolve(&mut plan.nodes, &folder)?;
+    let place = |path: &str| sources.locate(tree.at(path).place);
+    hostfile::resolve(&mut plan.nodes, &folder, place)?;
     // A run keeps its plan written out in full, and must be able to read that back.
     let stored = to_yaml(&plan).map_err(std::io::Error::other)?;
     if stored.len() as u64 > text::BYTES_MAX || parse(file, &stem, stored, &[]).is_err() {

@@ -3,11 +3,16 @@
 use std::collections::BTreeSet;
 
 use hetmr_agents::net::Address;
+use hetmr_schemas::size::Size;
 use serde_json::Value;
 
-use super::hostfile::is_host;
+use super::hostfile::{is_host, user_and_machine};
 use super::mistake::{Mistakes, excerpt};
 use super::tree::{Kind, Node};
+
+/// The variables of a node's `env` that say where hetmr itself puts things.
+pub const PLACES: [&str; 3] = ["HETMR_CACHE", "XDG_CACHE_HOME", "TMPDIR"];
+const SRUN_TAKEN: [&str; 6] = ["-N", "--nodes", "-n", "--ntasks", "-J", "--job-name"];
 
 pub(super) fn validate(plan: &Value, root: &Node, mistakes: &mut Mistakes) {
     if let (Some(tree), Some(nodes)) = (root.get("nodes"), plan["nodes"].as_array()) {
@@ -23,6 +28,7 @@ pub(super) fn validate(plan: &Value, root: &Node, mistakes: &mut Mistakes) {
             check_env(tree, mistakes);
             check_kind(tree, mistakes);
             check_reach(tree, mistakes);
+            check_exclusive(tree, node, mistakes);
         }
     }
 }
@@ -78,6 +84,17 @@ fn check_env(tree: &Node, mistakes: &mut Mistakes) {
             let remedy = "write `NAME: value`, with no `=` in the name and no zero byte";
             mistakes.add(entry.place, problem, remedy);
         }
+        let (name, place) = (&*entry.key, entry.value.place);
+        let text = entry.value.text().unwrap_or_default();
+        let literal = "a value in `env` is taken as it is written";
+        if PLACES.contains(&name) && text.starts_with(['~', '$']) {
+            mistakes.add(place, literal, "write the path in full");
+        } else if text.contains(&format!("${name}")) || text.contains(&format!("${{{name}}}")) {
+            let remedy = format!("to add to {name}, export it in the node's `setup`");
+            mistakes.warn(place, literal, remedy);
+        } else if let ("HETMR_CACHE_LIMIT", Err(why)) = (name, text.parse::<Size>()) {
+            mistakes.add(place, "this is no size", why);
+        }
     }
 }
 
@@ -122,6 +139,16 @@ fn check_kind(tree: &Node, mistakes: &mut Mistakes) {
     }
 }
 
+fn check_exclusive(tree: &Node, node: &Value, mistakes: &mut Mistakes) {
+    let args = tree.at("slurm.args").items();
+    if let Some(word) = args.iter().find(|word| word.text() == Some("--exclusive"))
+        && !(node["cpus"].is_number() || node["cpus"] == "none")
+    {
+        let problem = "`srun --exclusive` holds a whole machine, but grants its task one CPU";
+        mistakes.warn(word.place, problem, "give the node a number of `cpus`");
+    }
+}
+
 /// Each of these becomes an argument of a program.
 fn check_reach(tree: &Node, mistakes: &mut Mistakes) {
     let part = |key, inner| tree.get(key).and_then(|outer| outer.get(inner));
@@ -158,14 +185,28 @@ fn check_reach(tree: &Node, mistakes: &mut Mistakes) {
     }
     let hosts = part("mpi", "hosts").map_or(&[][..], Node::items);
     for (at, host) in hosts.iter().enumerate() {
-        let is_new = |name: &str| hosts[..at].iter().all(|other| other.text() != Some(name));
+        let is_new = |name: &str| {
+            let mut earlier = hosts[..at].iter().filter_map(Node::text);
+            earlier.all(|other| user_and_machine(other).1 != user_and_machine(name).1)
+        };
         check(
             Some(host),
             &is_host,
             "a machine's name",
             "write `host` or `user@host`",
         );
-        check(Some(host), &is_new, "another machine", "list each once");
+        check(
+            Some(host),
+            &is_new,
+            "new to this list",
+            "list each machine once",
+        );
+    }
+    // `srun` would take hetmr's own, which follow from the plan's keys or name the job for `squeue`.
+    let is_free = |word: &str| !SRUN_TAKEN.iter().any(|taken| word.starts_with(taken));
+    for word in part("slurm", "args").map_or(&[][..], Node::items) {
+        let remedy = "hetmr names the job and starts one task a machine; `nodes` says how many";
+        check(Some(word), &is_free, "the plan's to set", remedy);
     }
     let is_address = |text: &str| text.parse::<Address>().is_ok();
     check(

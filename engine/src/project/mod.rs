@@ -9,6 +9,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use hetmr_kernels::folders::from_home;
 use hetmr_kernels::own::Template;
 use hetmr_schemas::files::Bundle;
 use hetmr_schemas::node::Node;
@@ -145,7 +146,7 @@ impl Project {
         let mut folder = inputs::make_relative(source);
         if let SourceKind::Glob { root, send } = &mut source.kind {
             if let (None, Some(text), Some(work)) = (&folder, &root, work) {
-                folder = Some(self.root_here(text, work)?);
+                folder = Some(self.root_here(text, *send, work)?);
             }
             match (*send, &folder) {
                 // The copies get a folder of their own, where the pattern can match nothing else.
@@ -155,7 +156,7 @@ impl Project {
                         if stage.is_empty() { "" } else { "-" }
                     ))
                 }
-                (false, Some(folder)) if root.as_ref().is_none_or(|root| !root.contains('{')) => {
+                (false, Some(folder)) if !root.as_deref().is_some_and(is_each_nodes_own) => {
                     **root = Some(folder.to_string_lossy().into());
                 }
                 _ => {}
@@ -177,9 +178,20 @@ impl Project {
         Ok(())
     }
 
+    /// A path of the plan, on this machine.
+    fn here(&self, path: &str) -> PathBuf {
+        self.folder.join(from_home(path))
+    }
+
     /// The first folder that `root` stands for on some node and that this machine has too.
-    fn root_here(&self, root: &str, work: &Work) -> Result<PathBuf, String> {
-        let on = |node| Some(self.folder.join(root_on(node, root, work)?));
+    fn root_here(&self, root: &str, send: bool, work: &Work) -> Result<PathBuf, String> {
+        let on = |node: &Node| {
+            let folder = root_on(node, root, work)?;
+            // Elsewhere a relative path starts at the home folder, so what it names here is another.
+            let is_another =
+                !send && is_each_nodes_own(root) && !node.is_here() && !folder.starts_with('/');
+            (!is_another).then(|| self.here(&folder))
+        };
         let roots: Vec<_> = self.plan.nodes.iter().filter_map(on).collect();
         (roots.iter().find(|root| root.is_dir()).cloned()).ok_or_else(|| {
             let first = roots
@@ -206,7 +218,7 @@ impl Project {
                 continue;
             }
             let hides = |node: &&Node| {
-                let has_it = |cwd| self.folder.join(cwd).join(&word).is_file();
+                let has_it = |cwd: &String| self.here(cwd).join(&word).is_file();
                 node.is_here() && node.cwd.as_ref().is_some_and(|cwd| !has_it(cwd))
             };
             let nodes = &self.plan.nodes;
@@ -311,4 +323,9 @@ pub fn root_on(node: &Node, root: &str, work: &Work) -> Option<String> {
         .bind(|name| name.of_node(&node.vars))
         .ok()?;
     bound.plain().map(String::from)
+}
+
+/// Whether a `root` may be a different folder on each node.
+fn is_each_nodes_own(root: &str) -> bool {
+    root.contains('{') || Path::new(root).starts_with("~")
 }

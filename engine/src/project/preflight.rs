@@ -30,7 +30,7 @@ impl Project {
             let hindrance = |node: &Node| {
                 let place = Place {
                     vars: node.vars.clone(),
-                    cwd: node.cwd.as_ref().map(|cwd| self.folder.join(cwd)),
+                    cwd: node.cwd.as_ref().map(|cwd| self.here(cwd)),
                     ..Place::default()
                 };
                 hetmr_kernels::hindrance(stage.problem, &inputs, &place, &node.env)

@@ -205,15 +205,14 @@ impl Project {
 
     /// `job` for one agent of `node`. On this machine, a node's relative paths start at the plan.
     pub fn address(&self, job: &Job, agent: &str, node: &Node) -> Job {
-        let from = if node.is_plain() {
-            &self.folder
-        } else {
-            Path::new("")
+        let there = |path: &str| match node.is_plain() {
+            true => self.here(path),
+            false => path.into(),
         };
         let mut job = Job {
             agent: agent.into(),
             vars: node.vars.clone(),
-            cwd: node.cwd.as_ref().map(|cwd| from.join(cwd)),
+            cwd: node.cwd.as_deref().map(there),
             ..job.clone()
         };
         let work = job.problem.work().cloned();
@@ -224,7 +223,7 @@ impl Project {
             } = source.kind
                 && let Some(folder) = work.as_ref().and_then(|work| root_on(node, root, work))
             {
-                *root = from.join(folder).to_string_lossy().into();
+                *root = there(&folder).to_string_lossy().into();
             }
         }
         job

@@ -87,12 +87,15 @@ fn confined(dir: &RunDir) -> Result<Loaded, Error> {
             SourceKind::Glob { send: false, .. } => return true,
             SourceKind::Glob {
                 root: Some(root), ..
-            } if stays_inside(root) && !root.contains('{') => format!("{base}/{root}"),
+            } if stays_inside(root) && !root.contains('{') && !Path::new(root).starts_with("~") => {
+                format!("{base}/{root}")
+            }
             SourceKind::Glob { root: Some(_), .. } => return false,
             _ => base.clone(),
         };
         Later::of(source.path).is_some()
-            || (!source.path.starts_with("~/") && inputs::place(&folder, source.path).is_some())
+            || (!Path::new(&source.path).starts_with("~")
+                && inputs::place(&folder, source.path).is_some())
     };
     let mut problems = loaded.plan.problems_mut();
     let is_confined = problems.all(|(_, problem)| problem.sources().iter().all(is_inside));

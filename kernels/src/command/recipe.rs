@@ -245,7 +245,11 @@ pub(super) fn folders(keys: &Command, place: &Place) -> Result<Option<PathBuf>, 
         return Ok(None);
     };
     let root = Template::parse(root, &keys.work).bind(|name| name.of_node(&place.vars))?;
-    check("each.root", Path::new(root.plain().unwrap_or_default())).map(Some)
+    check(
+        "each.root",
+        &crate::folders::from_home(root.plain().unwrap_or_default()),
+    )
+    .map(Some)
 }
 
 /// Finds the program, unless its name or the problem's `PATH` still has a placeholder.

@@ -141,7 +141,9 @@ impl Foreman {
             let is_first_call = std::mem::replace(&mut heard, calls) == 0 && calls > 0;
             let is_time = !is_drained && drain.is_some_and(|at| at <= Instant::now());
             let pause = (submitted.elapsed() / 2).clamp(QUEUED, ASK_MAX);
-            if !(is_first_call || is_time || asked.elapsed() > pause) {
+            let since_asked = asked..Instant::now();
+            let is_overdue = started.is_some_and(|at| since_asked.contains(&(at + STRAGGLING)));
+            if !(is_first_call || is_time || is_overdue || asked.elapsed() > pause) {
                 continue;
             }
             // Asked again when the time has come, since a limit can be raised.
