@@ -108,7 +108,6 @@ impl Scheduler {
                 self.actions.push(Action::SetAside(other));
                 self.lose(other);
             }
-            self.wake_all = true;
         }
     }
 

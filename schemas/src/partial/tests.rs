@@ -223,6 +223,13 @@ fn a_float_has_one_form_however_it_came_about() {
 }
 
 #[test]
+fn a_short_numbers_weight_is_near_its_stored_length() {
+    for number in [Exact::whole(70), Exact::of_float(5e-324)] {
+        assert!(number.weight().abs_diff(number.stored().to_string().len()) <= 2);
+    }
+}
+
+#[test]
 fn a_stored_number_has_at_most_1200_bytes() {
     let read = |digits| Exact::of_text(&"9".repeat(digits)).is_some();
     assert_eq!([1200, 1201].map(read), [true, false]);

@@ -101,6 +101,8 @@ fn a_failure_costs_no_solve_and_teaches_no_speed() {
 fn the_rest_of_a_failed_lease_joins_the_share_only_if_it_came_from_there() {
     let mut stand = started(99, json!({"sizes": [8]}), &[A, B], WHOLE);
     stand.answer(A, None, 0.1);
+    // So that no further sample uses the share up.
+    stand.feed(Event::Draining(A));
     stand.answer(A, FAILS, 0.1);
     assert_eq!(stand.lane(A, 0).share, 0);
 
@@ -216,4 +218,16 @@ fn an_agent_is_no_suspect_if_it_succeeds_in_between_or_is_the_only_one() {
     // The fourth lane gives back its lease unbegun, while the others run the retries.
     stand.answer(A, Some([0; 3]), 0.0);
     assert!(!stand.lane(A, 3).held.is_empty());
+}
+
+#[test]
+fn a_retry_waits_no_longer_for_an_agent_that_is_gone() {
+    let mut stand = started(999, json!({}), &[A, B], WHOLE);
+    stand.answer(A, None, 0.1);
+    for _ in 0..3 {
+        stand.answer(A, FAILS, 0.1);
+    }
+    assert!(stand.held(A).is_empty());
+    stand.feed(Event::Lost(B));
+    assert!(is_retrying(&stand, A));
 }

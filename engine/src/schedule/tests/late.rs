@@ -322,3 +322,21 @@ fn a_sampler_that_was_cut_short_stands_back_only_for_mappers_and_only_for_a_whil
         assert_eq!(stand.scheduler.standing(A), Some((Phase::Sample, 1)));
     }
 }
+
+#[test]
+fn a_lease_is_cancelled_once() {
+    let mut stand = mapping(json!({}));
+    assert_eq!([0; 2].map(|_| cancels(&stand.feed(Event::Stop))), [4, 0]);
+}
+
+#[test]
+fn a_queued_leases_time_starts_when_work_on_the_one_before_ends() {
+    // A lease that was given back unbegun was no work.
+    for (parts, seconds, has_just_begun) in [(None, 5.0, true), (Some([0; 3]), 0.0, false)] {
+        let mut stand = mapping(json!({}));
+        stand.now += 1.0;
+        stand.answer(A, parts, seconds);
+        let (now, lane) = (stand.now, stand.lane(A, 0));
+        assert_eq!(lane.spent_on(&lane.held[0], now) == 0.0, has_just_begun);
+    }
+}

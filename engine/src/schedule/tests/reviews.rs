@@ -45,7 +45,10 @@ fn one_shot_neither_guesses_from_samples_nor_solves_for_a_drift() {
     stand.answer(A, None, 0.1);
     assert_eq!(forecast(&stand.wait(0.5)), None);
 
-    assert_eq!(solves(&sampled_once(1_000_000, false, 1e-3).wait(100.0)), 0);
+    let mut stand = sampled_once(1_000_000, false, 1e-3);
+    let slow = &mut stand.scheduler.agent(A).unwrap().fitter;
+    slow.observe(1, 1.0, 1e-9);
+    assert_eq!(solves(&stand.wait(5.0)), 0);
 }
 
 #[test]
