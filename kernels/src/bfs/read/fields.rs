@@ -36,12 +36,16 @@ pub fn is_failed_formula(text: &[u8]) -> bool {
             .any(|error| text.starts_with(error.as_bytes()))
 }
 
+/// Markdown's fences, and the rule under a table's header, count as comments.
 pub fn is_comment(line: &[u8]) -> bool {
-    !is_failed_formula(line)
-        && matches!(
-            line.trim_ascii_start(),
-            [b'#' | b'%', ..] | [b'/', b'/', ..] | [b'`', b'`', b'`', ..]
-        )
+    match line.trim_ascii_start() {
+        [b'#' | b'%', ..] => !is_failed_formula(line),
+        [b'/', b'/', ..] | [b'`', b'`', b'`', ..] => true,
+        [b'|' | b'-' | b':', ..] => {
+            line.iter().all(|c| b"|-: ".contains(c)) && line.windows(2).any(|two| two == b"--")
+        }
+        _ => false,
+    }
 }
 
 impl Fields {

@@ -68,6 +68,20 @@ pub fn likely_ends(row: &Fields) -> [usize; 2] {
     free.next().zip(free.next()).map_or([0, 1], Into::into)
 }
 
+/// Whether it heads a table of vertices, as Gephi writes one.
+pub fn lists_vertices(row: &Fields) -> bool {
+    row.iter().take(2).map(simplified).eq(["id", "label"]) && likely_ends(row) == [0, 1]
+}
+
+/// Whether it is what pandas calls columns that have no names, perhaps after that of its index.
+pub fn is_counted(row: &Fields) -> bool {
+    let names = row.iter().skip(usize::from(row.get(0).is_empty()));
+    row.len() >= 2
+        && names
+            .zip(0..)
+            .all(|(name, at)| number::plain(name) == Some(at))
+}
+
 /// The columns that the key `columns` picks. A number is a position, even if it is a name too.
 pub fn picked(columns: &[Written], header: Option<&Fields>) -> Result<[usize; 2], String> {
     let pick = |Written(wanted): &Written| {

@@ -1,15 +1,11 @@
 //! Where in a table the edges are: below which titles and header, and in which columns.
 
-use hashbrown::HashSet;
 use hetmr_schemas::bfs::{Bfs, Ids, Separator};
 
-use super::fields::Fields;
-use super::sample::{Row, Sample};
-use super::start::{PREAMBLE_ROWS_MAX, find_start, is_alike, is_whole, mostly, usual_width};
+use super::doubt::{doubt, numbers_its_rows};
+use super::sample::Sample;
+use super::start::{find_start, is_alike, is_whole, mostly, usual_width};
 use super::{Fault, excerpt, header, number};
-
-/// So many rows show a matrix, however wide: a sample is cut off by its bytes too.
-const ROWS_MIN: usize = 8;
 
 pub struct Layout {
     pub separator: Separator,
@@ -35,54 +31,6 @@ fn word(separator: Separator) -> &'static str {
         Separator::Pipe => "pipe",
         Separator::Space => "space",
     }
-}
-
-/// Whether `body` could start a square of zeros and ones, or of numbers with zeros on its diagonal.
-fn is_bare_matrix(body: &[Row], width: usize) -> bool {
-    let value = |field: &[u8]| str::from_utf8(field).ok()?.parse::<f64>().ok();
-    let is_binary = |row: &Row| {
-        row.fields
-            .iter()
-            .all(|field| matches!(value(field), Some(0.0 | 1.0)))
-    };
-    let has_no_loop = |(at, row): (usize, &Row)| value(row.fields.get(at)) == Some(0.0);
-    (width > 2
-        && body.len() >= width.min(ROWS_MIN)
-        && body.iter().all(|row| row.fields.len() == width))
-        && (body.iter().all(is_binary) || body.iter().enumerate().all(has_no_loop))
-}
-
-/// Whether rows of many lengths hold only whole numbers, and each starts with another.
-fn is_adjacency_list(body: &[Row]) -> bool {
-    let widths: HashSet<_> = body.iter().map(|row| row.fields.len()).collect();
-    let firsts: HashSet<_> = body.iter().map(|row| row.fields.get(0)).collect();
-    widths.len() > 2
-        && firsts.len() == body.len()
-        && body.iter().all(|row| row.fields.iter().all(is_whole))
-}
-
-/// Why the columns that were guessed may be the wrong ones.
-fn doubt(body: &[Row], header: Option<&Fields>, columns: [usize; 2]) -> Option<&'static str> {
-    let width = usual_width(body);
-    let is_fraction = |field: &[u8]| number::is_numeric(field) && !is_whole(field);
-    let counts_up = |(row, count): (&Row, u64)| number::plain(row.fields.get(0)) == Some(count);
-    if header.is_some_and(|row| row.len() + 1 == width) && body.iter().zip(1..).all(counts_up) {
-        return Some("the header is one name short, and the first column may number the rows");
-    }
-    let heads_its_row = |(row, name): (&Row, &[u8])| row.fields.get(0) == name;
-    let has_margins = header.is_some_and(|header| {
-        (header.len() > 2 && header.get(0).is_empty())
-            && body.iter().zip(header.iter().skip(1)).all(heads_its_row)
-            && body.len() + 1 >= header.len().min(PREAMBLE_ROWS_MAX)
-    });
-    if has_margins || is_bare_matrix(body, width) {
-        return Some("it looks like an adjacency matrix, and a list of edges is needed");
-    }
-    if is_adjacency_list(body) {
-        return Some("it looks like an adjacency list, and one edge a row is needed");
-    }
-    (width > 2 && (columns.iter()).any(|&column| mostly(body, column, is_fraction)))
-        .then_some("a column that was taken for an edge's end holds fractions")
 }
 
 impl Layout {
@@ -120,6 +68,11 @@ impl Layout {
         if let (None, Some(why)) = (&keys.columns, doubt(body, header, columns)) {
             let problem =
                 format!("{why}; the key `columns` names the two that hold an edge's ends");
+            return Err(Fault::at(top.number, problem));
+        }
+        let by_name = |columns| header::picked(columns, None).is_err();
+        if keys.columns.as_deref().is_some_and(by_name) && numbers_its_rows(body, header) {
+            let problem = "the header is one name short, so `columns` must give numbers";
             return Err(Fault::at(top.number, problem));
         }
         let are_numbers = columns.iter().all(|&column| mostly(body, column, is_whole));

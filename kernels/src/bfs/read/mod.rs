@@ -5,6 +5,7 @@
 //! `table` holds every row to that. A guess is told in a notice, and a doubt is an error that names
 //! the key which settles it.
 
+mod doubt;
 mod edges;
 mod fields;
 mod header;

@@ -16,6 +16,8 @@ const TAGS_MAX: usize = 200;
 pub struct Hints {
     pub is_directed: bool,
     pub is_bipartite: bool,
+    /// How many edges they say that there are.
+    pub edges: Option<u64>,
     /// The first of them that could as well be edges, with their lines.
     tags: Vec<(u64, Vec<u8>)>,
 }
@@ -52,6 +54,12 @@ impl Hints {
     }
 }
 
+/// From SNAP's `# Nodes: 5 Edges: 9`.
+fn claimed_edges(line: &[u8]) -> Option<u64> {
+    let counts = str::from_utf8(line).ok()?.strip_prefix("# Nodes: ")?;
+    counts.split_once("Edges:")?.1.trim().parse().ok()
+}
+
 /// Whether it starts like a comment, but with a word at once, as a hashtag does.
 pub fn is_tag(line: &[u8]) -> bool {
     matches!(line, [b'#' | b'%', next, ..] if next.is_ascii_alphanumeric())
@@ -80,6 +88,7 @@ pub fn pass_preamble(lines: &mut Lines, keys: &Bfs) -> Result<Hints, Fault> {
             // As KONECT and SNAP put it.
             hints.is_bipartite |= line.starts_with(b"% bip ");
             hints.is_directed |= line.starts_with(b"% asym ") || line.starts_with(b"# Directed ");
+            hints.edges = hints.edges.or_else(|| claimed_edges(line));
             passed += 1;
             hints.note_tag(lines.number + passed, line, keys);
         }

@@ -83,6 +83,15 @@ pub fn find_start(rows: &[Row], keys: &Bfs) -> (Option<usize>, usize) {
     {
         return (Some(at), at + 1);
     }
+    // Above numbers, pandas' `0,1` cannot be told from an edge, unless an index comes first.
+    let has_names = |column| mostly(&rows[1..], column, |id| !number::is_numeric(id));
+    if keys.header != Some(false)
+        && header::is_counted(&rows[0].fields)
+        && (rows[0].fields.get(0).is_empty() && rows[0].fields.len() > 2
+            || columns.into_iter().all(has_names) && !recurs(rows, 0, columns))
+    {
+        return (Some(0), 1);
+    }
     // Above rows of numbers, words are titles, and the last of them may be the header.
     if let Some(first) = first_numbered.filter(|_| keys.ids != Some(Ids::Names))
         && (columns.iter()).all(|&column| mostly(&rows[first..], column, is_whole))

@@ -10,6 +10,7 @@ use super::lines::{LINE_BYTES_MAX, Lines};
 use super::preamble::{comment_or_edge, is_tag, pass_preamble};
 use super::sample::Sample;
 use super::{Fault, Listing, SIDES, excerpt, number};
+use crate::bfs::names::Names;
 
 pub fn read(lines: &mut Lines, keys: &Bfs) -> Result<Listing, Fault> {
     let mut hints = pass_preamble(lines, keys)?;
@@ -50,6 +51,16 @@ pub fn read(lines: &mut Lines, keys: &Bfs) -> Result<Listing, Fault> {
         );
         return Err(Fault::at(layout.first_line, problem));
     }
+    if keys.header.is_none() && layout.header.is_none() && counts_the_rest(*first, others, &names) {
+        let problem = "this may count the vertices and edges, or be an edge; set `header: true` or `header: false`";
+        return Err(Fault::at(layout.first_line, problem));
+    }
+    if let Some(claimed) = hints.edges.filter(|&claimed| claimed > pairs.len() as u64) {
+        let listed = pairs.len();
+        remarks.push(format!(
+            "it says that it has {claimed} edges, and lists {listed}; it may be cut short"
+        ));
+    }
     if is_directed && !keys.directed {
         remarks.push("it calls its edges directed; `directed: true` follows them one way".into());
     }
@@ -69,6 +80,20 @@ pub fn read(lines: &mut Lines, keys: &Bfs) -> Result<Listing, Fault> {
         form: layout.form,
         remarks,
     })
+}
+
+/// Whether the first row is `N M`, above M edges among at most N vertices, and joins nothing.
+fn counts_the_rest(first: [u32; 2], others: &[[u32; 2]], names: &Names) -> bool {
+    let [Ok(vertices), Ok(edges)] = first.map(|end| names.get(end).parse::<usize>()) else {
+        return false;
+    };
+    let apart = || {
+        first
+            .iter()
+            .filter(|end| !others.as_flattened().contains(end))
+            .count()
+    };
+    (edges == others.len() && edges > 2) && apart() > 0 && names.len() - apart() <= vertices
 }
 
 struct Table<'a> {

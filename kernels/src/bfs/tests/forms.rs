@@ -62,6 +62,8 @@ fn numbered_tables_are_read_alike() {
         "1.0,2.0\n2.0,30.0\n30.0,4.0\n",
         "1.000000e+00 2.000000e+00\n2.000000e+00 3e+01\n3.000000e+01 4\n",
         "```\n1 2\n2 30\n30 4\n```\n",
+        "| from | to |\n|:---|---:|\n| 1 | 2 |\n| 2 | 30 |\n| 30 | 4 |\n",
+        ",0,1\n0,1,2\n1,2,30\n2,30,4\n",
         "%%MatrixMarket matrix coordinate real general\n%\n30 30 3\n1 2 -1\n2 30 0\n\n30 4 1e3\n",
         "%MatrixMarket MATRIX Coordinate Pattern General\r\n30 30 3\r\n1 2\r\n2 30\r\n30 4",
     ] {
@@ -84,6 +86,8 @@ fn named_tables_are_read_alike() {
         plain,
         "Ann Lee\tZoe\u{308}\nZoë\tBo\nBo\tAnn\u{a0}Lee\n",
         "\"Ann Lee\" Zoë\nZoë Bo\nBo \"Ann Lee\"\n",
+        "0,1\nAnn Lee,Zoë\nZoë,Bo\nBo,Ann Lee\n",
+        "| source | target |\n| --- | --- |\n| Ann Lee | Zoë |\n| Zoë | Bo |\n| Bo | Ann Lee |\n",
         "Friends, 2024\n\nTo;From;Note\nZoë;Ann Lee;a, b\nBo;Zoë;c, d\nAnn Lee;Bo;e, f\n",
         "My friends\nperson,friend,years\nAnn Lee,Zoë,1\nZoë,Bo,2\nBo,Ann Lee,3\n",
         "Source,Target,Type,Id,Label,Weight\nAnn Lee,Zoë,Directed,0,,1.0\nZoë,Bo,Directed,1,,1.0\n\
@@ -169,6 +173,7 @@ fn notices_say_what_was_read_dropped_and_guessed() {
             "g: it calls its edges directed; `directed: true` follows them one way",
         ]
     );
+    assert!(notices("# Nodes: 5 Edges: 9\n1 2\n")[1].contains("it may be cut short"));
     assert!(notices("1 2 3\n")[0].ends_with("columns 1 and 2 of 3; `columns` picks others)"));
     assert!(notices("Bo,Al\nAl,bo\n")[1].contains("`Bo` and `bo` are spelled differently"));
     assert!(notices("a;b,c\nb,c;d\n")[1].ends_with("set `separator: comma`"));

@@ -228,6 +228,41 @@ fn a_doubt_names_the_key_that_settles_it() {
 }
 
 #[test]
+fn other_forms_of_a_graph_do_not_pass_for_a_list_of_edges() {
+    for (file, line, words) in [
+        ("Al\tpp\tBo\nBo\tpp\tCy\nCy\tpp\tAl\n", 1, "are no vertices"),
+        ("al -> bo\nbo -> cy\ncy -> al\n", 1, "are no vertices"),
+        ("a 1 2 7\na 2 3 7\na 3 1 7\n", 1, "are no vertices"),
+        (
+            "Al Li E1 {}\nAl Li E2 {}\nBo Wu E1 {}\n",
+            1,
+            "some have spaces",
+        ),
+        ("[0, 1]\n[1, 2]\n[2, 0]\n", 1, "JSON"),
+        ("[[0, 1], [1, 2]]", 1, "JSON"),
+        ("{\"u\": 0, \"v\": 1}\n{\"u\": 1, \"v\": 2}\n", 1, "JSON"),
+        ("0 2\n1 {}\n2 {}\n1 1\n2 {}\n2 0\n", 1, "adjacency list"),
+        ("0 0 1 2 3\n1 2 2 3 4\n", 1, "one edge a column"),
+        ("Id,Label\n0,Al\n1,Bo\n", 1, "table of vertices"),
+        (
+            "4 5\n1 2\n2 3\n3 4\n4 1\n1 3\n",
+            1,
+            "may count the vertices",
+        ),
+    ] {
+        refuses(file, line, words);
+    }
+    // A hub's edges come first in many a sorted file.
+    assert_eq!(
+        arcs("Al,Bo,1\nAl,Cy,1\nAl,Di,2\n", json!({})),
+        "Al>Bo Al>Cy Al>Di"
+    );
+    let from_r = "\"from\" \"to\"\n\"1\" \"a\" \"b\"\n\"2\" \"b\" \"c\"\n";
+    let refusal = reading(from_r, json!({"columns": ["from", "to"]}));
+    assert!(refusal.err().unwrap().contains("must give numbers"));
+}
+
+#[test]
 fn no_jumble_of_a_file_panics() {
     let pieces = "1~23~007~-~.~e~a~é~source~to~ ~\t~,~;~|~\"~'~(~)~{~}~#~%~\n~\n~\n~\r~\0~\u{feff}";
     let pieces: Vec<_> = pieces
