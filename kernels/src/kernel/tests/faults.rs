@@ -15,11 +15,12 @@ on_every_device!(
 
 pub fn unfit_values() -> Case {
     let body = "
-        out.a[1] = item == 10 ? NAN : 1;
+        out.a[0] = item == 10 ? NAN : 0;
+        out.a[1] = 1;
         out.b = item == 110 ? -INFINITY : 1;
         out.c = item == 210 ? NAN : 1;
         out.d = item == 310 ? INFINITY : 1;
-        out.bins.add(item == 410 ? 4 : item == 510 ? -1 : 0);
+        out.bins.add(item == 410 ? 4 : item == 510 ? -1 : item == 610 ? NAN : 0);
         out.unchecked = NAN;";
     let reduce = json!({"a": "sum", "b": "max", "c": "collect", "bins": "sum",
         "best": {"top": 1, "by": "d"}});
@@ -41,6 +42,7 @@ fn an_unfit_value_fails_its_segment_alone(on: On) {
         (6, "`d` is NaN or infinite at item 310"),
         (8, "`bins.add` got a bin outside 0 to 3 at item 410"),
         (10, "`bins.add` got a bin outside 0 to 3 at item 510"),
+        (12, "`bins.add` got a bin outside 0 to 3 at item 610"),
     ] {
         let failure = failure(map(&mut mapper, &[13, segment, 1]));
         assert_eq!((&*failure.reason, failure.fatal), (reason, false));
@@ -58,6 +60,20 @@ fn an_unfit_value_fails_its_segment_alone(on: On) {
     case.keys.work.segment = Some(100);
     let told = refusal(case.open_at(on, &Place::default()));
     assert!(told.ends_with("set `segment` to 85 or less"), "{told}");
+}
+
+#[test]
+fn of_several_unfit_items_a_cpu_names_the_first() {
+    let case = Case::of(
+        "double x;",
+        "out.x = NAN;",
+        json!({"items": 9, "segment": 9, "reduce": {"x": "sum"}}),
+    );
+    assert!(
+        failure(map(&mut case.mapper(On::Cpu), &[0]))
+            .reason
+            .ends_with("at item 0")
+    );
 }
 
 pub fn unruly(timeout: Option<&str>) -> Case {

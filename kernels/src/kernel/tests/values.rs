@@ -13,6 +13,7 @@ use super::{Case, On, map, on_every_device};
 on_every_device!(
     every_reducer_is_exact_in_any_batches,
     what_does_not_fit_shared_memory_is_exact_too,
+    ties_go_by_item_and_carries_stay_in_their_element,
     random_streams_are_philox_and_have_their_distributions
 );
 
@@ -140,6 +141,23 @@ fn what_does_not_fit_shared_memory_is_exact_too(on: On) {
     harvest.rows.sort_by_key(|row| row.1);
     let row = |item| Row("pair".into(), item, json!([item, -1]));
     assert_eq!(harvest.rows, Vec::from_iter((0..100).map(row)));
+}
+
+fn ties_go_by_item_and_carries_stay_in_their_element(on: On) {
+    let reduce = json!({"pair": "sum", "wide": "max", "first": {"top": 1, "by": "level"}});
+    let case = Case::of(
+        "double pair[2]; uint64_t wide; int level;",
+        "out.pair[0] = -1; out.wide = item << 53;",
+        json!({"items": 2048, "segment": 1, "reduce": reduce}),
+    );
+    // A warp's claim then holds items from all over.
+    let mut segments = Vec::from_iter(0..2048);
+    segments.shuffle(&mut Pcg64::seed_from_u64(0));
+    let value = map(&mut case.mapper(on), &segments).unwrap().value;
+    let fields = value.finish(&case.keys.work.reduce, Value::from).unwrap();
+    assert_eq!(fields["pair"], json!([-2048.0, 0.0]));
+    assert_eq!(fields["wide"], 2047u64 << 53);
+    assert_eq!(fields["first"][0]["item"], 0);
 }
 
 pub fn random_streams() -> Case {
