@@ -63,4 +63,5 @@ fn a_script_that_the_program_will_not_see_gets_a_warning() {
     check("problem.inputs=[]").says("`s.sh` lies beside the plan");
     check("nodes.0.cwd=tmp").says("`s.sh` is not in the `cwd` of node n0");
     assert_eq!(check("nodes.0.cwd=.").err, "");
+    check("problem.run=[echo,'>',a]").says("there is no shell");
 }

@@ -3,11 +3,13 @@
 use hetmr_schemas::own::Command;
 
 use super::recipe::VARIABLES;
-use crate::Outlook;
 use crate::own::{self, Name, Template};
+use crate::{Finding, Outlook};
 
 /// Linux takes no longer argument or variable.
 const VALUE_BYTES_MAX: usize = 128 << 10;
+
+const SHELL_WORDS: [&str; 6] = [">", ">>", "<", "|", "&&", "2>&1"];
 
 /// What can be said of a command from its keys alone.
 pub fn outlook(keys: &Command) -> Outlook {
@@ -15,6 +17,14 @@ pub fn outlook(keys: &Command) -> Outlook {
     for (at, word) in keys.run.iter().enumerate() {
         let key = format!("run.{at}");
         if let Some(word) = value(&key, &word.0, keys, &mut outlook).plain() {
+            if SHELL_WORDS.contains(&word) {
+                outlook.findings.push(Finding {
+                    key: key.clone(),
+                    problem: format!("there is no shell, so `{word}` is one more argument"),
+                    remedy: "for a shell, write `[sh, -c, '…']`".into(),
+                    is_warning: true,
+                });
+            }
             outlook.words.push((key, word.into()));
         }
     }

@@ -19,7 +19,8 @@ impl Mask {
         for secret in secrets.map(|it| it.trim()).filter(|it| !it.is_empty()) {
             let quoted = Value::from(secret).to_string();
             let lines = (secret.lines().map(str::trim)).filter(|it| it.len() >= LINE_BYTES_MIN);
-            let forms = lines.chain([secret, &quoted[1..quoted.len() - 1]]);
+            let escaped = in_ascii(&quoted[1..quoted.len() - 1]);
+            let forms = lines.chain([secret, &quoted[1..quoted.len() - 1], &escaped]);
             patterns.extend(forms.map(Vec::from));
         }
         patterns.sort_by(|a, b| (b.len(), b).cmp(&(a.len(), a)));
@@ -79,9 +80,24 @@ impl Mask {
     }
 }
 
+/// JSON's text as Python writes it by default.
+fn in_ascii(text: &str) -> String {
+    let escape = |unit: u16| match u8::try_from(unit) {
+        Ok(byte) if byte.is_ascii() => char::from(byte).to_string(),
+        _ => format!("\\u{unit:04x}"),
+    };
+    text.encode_utf16().map(escape).collect()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_secret_is_hidden_where_python_has_escaped_it() {
+        let mask = Mask::new(["pä\"🎉".to_owned()].iter());
+        assert_eq!(mask.text(r#"["p\u00e4\"\ud83c\udf89"]"#), r#"["***"]"#);
+    }
 
     #[test]
     fn secrets_and_characters_survive_any_split_into_reads() {

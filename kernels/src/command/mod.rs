@@ -69,6 +69,7 @@ impl From<Error> for Stop {
 impl Program {
     /// Reads the items, and runs nothing.
     pub fn new(keys: &Command, inputs: Inputs) -> Result<Self, Error> {
+        stock::check_names(keys, &inputs)?;
         Ok(Self(Arc::new(Job {
             catalog: Catalog::new(&keys.work, &inputs)?,
             keys: keys.clone(),

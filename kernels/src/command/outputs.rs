@@ -58,7 +58,7 @@ fn list(out: &Path, mask: &Mask) -> Result<Vec<String>, String> {
                     "it wrote more than {ENTRIES_MAX} outputs, which is the limit for a segment"
                 ));
             } else if entry.file_name().to_str().is_none() || name.contains(char::is_control) {
-                return refuse("has a name that is not plain UTF-8 text");
+                return refuse("has a name that is not UTF-8, or holds a control character");
             } else if name.len() > NAME_BYTES_MAX {
                 return refuse("has a path of more than 1,024 bytes");
             } else if shown != name {

@@ -132,7 +132,7 @@ impl Recipe {
         home: &Path,
         mut variables: Vec<(&'a str, String)>,
     ) -> std::process::Command {
-        let fill = |template: &Template| template.fill(|name| self.value(name, task));
+        let fill = |template: &Template| self.fill(template, task);
         let words: Vec<String> = self.run.iter().map(fill).collect();
         let name = Path::new(words.first().map_or("", String::as_str));
         let cwd = self.place.cwd.as_deref().unwrap_or(home);
@@ -200,6 +200,20 @@ impl Recipe {
     pub fn item(&self, task: &Task, number: u64) -> String {
         let path = task.paths.get((number - task.items.start) as usize);
         (path.cloned()).unwrap_or_else(|| self.job.catalog.item(number).text())
+    }
+
+    /// A file's `{item}` may be absolute or start with `../`, but `{out}/{item}` stays in `{out}`.
+    fn fill(&self, template: &Template, task: &Task) -> String {
+        let text = template.fill(|name| self.value(name, task));
+        let (Item::File(file), [path]) = (self.job.catalog.item(task.items.start), &task.paths[..])
+        else {
+            return text;
+        };
+        let (out, name) = (task.out.display(), inside(&file.name));
+        text.replace(
+            &format!("{out}/{path}"),
+            &format!("{out}/{}", name.display()),
+        )
     }
 
     fn value(&self, name: &Name, task: &Task) -> String {
@@ -282,10 +296,15 @@ pub(super) fn seed(seed: u64, segment: u64) -> u32 {
     x as u32
 }
 
-/// A file's path without its extension, and without any `..`, so that it can go under `{out}`.
+/// A file's path without any `..`, so that it can go under `{out}`.
+fn inside(name: &str) -> PathBuf {
+    let parts = name.split('/');
+    parts
+        .filter(|part| !["", ".", ".."].contains(part))
+        .collect()
+}
+
+/// The same without its extension.
 fn stem(name: &str) -> PathBuf {
-    let parts = name
-        .split('/')
-        .filter(|part| !["", ".", ".."].contains(part));
-    parts.collect::<PathBuf>().with_extension("")
+    inside(name).with_extension("")
 }

@@ -4,7 +4,7 @@
 //! beside the target of a link. Large ones, and the outputs of earlier stages, are links to the
 //! store if this process cannot write there, and else to one read-only copy that the lanes share.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::CString;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
@@ -12,6 +12,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Instant;
 
 use hetmr_schemas::files::{Bundle, File};
+use hetmr_schemas::own::Command;
 use hetmr_schemas::problem::EACH_FILES;
 use serde_json::Value;
 
@@ -134,6 +135,34 @@ impl Stock {
             ))),
         }
     }
+}
+
+/// Fails if two different files would have one place in the working directory, as those of two
+/// earlier stages can.
+pub(super) fn check_names(keys: &Command, inputs: &Inputs) -> Result<(), Error> {
+    let has_root = keys.work.each.as_ref().is_some_and(|it| it.root.is_some());
+    let listed = inputs
+        .bundles
+        .iter()
+        .filter(|(key, _)| key.starts_with("inputs."));
+    let items = inputs
+        .bundles
+        .get_key_value(EACH_FILES)
+        .filter(|_| !has_root);
+    let mut taken = BTreeMap::new();
+    for (key, bundle) in listed.chain(items) {
+        for File { name, sha256, .. } in &bundle.files {
+            if let Some((other, _)) = taken.get(name).filter(|(_, hash)| *hash != sha256) {
+                return Err(Error::Input(format!(
+                    "different files of `{other}` and `{key}` would both be the input {name}: \
+                     rename one; a stage's folder can also be an argument, `{{stages.NAME.outputs}}`"
+                )));
+            }
+            // Items cannot meet one another, and may be very many.
+            taken.extend((key != EACH_FILES).then_some((name, (key, sha256))));
+        }
+    }
+    Ok(())
 }
 
 /// The bundles of the key `inputs`.

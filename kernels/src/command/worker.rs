@@ -54,7 +54,15 @@ impl Worker {
                 None => slot.insert(Self::start(recipe, room, task)?),
             };
             recipe.tell(|| format!("request: {request}"));
-            let stop = match worker.exchange(request.as_bytes(), recipe, capture, cancel) {
+            let (is_on_trial, began) = (
+                !worker.has_answered && task.items.end - task.items.start > 1,
+                Instant::now(),
+            );
+            let mut outcome = worker.exchange(request.as_bytes(), recipe, capture, cancel);
+            if is_on_trial && let Ok(Exchange::Answered) = outcome {
+                outcome = worker.hear_out(2 * began.elapsed() + REPRIEVE, capture, cancel);
+            }
+            let stop = match outcome {
                 Ok(Exchange::Answered) => return Ok(()),
                 Ok(Exchange::AnsweredLast) => Ok(()),
                 Ok(Exchange::Retired) => {
@@ -108,6 +116,30 @@ impl Worker {
             requests,
             has_answered: false,
         })
+    }
+
+    /// A worker that answers for each item gives a first line that would pass for its segment's. So
+    /// a first answer stands only once the worker asks for more, or has been silent for `patience`.
+    fn hear_out(
+        &mut self,
+        patience: Duration,
+        capture: &mut Capture,
+        cancel: &Cancel,
+    ) -> Result<Exchange, Stop> {
+        let began = Instant::now();
+        loop {
+            let is_through = self.process.awaits_input() || began.elapsed() > patience;
+            if is_through && !self.process.has_unread_answers() {
+                return Ok(Exchange::Answered);
+            }
+            let has_ended = self.process.pump(None, capture);
+            if capture.lines.count > 1 || capture.lines.is_open() {
+                return Err(out_of_turn());
+            } else if has_ended {
+                return Ok(Exchange::Answered);
+            }
+            cancel.check()?;
+        }
     }
 
     fn exchange(
@@ -187,7 +219,7 @@ impl Worker {
 
 /// Such an answer must not be kept, as it would count for the wrong segment.
 fn out_of_turn() -> Stop {
-    let rule = "it must write one line to HETMR_RESULT_FD for each that it reads";
+    let rule = "it must write one line to HETMR_RESULT_FD for each that it reads, however many items that has";
     format!("it answered out of turn; {rule}").into()
 }
 

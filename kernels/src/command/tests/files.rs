@@ -48,6 +48,33 @@ fn a_segment_gets_its_own_files_alone_wherever_it_works() {
 }
 
 #[test]
+fn an_output_named_after_its_item_stays_under_out() {
+    let keys =
+        json!({"each": {"files": "*"}, "reduce": {}, "run": ["cp", "{item}", "{out}/{item}"]});
+    let mut bench = Bench::new("", keys);
+    bench.store("each.files", "../data/a.txt", "1");
+    for cwd in [None, Some("/".into())] {
+        bench.place.cwd = cwd;
+        assert_eq!(bench.lane().harvest(0).outputs[0].name, "data/a.txt");
+    }
+}
+
+#[test]
+fn two_different_files_of_one_name_are_refused() {
+    for key in ["inputs.1", "each.files"] {
+        let mut bench = Bench::new("true", json!({"each": {"files": "*"}}));
+        bench.store("each.files", "other", "0");
+        bench.store("inputs.0", "a", "1");
+        bench.store(key, "a", "2");
+        let refusal = Program::new(&bench.keys, bench.inputs)
+            .err()
+            .unwrap()
+            .to_string();
+        assert!(refusal.contains(&format!("`{key}` would both be the input a")));
+    }
+}
+
+#[test]
 fn files_that_are_not_sent_are_read_in_place_if_their_size_holds() {
     let each = json!({"files": "*", "root": "{node.here}", "send": false});
     let mut bench = Bench::new(r#"echo "{\"v\": $(cat {item})}""#, json!({"each": each}));

@@ -57,6 +57,13 @@ fn a_worker_is_started_again_after_each_way_of_failing() {
 }
 
 #[test]
+fn no_answer_counts_of_a_worker_that_answers_for_each_item() {
+    let body = "for item in 1 2; do sleep 0.1; answer $item; done";
+    let bench = worker("", body, json!({"items": 4, "segment": 2}));
+    assert!(bench.lane().failure(0).reason.contains("out of turn"));
+}
+
+#[test]
 fn a_slow_start_does_not_count_against_the_timeout() {
     let body = "[ $n = 0 ] || sleep 600; answer $n";
     let bench = worker("sleep 2.2", body, json!({"items": 2, "timeout": "2s"}));
