@@ -185,7 +185,7 @@ fn values_that_cannot_be_added_fail_the_run_and_leave_its_journal_readable() {
         .run("run p.yaml --out r")
         .exits(3)
         .says("segment 1")
-        .says("does not fit");
+        .says("does not fit the earlier values, such as that of segment ");
     assert_eq!(
         sandbox.run("show r --json").exits(0).json()["segments_done"],
         1

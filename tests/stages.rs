@@ -231,3 +231,95 @@ nodes: [{{gpus: none, cpus: 1}}]"
     sandbox.write("big.bin", "data");
     sandbox.run("run p.yaml").exits(0);
 }
+
+#[test]
+fn a_later_stage_reads_just_what_the_earlier_one_wrote_or_does_not_go_on() {
+    let sandbox = Sandbox::new(&format!("{CHAIN}{NODE}"));
+    sandbox.write("stop", "");
+    chain(&sandbox, "run p.yaml --out r").exits(3);
+    std::fs::remove_file(sandbox.path("stop")).unwrap();
+    sandbox.write("r/outputs/make/3.txt", "9\n");
+    chain(&sandbox, "resume r")
+        .exits(2)
+        .says("stage use cannot go on")
+        .says("make/3.txt");
+    std::fs::remove_file(sandbox.path("r/outputs/make/3.txt")).unwrap();
+    chain(&sandbox, "resume r")
+        .exits(2)
+        .says("delete the lines");
+
+    let journal = sandbox.read("r/journal.jsonl");
+    let kept = journal
+        .split_inclusive('\n')
+        .filter(|line| !line.contains(r#""name":"3.txt""#));
+    sandbox.write("r/journal.jsonl", String::from_iter(kept));
+    sandbox.write("r/outputs/make/notes.txt", "100");
+    chain(&sandbox, "resume r").exits(0).prints("use.t: 28");
+
+    // A file of the result is written again. One of a segment's is only missed.
+    let collected = sandbox.read("r/outputs/make/v.jsonl");
+    for name in ["r/outputs/make/v.jsonl", "r/outputs/make/5.txt"] {
+        std::fs::remove_file(sandbox.path(name)).unwrap();
+    }
+    chain(&sandbox, "resume r")
+        .exits(0)
+        .says("have lost 1 output");
+    assert_eq!(sandbox.read("r/outputs/make/v.jsonl"), collected);
+    chain(&sandbox, "resume r").exits(0).says("make/5.txt");
+}
+
+#[test]
+fn a_script_of_two_stages_can_be_mended_for_the_second_but_not_once_both_have_ended() {
+    let stage =
+        |name| format!("problem: {{kind: command, run: [sh, s.sh, {name}], inputs: [s.sh]}}");
+    let (a, b) = (stage("a"), stage("b"));
+    let sandbox = Sandbox::new(&format!(
+        "stages: {{a: {{{a}}}, b: {{{b}, needs: [a]}}}}\n{NODE}"
+    ));
+    sandbox.write("s.sh", "test $1 = a");
+    sandbox.run("run p.yaml --out r").exits(3);
+    sandbox
+        .run("resume r --accept-changes")
+        .exits(3)
+        .says("finds no change; the inputs were read from /");
+    sandbox.write("s.sh", "true");
+    sandbox.run("resume r --accept-changes").exits(0);
+    sandbox.write("s.sh", ":");
+    (sandbox
+        .run("run p.yaml --out r --resume --accept-changes")
+        .exits(2))
+    .says("nothing left to compute");
+    sandbox.run("verify r").exits(0);
+    sandbox.run("report r --out r/result.json").exits(2);
+    assert_eq!(
+        sandbox.run("diff r r --json").exits(0).json()["same_result"],
+        true
+    );
+}
+
+#[test]
+fn a_kernel_reads_an_earlier_stages_file_and_a_stage_with_no_device_is_refused_at_once() {
+    let sandbox = Sandbox::new(&format!(
+        "stages:
+  a: {{problem: {{kind: command, run: [sh, -c, 'echo 7 >{{out}}/t.csv']}}}}
+  b:
+    problem:
+      kind: kernel
+      source: k.cu
+      each: {{lines: '{{stages.a.outputs}}/t.csv'}}
+      inputs: ['{{stages.a.outputs}}/t.csv']
+      reduce: {{y: sum}}\n{NODE}"
+    ));
+    let map = "HETMR_FN void map(unsigned long long item, Rng &rng, Out &out)";
+    sandbox.write(
+        "k.cu",
+        format!("struct Out {{ long y; }};\n{map} {{ out.y = t[0] * value(item); }}"),
+    );
+    sandbox.run("run p.yaml").exits(0).prints("b.y: 49");
+    let crowded = "run p.yaml --out r --set stages.b.problem.resources.threads=64";
+    sandbox
+        .run(crowded)
+        .exits(2)
+        .says("stage b: there is nothing to run on");
+    assert!(!sandbox.path("r").exists());
+}

@@ -5,7 +5,7 @@ use std::fs;
 use std::path::Path;
 
 use hetmr_schemas::audit::Audit;
-use hetmr_schemas::files::{File, INCOMING, Manifest, stays_inside};
+use hetmr_schemas::files::{File, Manifest, stays_inside};
 use hetmr_schemas::plan::StageRef;
 use hetmr_schemas::run::{RunRecord, StageRecord, Status};
 use walkdir::WalkDir;
@@ -251,17 +251,13 @@ fn check_outputs(run: &Stored, audit: &mut Audit) {
     let (mut flaws, mut checked) = (Vec::new(), 0);
     for stage in &run.record.stages {
         let (name, folder) = (&stage.header.stage, run.dir.outputs(&stage.header.stage));
-        let mut files: BTreeMap<_, _> = stage
+        // The journal outranks `run.json`.
+        let files = stage
             .outputs
             .iter()
-            .map(|file| (&file.name, file.clone()))
-            .collect();
-        // The journal outranks `run.json`. After a crash, a file may still wait where it arrived.
-        for (name, output) in &run.tally(name).outputs {
-            let waits = stays_inside(&output.parcel.id)
-                && run.dir.file(INCOMING).join(&output.parcel.id).exists();
-            files.extend((!waits).then(|| (name, output.file())));
-        }
+            .cloned()
+            .chain(run.placed_outputs(name));
+        let files: BTreeMap<_, _> = files.map(|file| (file.name.clone(), file)).collect();
         checked += files.len() as u64;
         flaws.extend(
             files

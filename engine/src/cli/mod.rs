@@ -284,6 +284,15 @@ fn write_report(path: &Path, out: Option<PathBuf>) -> Result<Exit, Error> {
     let (run, plan) = observe(path)?;
     let file = match out {
         Some(out) => {
+            let is_page = out
+                .extension()
+                .is_some_and(|end| end == "html" || end == "htm");
+            if out.metadata().is_ok_and(|it| it.is_file() && it.len() > 0) && !is_page {
+                let out = out.display();
+                return Err(Error::Input(format!(
+                    "{out} is there, and is no .html file to replace"
+                )));
+            }
             let page = report::page(&run, plan.as_ref())?;
             std::fs::write(&out, page).map_err(Error::writing(&out))?;
             out

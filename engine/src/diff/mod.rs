@@ -35,6 +35,9 @@ pub struct DiffOptions {
     pub base: Option<String>,
     #[arg(long, value_enum, default_value_t = DiffFormat::Text)]
     pub format: DiffFormat,
+    /// The same as --format json
+    #[arg(long, conflicts_with = "format")]
+    pub json: bool,
     /// Exit with 1 if anything has changed
     #[arg(long)]
     pub exit_code: bool,
@@ -70,7 +73,12 @@ pub fn diff(options: &DiffOptions) -> Result<Exit, Error> {
         },
     };
     let diff = compare(&sides);
-    print(&match options.format {
+    let format = if options.json {
+        DiffFormat::Json
+    } else {
+        options.format
+    };
+    print(&match format {
         DiffFormat::Text => render::diff::text(&diff),
         DiffFormat::Json => run_dir::json(&diff)?,
         DiffFormat::Markdown => render::diff::markdown(&diff),

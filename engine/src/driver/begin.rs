@@ -17,7 +17,8 @@ use crate::launch::Setting;
 use crate::project::{Project, Stage};
 use crate::render::Terminal;
 use crate::run_dir::{Lock, PLAN, RunDir};
-use crate::store::{Store, Stored, Veil};
+use crate::store::{By, Store, Stored, Veil};
+use crate::voice::{notice, say};
 
 /// Where a run is kept.
 pub enum Home<'a> {
@@ -72,20 +73,37 @@ impl<'a> Terms<'a> {
 pub fn run(project: &Project, home: Home, terms: Terms) -> Result<(Summary, Exit), Error> {
     let plan = &project.plan;
     match home {
-        Home::Resumed(run, lock) => {
+        Home::Resumed(mut run, lock) => {
             if terms.anonymous && !run.record.anonymous && !run.record.legs.is_empty() {
                 return Err(Error::Input(
                     "a run is anonymous from its start or not at all".into(),
                 ));
             }
             let is_changed = run.check_continues(project, terms.accept_changes)?;
+            if terms.accept_changes {
+                let found = if is_changed {
+                    "lets in a change"
+                } else {
+                    "finds no change"
+                };
+                let sources = project.sources().map(|from| format!("; {from}"));
+                (run.notices).push(format!(
+                    "--accept-changes {found}{}",
+                    sources.unwrap_or_default()
+                ));
+            }
+            run.note_losses();
             let has_ended = |stage: &str| run.has_ended(plan, stage);
             if run.record.status == Status::Complete
                 && !is_changed
                 && run.dir.file(PLAN).exists()
                 && plan.stages().all(|stage| has_ended(stage.name))
             {
+                run.notices.iter().for_each(|text| say(&notice(text)));
                 return Ok(conclude(&run, plan, Exit::Done));
+            }
+            for stage in plan.stages().filter(|stage| !has_ended(stage.name)) {
+                run.check_outputs_for(stage, By::Hash)?;
             }
             let stages = project.lone_stages()?;
             for stage in stages.values() {
@@ -159,6 +177,7 @@ fn drive(
         }));
     }
     notices.extend(fleet.muster(&signals)?);
+    fleet.check_later_stages(plan, |stage| run.has_ended(plan, stage))?;
     notices.append(&mut run.notices);
     let store = Store::begin(run, lock, project)?;
     let driver = Driver {

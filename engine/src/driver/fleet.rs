@@ -4,8 +4,10 @@ use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
 use hetmr_agents::channel::Peer;
+use hetmr_kernels::own;
 use hetmr_schemas::device::Device;
 use hetmr_schemas::node::Node;
+use hetmr_schemas::plan::Plan;
 use hetmr_schemas::wire::ToAgent;
 
 use super::Signals;
@@ -14,6 +16,7 @@ use crate::dag::NodeId;
 use crate::launch::{self, Found, Launcher, Report, Setting, SiteId};
 use crate::schedule::AgentId;
 use crate::voice::{notice, say};
+use crate::words::in_stage;
 
 /// An agent is started again this many times in a row, and then set aside.
 const RESTARTS_MAX: u32 = 3;
@@ -119,6 +122,31 @@ impl Fleet {
         let untold = notices.iter().filter(|text| !shortfall.contains(*text));
         untold.for_each(|text| say(&notice(text)));
         Err(Error::Input(shortfall))
+    }
+
+    /// Fails now, and not after days of the stages before it, if no device suits a stage. That is
+    /// known only where every node is this machine.
+    pub fn check_later_stages(
+        &self,
+        plan: &Plan,
+        has_ended: impl Fn(&str) -> bool,
+    ) -> Result<(), Error> {
+        if self.members.is_empty() || !self.nodes.iter().all(Node::is_plain) {
+            return Ok(());
+        }
+        for stage in
+            (plan.stages()).filter(|stage| !stage.needs.is_empty() && !has_ended(stage.name))
+        {
+            let excuse = |member: &Member| {
+                let why = own::admit(stage.problem.work()?, &member.device).err()?;
+                Some(format!("{}: {why}", member.name))
+            };
+            if let Some(excuses) = self.members.iter().map(excuse).collect::<Option<Vec<_>>>() {
+                let reason = format!("there is nothing to run on: {}", excuses.join("; "));
+                return Err(Error::Input(in_stage(stage.name, &reason)));
+            }
+        }
+        Ok(())
     }
 
     /// Returns when there may be a report, a signal has come or `patience` is over.

@@ -13,7 +13,7 @@ use super::Driver;
 use crate::Error;
 use crate::plan::expect;
 use crate::schedule::{AgentId, Event, Scheduler};
-use crate::store::{News, Seat};
+use crate::store::{By, News, Seat};
 use crate::words::in_stage;
 
 /// A stage that is being worked on.
@@ -79,6 +79,7 @@ impl<'a> Driver<'a> {
             self.passed.insert(stage.name);
             return Ok(());
         }
+        sampled.unwrap_or(run).check_outputs_for(stage, By::Size)?;
         let prepared = match self.prepared.remove(stage.name) {
             Some(prepared) => prepared,
             None => project.stage(stage, Some(sampled.unwrap_or(run).so_far()))?,

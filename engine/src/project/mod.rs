@@ -5,7 +5,7 @@ mod preflight;
 mod stage;
 mod stored;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -298,6 +298,18 @@ impl Project {
             )
         };
         self.copied().map(origin).collect()
+    }
+
+    /// Where the inputs were found, in words. A resume looks where the run began, which a user who
+    /// has since moved or copied the project may not expect.
+    pub fn sources(&self) -> Option<String> {
+        let folders: BTreeSet<_> = self.origins().into_values().collect();
+        let folders = Vec::from_iter(folders).join(", ");
+        (!folders.is_empty()).then(|| {
+            format!(
+                "the inputs were read from {folders}, and `--plan PLAN` takes that plan's instead"
+            )
+        })
     }
 
     /// Copies the inputs into `dir`, whose `leg`th leg is about to begin.

@@ -4,9 +4,11 @@ use std::collections::BTreeMap;
 
 use hetmr_kernels::Place;
 use hetmr_schemas::node::Node;
+use hetmr_schemas::problem::Problem;
 
 use super::{Project, Stage};
 use crate::Error;
+use crate::inputs::Later;
 use crate::words::in_stage;
 
 impl Project {
@@ -25,7 +27,11 @@ impl Project {
         if !self.plan.nodes.iter().all(Node::is_plain) {
             return Ok(());
         }
-        for stage in self.plan.stages().filter(|stage| !has_ended(stage.name)) {
+        for stage in self
+            .plan
+            .stages()
+            .filter(|stage| !has_ended(stage.name) && !awaits_files(stage.problem))
+        {
             let inputs = self.inputs(stage.name);
             let hindrance = |node: &Node| {
                 let place = Place {
@@ -47,4 +53,15 @@ impl Project {
         }
         Ok(())
     }
+}
+
+/// Whether it may need an earlier stage's files even to start: a kernel is compiled against them,
+/// and a program that is named by its path may be one of them.
+fn awaits_files(problem: &Problem) -> bool {
+    let is_own = |word: &str| word.contains('/') && !word.starts_with('/');
+    let may_need = match problem {
+        Problem::Command(keys) => keys.run.first().is_some_and(|program| is_own(&program.0)),
+        _ => true,
+    };
+    may_need && (problem.clone().sources().iter()).any(|source| Later::of(source.path).is_some())
 }

@@ -1,6 +1,6 @@
 //! One stage of a project, ready to be cut, given to agents and finished.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -84,7 +84,7 @@ impl Project {
             let Some(later) = Later::of(source.path) else {
                 continue;
             };
-            let (folder, result, _) = ended(later.stage)?;
+            let (folder, result, outputs) = ended(later.stage)?;
             let path = match (result.get(later.field), later.rest) {
                 (Some(value), "") => value["file"].as_str().filter(|name| stays_inside(name)),
                 (None, "") => Some("."),
@@ -92,11 +92,19 @@ impl Project {
                 (Some(_), _) => None,
             };
             let folder = absolute(&folder)?;
-            let bundle = (path.ok_or_else(|| "names no file among that stage's outputs".into()))
-                .and_then(|path| inputs::list(Path::new(&folder), path, Wanted::from(&source.kind)))
-                .map_err(|why| {
-                    Error::Input(format!("stage {}: `{}` {why}", stage.name, source.path))
-                })?;
+            let mut bundle = (path
+                .ok_or_else(|| "names no file among that stage's outputs".into()))
+            .and_then(|path| inputs::list(Path::new(&folder), path, Wanted::from(&source.kind)))
+            .map_err(|why| {
+                Error::Input(format!("stage {}: `{}` {why}", stage.name, source.path))
+            })?;
+            // What someone has put there since is no output.
+            let made: BTreeSet<_> = outputs
+                .iter()
+                .map(|output| Path::new(&output.name))
+                .collect();
+            (bundle.files)
+                .retain(|file| made.contains(Path::new(file.name.trim_start_matches("./"))));
             bundles.insert(source.key, bundle);
         }
         let own = format!("{}.", problem_path(stage.name));

@@ -29,6 +29,7 @@ impl Project {
         let mut own = confined(dir)?;
         let (inputs, scratch) = (own.folder.clone(), tempfile::tempdir()?);
         let here = scratch.path().join(PLAN);
+        let has_env = own.plan.nodes.iter().any(|node| !node.env.is_empty());
         if other.is_none() {
             // Written out and read again, so that `sets` can change the node.
             let vars = own
@@ -53,6 +54,9 @@ impl Project {
             Some(_) => std::mem::replace(&mut loaded.folder, inputs),
             None => {
                 (loaded.folder, loaded.path) = (inputs, own.path);
+                loaded.warnings.extend(has_env.then(|| {
+                    "the `env` of the run's nodes is left out; --plan or --set gives one".into()
+                }));
                 std::env::current_dir()?
             }
         };

@@ -44,9 +44,13 @@ impl RunDir {
     /// The run at `path`.
     pub fn existing(path: &Path) -> Result<Self, Error> {
         if !Self::holds_a_run(path) {
+            let why = match path.exists() {
+                true => format!("it has no {JOURNAL}"),
+                false => "it does not exist".into(),
+            };
             let path = path.display();
             return Err(Error::Input(format!(
-                "{path} is not a run directory: it has no {JOURNAL}"
+                "{path} is not a run directory: {why}"
             )));
         }
         Ok(Self(path.into()))

@@ -9,7 +9,7 @@ use super::Stored;
 use crate::Error;
 use crate::plan::identity;
 use crate::project::Project;
-use crate::run_dir;
+use crate::run_dir::{self, PLAN};
 use crate::schedule::Coverage;
 use crate::words::in_stage;
 
@@ -32,23 +32,34 @@ impl Stored {
             };
             (project.plan.stages()).any(|stage| stage.name == name && stage.problem.may_amend(key))
         };
-        let may_amend = changes.iter().all(|(key, _)| is_amendable(key));
+        let plan = &project.plan;
+        let is_through =
+            self.result.is_some() && plan.stages().all(|stage| self.has_ended(plan, stage.name));
+        let may_amend = !is_through && changes.iter().all(|(key, _)| is_amendable(key));
         if changes.is_empty() || (accept && may_amend) {
             return Ok(!changes.is_empty());
         }
+        let own = self.dir.file(PLAN).display().to_string();
         let remedy = match may_amend {
             true if self.segments().1 == 0 => {
-                "no segment is finished, so --accept-changes would start afresh"
+                "no segment is finished, so --accept-changes would start afresh".into()
             }
-            true => "add --accept-changes to keep the finished segments all the same",
-            false => "the finished segments would lose their meaning, so start a new run",
+            true => format!(
+                "add --accept-changes to keep the finished segments all the same, or go on as before with `resume --plan {own}`"
+            ),
+            false if is_through => "it has nothing left to compute, so start a new run".into(),
+            false => format!(
+                "the finished segments would lose their meaning, so start a new run, or go on as before with `resume --plan {own}`"
+            ),
         };
         let phrases = changes.into_iter().map(|(_, phrase)| phrase);
-        let phrases: Vec<_> = phrases.chain(self.changed_files(project)).collect();
+        let phrases = phrases
+            .chain(self.changed_files(project))
+            .chain(project.sources());
         Err(Error::Input(format!(
             "cannot resume {} with another problem: {}; {remedy}",
             self.dir.path().display(),
-            phrases.join("; ")
+            Vec::from_iter(phrases).join("; ")
         )))
     }
 

@@ -3,6 +3,7 @@
 mod continuity;
 mod files;
 mod finish;
+mod losses;
 mod news;
 mod read;
 mod summarise;
@@ -16,6 +17,7 @@ use hetmr_schemas::FORMAT_VERSION;
 use hetmr_schemas::agent::{AgentRecord, Process};
 use hetmr_schemas::journal::{Header, Record};
 use hetmr_schemas::run::{AgentRun, Leg, Provenance, Status};
+pub use losses::By;
 pub use news::{News, Seat};
 pub use read::Stored;
 pub use veil::Veil;
@@ -112,7 +114,8 @@ impl Store {
         for at in 0..self.run.record.stages.len() {
             let pinned = &self.run.record.stages[at].header;
             let header = self.run.amended(pinned, &project.identity);
-            if !self.run.has_ended(plan, &header.stage) {
+            // One whose inputs have changed is opened again, so that it lists them as they are now.
+            if !self.run.has_ended(plan, &header.stage) || header != *pinned {
                 self.run.record.stages[at].result = None;
             }
             if header != self.run.record.stages[at].header {

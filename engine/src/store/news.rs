@@ -103,10 +103,21 @@ impl Store {
     fn count(&mut self, answer: Counted) -> Result<(), Error> {
         let (stage, agent) = (answer.stage.clone(), &answer.agent);
         self.check_outputs(&stage, &answer.outputs)?;
-        let counts = (self.run.tallies.entry(stage.clone()).or_default().add(&answer)).map_err(|clash| {
-            let segment = (self.run.stage(&stage).map(|record| &record.header))
-                .map_or(0, |header| header.order.segment(&header.shape, answer.start));
-            let reason = format!("what {agent} has for segment {segment} and after does not fit the earlier values: {clash}");
+        let added = self
+            .run
+            .tallies
+            .entry(stage.clone())
+            .or_default()
+            .add(&answer);
+        let counts = added.map_err(|clash| {
+            let header = self.run.stage(&stage).map(|record| &record.header);
+            let segment = |at| header.map_or(0, |header| header.order.segment(&header.shape, at));
+            let earlier = self.run.tally(&stage).counted.start().map_or(0, segment);
+            let reason = format!(
+                "what {agent} has for segment {} and after does not fit the earlier values, such as \
+                 that of segment {earlier}: {clash}; if those are the wrong ones, start a new run",
+                segment(answer.start)
+            );
             Error::Run(in_stage(&stage, &reason))
         })?;
         // The scheduler has checked this already; a week's run can afford it twice.
