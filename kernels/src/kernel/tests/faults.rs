@@ -67,7 +67,7 @@ fn of_several_unfit_items_a_cpu_names_the_first() {
     let case = Case::of(
         "double x;",
         "out.x = NAN;",
-        json!({"items": 9, "segment": 9, "reduce": {"x": "sum"}}),
+        json!({"items": 999, "segment": 999, "reduce": {"x": "sum"}}),
     );
     assert!(
         failure(map(&mut case.mapper(On::Cpu), &[0]))

@@ -145,19 +145,16 @@ fn what_does_not_fit_shared_memory_is_exact_too(on: On) {
 
 fn ties_go_by_item_and_carries_stay_in_their_element(on: On) {
     let reduce = json!({"pair": "sum", "wide": "max", "first": {"top": 1, "by": "level"}});
+    // The first segment ends with 5 strands, so item 8,224 starts a claim in the midst of a tile.
     let case = Case::of(
         "double pair[2]; uint64_t wide; int level;",
-        "out.pair[0] = -1; out.wide = item << 53;",
-        json!({"items": 2048, "segment": 1, "reduce": reduce}),
+        "out.pair[0] = -1; out.wide = item == 7 ? ~1ull : item; out.level = item >= 8224;",
+        json!({"items": 2 * 8197, "segment": 8197, "reduce": reduce}),
     );
-    // A warp's claim then holds items from all over.
-    let mut segments = Vec::from_iter(0..2048);
-    segments.shuffle(&mut Pcg64::seed_from_u64(0));
-    let value = map(&mut case.mapper(on), &segments).unwrap().value;
-    let fields = value.finish(&case.keys.work.reduce, Value::from).unwrap();
-    assert_eq!(fields["pair"], json!([-2048.0, 0.0]));
-    assert_eq!(fields["wide"], 2047u64 << 53);
-    assert_eq!(fields["first"][0]["item"], 0);
+    let result = case.result(on);
+    assert_eq!(result["pair"], json!([-2.0 * 8197.0, 0.0]));
+    assert_eq!(result["wide"], u64::MAX - 1);
+    assert_eq!(result["first"][0]["item"], 8224);
 }
 
 pub fn random_streams() -> Case {
