@@ -323,3 +323,23 @@ fn a_kernel_reads_an_earlier_stages_file_and_a_stage_with_no_device_is_refused_a
         .says("stage b: there is nothing to run on");
     assert!(!sandbox.path("r").exists());
 }
+
+#[test]
+fn outputs_that_no_stage_will_read_again_may_be_deleted() {
+    let sandbox = Sandbox::new(&format!(
+        "stages:
+  a: {{problem: {{kind: command, run: [sh, s.sh, a, '{{out}}'], inputs: [s.sh]}}}}
+  b: {{problem: {{kind: command, run: [sh, s.sh, b, '{{out}}', '{{stages.a.outputs}}'], inputs: [s.sh]}}}}
+  c: {{problem: {{kind: command, run: [sh, s.sh, c, '{{out}}'], inputs: [s.sh], each: {{files: '{{stages.b.outputs}}/*.txt'}}}}}}\n{NODE}"
+    ));
+    sandbox.write("s.sh", "touch $2/x.txt $2/x.bin; test $1 != c");
+    sandbox.run("run p.yaml --out r").exits(3);
+    for name in ["r/outputs/a/x.txt", "r/outputs/b/x.bin"] {
+        std::fs::remove_file(sandbox.path(name)).unwrap();
+    }
+    sandbox.write("s.sh", "true");
+    sandbox
+        .run("resume r --accept-changes")
+        .exits(0)
+        .says("have lost 1 output");
+}

@@ -98,7 +98,7 @@ nodes:
         .exits(2)
         .says("its `setup` ended (exit status: 127)")
         .says("line 1: no-such-program")
-        .says("(at: no-such-program)");
+        .says("(in its line 1)");
     assert_eq!(sandbox.read("count"), "once\n");
 }
 

@@ -25,8 +25,8 @@ const WRAPPER: &str = concat!(
     "exec 9>&0 </dev/null; ",
     "trap 'hetmr_status=$?; /usr/bin/env -0 >&9; exit $hetmr_status' EXIT; ",
     r#"[ $# -lt 2 ] || export -- "${@:2}" 2>/dev/null; "#,
-    r#"trap 'hetmr_status=$?; echo "(at: ${BASH_COMMAND/#eval \"set --*/its last line})" >&2; "#,
-    "exit $hetmr_status' ERR; ",
+    r#"trap 'hetmr_status=$?; [[ $BASH_COMMAND = "eval \"set --"* ]] || "#,
+    r#"echo "(in its line $LINENO)" >&2; exit $hetmr_status' ERR; "#,
     "declare -F conda >/dev/null || conda() { unset -f conda; local hook; ",
     r#"hook=$("${CONDA_EXE:-conda}" shell.bash hook) && eval "$hook" && conda "$@"; }; "#,
     r#"eval "set --; $1""#

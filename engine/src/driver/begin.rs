@@ -86,7 +86,11 @@ pub fn run(project: &Project, home: Home, terms: Terms) -> Result<(Summary, Exit
                 } else {
                     "finds no change"
                 };
-                let sources = project.sources().map(|from| format!("; {from}"));
+                // Notices are stored.
+                let sources = project
+                    .sources()
+                    .filter(|_| !run.record.anonymous && !terms.anonymous);
+                let sources = sources.map(|from| format!("; {from}"));
                 (run.notices).push(format!(
                     "--accept-changes {found}{}",
                     sources.unwrap_or_default()
@@ -102,7 +106,10 @@ pub fn run(project: &Project, home: Home, terms: Terms) -> Result<(Summary, Exit
                 run.notices.iter().for_each(|text| say(&notice(text)));
                 return Ok(conclude(&run, plan, Exit::Done));
             }
-            for stage in plan.stages().filter(|stage| !has_ended(stage.name)) {
+            for stage in plan
+                .stages()
+                .filter(|stage| run.is_due(project, stage.name))
+            {
                 run.check_outputs_for(stage, By::Hash)?;
             }
             let stages = project.lone_stages()?;

@@ -12,7 +12,14 @@ use super::tree::{Kind, Node};
 
 /// The variables of a node's `env` that say where hetmr itself puts things.
 pub const PLACES: [&str; 3] = ["HETMR_CACHE", "XDG_CACHE_HOME", "TMPDIR"];
-const SRUN_TAKEN: [&str; 6] = ["-N", "--nodes", "-n", "--ntasks", "-J", "--job-name"];
+const SRUN_TAKEN: [&str; 6] = [
+    "-N",
+    "--nodes",
+    "-n",
+    "--ntasks",
+    "--ntasks-per-node",
+    "--job-name",
+];
 
 pub(super) fn validate(plan: &Value, root: &Node, mistakes: &mut Mistakes) {
     if let (Some(tree), Some(nodes)) = (root.get("nodes"), plan["nodes"].as_array()) {
@@ -203,7 +210,10 @@ fn check_reach(tree: &Node, mistakes: &mut Mistakes) {
         );
     }
     // `srun` would take hetmr's own, which follow from the plan's keys or name the job for `squeue`.
-    let is_free = |word: &str| !SRUN_TAKEN.iter().any(|taken| word.starts_with(taken));
+    let is_free = |word: &str| {
+        let name = word.split(|c: char| c == '=' || c.is_ascii_digit()).next();
+        !word.starts_with("-J") && !SRUN_TAKEN.contains(&name.unwrap_or(word))
+    };
     for word in part("slurm", "args").map_or(&[][..], Node::items) {
         let remedy = "hetmr names the job and starts one task a machine; `nodes` says how many";
         check(Some(word), &is_free, "the plan's to set", remedy);

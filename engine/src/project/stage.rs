@@ -92,19 +92,22 @@ impl Project {
                 (Some(_), _) => None,
             };
             let folder = absolute(&folder)?;
-            let mut bundle = (path
-                .ok_or_else(|| "names no file among that stage's outputs".into()))
-            .and_then(|path| inputs::list(Path::new(&folder), path, Wanted::from(&source.kind)))
-            .map_err(|why| {
-                Error::Input(format!("stage {}: `{}` {why}", stage.name, source.path))
-            })?;
+            let made: BTreeSet<_> = outputs.iter().map(|file| Path::new(&file.name)).collect();
+            let none = || "names no file among that stage's outputs".to_owned();
             // What someone has put there since is no output.
-            let made: BTreeSet<_> = outputs
-                .iter()
-                .map(|output| Path::new(&output.name))
-                .collect();
-            (bundle.files)
-                .retain(|file| made.contains(Path::new(file.name.trim_start_matches("./"))));
+            let sift = |mut bundle: Bundle| {
+                (bundle.files)
+                    .retain(|file| made.contains(Path::new(file.name.trim_start_matches("./"))));
+                (!bundle.files.is_empty())
+                    .then_some(bundle)
+                    .ok_or_else(none)
+            };
+            let bundle = (path.ok_or_else(none))
+                .and_then(|path| inputs::list(Path::new(&folder), path, Wanted::from(&source.kind)))
+                .and_then(sift)
+                .map_err(|why| {
+                    Error::Input(format!("stage {}: `{}` {why}", stage.name, source.path))
+                })?;
             bundles.insert(source.key, bundle);
         }
         let own = format!("{}.", problem_path(stage.name));

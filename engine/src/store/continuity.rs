@@ -169,7 +169,15 @@ impl Stored {
         }
     }
 
-    /// Whether a resume skips a stage.
+    /// Whether a leg under `project` opens a stage: it has not ended, or its inputs are to be listed
+    /// anew.
+    pub fn is_due(&self, project: &Project, stage: &str) -> bool {
+        let is_amended = |header: &Header| self.amended(header, &project.identity) != *header;
+        !self.has_ended(&project.plan, stage)
+            || self.stage(stage).is_some_and(|it| is_amended(&it.header))
+    }
+
+    /// Whether a stage has its result, and no segment to try again.
     pub fn has_ended(&self, plan: &Plan, stage: &str) -> bool {
         self.stage(stage).is_some_and(|record| {
             record.result.is_some()

@@ -1,12 +1,16 @@
 //! Outputs that have gone or changed since their segments counted, as when someone frees a disk.
 
+use std::path::Path;
+
+use glob::Pattern;
 use hetmr_schemas::files::{File, INCOMING, stays_inside};
 use hetmr_schemas::plan::StageRef;
 use hetmr_schemas::run::Status;
 
 use super::Stored;
 use crate::Error;
-use crate::plan::{self, OUTPUTS};
+use crate::inputs::Later;
+use crate::plan::OUTPUTS;
 use crate::run_dir::{JOURNAL, seal};
 use crate::words::counted;
 
@@ -37,7 +41,7 @@ impl Stored {
                 .iter()
                 .filter(|file| !tally.outputs.contains_key(&file.name));
             let has_lost = made.any(|file| self.is_lost(name, file, By::Hash));
-            self.notices.extend(self.losses(name, By::Size));
+            self.notices.extend(self.losses(name, By::Size, |_| true));
             if has_lost {
                 self.record.stages[at].result = None;
                 self.record.status = Status::Stopped;
@@ -45,25 +49,41 @@ impl Stored {
         }
     }
 
-    /// Fails if `stage` would read outputs that are not as they were.
+    /// Fails if `stage` would read outputs that are not as they were. With no segment left, it only
+    /// lists those that its paths name.
     pub fn check_outputs_for(&self, stage: StageRef, by: By) -> Result<(), Error> {
-        let used = plan::outlook(&mut stage.problem.clone()).stage_fields;
-        let is_read = |name: &&String| {
-            used.iter()
-                .any(|(_, of, field)| of == *name && field == OUTPUTS)
-        };
-        let mut read = stage.needs.iter().filter(is_read);
-        match read.find_map(|name| self.losses(name, by)) {
-            Some(losses) => Err(Error::Input(format!(
-                "stage {} cannot go on: {losses}",
-                stage.name
-            ))),
-            None => Ok(()),
+        let counted = self.tally(stage.name).counted.len();
+        let is_through =
+            (self.stage(stage.name)).is_some_and(|it| it.header.shape.segments == counted);
+        let (folders, mut problem) = (
+            hetmr_kernels::outlook(stage.problem).stage_fields,
+            stage.problem.clone(),
+        );
+        let sources = problem.sources();
+        for earlier in stage.needs {
+            let reads_all = !is_through
+                && (folders.iter()).any(|(_, of, field)| of == earlier && field == OUTPUTS);
+            let paths = sources.iter().filter_map(|source| Later::of(source.path));
+            let paths = paths.filter(|path| path.stage == earlier && path.field == OUTPUTS);
+            let paths = Vec::from_iter(paths.map(|path| (path.rest, Pattern::new(path.rest).ok())));
+            let names = |name: &str, (path, pattern): &(&str, Option<Pattern>)| {
+                Path::new(name).starts_with(path.trim_start_matches("./"))
+                    || pattern.as_ref().is_some_and(|it| it.matches(name))
+            };
+            let is_read = |name: &str| reads_all || paths.iter().any(|path| names(name, path));
+            if let Some(losses) = self.losses(earlier, by, is_read) {
+                let stage = stage.name;
+                return Err(Error::Input(format!(
+                    "stage {stage} cannot go on: {losses}"
+                )));
+            }
         }
+        Ok(())
     }
 
-    fn losses(&self, stage: &str, by: By) -> Option<String> {
-        let mut lost = (self.placed_outputs(stage)).filter(|file| self.is_lost(stage, file, by));
+    fn losses(&self, stage: &str, by: By, matters: impl Fn(&str) -> bool) -> Option<String> {
+        let outputs = self.placed_outputs(stage);
+        let mut lost = outputs.filter(|file| matters(&file.name) && self.is_lost(stage, file, by));
         let first = self.dir.outputs(stage).join(lost.next()?.name);
         Some(format!(
             "finished segments have lost {}, such as {}, which is missing or changed; put them \

@@ -114,8 +114,7 @@ impl Store {
         for at in 0..self.run.record.stages.len() {
             let pinned = &self.run.record.stages[at].header;
             let header = self.run.amended(pinned, &project.identity);
-            // One whose inputs have changed is opened again, so that it lists them as they are now.
-            if !self.run.has_ended(plan, &header.stage) || header != *pinned {
+            if self.run.is_due(project, &header.stage) {
                 self.run.record.stages[at].result = None;
             }
             if header != self.run.record.stages[at].header {

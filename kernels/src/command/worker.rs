@@ -28,6 +28,8 @@ const START_MIN: Duration = Duration::from_secs(30);
 const REPRIEVE: Duration = Duration::from_millis(200);
 /// How often a worker that has never answered is looked at.
 const SILENCE: Duration = Duration::from_secs(1);
+/// The longest wait for a second line after a worker's first answer.
+const HEARING_MAX: Duration = Duration::from_secs(30);
 /// How long a worker has to exit after the end of its input.
 const FAREWELL: Duration = Duration::from_secs(1);
 
@@ -54,16 +56,15 @@ impl Worker {
                 None => slot.insert(Self::start(recipe, room, task)?),
             };
             recipe.tell(|| format!("request: {request}"));
-            let (is_on_trial, began) = (
-                !worker.has_answered && task.items.end - task.items.start > 1,
-                Instant::now(),
-            );
+            let is_on_trial = !worker.has_answered && task.items.end - task.items.start > 1;
             let mut outcome = worker.exchange(request.as_bytes(), recipe, capture, cancel);
-            if is_on_trial && let Ok(Exchange::Answered) = outcome {
-                outcome = worker.hear_out(2 * began.elapsed() + REPRIEVE, capture, cancel);
+            if is_on_trial && let Ok(Exchange::Answered(took)) = outcome {
+                outcome = worker
+                    .hear_out(took, capture, cancel)
+                    .map(|()| Exchange::Answered(took));
             }
             let stop = match outcome {
-                Ok(Exchange::Answered) => return Ok(()),
+                Ok(Exchange::Answered(_)) => return Ok(()),
                 Ok(Exchange::AnsweredLast) => Ok(()),
                 Ok(Exchange::Retired) => {
                     *slot = None;
@@ -119,24 +120,25 @@ impl Worker {
     }
 
     /// A worker that answers for each item gives a first line that would pass for its segment's. So
-    /// a first answer stands only once the worker asks for more, or has been silent for `patience`.
+    /// a first answer, which `took` so long, stands only once the worker asks for more, or has had
+    /// time for another item. Behind a wrapper its asking cannot be seen.
     fn hear_out(
         &mut self,
-        patience: Duration,
+        took: Duration,
         capture: &mut Capture,
         cancel: &Cancel,
-    ) -> Result<Exchange, Stop> {
-        let began = Instant::now();
+    ) -> Result<(), Stop> {
+        let (began, patience) = (Instant::now(), (2 * took + REPRIEVE).min(HEARING_MAX));
         loop {
             let is_through = self.process.awaits_input() || began.elapsed() > patience;
             if is_through && !self.process.has_unread_answers() {
-                return Ok(Exchange::Answered);
+                return Ok(());
             }
             let has_ended = self.process.pump(None, capture);
             if capture.lines.count > 1 || capture.lines.is_open() {
                 return Err(out_of_turn());
             } else if has_ended {
-                return Ok(Exchange::Answered);
+                return Ok(());
             }
             cancel.check()?;
         }
@@ -186,7 +188,12 @@ impl Worker {
                 // Its line end may still be unread.
                 (1, exit) if read + 1 >= request.len() && !capture.lines.is_open() => {
                     self.has_answered = true;
-                    return Ok(exit.map_or(Exchange::Answered, |_| Exchange::AnsweredLast));
+                    let took = if is_starting {
+                        Duration::ZERO
+                    } else {
+                        began.elapsed()
+                    };
+                    return Ok(exit.map_or(Exchange::Answered(took), |_| Exchange::AnsweredLast));
                 }
                 _ => return Err(out_of_turn()),
             }
@@ -224,7 +231,8 @@ fn out_of_turn() -> Stop {
 }
 
 enum Exchange {
-    Answered,
+    /// This long after it had read the request.
+    Answered(Duration),
     /// It answered, and ended.
     AnsweredLast,
     /// It ended between segments, as one does that limits its own leaks. No segment is to blame.

@@ -1,6 +1,7 @@
 //! Files that split into rows and columns as a list of edges does, and are probably none.
 
 use hashbrown::HashSet;
+use serde_json::Value;
 
 use super::fields::Fields;
 use super::sample::Row;
@@ -10,7 +11,7 @@ use super::{header, number};
 /// So many rows show a matrix, however wide: a sample is cut off by its bytes too.
 const ROWS_MIN: usize = 8;
 
-/// Why the columns that were guessed may be the wrong ones.
+/// Why the columns that were guessed may be the wrong ones. `body` has a row at least.
 pub fn doubt(body: &[Row], header: Option<&Fields>, columns: [usize; 2]) -> Option<&'static str> {
     let width = usual_width(body);
     let is_fraction = |field: &[u8]| number::is_numeric(field) && !is_whole(field);
@@ -23,11 +24,11 @@ pub fn doubt(body: &[Row], header: Option<&Fields>, columns: [usize; 2]) -> Opti
         "it looks like an adjacency list, and one edge a row is needed"
     } else if is_json(body) {
         "it looks like JSON, and a table of edges is needed"
-    } else if body.len() == 2 && width > 4 && body.iter().all(has_only_whole) {
+    } else if body.len() == 2 && width > ROWS_MIN && body.iter().all(has_only_whole) {
         "it looks like one edge a column, and one edge a row is needed"
-    } else if is_guess && header.is_some_and(header::lists_vertices) {
+    } else if is_guess && header.is_some_and(header::lists_vertices) && !mostly(body, 1, is_whole) {
         "it looks like a table of vertices, and one of edges is needed"
-    } else if is_guess && width > 2 && body.iter().all(|row| row.fields.has_attributes) {
+    } else if is_guess && has_spaced_names(body, width) {
         "NetworkX writes two names before the braces, so some have spaces: give it a `delimiter`"
     } else if is_guess && has_kinds(body, width, columns) {
         "a column that was taken for an edge's end holds a few words that are no vertices"
@@ -58,13 +59,19 @@ fn has_margins(body: &[Row], header: &Fields) -> bool {
 }
 
 fn is_json(body: &[Row]) -> bool {
-    let opens = |row: &Row| {
-        matches!(
-            row.text.trim_ascii(),
-            [b'[' | b'{'] | [b'{', b'"', ..] | [b'[', b'[' | b'{' | b'"' | b'0'..=b'9', ..]
-        )
+    let is_value = |row: &&Row| {
+        let text = row.text.trim_ascii();
+        let text = text.strip_suffix(b",").unwrap_or(text);
+        matches!(text, [b'[' | b'{', ..]) && serde_json::from_slice::<Value>(text).is_ok()
     };
-    body.len() <= 2 * body.iter().filter(|row| opens(row)).count()
+    matches!(body[0].text.trim_ascii(), b"[" | b"{")
+        || body.len() <= 2 * body.iter().filter(is_value).count()
+}
+
+/// Whether more words come before NetworkX's braces than two ends, and a multigraph's key.
+fn has_spaced_names(body: &[Row], width: usize) -> bool {
+    let words = 2 + usize::from(body.iter().all(|row| is_whole(row.fields.get(2))));
+    width > words && body.iter().all(|row| row.fields.has_attributes)
 }
 
 /// Whether one of `columns` says what kind of edge or line a row is, as in SIF and DIMACS files,
@@ -76,7 +83,10 @@ fn has_kinds(body: &[Row], width: usize, columns: [usize; 2]) -> bool {
         .into_iter()
         .any(|[kind, end]| {
             let (kinds, ends) = (values(kind), values(end));
+            // Ratings and weights meet numbered vertices by chance, so there it takes a mere mark.
+            let are_marks = kinds.len() <= 3 && kinds.iter().all(|word| word.len() <= 2);
             kinds.len() <= (body.len() / 10).max(1)
+                && (are_marks || !mostly(body, end, number::is_numeric))
                 && !kinds
                     .iter()
                     .any(|word| number::is_numeric(word) || ends.contains(word))

@@ -18,6 +18,8 @@ pub struct Layout {
     pub width: usize,
     /// Whether the first edge could as well be a header, unless one of its ends comes again.
     pub may_be_header: bool,
+    /// Whether it has two fields alone, as a line of counts has.
+    pub may_be_counts: bool,
     /// All this in words.
     pub form: String,
     pub remarks: Vec<String>,
@@ -128,6 +130,10 @@ impl Layout {
             ids,
             width,
             may_be_header: header.is_none() && keys.header.is_none() && !is_surely_an_edge,
+            may_be_counts: header.is_none()
+                && keys.header.is_none()
+                && row.len() == 2
+                && !row.has_attributes,
             form,
             remarks,
         })

@@ -87,6 +87,7 @@ pub fn find_start(rows: &[Row], keys: &Bfs) -> (Option<usize>, usize) {
     let has_names = |column| mostly(&rows[1..], column, |id| !number::is_numeric(id));
     if keys.header != Some(false)
         && header::is_counted(&rows[0].fields)
+        && !rows[0].text.contains(&b' ')
         && (rows[0].fields.get(0).is_empty() && rows[0].fields.len() > 2
             || columns.into_iter().all(has_names) && !recurs(rows, 0, columns))
     {

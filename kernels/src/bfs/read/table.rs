@@ -51,7 +51,7 @@ pub fn read(lines: &mut Lines, keys: &Bfs) -> Result<Listing, Fault> {
         );
         return Err(Fault::at(layout.first_line, problem));
     }
-    if keys.header.is_none() && layout.header.is_none() && counts_the_rest(*first, others, &names) {
+    if layout.may_be_counts && counts_the_rest(*first, others, &names) {
         let problem = "this may count the vertices and edges, or be an edge; set `header: true` or `header: false`";
         return Err(Fault::at(layout.first_line, problem));
     }

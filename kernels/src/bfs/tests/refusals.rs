@@ -242,7 +242,11 @@ fn other_forms_of_a_graph_do_not_pass_for_a_list_of_edges() {
         ("[[0, 1], [1, 2]]", 1, "JSON"),
         ("{\"u\": 0, \"v\": 1}\n{\"u\": 1, \"v\": 2}\n", 1, "JSON"),
         ("0 2\n1 {}\n2 {}\n1 1\n2 {}\n2 0\n", 1, "adjacency list"),
-        ("0 0 1 2 3\n1 2 2 3 4\n", 1, "one edge a column"),
+        (
+            "0 0 1 2 3 4 5 6 7\n1 2 2 3 4 5 6 7 8\n",
+            1,
+            "one edge a column",
+        ),
         ("Id,Label\n0,Al\n1,Bo\n", 1, "table of vertices"),
         (
             "4 5\n1 2\n2 3\n3 4\n4 1\n1 3\n",
@@ -252,11 +256,19 @@ fn other_forms_of_a_graph_do_not_pass_for_a_list_of_edges() {
     ] {
         refuses(file, line, words);
     }
-    // A hub's edges come first in many a sorted file.
-    assert_eq!(
-        arcs("Al,Bo,1\nAl,Cy,1\nAl,Di,2\n", json!({})),
-        "Al>Bo Al>Cy Al>Di"
-    );
+    for (lookalike, edges) in [
+        ("Al,Bo,1\nAl,Cy,1\nAl,Di,2\n", 3),
+        ("hub,1,1\nhub,2,2\nhub,3,1\nhub,4,3\n", 4),
+        ("0 1 0 {}\n0 1 1 {}\n1 2 0 {}\n", 2),
+        ("[[Al]],[[Bo]]\n[[Bo]],[[Cy]]\n", 2),
+        ("[1] [2]\n[2] [3]\n", 2),
+        ("1 2 5 100 7\n2 3 6 101 8\n", 2),
+        ("id,label\n1,2\n2,3\n", 2),
+        ("5 4 0.5\n0 1 0.5\n1 2 1\n2 3 1\n3 4 2\n", 5),
+        ("0 1\na b\nb c\n", 3),
+    ] {
+        assert_eq!(arcs(lookalike, json!({})).split(' ').count(), edges);
+    }
     let from_r = "\"from\" \"to\"\n\"1\" \"a\" \"b\"\n\"2\" \"b\" \"c\"\n";
     let refusal = reading(from_r, json!({"columns": ["from", "to"]}));
     assert!(refusal.err().unwrap().contains("must give numbers"));
