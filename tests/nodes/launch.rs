@@ -161,7 +161,8 @@ fn folders_start_at_the_nodes_own_home_and_no_namesake_here_stands_in() {
         ("~/data", "-"),
     ] {
         let each = format!("{{files: '*', root: '{root}', send: false}}");
-        let node = LAB.replace("cpus: 1", &format!("cwd: ~/work, vars: {{d: '{data}'}}"));
+        let login = format!("{{host: lab2, hetmr: '{}'}}", binary().display());
+        let node = format!("{{ssh: {login}, gpus: none, cwd: ~/work, vars: {{d: '{data}'}}}}");
         sandbox.write(
             "p.yaml",
             format!("problem: {{kind: command, run: {run}, each: {each}, reduce: {{n: sum}}}}\nnodes: [{node}]"),
