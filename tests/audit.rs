@@ -298,11 +298,11 @@ fn a_strangers_run_reaches_nothing_outside_and_plain_checks_run_nothing() {
 fn an_anonymous_run_names_no_host_user_or_path_even_after_a_resume() {
     let sandbox = job(
         "{n: sum}",
-        "[{gpus: none, cpus: 1, env: {DATA: /srv/secret-place/x}}]",
+        "[{gpus: none, cpus: 1, env: {DATA: /srv/our secret-place/x}}]",
     );
     sandbox.write(
         "job.sh",
-        "echo $USER at $(uname -n) in $PWD >&2; test $1 != 3 && echo '{\"n\": 1}'",
+        "echo $USER at $(uname -n) in $PWD on $DATA >&2; test $1 != 3 && echo '{\"n\": 1}'",
     );
     fs::set_permissions(sandbox.path("job.sh"), fs::Permissions::from_mode(0o755)).unwrap();
     let run = sandbox.path("r").display().to_string();

@@ -174,7 +174,7 @@ fn drive(
     fleet.hides_machines = run.record.anonymous;
     let mut notices = project.warnings.clone();
     if run.record.anonymous {
-        let veil = Veil::over(plan);
+        let veil = Veil::over(project, &run.dir);
         let telling = project
             .identity
             .iter()

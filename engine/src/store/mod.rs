@@ -47,7 +47,7 @@ impl Store {
     pub fn begin(mut run: Stored, lock: Lock, project: &Project) -> Result<Self, Error> {
         let plan = &project.plan;
         let veil = if run.record.anonymous {
-            Veil::over(plan)
+            Veil::over(project, &run.dir)
         } else {
             Veil::default()
         };

@@ -1,6 +1,7 @@
 //! `--anonymous`: keeps host names, user names and absolute paths out of a run's record.
 
 use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
 
 use hetmr_agents::machine;
 use hetmr_schemas::node::Node;
@@ -8,6 +9,9 @@ use hetmr_schemas::plan::Plan;
 use hetmr_schemas::problem::SourceKind;
 use hetmr_schemas::run::RunRecord;
 use serde_json::{Value, json};
+
+use crate::project::Project;
+use crate::run_dir::RunDir;
 
 const HIDDEN: &str = "…";
 
@@ -32,14 +36,32 @@ pub(super) fn recall(record: &mut RunRecord, plan: &[u8]) {
     record.anonymous = record.plan_is_cut || opens_with(HEADING);
 }
 
-/// The names to hide. The default hides nothing.
+/// The default hides nothing.
 #[derive(Default)]
-pub struct Veil(Option<BTreeSet<String>>);
+pub struct Veil(Option<Known>);
+
+#[derive(Default)]
+struct Known {
+    names: BTreeSet<String>,
+    /// Those with a space or the like in their last part, where a path would seem to end.
+    folders: BTreeSet<String>,
+}
 
 impl Veil {
     /// Hides this machine, its user, and whatever names the plan reaches its nodes by.
-    pub fn over(plan: &Plan) -> Self {
-        let mut veil = Self(Some(BTreeSet::new()));
+    pub fn over(project: &Project, run: &RunDir) -> Self {
+        let (mut veil, plan) = (Self(Some(Known::default())), &project.plan);
+        let here = [
+            std::env::home_dir(),
+            std::path::absolute(run.path()).ok(),
+            Some(std::env::temp_dir()),
+            Some(project.folder.clone()),
+        ];
+        let there = plan.nodes.iter().flat_map(|node| {
+            let values = node.vars.values().chain(node.env.values());
+            values.chain(&node.cwd).map(PathBuf::from)
+        });
+        (here.into_iter().flatten().chain(there)).for_each(|folder| veil.learn_folder(&folder));
         let home =
             std::env::home_dir().and_then(|home| Some(home.file_name()?.to_str()?.to_owned()));
         let users = ["USER", "LOGNAME"]
@@ -67,8 +89,8 @@ impl Veil {
     /// Adds a machine's or a user's name, with and without its domain.
     pub fn learn(&mut self, name: &str) {
         let forms = [name, name.split('.').next().unwrap_or(name)];
-        if let Some(names) = &mut self.0 {
-            names.extend(
+        if let Some(known) = &mut self.0 {
+            known.names.extend(
                 forms
                     .into_iter()
                     .filter(|form| form.contains(['.', '-']) || form.contains(char::is_alphabetic))
@@ -77,19 +99,31 @@ impl Veil {
         }
     }
 
+    fn learn_folder(&mut self, folder: &Path) {
+        let Some(known) = self.0.as_mut().filter(|_| folder.is_absolute()) else {
+            return;
+        };
+        let has_a_gap = |path: &&str| {
+            path.rsplit('/')
+                .take(1)
+                .any(|last| last.contains(ends_a_word))
+        };
+        let paths = folder.ancestors().filter_map(Path::to_str);
+        known
+            .folders
+            .extend(paths.filter(has_a_gap).map(String::from));
+    }
+
     /// Cuts each absolute path to its last part, and takes out each name.
     pub fn scrub(&self, text: &mut String) {
-        let Some(names) = &self.0 else { return };
-        let ends_a_word = |c: char| c.is_whitespace() || "\"'`=:,;()[]<>{}".contains(c);
-        let shortened = |word: &str| match word
-            .strip_prefix('/')
-            .map(|rest| rest.rsplit('/').next())
-        {
-            Some(Some(last)) if word.contains(char::is_alphanumeric) => format!("{HIDDEN}/{last}"),
-            _ => word.into(),
+        let Some(Known { names, folders }) = &self.0 else {
+            return;
         };
-        *text = text.split_inclusive(ends_a_word).map(shortened).collect();
-        // Longer names first, since they sort after their own starts.
+        // Longer ones first, since they sort after their own starts.
+        for folder in folders.iter().rev() {
+            *text = text.replace(folder, &format!("/{HIDDEN}"));
+        }
+        *text = cut_paths(text);
         for name in names.iter().rev() {
             let is_whole = |at: usize| {
                 let (before, after) = (&text[..at], &text[at + name.len()..]);
@@ -158,13 +192,40 @@ impl Veil {
     }
 }
 
+fn ends_a_word(c: char) -> bool {
+    c.is_whitespace() || "\"'`=:,;()[]<>{}".contains(c)
+}
+
+/// A path ends with its word, or with its quotes if they close on the same line.
+fn cut_paths(mut rest: &str) -> String {
+    let mut cut = String::with_capacity(rest.len());
+    while let Some(mut word) = rest.split_inclusive(ends_a_word).next() {
+        let is_path = word.starts_with('/');
+        if is_path
+            && let Some(quote @ ('"' | '\'' | '`')) = cut.chars().next_back()
+            && let Some(quoted) = rest.split_inclusive([quote, '\n']).next()
+            && quoted.ends_with(quote)
+        {
+            word = quoted;
+        }
+        match word.rsplit_once('/') {
+            Some((_, last)) if is_path && word.contains(char::is_alphanumeric) => {
+                cut.extend([HIDDEN, "/", last]);
+            }
+            _ => cut.push_str(word),
+        }
+        rest = &rest[word.len()..];
+    }
+    cut
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
 
     #[test]
     fn paths_and_whole_names_go_and_the_rest_stays() {
-        let mut veil = Veil(Some(BTreeSet::new()));
+        let mut veil = Veil(Some(Known::default()));
         ["lab2.example.org", "ann", "7700"]
             .into_iter()
             .for_each(|name| veil.learn(name));
@@ -172,5 +233,23 @@ mod tests {
         veil.scrub(&mut text);
         assert_eq!(text, "…@…: File \"…/a.py\", x=…/… on …; planned 1/2 / 7700");
         assert!(!Veil::default().would_change("/home/ann"));
+    }
+
+    #[test]
+    fn a_path_with_spaces_goes_whole_if_it_is_quoted_or_its_folder_is_known() {
+        let mut veil = Veil(Some(Known::default()));
+        ["/mnt/Lab Share/trial (2)/run", "not a/folder"]
+            .into_iter()
+            .for_each(|folder| veil.learn_folder(folder.as_ref()));
+        for (text, scrubbed) in [
+            ("'/x/a b/c d.py' to e/f", "'…/c d.py' to e/f"),
+            ("\"/x/a b\nc/d\"", "\"…/a b\nc/d\""),
+            ("/mnt/Lab Share/trial (2)/a.py: 1/2", "…/a.py: 1/2"),
+            ("/mnt/Lab Share/other/b is not a/c", "…/b is not a/c"),
+        ] {
+            let mut text = text.to_owned();
+            veil.scrub(&mut text);
+            assert_eq!(text, scrubbed);
+        }
     }
 }
