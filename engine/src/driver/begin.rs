@@ -173,8 +173,11 @@ fn drive(
     let mut fleet = Fleet::new(nodes, setting, &signals)?;
     fleet.hides_machines = run.record.anonymous;
     let mut notices = project.warnings.clone();
-    if run.record.anonymous {
-        let veil = Veil::over(project, &run.dir);
+    let veil = match run.record.anonymous {
+        true => Veil::over(project, &run.dir),
+        false => Veil::default(),
+    };
+    if veil.is_on() {
         let telling = project
             .identity
             .iter()
@@ -186,7 +189,7 @@ fn drive(
     notices.extend(fleet.muster(&signals)?);
     fleet.check_later_stages(plan, |stage| run.has_ended(plan, stage))?;
     notices.append(&mut run.notices);
-    let store = Store::begin(run, lock, project)?;
+    let store = Store::begin(run, lock, project, veil)?;
     let driver = Driver {
         terminal: Terminal::new(project, store.dir()),
         solver: Solver::start(signals.bell.clone())?,

@@ -44,13 +44,13 @@ pub struct Store {
 
 impl Store {
     /// Opens a new leg of `run`, under `project`.
-    pub fn begin(mut run: Stored, lock: Lock, project: &Project) -> Result<Self, Error> {
+    pub fn begin(
+        mut run: Stored,
+        lock: Lock,
+        project: &Project,
+        veil: Veil,
+    ) -> Result<Self, Error> {
         let plan = &project.plan;
-        let veil = if run.record.anonymous {
-            Veil::over(project, &run.dir)
-        } else {
-            Veil::default()
-        };
         // It would soon be out of date.
         let _ = fs::remove_file(run.dir.file(CHECKSUMS));
         let veiled = veil.plan(plan);

@@ -50,9 +50,11 @@ struct Known {
 impl Veil {
     /// Hides this machine, its user, and whatever names the plan reaches its nodes by.
     pub fn over(project: &Project, run: &RunDir) -> Self {
-        let (mut veil, plan) = (Self(Some(Known::default())), &project.plan);
+        let plan = &project.plan;
+        let mut veil = Self(Some(Known::default()));
+        let home = std::env::home_dir();
         let here = [
-            std::env::home_dir(),
+            home.clone(),
             std::path::absolute(run.path()).ok(),
             Some(std::env::temp_dir()),
             Some(project.folder.clone()),
@@ -62,8 +64,7 @@ impl Veil {
             values.chain(&node.cwd).map(PathBuf::from)
         });
         (here.into_iter().flatten().chain(there)).for_each(|folder| veil.learn_folder(&folder));
-        let home =
-            std::env::home_dir().and_then(|home| Some(home.file_name()?.to_str()?.to_owned()));
+        let home = home.and_then(|home| Some(home.file_name()?.to_str()?.to_owned()));
         let users = ["USER", "LOGNAME"]
             .into_iter()
             .filter_map(|name| std::env::var(name).ok());
