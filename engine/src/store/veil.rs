@@ -104,15 +104,13 @@ impl Veil {
         let Some(known) = self.0.as_mut().filter(|_| folder.is_absolute()) else {
             return;
         };
-        let has_a_gap = |path: &&str| {
-            path.rsplit('/')
-                .take(1)
-                .any(|last| last.contains(ends_a_word))
-        };
-        let paths = folder.ancestors().filter_map(Path::to_str);
-        known
-            .folders
-            .extend(paths.filter(has_a_gap).map(String::from));
+        // Without any slash at its end.
+        for path in folder.components().as_path().ancestors() {
+            let last = path.file_name().unwrap_or_default().to_string_lossy();
+            if last.contains(ends_a_word) {
+                known.folders.extend(path.to_str().map(String::from));
+            }
+        }
     }
 
     /// Cuts each absolute path to its last part, and takes out each name.
@@ -239,13 +237,18 @@ mod tests {
     #[test]
     fn a_path_with_spaces_goes_whole_if_it_is_quoted_or_its_folder_is_known() {
         let mut veil = Veil(Some(Known::default()));
-        ["/mnt/Lab Share/trial (2)/run", "not a/folder"]
-            .into_iter()
-            .for_each(|folder| veil.learn_folder(folder.as_ref()));
+        [
+            "/mnt/Lab Share/trial (2)/run",
+            "not a/folder",
+            "/srv/our data/",
+        ]
+        .into_iter()
+        .for_each(|folder| veil.learn_folder(folder.as_ref()));
         for (text, scrubbed) in [
             ("'/x/a b/c d.py' to e/f", "'…/c d.py' to e/f"),
             ("\"/x/a b\nc/d\"", "\"…/a b\nc/d\""),
             ("/mnt/Lab Share/trial (2)/a.py: 1/2", "…/a.py: 1/2"),
+            ("/srv/our data/in/x.csv", "…/x.csv"),
             ("/mnt/Lab Share/other/b is not a/c", "…/b is not a/c"),
         ] {
             let mut text = text.to_owned();
