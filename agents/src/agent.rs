@@ -9,7 +9,7 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use hetmr_kernels::folders::from_home;
-use hetmr_kernels::{Depot, Folder, Watcher};
+use hetmr_kernels::{Depot, Watcher};
 use hetmr_schemas::agent::{LeaseEntry, Process};
 use hetmr_schemas::device::Device;
 use hetmr_schemas::files::File;
@@ -292,7 +292,10 @@ fn open(
     let depot = |manifest: &_| -> Arc<dyn Depot> {
         match &station.counter {
             Some(counter) => Arc::new(Away::new(counter, station.peer.0, manifest, excuse.clone())),
-            None => Arc::new(Home(Folder(job.home.clone()))),
+            None => Arc::new(Home {
+                run_dir: job.home.clone(),
+                on_progress: excuse.clone(),
+            }),
         }
     };
     let scratch = station.scratch.join(stage.0.to_string());

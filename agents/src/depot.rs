@@ -4,36 +4,45 @@ use std::fs::{self, File};
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
-use hetmr_kernels::{Cancel, Depot, Error, Folder};
+use hetmr_kernels::verified::{Watched, verify};
+use hetmr_kernels::{Cancel, Depot, Error};
 use hetmr_schemas::digest;
 use hetmr_schemas::files::{self, INCOMING, Parcel};
 
-/// Reads and writes the run directory at this path.
-pub struct Home(pub Folder);
+/// How often the engine is told that a large file is still being checked.
+const PROGRESS_INTERVAL: Duration = Duration::from_secs(10);
+
+/// Reads and writes the run directory.
+pub struct Home {
+    pub run_dir: PathBuf,
+    /// Keeps the engine from taking a long check for a hang.
+    pub on_progress: Arc<dyn Fn() + Send + Sync>,
+}
 
 impl Depot for Home {
     fn fetch(&self, folder: &str, file: &files::File, cancel: &Cancel) -> Result<PathBuf, Error> {
-        self.0.fetch(folder, file, cancel)
+        let (path, mut told) = (self.run_dir.join(folder).join(&file.name), Instant::now());
+        let verified = verify(&path, file, || {
+            if told.elapsed() > PROGRESS_INTERVAL {
+                told = Instant::now();
+                (self.on_progress)();
+            }
+            cancel.check().map_err(io::Error::other)
+        });
+        cancel.check().and(verified)
     }
 
     fn send(&self, path: &Path, cancel: &Cancel) -> Result<Parcel, Error> {
-        let incoming = self.0.0.join(INCOMING);
-        let sent = deliver(path, &incoming, cancel);
+        let sent = deliver(path, &self.run_dir.join(INCOMING), cancel);
         cancel.check()?;
         sent.map_err(|error| {
-            Error::Unsupported(format!("cannot write {}: {error}", incoming.display()))
+            Error::Unsupported(format!(
+                "cannot write an output to the run directory: {error}"
+            ))
         })
-    }
-}
-
-/// Ends early once cancelled, since a large file would outlast the engine's patience.
-struct Until<'a>(File, &'a Cancel);
-
-impl io::Read for Until<'_> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.1.check().map_err(io::Error::other)?;
-        self.0.read(buffer)
     }
 }
 
@@ -47,11 +56,13 @@ fn deliver(path: &Path, incoming: &Path, cancel: &Cancel) -> io::Result<Parcel> 
     let metadata = source.metadata()?;
     // A file with another name too could still be changed through that.
     let moved = metadata.nlink() == 1 && !path.is_symlink() && fs::rename(path, &parcel).is_ok();
+    let source = Watched(source, || cancel.check().map_err(io::Error::other));
     let (bytes, sha256) = if moved {
-        source.sync_all()?;
-        digest::measure(Until(source, cancel))?
+        source.0.sync_all()?;
+        digest::measure(source)?
     } else {
-        let copied = digest::copy(Until(source, cancel), parcel.as_file())?;
+        let copied = digest::copy(source, parcel.as_file())?;
+        parcel.as_file().set_modified(metadata.modified()?)?;
         parcel.as_file().set_permissions(metadata.permissions())?;
         parcel.as_file().sync_all()?;
         copied

@@ -22,6 +22,16 @@ pub fn from_home(path: impl AsRef<Path>) -> PathBuf {
     }
 }
 
+/// A path by which any process of this user reaches `file` while it is open here, wherever the file
+/// or its folder is moved.
+pub fn descriptor_path(file: &std::fs::File) -> std::io::Result<PathBuf> {
+    let descriptor = std::os::fd::AsRawFd::as_raw_fd(file);
+    // In a container, `/proc` may know this process by another id than its own.
+    Ok(Path::new("/proc/self")
+        .canonicalize()?
+        .join(format!("fd/{descriptor}")))
+}
+
 fn under(
     var: impl Fn(&'static str) -> Option<OsString>,
     name: &'static str,

@@ -13,6 +13,7 @@ mod setting;
 mod simd;
 pub mod sleep;
 pub mod text;
+pub mod verified;
 mod workload;
 
 use hetmr_schemas::problem::Problem;

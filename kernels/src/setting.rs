@@ -11,7 +11,8 @@ use crate::{Cancel, Error};
 
 /// Brings files to this machine, and takes them home. Both calls block.
 pub trait Depot: Send + Sync {
-    /// The path of `file` of a bundle's `folder`. It must not be written, and its name may be any.
+    /// The path of `file` of a bundle's `folder`, checked against its hash. It must not be written,
+    /// and its name may be any.
     fn fetch(&self, folder: &str, file: &File, cancel: &Cancel) -> Result<PathBuf, Error>;
 
     /// Returns when the file is safe at the engine. It may have been moved away.
@@ -23,7 +24,7 @@ pub struct Folder(pub PathBuf);
 
 impl Depot for Folder {
     fn fetch(&self, folder: &str, file: &File, _: &Cancel) -> Result<PathBuf, Error> {
-        Ok(self.0.join(folder).join(&file.name))
+        crate::verified::verify(&self.0.join(folder).join(&file.name), file, || Ok(()))
     }
 
     fn send(&self, _: &Path, _: &Cancel) -> Result<Parcel, Error> {

@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::reduce::Reduce;
+use crate::reduce::{Fold, Reduce, Reducer};
 use crate::size::Size;
 use crate::span::Span;
-use crate::written::Written;
+use crate::written::{Scalar, Written};
 
 /// By default a count of items is cut into at most this many segments.
 const SEGMENTS_BY_DEFAULT_MAX: u64 = 10_000;
@@ -81,7 +81,7 @@ pub struct Work {
     #[serde(default)]
     #[schemars(extend("x-class" = "result"))]
     pub seed: u64,
-    /// Files or folders. They are hashed, and sent to each node once.
+    /// Files, folders or patterns. They are hashed, and sent to each node once.
     #[serde(default)]
     #[schemars(length(max = 10_000), inner(length(min = 1)), extend("x-class" = "result"))]
     pub inputs: Vec<String>,
@@ -138,7 +138,7 @@ pub struct ItemRange {
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Each {
-    /// These values.
+    /// These values. One in quotes is text, even if it looks like a number.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Vec<Listed>", length(min = 1, max = 50_000), extend("x-class" = "result"))]
     pub list: Option<Vec<Listed>>,
@@ -148,8 +148,8 @@ pub struct Each {
     pub lines: Option<String>,
     /// Every combination of these values. The last name in the alphabet varies fastest.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[schemars(with = "BTreeMap<String, Vec<Written>>", extend("x-class" = "result"))]
-    pub grid: Option<BTreeMap<String, Vec<Written>>>,
+    #[schemars(with = "BTreeMap<String, Vec<Scalar>>", extend("x-class" = "result"))]
+    pub grid: Option<BTreeMap<String, Vec<Scalar>>>,
     /// The files that match this pattern, sorted bytewise.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(with = "String", length(min = 1), extend("x-class" = "result"))]
@@ -169,9 +169,9 @@ pub struct Each {
 #[serde(untagged)]
 pub enum Listed {
     /// A value.
-    Value(Written),
+    Value(Scalar),
     /// Named values, like one point of a grid.
-    Point(BTreeMap<String, Written>),
+    Point(BTreeMap<String, Scalar>),
 }
 
 /// Which devices take part.
@@ -232,6 +232,34 @@ impl Items {
                 (first, last.saturating_add(1).saturating_sub(first))
             }
         }
+    }
+}
+
+impl Each {
+    /// Takes the values of `list` and `grid` as if none were in quotes.
+    pub fn drop_quotes(&mut self) {
+        let drop = |value: &mut Scalar| *value = Scalar::Plain(value.text().into());
+        for listed in self.list.iter_mut().flatten() {
+            match listed {
+                Listed::Value(value) => drop(value),
+                Listed::Point(point) => point.values_mut().for_each(drop),
+            }
+        }
+        let axes = self.grid.iter_mut().flat_map(BTreeMap::values_mut);
+        axes.flatten().for_each(drop);
+    }
+}
+
+impl Command {
+    /// Whether the program or the result can tell the item `"1"` from the item `1`.
+    pub fn sees_quotes(&self) -> bool {
+        let list = self.work.each.as_ref().and_then(|each| each.list.as_ref());
+        let lists_items =
+            |it: &Reducer| matches!(it, Reducer::Top(_) | Reducer::Word(Fold::Collect));
+        self.persistent
+            || self.work.max_failures > 0
+            || self.work.reduce.values().any(lists_items)
+            || !matches!(list.and_then(|list| list.first()), Some(Listed::Value(_)))
     }
 }
 

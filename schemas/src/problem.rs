@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::bfs::Bfs;
-use crate::own::{Command, Kernel, Work};
+use crate::own::{Command, Each, Kernel, Work};
 use crate::span::Span;
 
 /// What to compute.
@@ -131,7 +131,11 @@ impl Problem {
             Problem::Nqueens(_) | Problem::Sleep(_) => {}
             Problem::Bfs(keys) => keys.distances = Some(keys.writes_distances()),
             Problem::Command(keys) => keys.work.settle(),
-            Problem::Kernel(keys) => keys.work.settle(),
+            Problem::Kernel(keys) => {
+                keys.work.settle();
+                // A kernel takes only numbers.
+                keys.work.each.iter_mut().for_each(Each::drop_quotes);
+            }
         }
     }
 }

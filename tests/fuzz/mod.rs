@@ -9,7 +9,7 @@ use std::path::Path;
 use std::process::Command;
 use std::time::Instant;
 
-use hetmr_kernels::own::Template;
+use hetmr_kernels::own::{Piece, Template};
 use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
 use rand_pcg::Pcg64;
@@ -147,7 +147,10 @@ fn placeholders() {
         let template = Template::parse(&text, &work);
         template.survey("run", &mut Default::default());
         // Only a known name or its escape is touched, and what goes in is not looked at again.
-        let filled = template.fill(|_| "\u{e000}{start}".into());
+        let filled = template.fill(|piece| match piece {
+            Piece::Text(text) => text.clone(),
+            Piece::Name(_) => "\u{e000}{start}".into(),
+        });
         assert_eq!(
             filled.matches("\u{e000}{start}").count(),
             template.names().count(),

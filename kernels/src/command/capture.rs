@@ -34,6 +34,8 @@ pub(super) struct Capture {
 pub(super) struct Lines {
     /// How many have ended.
     pub count: u64,
+    /// How many of those start as a JSON object does.
+    pub objects: u64,
     /// The last of them, which is cut one byte beyond the limit.
     pub last: Vec<u8>,
     open: Vec<u8>,
@@ -144,6 +146,7 @@ impl Lines {
     fn end_line(&mut self) {
         if self.is_open() {
             self.count += 1;
+            self.objects += u64::from(self.open.starts_with(b"{\""));
             std::mem::swap(&mut self.last, &mut self.open);
             self.open.clear();
         }

@@ -1,14 +1,16 @@
 //! What can be wrong with the keys of a command.
 
 use hetmr_schemas::own::Command;
+use hetmr_schemas::written::Written;
 
 use super::recipe::VARIABLES;
+use crate::Outlook;
 use crate::own::{self, Name, Template};
-use crate::{Finding, Outlook};
 
 /// Linux takes no longer argument or variable.
 const VALUE_BYTES_MAX: usize = 128 << 10;
 
+const SHELL_REMEDY: &str = "for a shell, write `[sh, -c, '…']`";
 const SHELL_WORDS: [&str; 6] = [">", ">>", "<", "|", "&&", "2>&1"];
 
 /// What can be said of a command from its keys alone.
@@ -18,12 +20,11 @@ pub fn outlook(keys: &Command) -> Outlook {
         let key = format!("run.{at}");
         if let Some(word) = value(&key, &word.0, keys, &mut outlook).plain() {
             if SHELL_WORDS.contains(&word) {
-                outlook.findings.push(Finding {
-                    key: key.clone(),
-                    problem: format!("there is no shell, so `{word}` is one more argument"),
-                    remedy: "for a shell, write `[sh, -c, '…']`".into(),
-                    is_warning: true,
-                });
+                let problem = format!("there is no shell, so `{word}` is one more argument");
+                outlook.warn(&key, &problem, SHELL_REMEDY);
+            } else if let Some(name) = variable_in(word).filter(|_| is_lone_argument(keys, at)) {
+                let problem = format!("there is no shell, so `${name}` is passed on as it is");
+                outlook.warn(&key, &problem, SHELL_REMEDY);
             }
             outlook.words.push((key, word.into()));
         }
@@ -36,6 +37,9 @@ pub fn outlook(keys: &Command) -> Outlook {
         let key = format!("env.{name}");
         variable(&key, name, &mut outlook);
         value(&key, &text.0, keys, &mut outlook);
+        if let Some((problem, remedy)) = unexpanded(name, &text.0) {
+            outlook.warn(&key, &problem, &remedy);
+        }
     }
     for (at, name) in keys.secrets.iter().enumerate() {
         let key = format!("secrets.{at}");
@@ -46,6 +50,42 @@ pub fn outlook(keys: &Command) -> Outlook {
         }
     }
     outlook
+}
+
+/// If the `value` of the variable `name` under `env` seems to use another, what is wrong with that
+/// and what to write.
+pub fn unexpanded(name: &str, value: &str) -> Option<(String, String)> {
+    let used = variable_in(value)?;
+    Some((
+        format!("`env` expands no variables, so `${used}` is passed on as it is"),
+        format!(
+            "write the value in full, or set it in a shell: `run: [sh, -c, '{name}=\"{value:.80}\" exec …']`"
+        ),
+    ))
+}
+
+/// The first name in `text` that is written as `$NAME` or `${NAME}`, in capitals.
+fn variable_in(text: &str) -> Option<&str> {
+    text.split('$').skip(1).find_map(|rest| {
+        let rest = rest.strip_prefix('{').unwrap_or(rest);
+        let name = rest
+            .split(|c: char| !c.is_ascii_alphanumeric() && c != '_')
+            .next()?;
+        let is_capitals =
+            name.starts_with(|c: char| c.is_ascii_uppercase()) && name == name.to_uppercase();
+        (is_capitals && name.len() > 1).then_some(name)
+    })
+}
+
+/// Whether the word of `run` at `at` is not a script for a shell, awk or the like.
+fn is_lone_argument(keys: &Command, at: usize) -> bool {
+    let takes_script = |word: &Written| {
+        word.0.starts_with('-') && word.0.ends_with(['c', 'e']) && word.0.len() <= 6
+    };
+    let word = &keys.run[at].0;
+    !word.contains(char::is_whitespace)
+        && !word.starts_with('{')
+        && !keys.run[..at].iter().any(takes_script)
 }
 
 fn value(key: &str, text: &str, keys: &Command, outlook: &mut Outlook) -> Template {

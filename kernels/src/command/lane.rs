@@ -51,6 +51,7 @@ impl Lane {
             segment,
             items,
         };
+        recipe.make_output_folders(&task)?;
         capture.lines = Lines::default();
         if job.keys.persistent {
             Worker::run(worker, recipe, (room, &task), capture, cancel)?;
@@ -58,6 +59,7 @@ impl Lane {
         } else {
             once::run(recipe, room, (&task, attempt), capture, cancel)?;
         }
+        recipe.tell_of_dropped_results(&task, &capture.lines);
         let line = &capture.lines.last;
         let mut harvest = if work.reduce.is_empty() {
             Harvest::default()
@@ -125,6 +127,7 @@ impl Mapper for Lane {
             ));
         };
         let outcome = self.attempt(segment, attempt, cancel);
+        self.room.check_links(&self.recipe)?;
         let mut printed = self.capture.printed();
         match outcome {
             Ok(mut harvest) => {

@@ -24,7 +24,7 @@ mod worker;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-pub use findings::outlook;
+pub use findings::{outlook, unexpanded};
 use hetmr_schemas::device::{Device, Kernel};
 use hetmr_schemas::own::Command;
 use hetmr_schemas::partial::Fields;
@@ -81,6 +81,10 @@ impl Program {
 impl Workload for Program {
     fn shape(&self) -> Shape {
         self.0.catalog.shape("command/1", self.0.keys.duplicates)
+    }
+
+    fn notices(&self) -> Vec<String> {
+        self.0.catalog.notices()
     }
 
     fn first_item(&self, segment: u64) -> (u64, Value) {

@@ -37,9 +37,6 @@ pub(super) fn run(
         list(recipe, room, task)?;
         variables.push(("HETMR_ITEMS", room.list.display().to_string()));
     }
-    if let Some(folder) = recipe.output_folder(task) {
-        std::fs::create_dir_all(&folder).map_err(|error| unmade(&folder, &error))?;
-    }
     let mut command = recipe.command(task, &room.home, variables);
     let mut process = Process::spawn(command.stdin(Stdio::null()), None)
         .map_err(|error| verdict::stillborn(&command, &error))?;

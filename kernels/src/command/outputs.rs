@@ -22,7 +22,14 @@ pub(super) fn send(
     cancel: &Cancel,
 ) -> Result<Vec<Output>, Stop> {
     let mut outputs = Vec::new();
-    for name in list(out, mask)? {
+    let mut names = list(out, mask)?;
+    // A file from another machine is dated by its arrival, so the older ones go first.
+    names.sort_by_cached_key(|name| {
+        fs::metadata(out.join(name))
+            .and_then(|it| it.modified())
+            .ok()
+    });
+    for name in names {
         let path = out.join(&name);
         // The depot would take this for a fault of the node.
         fs::File::open(&path).map_err(|it| format!("its output `{name}` cannot be read: {it}"))?;
@@ -33,6 +40,7 @@ pub(super) fn send(
             parcel,
         });
     }
+    outputs.sort_by(|x, y| x.name.cmp(&y.name));
     Ok(outputs)
 }
 

@@ -69,7 +69,7 @@ fn input(name: &str, inputs: &Inputs) -> Option<(bool, PathBuf)> {
     let is_it = |file: &File| beneath(&home, &file.name) == beneath(&home, name);
     let (bundle, file) = files().find(|(_, file)| is_it(file))?;
     let content = stock::fetch(inputs, bundle, file, &Cancel::default()).ok()?;
-    Some((file.executable, content))
+    Some((file.executable, content.path))
 }
 
 /// What is wrong with a script's first line. The system would say only that a file is missing.

@@ -12,10 +12,12 @@ use hetmr_schemas::device::Device;
 use hetmr_schemas::order::mix;
 use hetmr_schemas::own::Command;
 
+use super::capture::Lines;
 use super::mask::Mask;
 use super::stock::Stock;
+use super::tree::unmade;
 use super::{Job, program};
-use crate::own::{Item, Name, Template};
+use crate::own::{Item, Name, Piece, Template};
 use crate::text::shell_word;
 use crate::{Error, Place};
 
@@ -46,6 +48,8 @@ pub(super) struct Recipe {
     pub logged_bytes: AtomicUsize,
     /// Tells of a worker that seems to have lost its answer.
     silence: Once,
+    /// Tells of a program that seems to print a result for each item.
+    dropped: Once,
     /// Nothing if it differs between segments.
     program: Option<PathBuf>,
     run: Vec<Template>,
@@ -115,6 +119,7 @@ impl Recipe {
             place: place.clone(),
             logged_bytes: AtomicUsize::new(0),
             silence: Once::new(),
+            dropped: Once::new(),
             job,
             stock,
             root,
@@ -132,7 +137,7 @@ impl Recipe {
         home: &Path,
         mut variables: Vec<(&'a str, String)>,
     ) -> std::process::Command {
-        let fill = |template: &Template| self.fill(template, task);
+        let fill = |template: &Template| self.fill(template, task, &mut Vec::new());
         let words: Vec<String> = self.run.iter().map(fill).collect();
         let name = Path::new(words.first().map_or("", String::as_str));
         let cwd = self.place.cwd.as_deref().unwrap_or(home);
@@ -168,18 +173,22 @@ impl Recipe {
         command
     }
 
-    /// The folders of a file, under `{out}`, if an output is named after it there.
-    pub fn output_folder(&self, task: &Task) -> Option<PathBuf> {
-        let Item::File(file) = self.job.catalog.item(task.items.start) else {
-            return None;
-        };
-        let is_named_after_it = |template: &Template| {
+    /// Makes the folders under `{out}` that the slashes in an item's name or values call for.
+    pub fn make_output_folders(&self, task: &Task) -> Result<(), Error> {
+        let mut folders = Vec::new();
+        for template in self.run.iter().chain(self.env.iter().map(|(_, it)| it)) {
             let mut after_out = template.names().skip_while(|name| **name != Name::Out);
-            after_out.any(|name| matches!(name, Name::Item | Name::Axis(_)))
-        };
-        let mut templates = self.run.iter().chain(self.env.iter().map(|(_, it)| it));
-        templates.any(is_named_after_it).then_some(())?;
-        Some(task.out.join(stem(&file.name).parent()?))
+            // A script may also change to `{out}`, and then use a file's name on its own.
+            if after_out.any(|name| matches!(name, Name::Item | Name::Axis(_)))
+                && let Item::File(file) = self.job.catalog.item(task.items.start)
+            {
+                folders.extend(stem(&file.name).parent().map(|it| task.out.join(it)));
+            }
+            self.fill(template, task, &mut folders);
+        }
+        let make =
+            |folder: &PathBuf| std::fs::create_dir_all(folder).map_err(|it| unmade(folder, &it));
+        folders.iter().try_for_each(make)
     }
 
     /// Tells the watcher, if there is one.
@@ -196,24 +205,45 @@ impl Recipe {
         (self.silence).call_once(|| self.place.notices.iter().for_each(|tell| tell(text)));
     }
 
+    /// Only a notice, since the other lines may be reports of progress.
+    pub fn tell_of_dropped_results(&self, task: &Task, lines: &Lines) {
+        let items = task.items.end - task.items.start;
+        if items > 1 && lines.objects == items && !self.job.keys.work.reduce.is_empty() {
+            let text = format!(
+                "a segment of {items} items printed {items} JSON lines, and only the last counts; \
+                 print one line for the whole segment, or write `segment: 1`"
+            );
+            (self.dropped).call_once(|| self.place.notices.iter().for_each(|tell| tell(&text)));
+        }
+    }
+
     /// The item with this number, as the program is given it.
     pub fn item(&self, task: &Task, number: u64) -> String {
         let path = task.paths.get((number - task.items.start) as usize);
         (path.cloned()).unwrap_or_else(|| self.job.catalog.item(number).text())
     }
 
-    /// A file's `{item}` may be absolute or start with `../`, but `{out}/{item}` stays in `{out}`.
-    fn fill(&self, template: &Template, task: &Task) -> String {
-        let text = template.fill(|name| self.value(name, task));
-        let (Item::File(file), [path]) = (self.job.catalog.item(task.items.start), &task.paths[..])
-        else {
-            return text;
-        };
-        let (out, name) = (task.out.display(), inside(&file.name));
-        text.replace(
-            &format!("{out}/{path}"),
-            &format!("{out}/{}", name.display()),
-        )
+    /// An item may be absolute or hold `..`, but `{out}/{item}` stays in `{out}`. The folders that
+    /// such a path needs for the item's sake are added to `folders`.
+    fn fill(&self, template: &Template, task: &Task, folders: &mut Vec<PathBuf>) -> String {
+        let mut before = String::new();
+        template.fill(|piece| {
+            let text = match (piece, path_under(task.out, &before)) {
+                (Piece::Text(text), _) => text.clone(),
+                (Piece::Name(name @ (Name::Item | Name::Axis(_))), Some(start)) => {
+                    let value = match (name, self.job.catalog.item(task.items.start)) {
+                        (Name::Item, Item::File(file)) => inside(&file.name).display().to_string(),
+                        _ => without_parents(&self.value(name, task)),
+                    };
+                    let folder = value.rsplit_once('/').map(|(folder, _)| start + folder);
+                    folders.extend(folder.map(|it| task.out.join(inside(&it))));
+                    value
+                }
+                (Piece::Name(name), _) => self.value(name, task),
+            };
+            before += &text;
+            text
+        })
     }
 
     fn value(&self, name: &Name, task: &Task) -> String {
@@ -225,7 +255,7 @@ impl Recipe {
             (Name::Seed, _) => task.seed.to_string(),
             (Name::Out, _) => task.out.display().to_string(),
             (Name::Axis(axis), Item::Point(point)) => (point.iter())
-                .find_map(|(name, value)| (name == axis).then(|| value.0.clone()))
+                .find_map(|(name, value)| (name == axis).then(|| value.text().into()))
                 .unwrap_or_default(),
             (Name::Axis(_), Item::File(file)) => stem(&file.name).display().to_string(),
             // Those of nodes and stages are bound already, and no other item has parts.
@@ -294,6 +324,26 @@ pub(super) fn seed(seed: u64, segment: u64) -> u32 {
         x ^= x >> 15;
     }
     x as u32
+}
+
+/// If `text` ends within a path under `out`, as an argument or as a shell's word, that path so far.
+fn path_under(out: &Path, text: &str) -> Option<String> {
+    let names = [out.to_str()?, "$HETMR_OUT", "${HETMR_OUT}"];
+    let rest = (names
+        .iter()
+        .filter_map(|name| Some(text.rsplit_once(name)?.1)))
+    .min_by_key(|rest| rest.len())?
+    .replace(['"', '\''], "");
+    let has_ended = rest.contains(|c: char| c.is_whitespace() || ";|&<>$".contains(c));
+    (rest.starts_with('/') && !has_ended).then_some(rest)
+}
+
+/// `value` with `__` for each `..` that would lead to a parent folder.
+fn without_parents(value: &str) -> String {
+    let parts = value
+        .split('/')
+        .map(|part| if part == ".." { "__" } else { part });
+    parts.collect::<Vec<_>>().join("/")
 }
 
 /// A file's path without any `..`, so that it can go under `{out}`.

@@ -12,6 +12,7 @@ use super::recipe::Recipe;
 use super::stock::{self, beneath};
 use super::tree::{self, Tree, unmade};
 use crate::own::Item;
+use crate::verified::Verified;
 use crate::{Cancel, Error};
 
 pub(super) struct Room {
@@ -24,6 +25,8 @@ pub(super) struct Room {
     pub list: PathBuf,
     /// The files of the last segment's items.
     lent: Vec<PathBuf>,
+    /// Those of them that are links to the store.
+    linked: Vec<Verified>,
 }
 
 impl Room {
@@ -35,6 +38,7 @@ impl Room {
             out: Tree::empty(root.join("out")),
             list: root.join("items.txt"),
             lent: Vec::new(),
+            linked: Vec::new(),
         }
     }
 
@@ -49,6 +53,14 @@ impl Room {
             tree::remove(&path).map_err(|error| unmade(&path, &error))?;
         }
         self.out.restore()
+    }
+
+    /// Fails if the last attempt may have read, through a link, another file than was checked.
+    pub fn check_links(&mut self, recipe: &Recipe) -> Result<(), Error> {
+        let items = std::mem::take(&mut self.linked);
+        (items.iter().chain(&recipe.stock.linked))
+            .try_for_each(Verified::check)
+            .map_err(|error| Error::Unsupported(error.to_string()))
     }
 
     /// Where the program finds each of `items`, if they are files.
@@ -80,9 +92,10 @@ impl Room {
         let path = self.work.root().join(&name);
         if stock.layout.get(&name).is_none() {
             let stored = stock::fetch(inputs, &inputs.bundles[EACH_FILES], file, cancel)?;
+            let entry = stock::private(stored, file, u64::MAX, &mut self.linked);
             self.lent.push(path.clone());
             (path.parent().map_or(Ok(()), fs::create_dir_all))
-                .and_then(|()| tree::make(&path, &stock::private(stored, file, u64::MAX)))
+                .and_then(|()| tree::make(&path, &entry))
                 .map_err(|error| unmade(&path, &error))?;
         }
         Ok(

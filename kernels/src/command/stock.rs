@@ -17,6 +17,7 @@ use hetmr_schemas::problem::EACH_FILES;
 use serde_json::Value;
 
 use super::tree::{Entry, Layout, Tree};
+use crate::verified::Verified;
 use crate::{Cancel, Error, Inputs};
 
 const SMALL_BYTES_MAX: u64 = 4 << 20;
@@ -25,12 +26,16 @@ const LANE_BYTES_MAX: u64 = 64 << 20;
 const OUTPUTS_BYTES_MAX: u64 = 256 << 20;
 /// More shared entries than this are checked only as often as a fiftieth of the time allows.
 const CHECKED_ALWAYS_MAX: usize = 1000;
+/// How many linked files are checked after each attempt. A move of the run shows in any one.
+const LINKS_CHECKED_MAX: usize = 64;
 
 pub(super) struct Stock {
     /// What each lane has.
     pub layout: Arc<Layout>,
     /// The plan's folder in that layout, deep enough for names that start with `../`.
     pub home: PathBuf,
+    /// The stored files that programs read through links.
+    pub linked: Vec<Verified>,
     root: PathBuf,
     /// With the time of its next check.
     shared: Mutex<(Tree, Instant)>,
@@ -49,6 +54,7 @@ impl Stock {
         let home = home(files);
         let (mut layout, mut shared) = (Layout::default(), Layout::default());
         layout.add(home.clone(), Entry::Folder);
+        let mut linked = Vec::new();
 
         // Light bundles first, so that a data set does not use up the room of the scripts.
         let mut bundles: Vec<_> = bundles(inputs).collect();
@@ -57,7 +63,7 @@ impl Stock {
         for bundle in bundles {
             for file in &bundle.files {
                 let name = beneath(&home, &file.name);
-                let mut entry = private(fetch(bundle, file)?, file, room_bytes);
+                let mut entry = private(fetch(bundle, file)?, file, room_bytes, &mut linked);
                 match entry {
                     _ if layout.get(&name).is_some() => continue,
                     Entry::Copy { .. } if is_small(file, room_bytes) => room_bytes -= file.bytes,
@@ -89,8 +95,8 @@ impl Stock {
             };
             let is_named = |file: &&File| field == "outputs" || only == Some(&file.name);
             for file in bundle.files.iter().filter(is_named) {
-                let entry = match private(fetch(bundle, file)?, file, 0) {
-                    Entry::Copy { of, .. } if file.bytes > room_bytes => Entry::Link(of),
+                let entry = match private(fetch(bundle, file)?, file, 0, &mut linked) {
+                    Entry::Copy { of, .. } if file.bytes > room_bytes => link(of, &mut linked),
                     Entry::Copy { of, .. } => {
                         room_bytes -= file.bytes;
                         Entry::Copy { of, mode: 0o444 }
@@ -102,7 +108,9 @@ impl Stock {
         }
         let mut shared = Tree::new(root.clone(), Arc::new(shared));
         shared.restore()?;
+        linked.truncate(LINKS_CHECKED_MAX);
         Ok(Self {
+            linked,
             layout: Arc::new(layout),
             home,
             root,
@@ -179,25 +187,38 @@ fn collected<'a>(inputs: &'a Inputs, stage: &str, field: &str) -> Option<&'a Str
     }
 }
 
-/// The absolute path of `file` in the store.
+/// `file` in the store.
 pub(super) fn fetch(
     inputs: &Inputs,
     bundle: &Bundle,
     file: &File,
     cancel: &Cancel,
-) -> Result<PathBuf, Error> {
+) -> Result<Verified, Error> {
     let path = inputs.depot.fetch(&bundle.folder, file, cancel)?;
-    std::path::absolute(&path).map_err(|error| super::tree::unmade(&path, &error))
+    let path = std::path::absolute(&path).map_err(|error| super::tree::unmade(&path, &error))?;
+    Ok(Verified::new(path))
 }
 
-/// A way to offer the stored `file` through which the store cannot be written.
-pub(super) fn private(stored: PathBuf, file: &File, room_bytes: u64) -> Entry {
-    let is_safe = || !may(&stored, libc::W_OK) && (!file.executable || may(&stored, libc::X_OK));
+/// A way to offer the stored `file` through which the store cannot be written. If that is a link,
+/// the file is added to `linked`.
+pub(super) fn private(
+    stored: Verified,
+    file: &File,
+    room_bytes: u64,
+    linked: &mut Vec<Verified>,
+) -> Entry {
+    let path = &stored.path;
+    let is_safe = || !may(path, libc::W_OK) && (!file.executable || may(path, libc::X_OK));
     if !is_small(file, room_bytes) && is_safe() {
-        return Entry::Link(stored);
+        return link(stored, linked);
     }
     let mode = if file.executable { 0o755 } else { 0o644 };
     Entry::Copy { of: stored, mode }
+}
+
+fn link(stored: Verified, linked: &mut Vec<Verified>) -> Entry {
+    linked.push(stored.clone());
+    Entry::Link(stored.path)
 }
 
 fn is_small(file: &File, room_bytes: u64) -> bool {

@@ -1,7 +1,7 @@
 //! A folder that is put back as it was after each use.
 //!
 //! Building a folder anew costs more than a short command does. So every entry is dated in the past
-//! and stamped. Any write, even in the same tick of the clock, then shows in one `lstat`, and only
+//! (a copy as its source is) and stamped. Any write, even in the same tick of the clock, then shows in one `lstat`, and only
 //! what has changed is made again.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -13,12 +13,13 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use crate::Error;
+use crate::verified::Verified;
 
 /// What is to be at one path.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(super) enum Entry {
     Folder,
-    Copy { of: PathBuf, mode: u32 },
+    Copy { of: Verified, mode: u32 },
     Link(PathBuf),
 }
 
@@ -152,14 +153,18 @@ pub(super) fn make(path: &Path, entry: &Entry) -> io::Result<()> {
         Entry::Folder => fs::create_dir_all(path),
         Entry::Link(to) => symlink(to, path),
         Entry::Copy { of, mode } => {
-            fs::copy(of, path)?;
+            fs::copy(&of.path, path)?;
+            // Tools compare ages, as those of an index and its data.
+            let modified = fs::metadata(&of.path)?.modified()?;
+            of.check()?;
+            File::open(path)?.set_modified(modified)?;
             fs::set_permissions(path, Permissions::from_mode(*mode))
         }
     }
 }
 
 fn stamp(path: &Path, entry: &Entry) -> io::Result<Stamp> {
-    if !matches!(entry, Entry::Link(_)) {
+    if *entry == Entry::Folder {
         File::open(path)?.set_modified(SystemTime::now() - Duration::from_secs(3600))?;
     }
     Ok(Stamp::of(&fs::symlink_metadata(path)?))

@@ -31,25 +31,23 @@ pub(super) fn read(
         ));
     }
     let json = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line);
-    let mut value: Value = serde_json::from_slice(json).map_err(|error| {
-        let column = error.column();
-        match not_a_number(json, column) {
-            Some(word) => unfit(&format!("holds {word}, which is no number in JSON")),
-            None if json.trim_ascii() == b"}" => unfit("is not JSON on one line"),
-            None if json.starts_with(b"{'") => {
-                unfit("is not JSON; in Python, print `json.dumps` of it")
-            }
-            None => unfit(&format!("is not JSON (at byte {column})")),
-        }
-    })?;
+    let (json, non_finite) = without_non_finite(json);
+    let mut value: Value =
+        serde_json::from_slice(&json).map_err(|error| match json.trim_ascii() {
+            b"}" => unfit("is not JSON on one line"),
+            [b'{', b'\'', ..] => unfit("is not JSON; in Python, print `json.dumps` of it"),
+            _ => unfit(&format!("is not JSON (at byte {})", error.column())),
+        })?;
     mask.value(&mut value);
     let Value::Object(mut record) = value else {
         return Err(unfit("is not a JSON object, such as {\"field\": 1}"));
     };
-    let mut harvest = Harvest::from(
-        Partial::of_record(reduce, &record, item)
-            .map_err(|error| unfit(&format!("is unfit, as {error}")))?,
-    );
+    let mut harvest = Harvest::from(Partial::of_record(reduce, &record, item).map_err(
+        |error| match non_finite {
+            Some(word) => unfit(&format!("holds {word}, which is read as null, and {error}")),
+            None => unfit(&format!("is unfit, as {error}")),
+        },
+    )?);
     for (field, reducer) in reduce {
         if *reducer == Reducer::Word(Fold::Collect) {
             let value = record.swap_remove(field).unwrap_or_default();
@@ -59,13 +57,30 @@ pub(super) fn read(
     Ok(harvest)
 }
 
-/// The word at which parsing stopped, if it is how Python, C or R prints a float that has no value.
-fn not_a_number(json: &[u8], column: usize) -> Option<&str> {
-    let (before, _) = json.split_at_checked(column)?;
-    let start = before.iter().rposition(|it| !it.is_ascii_alphabetic())? + 1;
-    let word = json[start..].split(|it| !it.is_ascii_alphabetic()).next()?;
-    let word = str::from_utf8(word).ok()?;
-    (["nan", "inf", "infinity"].iter()).find_map(|it| it.eq_ignore_ascii_case(word).then_some(word))
+/// `json` with `null` for each float that has no value, as Python, C and R print those; and the
+/// first such word.
+fn without_non_finite(json: &[u8]) -> (Vec<u8>, Option<&str>) {
+    let (mut plain, mut first) = (Vec::with_capacity(json.len()), None);
+    let (mut in_string, mut is_escaped) = (false, false);
+    let in_word = |byte: &u8| byte.is_ascii_alphabetic() || b"+-".contains(byte);
+    for piece in json.chunk_by(|x, y| in_word(x) && in_word(y)) {
+        let word = str::from_utf8(piece)
+            .unwrap_or_default()
+            .trim_start_matches(['+', '-']);
+        if !in_string
+            && ["nan", "inf", "infinity"]
+                .iter()
+                .any(|it| it.eq_ignore_ascii_case(word))
+        {
+            plain.extend(b"null");
+            first.get_or_insert(word);
+        } else {
+            plain.extend(piece);
+        }
+        in_string ^= piece == b"\"" && !is_escaped;
+        is_escaped = piece == b"\\" && !is_escaped;
+    }
+    (plain, first)
 }
 
 /// The start of `line`, fit for a terminal. It is masked before it is cut, lest half a secret show.

@@ -84,17 +84,18 @@ fn listed(each: &Each, outlook: &mut Outlook) {
     for (name, values) in each.grid.iter().flatten() {
         let key = format!("each.grid.{name}");
         declarable(&key, name, outlook);
-        (values.iter().enumerate()).all(|(at, it)| numeric(&format!("{key}.{at}"), &it.0, outlook));
+        (values.iter().enumerate())
+            .all(|(at, it)| numeric(&format!("{key}.{at}"), it.text(), outlook));
     }
     // One finding is enough: a list of words would have thousands.
     (each.list.iter().flatten().enumerate()).all(|(at, listed)| match listed {
-        Listed::Value(value) => numeric(&format!("each.list.{at}"), &value.0, outlook),
+        Listed::Value(value) => numeric(&format!("each.list.{at}"), value.text(), outlook),
         Listed::Point(point) => point.iter().all(|(name, value)| {
             let key = format!("each.list.{at}.{name}");
             if at == 0 {
                 declarable(&key, name, outlook);
             }
-            numeric(&key, &value.0, outlook)
+            numeric(&key, value.text(), outlook)
         }),
     });
 }

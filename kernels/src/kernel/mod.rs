@@ -122,6 +122,10 @@ impl Workload for UserKernel {
         self.catalog.shape(CUT, self.keys.duplicates)
     }
 
+    fn notices(&self) -> Vec<String> {
+        self.catalog.notices()
+    }
+
     fn first_item(&self, segment: u64) -> (u64, Value) {
         self.catalog.first_item(segment)
     }

@@ -8,7 +8,7 @@ use hetmr_schemas::files::{Bundle, File};
 use hetmr_schemas::own::{Each, Listed, Work};
 use hetmr_schemas::problem::EACH_FILES;
 use hetmr_schemas::shape::Shape;
-use hetmr_schemas::written::Written;
+use hetmr_schemas::written::Scalar;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
@@ -31,7 +31,7 @@ enum Listing {
     Numbers,
     List(Vec<Listed>),
     Lines(Lines),
-    Grid(BTreeMap<String, Vec<Written>>),
+    Grid(BTreeMap<String, Vec<Scalar>>),
     Files(Arc<BTreeMap<String, Bundle>>),
 }
 
@@ -41,11 +41,11 @@ pub enum Item<'a> {
     /// One of `items`.
     Number(u64),
     /// A value of `each.list`.
-    Value(&'a Written),
+    Value(&'a Scalar),
     /// A line of `each.lines`.
     Line(&'a str),
     /// A point of `each.grid` or `each.list`, sorted by name.
-    Point(Vec<(&'a str, &'a Written)>),
+    Point(Vec<(&'a str, &'a Scalar)>),
     /// One of `each.files`.
     File(&'a File),
 }
@@ -86,6 +86,14 @@ impl Catalog {
             segments: (end - start).div_ceil(size),
             block: 1,
             duplicates,
+        }
+    }
+
+    /// What the user should know of how the items were read.
+    pub fn notices(&self) -> Vec<String> {
+        match &self.listing {
+            Listing::Lines(lines) => lines.notice.iter().cloned().collect(),
+            _ => Vec::new(),
         }
     }
 
@@ -153,11 +161,14 @@ impl Catalog {
 
 impl Listing {
     fn new(each: &Each, inputs: &Inputs, hash: &mut Sha256) -> Result<(Self, u64), Error> {
+        // Quotes do not move an item, and the identity has them where they matter.
+        let mut unquoted = each.clone();
+        unquoted.drop_quotes();
         if let Some(list) = &each.list {
-            hash.update(json!(list).to_string());
+            hash.update(json!(unquoted.list).to_string());
             Ok((Self::List(list.clone()), list.len() as u64))
         } else if let Some(grid) = &each.grid {
-            hash.update(json!(grid).to_string());
+            hash.update(json!(unquoted.grid).to_string());
             Ok((Self::Grid(grid.clone()), points(grid)))
         } else if each.lines.is_some() {
             let (file, path) = inputs.file("each.lines")?;
@@ -180,7 +191,7 @@ impl Listing {
 }
 
 /// How many points a grid has, or `u64::MAX` if more.
-pub(super) fn points(grid: &BTreeMap<String, Vec<Written>>) -> u64 {
+pub(super) fn points(grid: &BTreeMap<String, Vec<Scalar>>) -> u64 {
     (grid.values()).fold(1, |count, axis| count.saturating_mul(axis.len() as u64))
 }
 
@@ -189,9 +200,9 @@ impl Item<'_> {
     pub fn label(&self) -> Value {
         match self {
             Item::Number(number) => (*number).into(),
-            Item::Value(value) => typed(value),
+            Item::Value(value) => value.value(),
             Item::Line(line) => (*line).into(),
-            Item::Point(point) => (point.iter().map(|(name, it)| (*name, typed(it)))).collect(),
+            Item::Point(point) => (point.iter().map(|(name, it)| (*name, it.value()))).collect(),
             Item::File(file) => file.name.as_str().into(),
         }
     }
@@ -199,17 +210,10 @@ impl Item<'_> {
     /// The item as it was written. A point is a JSON object.
     pub fn text(&self) -> String {
         match self {
-            Item::Value(value) => value.0.clone(),
+            Item::Value(value) => value.text().into(),
             Item::Line(line) => (*line).into(),
             Item::File(file) => file.name.clone(),
             Item::Number(_) | Item::Point(_) => self.label().to_string(),
         }
     }
-}
-
-/// What JSON would read as a number or a truth value is one. The rest, such as `007`, is text.
-fn typed(Written(text): &Written) -> Value {
-    (text.parse().map(Value::Number).ok())
-        .or_else(|| text.parse().map(Value::Bool).ok())
-        .unwrap_or_else(|| text.as_str().into())
 }

@@ -2,6 +2,7 @@
 
 use hetmr_schemas::own::{Devices, Each, Items, Listed, Work};
 use hetmr_schemas::reduce::{Fold, Reducer};
+use hetmr_schemas::written::Scalar;
 
 use super::catalog::{LISTED_MAX, points};
 use super::placeholder::{BUILT_IN, Name, Template};
@@ -18,6 +19,16 @@ pub fn is_name(text: &str) -> bool {
 }
 
 impl Outlook {
+    /// Adds a finding that does not stop the plan.
+    pub(crate) fn warn(&mut self, key: &str, problem: &str, remedy: &str) {
+        self.findings.push(Finding {
+            key: key.into(),
+            problem: problem.into(),
+            remedy: remedy.into(),
+            is_warning: true,
+        });
+    }
+
     /// Adds a finding that stops the plan.
     pub(crate) fn refuse(&mut self, key: &str, problem: &str, remedy: &str) {
         self.findings.push(Finding {
@@ -38,8 +49,8 @@ pub fn outlook(work: &Work) -> Outlook {
     if work.items.is_some() && work.each.is_some() {
         outlook.refuse(
             "each",
-            "`each` stands in place of `items`",
-            "keep one of them",
+            "the problem has both `each` and `items`",
+            "use `each` or `items`, not both",
         );
     }
     if let Some(Items::Range(range)) = work.items.filter(|items| items.span().1 == 0) {
@@ -105,6 +116,9 @@ fn points_of(each: &Each, outlook: &mut Outlook) {
         for (name, values) in grid {
             let key = format!("each.grid.{name}");
             axis(&key, name, outlook);
+            for (at, value) in values.iter().enumerate() {
+                overflow(&format!("{key}.{at}"), value, outlook);
+            }
             if values.is_empty() {
                 let problem = format!("`{name}` has no values, so the grid has no points");
                 outlook.refuse(&key, &problem, "give it at least one");
@@ -117,6 +131,13 @@ fn points_of(each: &Each, outlook: &mut Outlook) {
             axis(&format!("each.list.0.{name}"), name, outlook);
         }
     }
+    for (at, listed) in list.iter().enumerate() {
+        let key = format!("each.list.{at}");
+        match listed {
+            Listed::Value(value) => overflow(&key, value, outlook),
+            Listed::Point(point) => point.values().for_each(|it| overflow(&key, it, outlook)),
+        }
+    }
     let is_unlike = |listed: &Listed| match (&list[0], listed) {
         (Listed::Value(_), Listed::Value(_)) => false,
         (Listed::Point(first), Listed::Point(point)) => !first.keys().eq(point.keys()),
@@ -126,6 +147,15 @@ fn points_of(each: &Each, outlook: &mut Outlook) {
         let remedy = "list plain values, or mappings that all have the same names";
         let key = format!("each.list.{at}");
         outlook.refuse(&key, "this item is unlike the first", remedy);
+    }
+}
+
+/// A commit's hash or a sample's name can look like a number that no float holds.
+fn overflow(key: &str, value: &Scalar, outlook: &mut Outlook) {
+    let text = value.text();
+    if value.value().is_number() && text.parse().is_ok_and(f64::is_infinite) {
+        let problem = format!("`{text:.60}` is read as a number, and is too large for a float");
+        outlook.warn(key, &problem, "put it in quotes if it is text");
     }
 }
 

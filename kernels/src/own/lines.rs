@@ -16,6 +16,8 @@ pub(super) struct Lines {
     /// Where each line that is not blank starts and ends. UTF-16 grows by half at most when it is
     /// decoded, and stray bytes threefold, so these fit.
     spans: Vec<(u32, u32)>,
+    /// Tells of blank lines before the last item, which shift the numbers of those after them.
+    pub notice: Option<String>,
 }
 
 impl Lines {
@@ -35,6 +37,7 @@ impl Lines {
         let text = text::decode_in_place(bytes);
 
         let (mut spans, mut start) = (Vec::new(), 0);
+        let (mut first_blank, mut last_item) = (None, 0);
         for (line, number) in text.split('\n').zip(1u64..) {
             if line.len() > LINE_BYTES_MAX {
                 return Err(refuse(format!(
@@ -48,6 +51,9 @@ impl Lines {
             }
             if !line.trim_start().is_empty() {
                 spans.push((start as u32, (start + line.len()) as u32));
+                last_item = number;
+            } else {
+                first_blank.get_or_insert(number);
             }
             if spans.len() as u64 > LISTED_MAX {
                 return Err(refuse(format!(
@@ -59,7 +65,16 @@ impl Lines {
         if spans.is_empty() {
             return Err(refuse("has no line that is not blank".into()));
         }
-        Ok(Self { text, spans })
+        let notice = first_blank.map(|first| (first, last_item - spans.len() as u64));
+        let notice = notice.filter(|(_, count)| *count > 0).map(|(first, count)| {
+            let lines = if count == 1 { "line" } else { "lines" };
+            format!("`each.lines`: skipped {count} blank {lines} in {name}, the first at line {first}")
+        });
+        Ok(Self {
+            text,
+            spans,
+            notice,
+        })
     }
 
     pub fn count(&self) -> u64 {

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use hetmr_schemas::own::{Listed, Work};
 
 use super::is_name;
-use crate::{Error, Finding, Outlook};
+use crate::{Error, Outlook};
 
 pub(super) const BUILT_IN: [(&str, Name); 6] = [
     ("start", Name::Start),
@@ -55,8 +55,8 @@ pub enum Piece {
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Template {
     pieces: Vec<Piece>,
-    /// Words in braces that are no placeholder, each with the one that it resembles.
-    near_misses: Vec<(String, String)>,
+    /// Words in braces that are no placeholder, but look like one; each with the one that it resembles.
+    unfilled: Vec<(String, Option<String>)>,
 }
 
 impl Template {
@@ -74,8 +74,10 @@ impl Template {
                 continue;
             }
             let Some(name) = known(word, &axes) else {
-                let meant = resembled(word, &axes).map(|meant| (word.into(), meant));
-                template.near_misses.extend(meant);
+                let meant = resembled(word, &axes);
+                if meant.is_some() || looks_like_one(word, &text[..open], after) {
+                    template.unfilled.push((word.into(), meant));
+                }
                 continue;
             };
             template.push_text(before);
@@ -126,19 +128,12 @@ impl Template {
         Ok(bound)
     }
 
-    /// Replaces every placeholder.
-    pub fn fill(&self, mut value: impl FnMut(&Name) -> String) -> String {
-        let mut filled = String::new();
-        for piece in &self.pieces {
-            match piece {
-                Piece::Text(text) => filled.push_str(text),
-                Piece::Name(name) => filled.push_str(&value(name)),
-            }
-        }
-        filled
+    /// Joins what `text` gives for each piece, in order.
+    pub fn fill(&self, text: impl FnMut(&Piece) -> String) -> String {
+        self.pieces.iter().map(text).collect()
     }
 
-    /// Notes what the value of `key` asks of nodes and stages, and warns of its near misses.
+    /// Notes what the value of `key` asks of nodes and stages, and warns of braces that nothing fills.
     pub fn survey(&self, key: &str, outlook: &mut Outlook) {
         for name in self.names().cloned() {
             match name {
@@ -149,13 +144,15 @@ impl Template {
                 _ => {}
             }
         }
-        for (word, meant) in &self.near_misses {
-            outlook.findings.push(Finding {
-                key: key.into(),
-                problem: format!("`{{{word}}}` is no placeholder, so it is passed on as it is"),
-                remedy: format!("did you mean `{{{meant}}}`?"),
-                is_warning: true,
-            });
+        for (word, meant) in &self.unfilled {
+            let remedy = match meant {
+                Some(meant) => format!("did you mean `{{{meant}}}`?"),
+                None => {
+                    format!("to fill it, give `{word}` its values under `each.grid` or `each.list`")
+                }
+            };
+            let problem = format!("`{{{word}}}` is no placeholder, so it is passed on as it is");
+            outlook.warn(key, &problem, &remedy);
         }
     }
 
@@ -206,6 +203,19 @@ fn known(word: &str, axes: &[&str]) -> Option<Name> {
 
 fn is_path(text: &str) -> bool {
     text.split('.').all(is_name)
+}
+
+/// Whether `word`, in braces between `before` and `after`, is more likely meant for hetmr than for
+/// awk, Python, LaTeX or a template.
+fn looks_like_one(word: &str, before: &str, after: &str) -> bool {
+    const AWK: [&str; 5] = ["print", "next", "exit", "getline", "nextfile"];
+    let last_word = before
+        .rsplit(char::is_whitespace)
+        .next()
+        .unwrap_or_default();
+    let formats = before.contains("f'") || before.contains("f\"") || after.contains(".format(");
+    let is_theirs = formats || last_word.contains('\\') || before.ends_with(['{', '%', '@', '#']);
+    is_name(word) && word.starts_with(char::is_alphabetic) && !AWK.contains(&word) && !is_theirs
 }
 
 /// The placeholder that `word` is one slip away from.

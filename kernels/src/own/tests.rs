@@ -21,7 +21,8 @@ fn catalog(keys: Value) -> Catalog {
 fn lines(bytes: &[u8]) -> Result<Vec<String>, String> {
     let folder = tempfile::tempdir().unwrap();
     std::fs::write(folder.path().join("a.txt"), bytes).unwrap();
-    let file: File = serde_json::from_str(r#"{"name": "a.txt", "bytes": 0}"#).unwrap();
+    let file = json!({"name": "a.txt", "bytes": 0, "sha256": sha256(bytes)});
+    let file: File = serde_json::from_str(&file.to_string()).unwrap();
     let bundle = Bundle {
         files: vec![file],
         ..Bundle::default()
@@ -105,7 +106,7 @@ fn only_exact_known_names_are_replaced() {
         ("{start}-{end}é{lr}", "#-#é#", 0),
         (r#"{"a":{"b":{item}}}"#, r#"{"a":{"b":#}}"#, 0),
         ("{{start}} {{other}} {{seed}", "{start} {{other}} {#", 0),
-        ("${out} ${HOME} {print $1} {} {x} a{2} {", "", 0),
+        ("${out} ${HOME} {print $1} {} {x} a{2} {", "", 1),
         ("{node.data}/{stages.a.outputs}", "#/#", 0),
         (
             "{strat} { end } {ITEM} {lrr} {nodes.data} {stage.a.b} {stages.a}",
@@ -115,7 +116,11 @@ fn only_exact_known_names_are_replaced() {
     ] {
         let (template, mut outlook) = (Template::parse(text, &work), crate::Outlook::default());
         let filled = if filled.is_empty() { text } else { filled };
-        assert_eq!(template.fill(|_| "#".into()), filled);
+        let text_of = |piece: &Piece| match piece {
+            Piece::Text(text) => text.clone(),
+            Piece::Name(_) => "#".into(),
+        };
+        assert_eq!(template.fill(text_of), filled);
         template.survey("run.0", &mut outlook);
         assert_eq!(outlook.findings.len(), warnings, "{text}");
     }

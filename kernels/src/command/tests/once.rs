@@ -86,9 +86,6 @@ fn each_failure_says_what_happened_and_carries_its_log() {
         (r#"printf '{\n"v": 1\n}\n'"#, "not JSON on one line"),
         ("echo 42", "not a JSON object"),
         (r#"echo '{"w": 1}'"#, "`v`"),
-        (r#"echo '{"v": NaN}'"#, "holds NaN"),
-        (r#"echo '{"v": [1, -Infinity]}'"#, "holds Infinity"),
-        (r#"echo '{"v":nan}'"#, "holds nan"),
         (
             "head -c 1048577 /dev/zero | tr '\\0' 1",
             "longer than 1 MiB",
@@ -158,4 +155,13 @@ fn a_secret_reaches_the_program_and_nothing_that_is_kept_or_shown() {
     let shown = shown.lock().unwrap();
     assert!(shown.contains("command: sh -c 'printf hun") && shown.contains("HETMR_START=2"));
     assert!(!format!("{harvest:?} {failures:?} {shown}").contains("hunter2"));
+}
+
+#[test]
+fn a_float_with_no_value_is_null_and_the_same_word_in_text_stays() {
+    let script =
+        r#"printf '%s\n' '{"v": [NaN, -Infinity, -nan, Inf, -1e-3, "NaN \" inf \\", inf]}'"#;
+    let rows = Bench::new(script, json!({})).lane().harvest(0).rows;
+    let expected = r#"[null,null,null,null,-1e-3,"NaN \" inf \\",null]"#;
+    assert_eq!(rows[0].2.to_string(), expected);
 }

@@ -120,11 +120,13 @@ fn listed(each: &Each, catalog: &Catalog) -> Result<Vec<Array>, Error> {
     };
     match &each.grid {
         Some(grid) => (grid.iter())
-            .try_for_each(|(name, axis)| axis.iter().try_for_each(|it| push(name, &it.0)))?,
+            .try_for_each(|(name, axis)| axis.iter().try_for_each(|it| push(name, it.text())))?,
         None => catalog
             .numbers()
             .try_for_each(|number| match catalog.item(number) {
-                Item::Point(point) => point.iter().try_for_each(|(name, it)| push(name, &it.0)),
+                Item::Point(point) => point
+                    .iter()
+                    .try_for_each(|(name, it)| push(name, it.text())),
                 other => push(LISTED, &other.text()),
             })?,
     }

@@ -78,9 +78,16 @@ fn scratch(place: &Place) -> io::Result<TempDir> {
 
 fn launcher(program: &Program, code: &[u8], place: &Place) -> io::Result<Launcher> {
     let (folder, mut arguments) = (scratch(place)?, Vec::<OsString>::new());
+    let mut arrays = Vec::new();
     for array in &program.arrays {
         let (path, offset) = match &array.content {
-            Content::File(path, offset) => (path.clone(), *offset),
+            Content::File(path, offset) => {
+                // A worker may start again long after the path has come to mean another file.
+                let file = File::open(path)?;
+                let path = crate::folders::descriptor_path(&file)?;
+                arrays.push(file);
+                (path, *offset)
+            }
             Content::Memory(bytes) => {
                 let path = folder.path().join(&array.name);
                 std::fs::write(&path, bytes)?;
@@ -95,6 +102,7 @@ fn launcher(program: &Program, code: &[u8], place: &Place) -> io::Result<Launche
         description_words: program.kernel.fields.len() * DESCRIPTION_WORDS,
         watcher: place.watcher.clone(),
         _folder: folder,
+        _arrays: arrays,
     })
 }
 

@@ -30,6 +30,7 @@ pub struct Launcher {
     pub watcher: Option<Watcher>,
     /// Holds files that the arguments name.
     pub _folder: TempDir,
+    pub _arrays: Vec<File>,
 }
 
 /// Starts a child when it needs one, and again after each failure or cancel.

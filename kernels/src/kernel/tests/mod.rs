@@ -73,7 +73,7 @@ impl Case {
         let file = File {
             name: name.into(),
             bytes: content.len() as u64,
-            sha256: String::new(),
+            sha256: hetmr_schemas::digest::sha256(content),
             executable: false,
         };
         let bundle = Bundle {
