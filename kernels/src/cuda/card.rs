@@ -20,6 +20,32 @@ pub struct Image {
     pub cubins: &'static [([u32; 2], &'static [u8])],
 }
 
+impl Image {
+    /// The newest cubin that runs on a card. A cubin runs on later cards of its own major version.
+    pub(crate) fn cubin(&self, [major, minor]: [u32; 2]) -> Option<([u32; 2], &'static [u8])> {
+        let mut cubins = self.cubins.iter().copied();
+        cubins.rfind(|&([built, least], _)| built == major && least <= minor)
+    }
+}
+
+/// The [`Image`] called `$name`, from the files `images/$stem.*` beside the calling file.
+macro_rules! image {
+    ($name:literal, $stem:literal) => {
+        $crate::cuda::image!($name, $stem, 75 80 86 89 90 100 120)
+    };
+    ($name:literal, $stem:literal, $($target:literal)*) => {
+        $crate::cuda::Image {
+            name: $name,
+            ptx: include_str!(concat!("images/", $stem, ".ptx")),
+            cubins: &[$((
+                [$target / 10, $target % 10],
+                include_bytes!(concat!("images/", $stem, ".sm_", $target, ".cubin")),
+            )),*],
+        }
+    };
+}
+pub(crate) use image;
+
 /// An open GPU.
 pub struct Card {
     /// The driver's description.
@@ -57,13 +83,10 @@ impl Card {
     /// Loads the cubin for this card where one ships, and the PTX otherwise. Setting
     /// `CUDA_FORCE_PTX_JIT=1`, the driver's own switch, always takes the PTX.
     pub fn load(&self, image: &Image) -> Result<(Arc<CudaModule>, Kernel), Error> {
-        let [major, minor] = self.gpu.capability;
         let forced = std::env::var_os("CUDA_FORCE_PTX_JIT").is_some_and(|value| value == "1");
-        // A cubin runs on later cards of its own major version.
-        let cubin = (image.cubins.iter())
-            .rfind(|([built, least], _)| !forced && *built == major && *least <= minor);
+        let cubin = image.cubin(self.gpu.capability).filter(|_| !forced);
         let (code, bytes, target) = match cubin {
-            Some(&([major, minor], bytes)) => (
+            Some(([major, minor], bytes)) => (
                 Ptx::from_binary(bytes.to_vec()),
                 bytes,
                 format!("sm_{major}{minor}"),

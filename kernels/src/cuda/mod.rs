@@ -7,6 +7,7 @@ mod install;
 mod lane;
 mod nvrtc;
 
+pub(crate) use card::image;
 pub use card::{Card, Image};
 pub(crate) use discover::version;
 pub use discover::{Census, census};

@@ -15,17 +15,9 @@ use super::Searches;
 use super::cut::SEGMENT_SOURCES;
 use super::graph::{Adjacency, Graph};
 use crate::Error;
-use crate::cuda::{Card, Image};
+use crate::cuda::{Card, Image, image};
 
-const IMAGE: Image = Image {
-    name: "bfs",
-    ptx: include_str!("images/search.ptx"),
-    cubins: &[
-        ([8, 0], include_bytes!("images/search.sm_80.cubin")),
-        ([8, 6], include_bytes!("images/search.sm_86.cubin")),
-        ([9, 0], include_bytes!("images/search.sm_90.cubin")),
-    ],
-};
+const IMAGE: Image = image!("bfs", "search");
 
 /// For the small buffers, and for the driver, which rounds each allocation up.
 const SPARE_BYTES: usize = 128 << 20;

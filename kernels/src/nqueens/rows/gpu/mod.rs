@@ -12,19 +12,11 @@ use hetmr_schemas::device::Kernel;
 
 use super::Cut;
 use super::board::Board;
-use crate::cuda::{Card, Image, Lane};
+use crate::cuda::{Card, Image, Lane, image};
 use crate::nqueens::Counter;
 use crate::{Cancel, Error};
 
-const IMAGE: Image = Image {
-    name: "rows",
-    ptx: include_str!("images/rows.ptx"),
-    cubins: &[
-        ([8, 0], include_bytes!("images/rows.sm_80.cubin")),
-        ([8, 6], include_bytes!("images/rows.sm_86.cubin")),
-        ([9, 0], include_bytes!("images/rows.sm_90.cubin")),
-    ],
-};
+const IMAGE: Image = image!("rows", "rows");
 
 /// At N = 29 a block's stacks take 26 KB.
 const BLOCK_THREADS: u32 = 64;

@@ -59,3 +59,21 @@ fn a_cancel_stops_one_stream_while_the_other_fills_the_card() {
     let (counters, _) = GpuCounter::open(&cut, &Card::first().unwrap()).unwrap();
     assert_cancels_behind_another(counters, &[0]);
 }
+
+#[test]
+fn a_card_gets_the_newest_cubin_that_it_can_run() {
+    let cards = [
+        ([6, 1], None),
+        ([7, 0], None),
+        ([7, 5], Some([7, 5])),
+        ([8, 7], Some([8, 6])),
+        ([8, 9], Some([8, 9])),
+        ([10, 3], Some([10, 0])),
+        ([11, 0], None),
+        ([12, 1], Some([12, 0])),
+    ];
+    for (card, expected) in cards {
+        let built = super::IMAGE.cubin(card).map(|(built, _)| built);
+        assert_eq!(built, expected, "{card:?}");
+    }
+}

@@ -16,19 +16,11 @@ use launch::Launch;
 use tasks::{Batch, Sets, TASKS_PER_SEGMENT};
 
 use super::Cut;
-use crate::cuda::{Card, Image, Lane};
+use crate::cuda::{Card, Image, Lane, image};
 use crate::nqueens::Counter;
 use crate::{Cancel, Error};
 
-const IMAGE: Image = Image {
-    name: "split",
-    ptx: include_str!("images/count.ptx"),
-    cubins: &[
-        ([8, 0], include_bytes!("images/count.sm_80.cubin")),
-        ([8, 6], include_bytes!("images/count.sm_86.cubin")),
-        ([9, 0], include_bytes!("images/count.sm_90.cubin")),
-    ],
-};
+const IMAGE: Image = image!("split", "count");
 
 /// One stream's counter.
 pub struct GpuCounter {
