@@ -11,6 +11,7 @@ mod channel;
 mod commands;
 mod diff;
 mod docs;
+mod expect;
 mod faults;
 mod fuzz;
 mod golden;

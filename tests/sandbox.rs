@@ -112,7 +112,16 @@ impl Sandbox {
     }
 
     pub fn write(&self, name: &str, content: impl AsRef<[u8]>) {
+        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
         fs::write(self.path(name), content).unwrap();
+    }
+
+    /// Replaces `old`, which must be there, in a file.
+    #[track_caller]
+    pub fn edit(&self, name: &str, old: &str, new: &str) {
+        let text = self.read(name);
+        assert!(text.contains(old), "no {old:?} in:\n{text}");
+        self.write(name, text.replace(old, new));
     }
 
     pub fn read(&self, name: &str) -> String {

@@ -136,6 +136,12 @@ pub fn row<const N: usize>(cells: [&str; N]) -> Vec<String> {
     cells.map(String::from).into()
 }
 
+/// Such as "3 output files differ".
+pub fn differing_outputs(count: usize) -> String {
+    let verb = if count == 1 { "differs" } else { "differ" };
+    format!("{} {verb}", counted(count as u64, "output file"))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -3,6 +3,8 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::diff::Names;
+
 /// What was found of a stored run.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Audit {
@@ -28,6 +30,9 @@ pub struct Audit {
     pub recomputed: u64,
     /// Those whose values differ.
     pub disagreements: Vec<Disagreement>,
+    /// The files in `outputs/` that came out differently, but for those that are ignored.
+    #[serde(default)]
+    pub outputs: Names,
 }
 
 /// An answer in the journal that came out otherwise when it was computed again.

@@ -87,6 +87,9 @@ pub struct Runs {
     /// Whether the results agree within the first plan's `tolerance`, and lack the same segments.
     /// Null unless both runs are complete.
     pub same_answer: Option<bool>,
+    /// Whether the files in `outputs/` agree, but for those that are ignored. Null likewise.
+    #[serde(default)]
+    pub same_outputs: Option<bool>,
     /// The fields of the result that differ at all, if both runs are complete.
     pub results: Vec<FieldChange>,
     /// The files in `outputs/` that differ, if both runs are complete.
@@ -151,6 +154,18 @@ impl<T> Pair<T> {
             before: of(&self.before),
             after: of(&self.after),
         }
+    }
+}
+
+impl Names {
+    /// How many names differ.
+    pub fn len(&self) -> usize {
+        self.added.len() + self.removed.len() + self.changed.len()
+    }
+
+    /// Whether none does.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
     }
 }
 

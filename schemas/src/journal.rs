@@ -35,6 +35,20 @@ pub enum Record {
     },
     /// A segment has failed for good. A later leg may yet answer for it.
     Failure(FailedSegment),
+    /// The earlier lines for some positions no longer count, as when their outputs were lost.
+    Retract(Retraction),
+}
+
+/// Positions that are to be computed again.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Retraction {
+    /// The stage, in a plan that has several.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub stage: String,
+    /// The first position in the run's order.
+    pub start: u64,
+    /// How many positions it covers.
+    pub segments: u64,
 }
 
 /// Pins what the positions in the journal mean, whatever a later plan says.

@@ -56,6 +56,9 @@ pub struct StageRecord {
     pub result: Option<Fields>,
     /// The files in its folder of outputs, once it has ended. Until then the journal lists them.
     pub outputs: Vec<File>,
+    /// While lost outputs are computed again: a hash of what its answers used of earlier stages.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub built_on: Option<String>,
 }
 
 /// How a run stands.
@@ -130,6 +133,9 @@ pub struct Provenance {
     pub folder: String,
     /// Where each input was found, by its key. A resume looks there for changes.
     pub origins: BTreeMap<String, String>,
+    /// The absolute path and the SHA-256 of the plan's file. A resume says if that has been edited.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub plan: Option<(String, String)>,
 }
 
 /// When a task was open.

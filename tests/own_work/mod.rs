@@ -1,8 +1,10 @@
 //! Users' own programs, run by the real binary.
 
 mod cases;
+mod directory;
 mod examples;
 mod failures;
+mod items;
 mod keys;
 mod refusals;
 
@@ -16,7 +18,7 @@ const RUN: &str = "run p.yaml --out r --json";
 
 /// A plan that runs `script` with these `keys`, on one node for each number of threads. The script
 /// knows its node's name as `$NODE`, the sandbox as `$HERE`, and its item as `$ITEM`.
-fn shell(script: &str, keys: &str, threads: &[u32]) -> Sandbox {
+pub fn shell(script: &str, keys: &str, threads: &[u32]) -> Sandbox {
     let node = |(at, threads)| {
         format!("  - {{name: n{at}, gpus: none, cpus: {threads}, env: {{NODE: n{at}}}}}\n")
     };

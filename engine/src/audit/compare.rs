@@ -170,6 +170,6 @@ impl Judge<'_> {
     }
 }
 
-pub(super) fn change(what: &str, then: &Value, now: &Value) -> String {
+fn change(what: &str, then: &Value, now: &Value) -> String {
     format!("{what} was {} and is now {}", abridged(then), abridged(now))
 }

@@ -8,7 +8,7 @@ use std::path::Path;
 
 use hetmr_schemas::FORMAT_VERSION;
 use hetmr_schemas::audit::Audit;
-pub use redo::Elsewhere;
+pub use redo::{Elsewhere, Outputs};
 
 use crate::Error;
 use crate::run_dir::RunDir;
@@ -29,13 +29,18 @@ pub fn verify(
 }
 
 /// `hetmr reproduce`. The new run is kept in `out`; without that, only if it differs or a segment fails.
-pub fn reproduce(path: &Path, out: Option<&Path>, elsewhere: Elsewhere) -> Result<Audit, Error> {
+pub fn reproduce(
+    path: &Path,
+    out: Option<&Path>,
+    elsewhere: Elsewhere,
+    outputs: Outputs,
+) -> Result<Audit, Error> {
     let mut audit = blank(path);
     if let Some(run) = record::check(RunDir::damaged_or_not(path)?, &mut audit)? {
         // The answer does not rest on whatever else was found amiss.
         audit.warnings.append(&mut audit.problems);
         audit.passed.clear();
-        redo::reproduce(&run, out, elsewhere, &mut audit)?;
+        redo::reproduce(&run, out, elsewhere, outputs, &mut audit)?;
     }
     audit.ok = audit.problems.is_empty();
     Ok(audit)

@@ -130,7 +130,7 @@ fn check_manifests(run: &Stored, audit: &mut Audit) {
     }
     let flaws = files
         .iter()
-        .filter_map(|(place, file)| flaw(run.dir.path(), place.as_deref(), file));
+        .filter_map(|(place, file)| flaw(&run.dir.path(), place.as_deref(), file));
     audit.problems.extend(flaws.take(NAMED_MAX));
     if !files.is_empty() && audit.problems.len() == before {
         audit.passed.push(format!(

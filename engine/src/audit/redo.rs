@@ -7,23 +7,23 @@ use std::time::Instant;
 
 use hetmr_schemas::audit::Audit;
 use hetmr_schemas::device::Device;
+use hetmr_schemas::diff;
 use hetmr_schemas::journal::Counted;
 use hetmr_schemas::node::{Cpus, CpusWord, Gpus, GpusWord};
-use hetmr_schemas::partial::Fields;
 use hetmr_schemas::plan::Tolerance;
 use hetmr_schemas::run::Status;
 use rand::SeedableRng;
-use serde_json::Value;
 use tempfile::TempDir;
 
 use super::compare::{self, Judge, Pair, Pairs};
+use crate::diff::Ignore;
+use crate::diff::answer::{self, Comparison};
 use crate::driver::{self, Home, Retrace, Terms};
 use crate::error::Exit;
-use crate::plan::expect::agree;
 use crate::project::Project;
 use crate::run_dir::RunDir;
 use crate::store::Stored;
-use crate::words::{counted, qualified};
+use crate::words::counted;
 use crate::{Error, journal};
 
 /// Where and how a run is computed again.
@@ -34,22 +34,29 @@ pub struct Elsewhere<'a> {
     pub sets: &'a [String],
 }
 
+/// How `reproduce` treats output files.
+pub struct Outputs {
+    /// Whether one that differs is a problem, and not only a warning.
+    pub must_agree: bool,
+    pub ignore: Ignore,
+}
+
 pub(super) fn reproduce(
     run: &Stored,
     out: Option<&Path>,
     elsewhere: Elsewhere,
+    Outputs {
+        must_agree,
+        mut ignore,
+    }: Outputs,
     audit: &mut Audit,
 ) -> Result<(), Error> {
-    let Some(then) = run
-        .result
-        .as_ref()
-        .filter(|_| run.record.status == Status::Complete)
-    else {
-        let dir = run.dir.path().display();
+    if run.record.status != Status::Complete {
+        let dir = &run.dir;
         return Err(Error::Input(format!(
             "{dir} is not complete: resume it, or check its work with `verify --recompute`"
         )));
-    };
+    }
     let (project, mut scratch) = (prepare(run, elsewhere, audit)?, scratch()?);
     let mut stages = by_stage(answers(run, |_| true)?);
     let again = second_run(&project, run, &stages, false, out.unwrap_or(scratch.path()));
@@ -60,67 +67,45 @@ pub(super) fn reproduce(
     let is_same = audit.reproduced_digest == audit.digest;
     judge(&project, run, &again, &stages, audit)?;
 
-    let (tolerance, now) = (
-        project.plan.tolerance,
-        again.result.clone().unwrap_or_default(),
-    );
-    // The hash of a collected file cannot be near another, but its values have just been judged.
-    let is_lenient = tolerance != Tolerance::default() && audit.disagreements.is_empty();
-    let mut differences = differences(
-        "",
-        then,
-        &now,
-        tolerance,
-        is_lenient,
-        !project.plan.stages.is_empty(),
-    );
-    if run.result_file().failed != again.result_file().failed {
-        differences.push("other segments have failed than before".into());
+    let tolerance = project.plan.tolerance;
+    if tolerance != Tolerance::default() && audit.disagreements.is_empty() {
+        // The values of these files have just been judged, from the journals.
+        let files = answer::collected(run).map(|((stage, name), _)| (stage.into(), name.into()));
+        ignore.files.extend(files);
     }
-    if differences.is_empty() {
-        audit.passed.push(match (is_same, then == &now) {
-            (true, _) => "the digest is the same".into(),
-            (false, true) => "the result is the same, though the digest is not".into(),
-            (false, false) => "the result agrees within the plan's tolerance".into(),
-        });
+    let comparison = Comparison::of(
+        diff::Pair {
+            before: run,
+            after: &again,
+        },
+        tolerance,
+        &ignore,
+    );
+    if comparison.same_result() {
+        audit
+            .passed
+            .push(match (is_same, comparison.fields.is_empty()) {
+                (true, _) => "the digest is the same".into(),
+                (false, true) => "the result is the same, though the digest is not".into(),
+                (false, false) => "the result agrees within the plan's tolerance".into(),
+            });
         audit.warnings.append(&mut audit.problems);
     }
-    audit.problems.splice(..0, differences);
+    audit.problems.splice(..0, comparison.result_changes());
+    audit.warnings.extend(comparison.notices);
+    audit.outputs = comparison.outputs;
+    let changes = answer::output_changes(&audit.outputs).into_iter();
+    match must_agree {
+        true => audit.problems.extend(changes),
+        false => audit
+            .warnings
+            .extend(changes.map(|it| it + "; --outputs makes this an error")),
+    }
     audit.reproduced_dir = match out {
         Some(out) => Some(out.display().to_string()),
         None => (!audit.problems.is_empty()).then(|| scratch.keep().display().to_string()),
     };
     Ok(())
-}
-
-fn differences(
-    stage: &str,
-    then: &Fields,
-    now: &Fields,
-    tolerance: Tolerance,
-    is_lenient: bool,
-    by_stage: bool,
-) -> Vec<String> {
-    let of_field = |(field, then): (&String, &Value)| {
-        let now = now.get(field).unwrap_or(&Value::Null);
-        if by_stage {
-            let [then, now] = [then, now].map(|value| {
-                value
-                    .as_object()
-                    .cloned()
-                    .unwrap_or_default()
-                    .into_iter()
-                    .collect()
-            });
-            return differences(field, &then, &now, tolerance, is_lenient, false);
-        }
-        let is_excused = is_lenient && then["file"].is_string() && then["count"] == now["count"];
-        Vec::from_iter(
-            (!is_excused && !agree(now, then, tolerance))
-                .then(|| compare::change(&qualified(stage, field), then, now)),
-        )
-    };
-    then.iter().flat_map(of_field).collect()
 }
 
 /// Computes `part` of the answers again.
@@ -176,10 +161,13 @@ pub(super) fn recompute(
     }
     if audit.disagreements.is_empty() {
         audit.passed.push(format!(
-            "{size} of {} came out the same again (chosen by --seed {seed})",
+            "the values of {size} of {} came out the same again (chosen by --seed {seed})",
             counted(total as u64, "answer")
         ));
     }
+    audit
+        .warnings
+        .extend(answer::output_changes(&audit.outputs));
     if on_the_same_kind > 0 {
         audit.warnings.push(format!(
             "for want of another, the same kind of device has computed {} again",
@@ -214,6 +202,11 @@ fn prepare(run: &Stored, elsewhere: Elsewhere, audit: &mut Audit) -> Result<Proj
             changes.join("; ")
         )));
     }
+    audit.warnings.extend(
+        elsewhere
+            .plan
+            .and_then(|plan| other_inputs(run, plan, elsewhere.sets)),
+    );
     if project
         .plan
         .stages()
@@ -229,6 +222,24 @@ fn prepare(run: &Stored, elsewhere: Elsewhere, audit: &mut Audit) -> Result<Proj
         );
     }
     Ok(project)
+}
+
+/// A warning, if the inputs that `plan` names are not those of the run, which are used.
+fn other_inputs(run: &Stored, plan: &Path, sets: &[String]) -> Option<String> {
+    let how = match Project::load(plan, sets) {
+        Ok(project) => {
+            Vec::from_iter(run.changes(&project.identity).into_iter().map(|it| it.1)).join("; ")
+        }
+        Err(error) => error.to_string(),
+    };
+    let (plan, dir) = (plan.display(), run.dir.path());
+    (!how.is_empty()).then(|| {
+        format!(
+            "the inputs of {plan} are not the run's ({how}), and the run's copies were used; \
+             `hetmr run {plan} --expect {}` tests today's files",
+            dir.display()
+        )
+    })
 }
 
 /// The answers that are wanted, by their number in the journal.
@@ -270,6 +281,7 @@ fn second_run(
         epoch: Instant::now(),
         limit_seconds: f64::INFINITY,
         accept_changes: false,
+        expected: None,
         anonymous: run.record.anonymous,
         retrace: Some(Retrace {
             run,
@@ -291,7 +303,7 @@ fn judge(
     stages: &BTreeMap<String, Pairs>,
     audit: &mut Audit,
 ) -> Result<(), Error> {
-    let (known, mut other_outputs) = (audit.disagreements.len(), Vec::new());
+    let known = audit.disagreements.len();
     for stage in project.plan.stages() {
         let (Some(pairs), Some(record)) = (stages.get(stage.name), run.stage(stage.name)) else {
             continue;
@@ -311,7 +323,8 @@ fn judge(
         audit
             .disagreements
             .extend(pairs.values().filter_map(|pair| judge.disagreement(pair)));
-        other_outputs.extend(pairs.values().flat_map(|pair| judge.other_outputs(pair)));
+        let changed = pairs.values().flat_map(|pair| judge.other_outputs(pair));
+        (audit.outputs.changed).extend(changed.map(|name| answer::path((stage.name, name))));
     }
     let mut by_agent = BTreeMap::<_, u64>::new();
     (audit.disagreements[known..].iter())
@@ -320,11 +333,5 @@ fn judge(
         .into_iter()
         .map(|(agent, many)| format!("{} of {agent} came out otherwise", counted(many, "answer")));
     audit.problems.extend(blamed);
-    if let Some(first) = other_outputs.first() {
-        let many = counted(other_outputs.len() as u64, "output");
-        audit.warnings.push(format!(
-            "{many} came out otherwise, such as {first}; outputs are no part of the digest"
-        ));
-    }
     Ok(())
 }

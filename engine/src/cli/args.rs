@@ -21,7 +21,7 @@ Example:
 
 Exit codes:
   0  done
-  1  a difference: from `expect`, or found by `reproduce`, `verify` or `diff --exit-code`
+  1  a difference: from `expect` or --expect, or found by `reproduce`, `verify` or `diff`
   2  bad plan, input or usage; nothing ran
   3  the run failed; finished work is kept
   4  stopped by --for or SIGTERM (130 after Ctrl-C); `hetmr resume` goes on";
@@ -99,6 +99,12 @@ pub enum Command {
         /// Keep the new run here [default: keep it only if it differs, or a segment fails]
         #[arg(long, value_name = "DIR")]
         out: Option<PathBuf>,
+        /// Exit with 1 if output files differ too
+        #[arg(long)]
+        outputs: bool,
+        /// Leave out the output files that match, such as '*.log'
+        #[arg(long, value_name = "GLOB")]
+        ignore: Vec<String>,
         #[command(flatten)]
         options: AuditOptions,
     },
@@ -227,6 +233,12 @@ pub struct RunOptions {
     /// On a resume, keep the finished segments although a script or its arguments have changed
     #[arg(long)]
     pub accept_changes: bool,
+    /// Exit with 1 if the result, within `tolerance`, or an output file differs from this run's
+    #[arg(long, value_name = "RUN")]
+    pub expect: Option<PathBuf>,
+    /// Leave the output files that match, such as '*.log', out of that comparison
+    #[arg(long, value_name = "GLOB", requires = "expect")]
+    pub ignore: Vec<String>,
     /// Print one JSON object in place of the summary
     #[arg(long)]
     pub json: bool,

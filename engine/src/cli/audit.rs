@@ -6,7 +6,7 @@ use std::path::Path;
 use hetmr_schemas::audit::Audit;
 
 use super::args::AuditOptions;
-use crate::audit::{self, Elsewhere};
+use crate::audit::{self, Elsewhere, Outputs};
 use crate::error::Exit;
 use crate::voice::print;
 use crate::{Error, render, run_dir};
@@ -27,7 +27,11 @@ pub(super) fn verify(
     conclude(&audit, ["is sound", "is NOT sound"], options)
 }
 
-pub(super) fn reproduce(out: Option<&Path>, options: &AuditOptions) -> Result<Exit, Error> {
+pub(super) fn reproduce(
+    out: Option<&Path>,
+    outputs: Outputs,
+    options: &AuditOptions,
+) -> Result<Exit, Error> {
     // Links and `..` are followed as far as the path exists.
     let real = |path: &Path| {
         std::path::absolute(path)
@@ -42,7 +46,7 @@ pub(super) fn reproduce(out: Option<&Path>, options: &AuditOptions) -> Result<Ex
             "the original is left untouched, so --out must lie outside it".into(),
         ));
     }
-    let audit = audit::reproduce(&options.run, out, elsewhere(options))?;
+    let audit = audit::reproduce(&options.run, out, elsewhere(options), outputs)?;
     conclude(&audit, ["is reproduced", "is NOT reproduced"], options)
 }
 

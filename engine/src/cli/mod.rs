@@ -19,7 +19,9 @@ use hetmr_schemas::FORMAT_VERSION;
 use hetmr_schemas::plan::Plan;
 use hetmr_schemas::summary::{Outline, Summary};
 
+use crate::audit::Outputs;
 use crate::dag::Dag;
+use crate::diff::{Expected, Ignore};
 use crate::driver::{self, Home, Terms};
 use crate::error::Exit;
 use crate::inputs::{self, Wanted};
@@ -29,7 +31,7 @@ use crate::render::{self, outline};
 use crate::run_dir::{self, PLAN, RunDir};
 use crate::store::Stored;
 use crate::voice::{notice, print, say};
-use crate::words::{in_stage, printable, printable_lines};
+use crate::words::{in_stage, printable, printable_lines, shell_word};
 use crate::{Error, bench, diff, history, plan, report, sim, trial};
 
 /// Runs the command on this process's command line. It is all of `main`: some commands fork.
@@ -71,7 +73,18 @@ fn dispatch(command: Command, epoch: Instant) -> Result<Exit, Error> {
             options,
         } => resume(&dir, plan.as_deref(), &options, epoch),
         Command::Init { kind } => print(&init::write(kind)?),
-        Command::Reproduce { out, options } => audit::reproduce(out.as_deref(), &options),
+        Command::Reproduce {
+            out,
+            outputs,
+            ignore,
+            options,
+        } => {
+            let outputs = Outputs {
+                must_agree: outputs,
+                ignore: Ignore::new(&ignore)?,
+            };
+            audit::reproduce(out.as_deref(), outputs, &options)
+        }
         Command::Verify {
             recompute,
             seed,
@@ -114,7 +127,9 @@ fn dispatch(command: Command, epoch: Instant) -> Result<Exit, Error> {
                 scratch,
                 counter,
                 list: |folder, glob| {
-                    Ok(inputs::list(folder, glob, Wanted::Glob { hashed: false })?.files)
+                    Ok(inputs::list(folder, glob, Wanted::Glob { hashed: false })?
+                        .bundle
+                        .files)
                 },
             };
             // SAFETY: the process has only read its command line.
@@ -154,7 +169,6 @@ fn resume(
     let dir = RunDir::existing(dir)?;
     let own = dir.file(PLAN);
     if plan.is_none() && !own.exists() {
-        let dir = dir.path().display();
         return Err(Error::Input(format!(
             "{dir} has no {PLAN}: give its plan with --plan"
         )));
@@ -165,7 +179,7 @@ fn resume(
     );
     let earlier = match (&home, plan) {
         (Home::Resumed(run, _), None) if run.record.plan_is_cut && !run.is_finished() => {
-            let (dir, own) = (run.dir.path().display(), own.display());
+            let (dir, own) = (&run.dir, own.display());
             return Err(Error::Input(format!(
                 "{dir} is anonymous, so its {PLAN} lacks the machines and paths that its nodes had: \
                  give your plan with --plan, or go on without them with --plan {own}"
@@ -174,6 +188,16 @@ fn resume(
         (Home::Resumed(run, _), None) => run.record.legs.last().map(|leg| &leg.provenance),
         _ => None,
     };
+    let edited = earlier
+        .and_then(|it| it.plan.as_ref())
+        .filter(|it| plan::is_edited(it));
+    if let Some((path, _)) = edited {
+        say(&notice(&format!(
+            "{path} has been edited since the run read it, and the run goes on with its own copy; \
+             to use the edited plan, add `--plan {}`",
+            shell_word(path)
+        )));
+    }
     let project = Project::resolve(loaded, earlier.map_or(Lookup::AsWritten, Lookup::AtOrigin))?;
     run(&project.ask_nodes()?, home, options, false, epoch)
 }
@@ -185,7 +209,14 @@ fn run(
     anonymous: bool,
     epoch: Instant,
 ) -> Result<Exit, Error> {
+    let out = match &home {
+        Home::Resumed(run, _) => Some(run.dir.path()),
+        Home::New(out) => out.map(Path::to_owned),
+    };
+    let open = |path: &PathBuf| Expected::open(path, Ignore::new(&options.ignore)?, out.as_deref());
+    let expected = options.expect.as_ref().map(open).transpose()?;
     let terms = Terms {
+        expected: expected.as_ref(),
         epoch,
         anonymous,
         retrace: None,
@@ -198,7 +229,14 @@ fn run(
     for complaint in failure.chain(&summary.mismatches) {
         say(&format!("error: {}", printable_lines(complaint)));
     }
+    if let (Some(path), Exit::Done, false) = (&options.expect, exit, options.json) {
+        print(&format!(
+            "The answer agrees with that of {}.\n",
+            printable(&path.to_string_lossy())
+        ))?;
+    }
     if exit == Exit::Different
+        && project.plan.stages().any(|stage| !stage.expect.is_empty())
         && options
             .sets
             .all

@@ -1,8 +1,10 @@
 //! `hetmr diff`: compares plans and runs by meaning. It runs no program of a plan's, starts no
 //! agent, and knows no key by name beyond those that storing a plan rewrites.
 
+pub mod answer;
 mod changes;
 mod git;
+mod ignore;
 mod past;
 mod runs;
 mod side;
@@ -10,8 +12,10 @@ mod side;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
+pub use answer::Expected;
 use hetmr_schemas::FORMAT_VERSION;
-use hetmr_schemas::diff::{Class, Diff, Names, Pair};
+use hetmr_schemas::diff::{Diff, Names, Pair};
+pub use ignore::Ignore;
 use side::Side;
 
 use crate::error::Exit;
@@ -41,9 +45,13 @@ pub struct DiffOptions {
     /// Exit with 1 if anything has changed
     #[arg(long)]
     pub exit_code: bool,
-    /// Exit with 1 on a change of this class, or if the answer can change
-    #[arg(long, value_name = "CLASS", value_parser = ["result", "schedule", "check"])]
+    /// Exit with 1 on a change of this class, or if the answer can change; with `answer`, only if
+    /// the results or the output files of two runs differ
+    #[arg(long, value_name = "CLASS", value_parser = ["answer", "result", "schedule", "check"])]
     pub fail_on: Option<String>,
+    /// Leave out the output files that match, such as '*.log'
+    #[arg(long, value_name = "GLOB")]
+    pub ignore: Vec<String>,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -72,7 +80,18 @@ pub fn diff(options: &DiffOptions) -> Result<Exit, Error> {
             after: Side::open(second.as_ref().unwrap_or(first))?,
         },
     };
-    let diff = compare(&sides);
+    if options.fail_on.as_deref() == Some("answer") {
+        for side in [&sides.before, &sides.after] {
+            answer::check_complete(side.run.as_ref().ok_or_else(|| {
+                Error::Input(format!(
+                    "--fail-on answer compares two runs, and {} is a plan; \
+                     `hetmr run PLAN --expect RUN` runs a plan and compares its answer",
+                    side.label
+                ))
+            })?)?;
+        }
+    }
+    let diff = compare(&sides, &Ignore::new(&options.ignore)?);
     let format = if options.json {
         DiffFormat::Json
     } else {
@@ -89,9 +108,9 @@ pub fn diff(options: &DiffOptions) -> Result<Exit, Error> {
     })
 }
 
-fn compare(sides: &Pair<Side>) -> Diff {
-    let runs = runs::compare(sides);
-    let notices = [&sides.before, &sides.after].map(|side| side.notices.clone());
+fn compare(sides: &Pair<Side>, ignore: &Ignore) -> Diff {
+    let mut notices = [&*sides.before.notices, &sides.after.notices].concat();
+    let runs = runs::compare(sides, ignore, &mut notices);
     Diff {
         version: FORMAT_VERSION,
         sides: sides.map(|side| side.label.clone()),
@@ -103,20 +122,28 @@ fn compare(sides: &Pair<Side>) -> Diff {
             Some(_) => Pair::default(),
         },
         runs,
-        notices: notices.concat(),
+        notices,
     }
 }
 
-/// Whoever watches a lesser class would not want another answer to pass.
 fn fails(diff: &Diff, options: &DiffOptions) -> bool {
-    let is_watched = |class: Class| {
-        let named = options.fail_on.as_deref();
-        options.exit_code || named.is_some_and(|named| named == class.to_string())
-    };
-    let disagree = (diff.runs.as_ref()).is_some_and(|runs| runs.same_answer == Some(false));
-    let is_guarded = options.exit_code || options.fail_on.is_some();
-    (is_guarded && (disagree || !diff.same_result))
-        || diff.changes.iter().any(|change| is_watched(change.class))
+    let answers = diff
+        .runs
+        .as_ref()
+        .map(|runs| (runs.same_answer, runs.same_outputs));
+    let (results_differ, outputs_differ) = answers.map_or((false, false), |it| {
+        (it.0 == Some(false), it.1 == Some(false))
+    });
+    let can_differ = results_differ || !diff.same_result;
+    (options.exit_code && (can_differ || outputs_differ || !diff.changes.is_empty()))
+        || match options.fail_on.as_deref() {
+            Some("answer") => results_differ || outputs_differ,
+            // Whoever watches a lesser class would not want another result to pass.
+            Some(class) => {
+                can_differ || diff.changes.iter().any(|it| it.class.to_string() == class)
+            }
+            None => false,
+        }
 }
 
 /// The names that only one side has, and those whose things are unlike.

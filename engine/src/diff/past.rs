@@ -12,7 +12,6 @@ use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
-use glob::Pattern;
 use hetmr_schemas::digest;
 use hetmr_schemas::plan::Plan;
 use hetmr_schemas::problem::SourceKind;
@@ -21,7 +20,7 @@ use tempfile::TempDir;
 
 use super::git::{self, Commit, Entry};
 use super::side::Side;
-use crate::inputs::{self, Later, flattened};
+use crate::inputs::{self, Glob, Later, flattened};
 use crate::project::root_on;
 use crate::{Error, plan};
 
@@ -93,7 +92,10 @@ impl Mirror {
                     continue;
                 }
                 let SourceKind::Glob { root, .. } = source.kind else {
-                    self.fetch_tree(&flattened(&base.join(&*source.path)), None)?;
+                    self.fetch_tree(&flattened(&base.join(&*source.path)), &|_| true)?;
+                    if inputs::is_pattern(source.path) {
+                        self.fetch_matches(base, source.path)?;
+                    }
                     continue;
                 };
                 let roots = plan.nodes.iter().filter_map(|node| match (&*root, &work) {
@@ -125,17 +127,21 @@ impl Mirror {
 
     /// Fetches at least what `glob` matches under `root`.
     fn fetch_matches(&mut self, root: &Path, glob: &str) -> io::Result<()> {
-        let parts: Vec<_> = glob.split('/').collect();
-        let fixed = parts.iter().take_while(|part| !inputs::is_pattern(part));
-        let (fixed, rest) = parts.split_at(fixed.count());
-        let start = flattened(&root.join(fixed.join("/")));
-        let pattern = format!(
-            "{}/{}",
-            Pattern::escape(&start.to_string_lossy()),
-            rest.join("/")
-        );
-        let pattern = Pattern::new(&pattern).ok().filter(|_| !rest.is_empty());
-        self.fetch_tree(&start, pattern.as_ref())
+        let Ok(pattern) = Glob::new(glob) else {
+            return Ok(());
+        };
+        for (start, _) in pattern.roots() {
+            let folder = flattened(&root.join(&start));
+            let is_wanted = |path: &Path| {
+                let name: PathBuf = Path::new(&start)
+                    .join(path.strip_prefix(&folder).unwrap_or(path))
+                    .components()
+                    .collect();
+                inputs::with_folders(&name.to_string_lossy()).any(|it| pattern.matches(it))
+            };
+            self.fetch_tree(&folder, &is_wanted)?;
+        }
+        Ok(())
     }
 
     fn fetch_file(&mut self, path: &Path) -> io::Result<()> {
@@ -149,9 +155,8 @@ impl Mirror {
         }
     }
 
-    /// Fetches the file at `start`, or those under it that `pattern` allows.
-    fn fetch_tree(&mut self, start: &Path, pattern: Option<&Pattern>) -> io::Result<()> {
-        let is_wanted = |path: &Path| pattern.is_none_or(|pattern| pattern.matches_path(path));
+    /// Fetches the file at `start`, or those under it that are wanted.
+    fn fetch_tree(&mut self, start: &Path, is_wanted: &dyn Fn(&Path) -> bool) -> io::Result<()> {
         // Each with the folders that led to it, since a link may lead back to one.
         let mut waiting = vec![(start.to_owned(), Vec::new())];
         while let Some((path, mut way)) = waiting.pop() {

@@ -2,19 +2,16 @@
 
 use std::collections::BTreeMap;
 
-use hetmr_schemas::diff::{AgentFacts, FieldChange, Names, Pair, RunFacts, Runs};
-use hetmr_schemas::plan::Tolerance;
+use hetmr_schemas::diff::{AgentFacts, Names, Pair, RunFacts, Runs};
 use hetmr_schemas::run::Status;
-use serde_json::{Value, json};
 
-use super::changes::narrow;
-use super::names;
+use super::Ignore;
+use super::answer::Comparison;
 use super::side::Side;
-use crate::plan::expect;
 use crate::store::Stored;
 
 /// None unless both sides are runs.
-pub fn compare(sides: &Pair<Side>) -> Option<Runs> {
+pub fn compare(sides: &Pair<Side>, ignore: &Ignore, notices: &mut Vec<String>) -> Option<Runs> {
     let runs = Pair {
         before: sides.before.run.as_ref()?,
         after: sides.after.run.as_ref()?,
@@ -22,47 +19,20 @@ pub fn compare(sides: &Pair<Side>) -> Option<Runs> {
     let Pair { before, after } = runs.map(|run| facts(run));
     let mut compared = Runs {
         same_answer: None,
+        same_outputs: None,
         results: Vec::new(),
         outputs: Names::default(),
         before,
         after,
     };
     if [compared.before.status, compared.after.status] == [Status::Complete; 2] {
-        compared.results = results(runs, sides.before.plan.as_ref()?.tolerance);
-        let missing = runs.map(|run| run.result_file().failed);
-        let agree = compared.results.iter().all(|field| field.tolerated);
-        compared.same_answer = Some(agree && missing.before == missing.after);
-        let outputs = runs.map(|run| outputs(run));
-        compared.outputs =
-            names(&outputs.map(|files| files.iter().map(|(name, hash)| (&**name, hash)).collect()));
+        let comparison = Comparison::of(runs, sides.before.plan.as_ref()?.tolerance, ignore);
+        compared.same_answer = Some(comparison.same_result());
+        compared.same_outputs = Some(comparison.outputs.is_empty());
+        (compared.results, compared.outputs) = (comparison.fields, comparison.outputs);
+        notices.extend(comparison.notices);
     }
     Some(compared)
-}
-
-fn results(runs: Pair<&Stored>, tolerance: Tolerance) -> Vec<FieldChange> {
-    let (results, mut fields) = (runs.map(|run| json!(run.result)), Vec::new());
-    narrow("", results.map(Some), &mut |path, values| {
-        let both = values.before.zip(values.after);
-        let Pair { before, after } = values.map(|value| value.cloned().unwrap_or(Value::Null));
-        fields.push(FieldChange {
-            path: path.strip_prefix('.').unwrap_or(path).into(),
-            tolerated: both.is_some_and(|(before, after)| expect::agree(after, before, tolerance)),
-            before,
-            after,
-        });
-    });
-    fields
-}
-
-/// Each file's path under `outputs/`, and its hash.
-fn outputs(run: &Stored) -> Vec<(String, &str)> {
-    let files = run.record.stages.iter().flat_map(|stage| {
-        stage.outputs.iter().map(|file| match &*stage.header.stage {
-            "" => (file.name.clone(), &*file.sha256),
-            folder => (format!("{folder}/{}", file.name), &*file.sha256),
-        })
-    });
-    files.collect()
 }
 
 fn facts(run: &Stored) -> RunFacts {

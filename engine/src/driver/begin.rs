@@ -9,15 +9,16 @@ use hetmr_schemas::digest::sha256;
 use hetmr_schemas::run::Status;
 use hetmr_schemas::summary::Summary;
 
-use super::{Driver, Fleet, Signals, Solver, conclude};
+use super::{Driver, Fleet, Signals, Solver, conclude, write_report};
 use crate::Error;
 use crate::dag::Dag;
+use crate::diff::Expected;
 use crate::error::Exit;
 use crate::launch::Setting;
 use crate::project::{Project, Stage};
 use crate::render::Terminal;
-use crate::run_dir::{Lock, PLAN, RunDir};
-use crate::store::{By, Store, Stored, Veil};
+use crate::run_dir::{Lock, PLAN, REPORT, RunDir};
+use crate::store::{Store, Stored, Veil};
 use crate::voice::{notice, say};
 
 /// Where a run is kept.
@@ -47,6 +48,8 @@ pub struct Terms<'a> {
     /// Whether a new run keeps host names, user names and absolute paths out of its record.
     pub anonymous: bool,
     pub retrace: Option<Retrace<'a>>,
+    /// A run whose answer this one must give.
+    pub expected: Option<&'a Expected>,
 }
 
 /// An earlier run that this one follows, in its order and within its answers.
@@ -79,6 +82,8 @@ pub fn run(project: &Project, home: Home, terms: Terms) -> Result<(Summary, Exit
                     "a run is anonymous from its start or not at all".into(),
                 ));
             }
+            run.find_losses(plan);
+            run.dir.remove_temporary_files();
             let is_changed = run.check_continues(project, terms.accept_changes)?;
             if terms.accept_changes {
                 let found = if is_changed {
@@ -96,7 +101,6 @@ pub fn run(project: &Project, home: Home, terms: Terms) -> Result<(Summary, Exit
                     sources.unwrap_or_default()
                 ));
             }
-            run.note_losses();
             let has_ended = |stage: &str| run.has_ended(plan, stage);
             if run.record.status == Status::Complete
                 && !is_changed
@@ -104,13 +108,10 @@ pub fn run(project: &Project, home: Home, terms: Terms) -> Result<(Summary, Exit
                 && plan.stages().all(|stage| has_ended(stage.name))
             {
                 run.notices.iter().for_each(|text| say(&notice(text)));
-                return Ok(conclude(&run, plan, Exit::Done));
-            }
-            for stage in plan
-                .stages()
-                .filter(|stage| run.is_due(project, stage.name))
-            {
-                run.check_outputs_for(stage, By::Hash)?;
+                if !run.dir.file(REPORT).exists() {
+                    write_report(&run, plan);
+                }
+                return Ok(conclude(&run, plan, &terms, Exit::Done));
             }
             let stages = project.lone_stages()?;
             for stage in stages.values() {
@@ -158,13 +159,15 @@ fn drive(
     }
     let signals = Signals::install()?;
     let setting = Setting {
-        run_dir: std::path::absolute(run.dir.path())?,
+        run_dir: run.dir.anchor().into(),
         run_id: run.record.id.clone(),
         ..project.setting()
     };
     let has_work = |stage| {
-        let segments = run.stage(stage).map(|record| record.header.shape.segments);
-        segments != Some(run.needless(plan, stage).len())
+        run.stage(stage).is_none_or(|record| {
+            let may_be_retracted = run.lost.contains_key(stage) || record.built_on.is_some();
+            may_be_retracted || record.header.shape.segments != run.needless(plan, stage).len()
+        })
     };
     let nodes = match plan.stages().any(|stage| has_work(stage.name)) {
         true => &plan.nodes[..],

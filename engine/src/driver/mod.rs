@@ -38,8 +38,19 @@ const CLOSING_SECONDS: f64 = 0.15;
 /// The driver looks up at least this often, for the terminal's sake.
 const NAP_SECONDS_MAX: f64 = 0.1;
 
-fn conclude(run: &Stored, plan: &Plan, exit: Exit) -> (Summary, Exit) {
-    let summary = run.summary(Some(plan));
+fn write_report(run: &Stored, plan: &Plan) {
+    if let (Ok(()), Err(error)) = (run.dir.check_present(), report::write(run, Some(plan))) {
+        say(&notice(&format!("the run has no report: {error}")));
+    }
+}
+
+fn conclude(run: &Stored, plan: &Plan, terms: &Terms, exit: Exit) -> (Summary, Exit) {
+    let mut summary = run.summary(Some(plan));
+    if let (Some(expected), Status::Complete) = (terms.expected, summary.status) {
+        let (mismatches, notices) = expected.check(run, plan.tolerance);
+        summary.mismatches.extend(mismatches);
+        notices.iter().for_each(|text| say(&notice(text)));
+    }
     let exit = match summary.status {
         Status::Failed => Exit::Failed,
         Status::Complete if !summary.mismatches.is_empty() => Exit::Different,
@@ -88,6 +99,8 @@ impl Driver<'_> {
             None => self.store.write_result().map(|()| None),
             stop => Ok(stop),
         });
+        // That would be the cause of whatever else went wrong.
+        let outcome = self.store.dir().check_present().and(outcome);
         let (status, ending, exit) = match &outcome {
             Ok(None) => (Status::Complete, None, Exit::Done),
             Ok(Some(stop)) => (Status::Stopped, Some(stop.reason().into()), stop.exit()),
@@ -100,12 +113,10 @@ impl Driver<'_> {
         self.stamp();
         history::remember(&self.project.plan, &self.store);
         let run = self.store.end(status, ending);
-        if let Err(error) = report::write(&run, Some(&self.project.plan)) {
-            say(&notice(&format!("the run has no new report: {error}")));
-        }
+        write_report(&run, &self.project.plan);
         match outcome {
             Err(error @ Error::Input(_)) if run.segments().1 == 0 => Err(error),
-            _ => Ok(conclude(&run, &self.project.plan, exit)),
+            _ => Ok(conclude(&run, &self.project.plan, &self.terms, exit)),
         }
     }
 

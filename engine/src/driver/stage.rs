@@ -13,7 +13,7 @@ use super::Driver;
 use crate::Error;
 use crate::plan::expect;
 use crate::schedule::{AgentId, Event, Scheduler};
-use crate::store::{By, News, Seat};
+use crate::store::{News, Seat};
 use crate::words::in_stage;
 
 /// A stage that is being worked on.
@@ -70,6 +70,9 @@ impl<'a> Driver<'a> {
     }
 
     fn begin_stage(&mut self, id: StageId, stage: StageRef<'a>) -> Result<(), Error> {
+        if let Some(notice) = self.store.retract_if_stale(stage)? {
+            self.tell(News::Notice(notice))?;
+        }
         let (project, run, sampled) = (self.project, self.store.run(), self.terms.sampled());
         let retrace = self.terms.retrace.as_ref();
         let answers = (retrace.and_then(|retrace| retrace.answers.get(stage.name)))
@@ -79,10 +82,9 @@ impl<'a> Driver<'a> {
             self.passed.insert(stage.name);
             return Ok(());
         }
-        sampled.unwrap_or(run).check_outputs_for(stage, By::Size)?;
         let prepared = match self.prepared.remove(stage.name) {
             Some(prepared) => prepared,
-            None => project.stage(stage, Some(sampled.unwrap_or(run).so_far()))?,
+            None => project.stage_in(stage, sampled.unwrap_or(run).so_far())?,
         };
         let mut header = run.header_for(&prepared.header)?;
         if let Some(earlier) = retrace.and_then(|retrace| retrace.run.stage(stage.name)) {

@@ -1,148 +1,226 @@
 //! Lists the files that a path or a pattern names.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-use glob::{MatchOptions, Pattern};
 use hetmr_schemas::digest;
 use hetmr_schemas::files::{Bundle, File};
-use walkdir::{DirEntry, WalkDir};
+use walkdir::WalkDir;
 
 use super::Wanted;
+use super::pattern::{Glob, is_pattern, with_folders};
 use crate::run_dir::RunDir;
+use crate::words::counted;
 
 const FILES_MAX: usize = 500_000;
-/// As a shell matches: `*` stays within one folder, and skips hidden files.
-const AS_A_SHELL: MatchOptions = MatchOptions {
-    case_sensitive: true,
-    require_literal_separator: true,
-    require_literal_leading_dot: true,
-};
+/// Folders that change by themselves.
+const IGNORED: [&str; 2] = [".git", "__pycache__"];
 
-pub fn is_pattern(part: &str) -> bool {
-    part.contains(['*', '?', '['])
+/// Which paths under a folder a source names.
+pub struct Selection<'a> {
+    path: &'a str,
+    glob: Option<Glob>,
+    /// Whether a folder stands for the files in it.
+    recursive: bool,
+}
+
+impl<'a> Selection<'a> {
+    /// `exists` says whether something has just the name `path`, which then is no pattern in `inputs`.
+    pub fn new(path: &'a str, wanted: Wanted, exists: bool) -> Result<Self, String> {
+        let is_glob = match wanted {
+            Wanted::File => false,
+            Wanted::Tree => !exists && is_pattern(path),
+            Wanted::Glob { .. } => true,
+        };
+        Ok(Self {
+            path,
+            glob: is_glob.then(|| Glob::new(path)).transpose()?,
+            recursive: wanted == Wanted::Tree,
+        })
+    }
+
+    /// Whether it names the file `name`.
+    pub fn contains(&self, name: &str) -> bool {
+        let is_named = |path: &str| match &self.glob {
+            Some(glob) => glob.matches(path),
+            None => path == self.path || self.path == ".",
+        };
+        let is_ignored = |folder: &str| {
+            folder.len() > self.path.len()
+                && folder != name
+                && IGNORED.iter().any(|it| Path::new(folder).ends_with(it))
+        };
+        let is_ignored = self.glob.is_none() && with_folders(name).any(is_ignored);
+        !is_ignored
+            && with_folders(name).any(|path| (self.recursive || path == name) && is_named(path))
+    }
+
+    /// The folders to search, each with how many levels.
+    fn roots(&self) -> Vec<(String, usize)> {
+        self.glob
+            .as_ref()
+            .map_or(vec![(self.path.into(), usize::MAX)], Glob::roots)
+    }
+}
+
+/// What a path or a pattern names.
+pub struct Listing {
+    pub bundle: Bundle,
+    /// What it seems to name as well, but was left out; a phrase to follow the path.
+    pub skipped: Option<String>,
 }
 
 /// The files that `path` names from `folder`; or why there are none, to follow the path.
-pub fn list(folder: &Path, path: &str, wanted: Wanted) -> Result<Bundle, String> {
-    let mut names = match wanted {
-        Wanted::Glob { .. } => matching(folder, path)?,
-        _ => match fs::metadata(folder.join(path)).map_err(|error| unreadable(folder, &error))? {
-            found if found.is_file() => vec![path.into()],
-            found if found.is_dir() && wanted == Wanted::Tree => {
-                walk(folder, path, usize::MAX, |_| true)?
-            }
-            found if found.is_dir() => return Err("is a folder, and a file is needed".into()),
-            _ => return Err("is neither a file nor a folder".into()),
-        },
-    };
-    if names.is_empty() {
-        return Err(match wanted {
-            Wanted::Glob { .. } => format!("matches no file in {}", folder.display()),
-            _ => "holds no file".into(),
-        });
+pub fn list(folder: &Path, path: &str, wanted: Wanted) -> Result<Listing, String> {
+    let found = fs::metadata(folder.join(path));
+    let selection = Selection::new(path, wanted, found.is_ok())?;
+    let mut search = Search::default();
+    match found {
+        _ if selection.glob.is_some() => search.walk(folder, &selection)?,
+        Ok(found) if found.is_file() => _ = search.names.insert(path.into()),
+        Ok(found) if found.is_dir() && selection.recursive => search.walk(folder, &selection)?,
+        Ok(found) if found.is_dir() => return Err("is a folder, and a file is needed".into()),
+        Ok(_) => return Err("is neither a file nor a folder".into()),
+        Err(error) if error.kind() == ErrorKind::NotFound => {
+            return Err(format!("does not exist in {}", folder.display()));
+        }
+        Err(error) => return Err(format!("cannot be read: {error}")),
     }
-    names.sort_unstable();
+    let skipped = search.skipped();
+    if search.names.is_empty() {
+        let none = match selection.glob {
+            Some(_) => format!("matches no file in {}", folder.display()),
+            None => "holds no file".into(),
+        };
+        return Err(none + &skipped.map_or(String::new(), |it| format!("; it {it}")));
+    }
     let hashed = wanted != Wanted::Glob { hashed: false };
     let describe = |name: String| {
         describe(folder, &name, hashed).map_err(|error| format!("cannot be read: {name}: {error}"))
     };
-    Ok(Bundle {
+    let bundle = Bundle {
         folder: (folder.to_str())
             .ok_or("lies in a folder whose name is not UTF-8")?
             .into(),
-        files: names.into_iter().map(describe).collect::<Result<_, _>>()?,
-    })
-}
-
-fn unreadable(folder: &Path, error: &io::Error) -> String {
-    match error.kind() {
-        ErrorKind::NotFound => format!("does not exist in {}", folder.display()),
-        _ => format!("cannot be read: {error}"),
-    }
-}
-
-fn matching(folder: &Path, glob: &str) -> Result<Vec<String>, String> {
-    let pattern = Pattern::new(glob).map_err(|error| format!("is not a pattern: {}", error.msg))?;
-    let parts: Vec<_> = glob.split('/').collect();
-    let fixed = parts
-        .iter()
-        .position(|part| is_pattern(part))
-        .unwrap_or(parts.len());
-    let depth = match parts.contains(&"**") {
-        true => usize::MAX,
-        false => parts.len() - fixed,
+        files: search
+            .names
+            .into_iter()
+            .map(describe)
+            .collect::<Result<_, _>>()?,
     };
-    let start = parts[..fixed].join("/");
-    if !folder.join(&start).exists() {
-        return Ok(Vec::new());
-    }
-    walk(folder, &start, depth, |name| {
-        pattern.matches_with(name, AS_A_SHELL)
-    })
+    Ok(Listing { bundle, skipped })
 }
 
-fn walk(
-    folder: &Path,
-    start: &str,
-    depth: usize,
-    wanted: impl Fn(&str) -> bool,
-) -> Result<Vec<String>, String> {
-    // These change by themselves, and the runs would come to hold copies of one another.
-    let is_clutter = |entry: &DirEntry| {
-        let is_known = [".git", "__pycache__"]
-            .iter()
-            .any(|name| entry.file_name() == *name);
-        entry.depth() > 0
-            && entry.file_type().is_dir()
-            && (is_known || RunDir::holds_a_run(entry.path()))
-    };
-    let entries = WalkDir::new(folder.join(start))
-        .follow_links(true)
-        .max_depth(depth);
-    let name_of = |path: &Path| path.strip_prefix(folder).unwrap_or(path).to_owned();
-    let mut names = Vec::new();
-    for entry in entries.into_iter().filter_entry(|entry| !is_clutter(entry)) {
-        let entry = match entry {
-            Ok(entry) => entry,
-            // A broken link matters only if it is wanted.
-            Err(error)
-                if error.path().is_some_and(|path| {
-                    !path.exists() && !wanted(&name_of(path).to_string_lossy())
-                }) =>
-            {
+#[derive(Default)]
+struct Search {
+    names: BTreeSet<String>,
+    /// By what they are.
+    skipped: BTreeMap<&'static str, BTreeSet<String>>,
+}
+
+impl Search {
+    fn walk(&mut self, folder: &Path, selection: &Selection) -> Result<(), String> {
+        let name_of = |path: &Path| path.strip_prefix(folder).unwrap_or(path).to_owned();
+        let is_hidden_match = |name: &str| {
+            selection
+                .glob
+                .as_ref()
+                .is_some_and(|it| it.matches_hidden_too(name))
+        };
+        for (root, depth) in selection.roots() {
+            let root = folder.join(root);
+            if !root.exists() {
                 continue;
             }
-            Err(error) => return Err(format!("cannot be read: {error}")),
-        };
-        let name = name_of(entry.path());
-        if entry.file_type().is_file() && wanted(&name.to_string_lossy()) {
-            let name = (name.to_str())
-                .ok_or_else(|| format!("holds {name:?}, whose name is not UTF-8"))?;
-            names.push(name.trim_start_matches("./").to_owned());
+            let mut entries = WalkDir::new(root).follow_links(true).into_iter();
+            while let Some(entry) = entries.next() {
+                let entry = match entry {
+                    Ok(entry) => entry,
+                    Err(error) => {
+                        let name = error.path().map(name_of).unwrap_or_default();
+                        // A broken link, or a folder that is too deep to match, matters only if it is named.
+                        let is_aside = error.depth() >= depth || !folder.join(&name).exists();
+                        if is_aside && !selection.contains(&name.to_string_lossy()) {
+                            continue;
+                        }
+                        return Err(format!("cannot be read: {error}"));
+                    }
+                };
+                let (path, kind) = (name_of(entry.path()), entry.file_type());
+                let name = path.to_string_lossy();
+                let name = name.trim_start_matches("./");
+                let is_named = selection.contains(name);
+                let skipped = if kind.is_dir() {
+                    let is_inside = entry.depth() > 0;
+                    let is_ignored = is_inside && IGNORED.iter().any(|it| entry.file_name() == *it);
+                    // Runs would come to hold copies of one another.
+                    let is_run = is_inside && RunDir::holds_a_run(entry.path());
+                    let is_too_deep = entry.depth() >= depth && !(is_named && selection.recursive);
+                    if !(is_ignored || is_run || is_too_deep) {
+                        continue;
+                    }
+                    entries.skip_current_dir();
+                    match (is_run, is_named) {
+                        (true, _) if is_named || !is_too_deep => "stored run",
+                        (false, true) if !is_ignored => "folder",
+                        _ => continue,
+                    }
+                } else if !is_named {
+                    match is_hidden_match(name) {
+                        true => "hidden file",
+                        false => continue,
+                    }
+                } else if !kind.is_file() {
+                    "special file"
+                } else if path.to_str().is_none() {
+                    return Err(format!("holds {path:?}, whose name is not UTF-8"));
+                } else if self.names.insert(name.into()) && self.names.len() > FILES_MAX {
+                    return Err(format!(
+                        "has more than {FILES_MAX} files, which is the limit"
+                    ));
+                } else {
+                    continue;
+                };
+                self.skipped.entry(skipped).or_default().insert(name.into());
+            }
         }
-        if names.len() > FILES_MAX {
-            return Err(format!(
-                "has more than {FILES_MAX} files, which is the limit"
-            ));
-        }
+        Ok(())
     }
-    Ok(names)
+
+    fn skipped(&self) -> Option<String> {
+        let phrase = |(kind, names): (&&str, &BTreeSet<String>)| {
+            let (first, more) = (names.first()?, if names.len() > 1 { ", …" } else { "" });
+            Some(format!(
+                "{} ({first}{more})",
+                counted(names.len() as u64, kind)
+            ))
+        };
+        let phrases: Vec<_> = self.skipped.iter().filter_map(phrase).collect();
+        let hint = match self.skipped.contains_key("folder") {
+            true => "; `**/*` matches the files inside folders too",
+            false => "",
+        };
+        (!phrases.is_empty()).then(|| format!("skips {}{hint}", phrases.join(" and ")))
+    }
 }
 
 fn describe(folder: &Path, name: &str, hashed: bool) -> io::Result<File> {
     let path = folder.join(name);
-    let metadata = fs::metadata(&path)?;
     let (bytes, sha256) = match hashed {
         true => digest::measure(fs::File::open(&path)?)?,
-        false => (metadata.len(), String::new()),
+        false => (fs::metadata(&path)?.len(), String::new()),
     };
     Ok(File {
         name: name.into(),
         bytes,
         sha256,
-        executable: hashed && metadata.permissions().mode() & 0o100 != 0,
+        executable: hashed && is_executable(&path),
     })
+}
+
+pub fn is_executable(path: &Path) -> bool {
+    fs::metadata(path).is_ok_and(|it| it.permissions().mode() & 0o100 != 0)
 }

@@ -1,6 +1,7 @@
 //! A problem's files: finding and hashing them, and keeping copies with the run.
 
 mod list;
+mod pattern;
 mod stow;
 
 use std::collections::BTreeMap;
@@ -9,7 +10,8 @@ use std::path::{Component, Path, PathBuf};
 use hetmr_schemas::digest::sha256;
 use hetmr_schemas::files::Bundle;
 use hetmr_schemas::problem::{Source, SourceKind};
-pub use list::{is_pattern, list};
+pub use list::{Selection, is_executable, list};
+pub use pattern::{Glob, is_pattern, with_folders};
 pub use stow::{flattened, nest, place, stow};
 
 /// A stage's bundles, by key.
@@ -66,13 +68,15 @@ pub fn make_relative(source: &mut Source) -> Option<PathBuf> {
             _ => {}
         }
     }
-    let is_glob = matches!(source.kind, SourceKind::Glob { .. });
+    let is_glob = match source.kind {
+        SourceKind::File => false,
+        SourceKind::Tree => !path.exists(),
+        SourceKind::Glob { .. } => true,
+    };
     let kept = match path.is_absolute() {
         false => 0,
-        true => (parts
-            .iter()
-            .position(|part| is_glob && list::is_pattern(part)))
-        .unwrap_or(parts.len().saturating_sub(1)),
+        true => (parts.iter().position(|part| is_glob && is_pattern(part)))
+            .unwrap_or(parts.len().saturating_sub(1)),
     };
     *source.path = match &parts[kept..] {
         [] => ".".into(),

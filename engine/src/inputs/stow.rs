@@ -8,7 +8,8 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Component, Path, PathBuf};
 
 use hetmr_schemas::digest;
-use hetmr_schemas::files::File;
+use hetmr_schemas::files::{File, INCOMING};
+use tempfile::NamedTempFile;
 use walkdir::WalkDir;
 
 use crate::Error;
@@ -77,11 +78,11 @@ pub fn stow<'a>(
             .strip_prefix(dir.path())
             .unwrap_or(entry.path());
         let found = fs::File::open(entry.path()).and_then(digest::measure);
-        if let (Some((_, file)), Ok((_, sha256))) = (wanted.get(place), found)
+        if let (Some((source, file)), Ok((_, sha256))) = (wanted.get(place), found)
             && file.sha256 == sha256
         {
-            // Making a script executable changes no identity, and is often what mends it.
-            let _ = fs::set_permissions(entry.path(), read_only(file));
+            // Neither mode nor age is part of the identity, and `chmod` or `touch` often fixes a run.
+            let _ = fs::File::open(entry.path()).map(|copy| take_metadata(&copy, source, file));
             wanted.remove(place);
         } else {
             let to = dir
@@ -94,13 +95,23 @@ pub fn stow<'a>(
     }
     let singly = wanted.len() <= SYNCED_SINGLY_MAX;
     for (place, (source, file)) in &wanted {
-        let (from, to) = (
-            fs::File::open(source).map_err(Error::reading(source))?,
-            dir.path().join(place),
-        );
-        if copy(from, &to, file, singly).map_err(Error::writing(&to))? != file.sha256 {
+        let from = fs::File::open(source).map_err(Error::reading(source))?;
+        let (incoming, to) = (dir.file(INCOMING), dir.file("").join(place));
+        // It gets its name only once it is whole, so that a kill leaves no partial input.
+        let copied = fs::create_dir_all(&incoming).and_then(|()| {
+            let copy = NamedTempFile::new_in(&incoming)?;
+            let (_, sha256) = digest::copy(from, copy.as_file())?;
+            take_metadata(copy.as_file(), source, file);
+            if singly {
+                copy.as_file().sync_data()?;
+            }
+            Ok((copy, sha256))
+        });
+        let (copy, sha256) = copied.map_err(Error::writing(&to))?;
+        if sha256 != file.sha256 {
             return Err(Error::reading(source)("it changed while it was being read"));
         }
+        (make_room(&to).and_then(|()| Ok(copy.persist(&to)?))).map_err(Error::writing(&to))?;
     }
     if !singly && let Ok(folder) = fs::File::open(dir.path()) {
         // SAFETY: the descriptor is open for the length of the call.
@@ -109,25 +120,18 @@ pub fn stow<'a>(
     Ok(())
 }
 
-fn read_only(file: &File) -> Permissions {
-    Permissions::from_mode(if file.executable { 0o555 } else { 0o444 })
+/// Makes `copy` read-only and as old as `source`. Some shared file systems allow neither.
+fn take_metadata(copy: &fs::File, source: &Path, file: &File) {
+    let _ = fs::metadata(source).and_then(|source| copy.set_modified(source.modified()?));
+    let _ = copy.set_permissions(Permissions::from_mode(if file.executable {
+        0o555
+    } else {
+        0o444
+    }));
 }
 
 fn make_room(path: &Path) -> io::Result<()> {
     path.parent().map_or(Ok(()), fs::create_dir_all)
-}
-
-/// Gives the hash of what it copied.
-fn copy(from: fs::File, to: &Path, file: &File, durable: bool) -> io::Result<String> {
-    make_room(to)?;
-    let copy = fs::File::create(to)?;
-    let (_, sha256) = digest::copy(from, &copy)?;
-    // Some shared file systems have no modes.
-    let _ = copy.set_permissions(read_only(file));
-    if durable {
-        copy.sync_data()?;
-    }
-    Ok(sha256)
 }
 
 /// `path` without `.` and `..`, as if it held no link.

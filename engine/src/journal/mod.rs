@@ -2,6 +2,7 @@
 
 mod line;
 mod recover;
+mod retractions;
 mod rows;
 #[cfg(test)]
 mod tests;

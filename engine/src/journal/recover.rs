@@ -2,7 +2,7 @@
 //! and the segments of a damaged line are simply not counted yet.
 
 use std::collections::BTreeMap;
-use std::io::{BufRead, BufReader, Read};
+use std::io::{BufRead, BufReader, Seek};
 use std::path::Path;
 
 use hetmr_schemas::FORMAT_VERSION;
@@ -10,12 +10,11 @@ use hetmr_schemas::digest::sha256;
 use hetmr_schemas::journal::{Counted, Header, Record};
 use serde_json::Value;
 
+use super::retractions::Retractions;
 use super::{Tally, line};
 use crate::Error;
 use crate::run_dir::{self, JOURNAL, RunDir, VALUES};
 
-/// Longer lines are damage, and are never held in memory whole.
-const LINE_BYTES_MAX: u64 = 4 << 20;
 /// How many damaged places are named.
 const NAMED_MAX: usize = 5;
 
@@ -30,6 +29,7 @@ pub struct Recovered {
     pub last_seconds: f64,
     places: Vec<String>,
     damaged_lines: usize,
+    retractions: Retractions,
 }
 
 /// Why a journal cannot be used at all.
@@ -85,15 +85,27 @@ impl Recovered {
             Ok(Record::Answer(answer)) => Some(answer),
             Ok(Record::Large { sha256 }) => large(values, &sha256),
             Ok(Record::Failure(failure)) => {
-                (self.tallies.entry(failure.stage.clone()).or_default()).give_up(failure);
+                if !self
+                    .retractions
+                    .cancel(&failure.stage, failure.position, 1, number)
+                {
+                    (self.tallies.entry(failure.stage.clone()).or_default()).give_up(failure);
+                }
                 return Ok(true);
             }
+            Ok(Record::Retract(_)) => return Ok(true),
             Ok(Record::Header(header)) => return self.pin(header).ok_or(Unusable::Foreign(number)),
             Err(_) => None,
         };
         let Some(answer) = answer else {
             return Ok(false);
         };
+        if self
+            .retractions
+            .cancel(&answer.stage, answer.start, answer.segments, number)
+        {
+            return Ok(true);
+        }
         let counts = self
             .tallies
             .entry(answer.stage.clone())
@@ -151,34 +163,29 @@ pub fn read(dir: &RunDir, mut visit: impl FnMut(Counted)) -> Result<Recovered, E
 }
 
 fn recover(
-    mut journal: impl BufRead,
+    mut journal: impl BufRead + Seek,
     values: &Path,
     visit: &mut dyn FnMut(Counted),
 ) -> Result<Recovered, Unusable> {
-    let (mut recovered, mut text) = (Recovered::default(), Vec::new());
-    let (mut number, mut byte) = (1, 0);
-    loop {
-        text.clear();
-        let read = (&mut journal)
-            .take(LINE_BYTES_MAX)
-            .read_until(b'\n', &mut text)?;
-        if read == 0 {
-            return Ok(recovered);
-        }
+    let mut recovered = Recovered {
+        retractions: Retractions::scan(&mut journal)?,
+        ..Recovered::default()
+    };
+    // A live journal may have gained a retraction since.
+    let scanned = journal.stream_position()?;
+    journal.rewind()?;
+    line::for_each(journal.take(scanned), |text, number, offset| {
         // A block of zeros can swallow the ends of the lines on either side of it.
         let mut sound = !text.contains(&0);
-        for piece in text
-            .split(|&byte| byte == 0)
-            .filter(|piece| !piece.is_empty())
-        {
+        for piece in text.split(|&byte| byte == 0).filter(|it| !it.is_empty()) {
             sound &= recovered.take(piece, number, values, visit)?;
         }
         if !sound {
-            recovered.note_damage(number, byte);
+            recovered.note_damage(number, offset);
         }
-        number += usize::from(text.ends_with(b"\n"));
-        byte += read;
-    }
+        Ok::<_, Unusable>(())
+    })?;
+    Ok(recovered)
 }
 
 #[cfg(test)]
@@ -193,7 +200,7 @@ mod tests {
     use super::*;
 
     fn recover(journal: &[u8]) -> Result<Recovered, Unusable> {
-        super::recover(journal, Path::new(""), &mut drop)
+        super::recover(std::io::Cursor::new(journal), Path::new(""), &mut drop)
     }
 
     impl Recovered {

@@ -4,7 +4,6 @@
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::unix::fs::FileExt;
-use std::path::PathBuf;
 use std::sync::mpsc::{self, SyncSender};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -24,7 +23,7 @@ const LINE_BYTES_MAX: usize = 1 << 20;
 /// The journal of the run that this engine holds.
 pub struct Writer {
     file: File,
-    values: PathBuf,
+    dir: RunDir,
     unsynced: SyncSender<()>,
     /// The system reports a lost write only once, so a later sync that succeeds proves nothing.
     failure: Arc<OnceLock<String>>,
@@ -56,7 +55,7 @@ impl Writer {
             })?;
         Ok(Self {
             file,
-            values: dir.file(VALUES),
+            dir: dir.clone(),
             unsynced,
             failure,
         })
@@ -68,9 +67,10 @@ impl Writer {
         if let (Record::Answer(answer), true) = (record, line.len() > LINE_BYTES_MAX) {
             let text = serde_json::to_string(answer)?;
             let sha256 = sha256(text.as_bytes());
-            std::fs::create_dir_all(&self.values)?;
-            run_dir::replace(&self.values.join(format!("{sha256}.json")), &text, true)?;
-            run_dir::sync_names(&self.values);
+            let values = self.dir.file(VALUES);
+            std::fs::create_dir_all(&values)?;
+            run_dir::replace(&values.join(format!("{sha256}.json")), &text, true)?;
+            run_dir::sync_names(&values);
             line = line::encode(&Record::Large { sha256 })?;
         }
         self.file.write_all(line.as_bytes())?;

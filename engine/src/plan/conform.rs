@@ -3,12 +3,13 @@
 
 use hetmr_schemas::size::Size;
 use hetmr_schemas::span::Span;
+use hetmr_schemas::written::Scalar;
 use serde_json::{Map, Value, json};
 
 use super::mistake::{Mistakes, excerpt, near_miss, suggest};
 use super::number;
 use super::schema::Schema;
-use super::tree::{Entry, Kind, Node};
+use super::tree::{Entry, Kind, Node, Quotes};
 
 /// `path` names `node` in messages, and is empty for the whole plan.
 pub(super) fn conform(node: &Node, schema: Schema, path: &str, mistakes: &mut Mistakes) -> Value {
@@ -17,9 +18,10 @@ pub(super) fn conform(node: &Node, schema: Schema, path: &str, mistakes: &mut Mi
     let anything = forms.iter().all(|form| form.kind().is_none());
     // Only where any text will do, as in `env`, is nothing a value.
     let takes_any_text = forms.iter().any(|form| form.0["type"].is_array());
+    let quotes_matter = forms.iter().any(|form| form.0["x-quotes-matter"] == true);
     let mut remedy = None;
     let value = match &node.kind {
-        Kind::Scalar(text) if text.contains(char::REPLACEMENT_CHARACTER) => {
+        Kind::Scalar(text, _) if text.contains(char::REPLACEMENT_CHARACTER) => {
             remedy = Some("some of these bytes are not text; save the plan as UTF-8".into());
             None
         }
@@ -38,7 +40,10 @@ pub(super) fn conform(node: &Node, schema: Schema, path: &str, mistakes: &mut Mi
         },
         Kind::List(items) => form("array").and_then(|form| list(items, form, path, mistakes)),
         Kind::Null(text) => takes_any_text.then(|| json!(text)),
-        Kind::Scalar(text) => {
+        Kind::Scalar(text, Quotes::Single | Quotes::Double) if quotes_matter => {
+            Some(json!(Scalar::quoted(text)))
+        }
+        Kind::Scalar(text, _) => {
             let words: Vec<_> = forms.iter().filter_map(|form| form.word()).collect();
             remedy = match schema.0["format"].as_str() {
                 Some("span") => text.parse::<Span>().err(),
@@ -203,6 +208,7 @@ fn free_form(node: &Node) -> Value {
         Kind::Map(entries) => {
             (entries.iter().map(|e| (e.key.clone(), free_form(&e.value)))).collect()
         }
-        Kind::Scalar(text) => number::scalar(text),
+        Kind::Scalar(text, Quotes::None) => number::scalar(text),
+        Kind::Scalar(text, _) => json!(text),
     }
 }

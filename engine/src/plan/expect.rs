@@ -28,10 +28,14 @@ pub fn agree(actual: &Value, expected: &Value, tolerance: Tolerance) -> bool {
     alike(actual, expected, &|x, y| is_near(x, y, tolerance))
 }
 
-/// As [`agree`], for what a plan expects. A plan cannot tell the text `007` from the number.
+/// As [`agree`], for what a plan expects. It may lack quotes around the text `007`, or have them
+/// around the number `1,000`.
 fn meets(actual: &Value, expected: &Value, tolerance: Tolerance) -> bool {
     alike(actual, expected, &|x, y| match (x, y) {
         (Value::String(text), Value::Number(_) | Value::Bool(_)) => number::scalar(text) == *y,
+        (Value::Number(_) | Value::Bool(_), Value::String(text)) => {
+            is_near(x, &number::scalar(text), tolerance)
+        }
         _ => is_near(x, y, tolerance),
     })
 }

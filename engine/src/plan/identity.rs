@@ -1,7 +1,9 @@
 //! The keys of class `result`, which alone decide the answer.
 
 use hetmr_schemas::diff::Class;
+use hetmr_schemas::own::Each;
 use hetmr_schemas::plan::Plan;
+use hetmr_schemas::problem::Problem;
 use hetmr_schemas::result::Identity;
 use serde_json::Value;
 
@@ -10,7 +12,15 @@ use crate::words::abridged;
 
 /// The identity of `plan`'s problems, without the content of their inputs.
 pub fn of(plan: &Plan) -> Identity {
-    let keys = keys::of(plan).into_iter();
+    let mut plan = plan.clone();
+    for (_, problem) in plan.problems_mut() {
+        if let Problem::Command(keys) = problem
+            && !keys.sees_quotes()
+        {
+            keys.work.each.iter_mut().for_each(Each::drop_quotes);
+        }
+    }
+    let keys = keys::of(&plan).into_iter();
     keys.filter(|(_, key)| key.class == Class::Result)
         .map(|(path, key)| (path, key.value))
         .collect()

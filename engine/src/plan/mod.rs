@@ -22,6 +22,7 @@ mod yaml;
 
 use std::path::{Path, PathBuf};
 
+use hetmr_schemas::digest::sha256;
 use hetmr_schemas::plan::Plan;
 pub use hostfile::user_and_machine;
 use mistake::Mistakes;
@@ -32,12 +33,15 @@ pub use stages::{OUTPUTS, outlook, stage_name_fits};
 pub use write::to_yaml;
 
 use crate::Error;
+use crate::run_dir::RunDir;
 
 /// A plan, and where it came from.
 pub struct Loaded {
     pub plan: Plan,
     /// Its file, as it was given.
     pub path: PathBuf,
+    /// Its absolute path and the hash of its text, unless a run stored it.
+    pub file: Option<(String, String)>,
     pub sets: Vec<String>,
     /// What its paths are relative to; absolute.
     pub folder: PathBuf,
@@ -70,8 +74,11 @@ pub fn load(path: &Path, sets: &[String]) -> Result<Loaded, Error> {
 pub fn load_as(path: &Path, file: &str, sets: &[String]) -> Result<Loaded, Error> {
     let stem = path.file_stem().unwrap_or_default().to_string_lossy();
     let stem = stem.replace(char::REPLACEMENT_CHARACTER, "_");
-    let (mut plan, tree, sources) = parse(file, &stem, text::read(path)?, sets)?;
     let whole = std::path::absolute(path)?;
+    let is_stored = whole.parent().is_some_and(RunDir::holds_a_run);
+    let text = text::read(path)?;
+    let hash = sha256(text.as_bytes());
+    let (mut plan, tree, sources) = parse(file, &stem, text, sets, is_stored)?;
     let folder: PathBuf = (whole
         .parent()
         .unwrap_or(&whole)
@@ -82,7 +89,7 @@ pub fn load_as(path: &Path, file: &str, sets: &[String]) -> Result<Loaded, Error
     hostfile::resolve(&mut plan.nodes, &folder, place)?;
     // A run keeps its plan written out in full, and must be able to read that back.
     let stored = to_yaml(&plan).map_err(std::io::Error::other)?;
-    if stored.len() as u64 > text::BYTES_MAX || parse(file, &stem, stored, &[]).is_err() {
+    if stored.len() as u64 > text::BYTES_MAX || parse(file, &stem, stored, &[], true).is_err() {
         return Err(Error::Input(format!(
             "{file} is over the limit of 256 KiB or 50,000 values once its aliases and defaults are written out"
         )));
@@ -91,6 +98,7 @@ pub fn load_as(path: &Path, file: &str, sets: &[String]) -> Result<Loaded, Error
         folder,
         plan,
         path: path.into(),
+        file: (!is_stored).then(|| (whole.to_string_lossy().into(), hash)),
         sets: sets.into(),
         warnings: sources.warnings(),
         is_forgiving: false,
@@ -99,16 +107,24 @@ pub fn load_as(path: &Path, file: &str, sets: &[String]) -> Result<Loaded, Error
     })
 }
 
+/// Whether the plan's file at `path` is still there, and no longer has this hash.
+pub fn is_edited((path, hash): &(String, String)) -> bool {
+    Path::new(path).is_file()
+        && text::read(path.as_ref()).is_ok_and(|text| sha256(text.as_bytes()) != *hash)
+}
+
 fn parse(
     file: &str,
     stem: &str,
     text: String,
     sets: &[String],
+    is_stored: bool,
 ) -> Result<(Plan, tree::Node, Mistakes), Error> {
     let mut mistakes = Mistakes::default();
     let Some(mut root) = yaml::parse_file(file, text, &mut mistakes) else {
         return Err(mistakes.into());
     };
+    read_old_stored_numbers(&mut root, is_stored, &mut mistakes);
     for set in sets {
         overrides::apply(&mut root, set, &mut mistakes);
     }
@@ -124,6 +140,41 @@ fn parse(
     }
     stages::settle(&mut plan);
     Ok((plan, root, mistakes))
+}
+
+/// The first release stored every number of `each` and the longest of `expect` in single quotes.
+/// A copy of such a plan is known by its keys, all of which hetmr writes and few people do.
+fn read_old_stored_numbers(root: &mut tree::Node, is_stored: bool, mistakes: &mut Mistakes) {
+    let written = [
+        "version",
+        "name",
+        "nodes",
+        "sampling",
+        "solver",
+        "tolerance",
+    ];
+    if !written.iter().all(|key| root.get(key).is_some()) {
+        return;
+    }
+    let mut first = None;
+    for path in [
+        "problem.each",
+        "expect",
+        "stages.*.problem.each",
+        "stages.*.expect",
+    ] {
+        root.visit(path, &mut |node| {
+            first = first.or(node.drop_single_quotes())
+        });
+    }
+    if let Some(place) = first.filter(|_| !is_stored) {
+        let problem = "this plan looks like one that a run stored, so numbers in single quotes are read as numbers";
+        mistakes.warn(
+            place,
+            problem,
+            "remove the quotes, or use double quotes for text",
+        );
+    }
 }
 
 #[cfg(test)]

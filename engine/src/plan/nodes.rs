@@ -96,9 +96,12 @@ fn check_env(tree: &Node, mistakes: &mut Mistakes) {
         let literal = "a value in `env` is taken as it is written";
         if PLACES.contains(&name) && text.starts_with(['~', '$']) {
             mistakes.add(place, literal, "write the path in full");
-        } else if text.contains(&format!("${name}")) || text.contains(&format!("${{{name}}}")) {
-            let remedy = format!("to add to {name}, export it in the node's `setup`");
-            mistakes.warn(place, literal, remedy);
+        } else if let Some((problem, _)) = hetmr_kernels::command::unexpanded(name, text) {
+            let remedy = format!(
+                "write it in full, or in the node's `setup` as `export {name}=\"{}\"`",
+                excerpt(text)
+            );
+            mistakes.warn(place, problem, remedy);
         } else if let ("HETMR_CACHE_LIMIT", Err(why)) = (name, text.parse::<Size>()) {
             mistakes.add(place, "this is no size", why);
         }

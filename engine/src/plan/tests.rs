@@ -19,7 +19,14 @@ const QUEENS: &str = "problem: {kind: nqueens, size: 8}\n";
 
 fn read(bytes: &[u8], sets: &[&str]) -> Result<Plan, Error> {
     let sets: Vec<_> = sets.iter().map(|&set| set.into()).collect();
-    parse("p.yaml", "p", hetmr_kernels::text::decode(bytes), &sets).map(|(plan, ..)| plan)
+    parse(
+        "p.yaml",
+        "p",
+        hetmr_kernels::text::decode(bytes),
+        &sets,
+        false,
+    )
+    .map(|(plan, ..)| plan)
 }
 
 fn good(text: &str) -> Plan {

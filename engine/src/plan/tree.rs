@@ -1,6 +1,7 @@
 //! YAML with its places, and its scalars as they were written: `1.10` is not `1.1`.
 
 use super::mistake::{Mistakes, Place, excerpt, near_miss};
+use super::number;
 
 #[derive(Debug, Clone)]
 pub(super) struct Node {
@@ -13,9 +14,18 @@ pub(super) struct Node {
 pub(super) enum Kind {
     /// Nothing, `~` or `null`, as written.
     Null(String),
-    Scalar(String),
+    Scalar(String, Quotes),
     List(Vec<Node>),
     Map(Vec<Entry>),
+}
+
+/// Quotes make a scalar text where the schema leaves its type open.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Quotes {
+    None,
+    Single,
+    /// Or any other way to say that it is text.
+    Double,
 }
 
 #[derive(Debug, Clone)]
@@ -67,7 +77,7 @@ impl Node {
 
     pub fn text(&self) -> Option<&str> {
         match &self.kind {
-            Kind::Scalar(text) => Some(text),
+            Kind::Scalar(text, _) => Some(text),
             _ => None,
         }
     }
@@ -76,7 +86,7 @@ impl Node {
     pub fn describe(&self) -> String {
         match &self.kind {
             Kind::Null(_) => "empty".into(),
-            Kind::Scalar(text) => format!("`{}`", excerpt(text)),
+            Kind::Scalar(text, _) => format!("`{}`", excerpt(text)),
             Kind::List(items) if items.is_empty() => "an empty list".into(),
             Kind::List(items) => format!("a list of {}", items.len()),
             Kind::Map(_) => "a mapping".into(),
@@ -88,7 +98,37 @@ impl Node {
         match &mut self.kind {
             Kind::List(items) => items.iter_mut().for_each(|item| item.resolve(mistakes)),
             Kind::Map(entries) => *entries = resolve(std::mem::take(entries), mistakes),
-            Kind::Null(_) | Kind::Scalar(_) => {}
+            Kind::Null(_) | Kind::Scalar(..) => {}
+        }
+    }
+
+    /// Shows `visit` each part at a dotted path of keys, in which `*` stands for any.
+    pub fn visit(&mut self, path: &str, visit: &mut dyn FnMut(&mut Node)) {
+        let (step, rest) = path.split_once('.').unwrap_or((path, ""));
+        match &mut self.kind {
+            _ if path.is_empty() => visit(self),
+            Kind::Map(entries) => (entries.iter_mut())
+                .filter(|entry| step == "*" || entry.key == step)
+                .for_each(|entry| entry.value.visit(rest, visit)),
+            _ => {}
+        }
+    }
+
+    /// Ignores single quotes at every depth, and says where one was around a number.
+    pub fn drop_single_quotes(&mut self) -> Option<Place> {
+        match &mut self.kind {
+            Kind::Scalar(text, quotes @ Quotes::Single) => {
+                *quotes = Quotes::None;
+                (!number::scalar(text).is_string()).then_some(self.place)
+            }
+            Kind::List(items) => {
+                (items.iter_mut().map(Node::drop_single_quotes)).fold(None, Option::or)
+            }
+            Kind::Map(entries) => (entries
+                .iter_mut()
+                .map(|entry| entry.value.drop_single_quotes()))
+            .fold(None, Option::or),
+            Kind::Null(_) | Kind::Scalar(..) => None,
         }
     }
 }

@@ -110,7 +110,12 @@ fn check_vars(plan: &Value, keys: &Node, outlook: &Outlook, mistakes: &mut Mista
 /// A slip in `expect` should not come to light only after a week's run.
 fn check_expect(tree: Option<&Node>, expect: &Value, outlook: &Outlook, mistakes: &mut Mistakes) {
     let fields: Vec<&str> = outlook.fields.iter().map(String::as_str).collect();
-    let is_whole = |value: &Value| value.as_number().is_some_and(|n| n.as_u128().is_some());
+    let is_whole = |value: &Value| {
+        let value = value
+            .as_str()
+            .map_or_else(|| value.clone(), super::number::scalar);
+        value.as_number().is_some_and(|n| n.as_u128().is_some())
+    };
     for entry in tree.map_or(&[][..], Node::entries) {
         let key = excerpt(&entry.key);
         if !fields.contains(&&*entry.key) {

@@ -7,10 +7,11 @@
 use std::cell::Cell;
 use std::fmt;
 
+use hetmr_schemas::written::TEXT_TAG;
 use serde::de::{DeserializeSeed, Deserializer, EnumAccess, Error, MapAccess, SeqAccess, Visitor};
 
 use super::mistake::Place;
-use super::tree::{Entry, Kind, Node};
+use super::tree::{Entry, Kind, Node, Quotes};
 
 pub(super) const DEPTH_MAX: usize = 32;
 /// Aliases are expanded as they are met, so these bound the memory whatever they refer to.
@@ -202,6 +203,14 @@ impl<'de> Visitor<'de> for Fill<'_> {
             .wrapping_sub(self.source.as_ptr().addr());
         let end = start.saturating_add(text.len());
         let within = !text.is_empty() && self.source.get(start..end).is_some();
+        // Text with escapes or of several lines is no slice of the source, and no number.
+        let quotes = match self.source.get(..start).filter(|_| within) {
+            Some(before) if before.ends_with('\'') => Quotes::Single,
+            Some(before) if !before.ends_with('"') && !before.trim_end().ends_with(TEXT_TAG) => {
+                Quotes::None
+            }
+            _ => Quotes::Double,
+        };
         Ok(Node {
             place: if within {
                 Place {
@@ -214,7 +223,7 @@ impl<'de> Visitor<'de> for Fill<'_> {
             },
             kind: match self.outline {
                 Outline::Null => Kind::Null(text.into()),
-                _ => Kind::Scalar(text.into()),
+                _ => Kind::Scalar(text.into(), quotes),
             },
         })
     }

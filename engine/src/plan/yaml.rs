@@ -24,6 +24,12 @@ struct Syntax {
 pub(super) fn parse_file(name: &str, mut text: String, mistakes: &mut Mistakes) -> Option<Node> {
     if document(&text, 0, 0).is_err() {
         // Text copied from a web page has no-break spaces, which YAML does not take for spaces.
+        if let Some(start) = text.find('\u{a0}') {
+            let (source, end) = (mistakes.next_source(), start + 1);
+            let problem =
+                "this no-break space, and any other in the plan, is read as an ordinary space";
+            mistakes.warn(Place { source, start, end }, problem, "replace them");
+        }
         text = mend_indents(name, text.replace('\u{a0}', " "), mistakes);
     }
     let root = parse(name, text, 0, mistakes)?;

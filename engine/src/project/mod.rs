@@ -1,9 +1,11 @@
 //! A plan together with its files: all that a run is made from.
 
 mod afar;
+mod mistakes;
 mod preflight;
 mod stage;
 mod stored;
+mod upstream;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -15,12 +17,13 @@ use hetmr_schemas::files::Bundle;
 use hetmr_schemas::node::Node;
 use hetmr_schemas::own::Work;
 use hetmr_schemas::plan::{Plan, problem_path};
-use hetmr_schemas::problem::{Problem, Source, SourceKind};
+use hetmr_schemas::problem::{Source, SourceKind};
 use hetmr_schemas::result::Identity;
 use hetmr_schemas::run::Provenance;
 use hetmr_schemas::size::Size;
 use serde_json::Value;
 pub use stage::Stage;
+pub use upstream::Upstream;
 
 use crate::Error;
 use crate::inputs::{self, Bundles, Later, Wanted};
@@ -106,19 +109,19 @@ impl Project {
                     continue;
                 }
                 let origin = earlier.and_then(|earlier| earlier.origins.get(&key));
-                if let Err(why) = project.find(stage, &mut source, work.as_ref(), origin) {
-                    let error = format!("{}: `{written}` {why}", loaded.place(&key));
-                    match Wanted::from(&source.kind) {
-                        Wanted::Glob { hashed: false } => {
-                            _ = project.unlisted.insert(stage.into(), error)
-                        }
-                        _ if loaded.is_forgiving => {}
-                        _ => errors.push(error),
+                let located = |phrase| format!("{}: `{written}` {phrase}", loaded.place(&key));
+                match project.find(stage, &mut source, work.as_ref(), origin) {
+                    Ok(skipped) => project.warnings.extend(skipped.map(located)),
+                    Err(why) if Wanted::from(&source.kind) == (Wanted::Glob { hashed: false }) => {
+                        project.unlisted.insert(stage.into(), located(why));
                     }
+                    Err(_) if loaded.is_forgiving => {}
+                    Err(why) => errors.push(located(why)),
                 }
             }
             if let Lookup::AsWritten = lookup {
-                project.warn_of_unseen_files(stage, problem, &loaded);
+                let unseen = project.unseen_files(stage, problem);
+                project.warnings.extend(unseen);
             }
         }
         if !errors.is_empty() {
@@ -129,18 +132,20 @@ impl Project {
             .unwrap_or_else(|| loaded.folder.clone());
         project.plan = plan;
         project.settle();
+        project.check_patterns()?;
         Ok(project)
     }
 
+    /// Lists a source's files, and says what that has skipped.
     fn find(
         &mut self,
         stage: &str,
         source: &mut Source,
         work: Option<&Work>,
         origin: Option<&String>,
-    ) -> Result<(), String> {
+    ) -> Result<Option<String>, String> {
         if Later::of(source.path).is_some() {
-            return Ok(());
+            return Ok(None);
         }
         let wanted = Wanted::from(&source.kind);
         let mut folder = inputs::make_relative(source);
@@ -170,12 +175,12 @@ impl Project {
             )),
             _ => inputs::list(folder, source.path, wanted),
         };
-        let bundle = match origin.map(|origin| list(Path::new(origin))) {
-            Some(Ok(bundle)) => bundle,
+        let listing = match origin.map(|origin| list(Path::new(origin))) {
+            Some(Ok(listing)) => listing,
             _ => list(folder.as_deref().unwrap_or(&self.folder))?,
         };
-        (self.bundles.entry(stage.into()).or_default()).insert(source.key.clone(), bundle);
-        Ok(())
+        (self.bundles.entry(stage.into()).or_default()).insert(source.key.clone(), listing.bundle);
+        Ok(listing.skipped)
     }
 
     /// A path of the plan, on this machine.
@@ -199,43 +204,6 @@ impl Project {
                 .map_or(root.into(), |root| root.to_string_lossy());
             format!("is under {first}, which is no folder on this machine")
         })
-    }
-
-    /// Leaving a script out of `inputs` is the likeliest slip of all. A `cwd` hides one that is in.
-    fn warn_of_unseen_files(&mut self, stage: &str, problem: &Problem, loaded: &Loaded) {
-        let bundles = self
-            .bundles
-            .get(stage)
-            .into_iter()
-            .flat_map(Bundles::values);
-        let is_input = |word: &str| {
-            bundles
-                .clone()
-                .any(|bundle| bundle.files.iter().any(|file| file.name == word))
-        };
-        for (key, word) in hetmr_kernels::outlook(problem).words {
-            if word.starts_with('/') || !self.folder.join(&word).is_file() {
-                continue;
-            }
-            let hides = |node: &&Node| {
-                let has_it = |cwd: &String| self.here(cwd).join(&word).is_file();
-                node.is_here() && node.cwd.as_ref().is_some_and(|cwd| !has_it(cwd))
-            };
-            let nodes = &self.plan.nodes;
-            let warning = if let Some(Node { name, .. }) = nodes.iter().find(hides) {
-                format!(
-                    "is not in the `cwd` of node {name}, where the program runs; inputs are then under $HETMR_INPUTS"
-                )
-            } else if nodes.iter().any(|node| node.cwd.is_none())
-                && !is_input(word.trim_start_matches("./"))
-            {
-                "lies beside the plan, but the program will not see it: add it to `inputs`".into()
-            } else {
-                continue;
-            };
-            let place = loaded.place(&format!("{}.{key}", problem_path(stage)));
-            self.warnings.push(format!("{place}: `{word}` {warning}"));
-        }
     }
 
     /// Works out where the copies go, and the identity.
@@ -298,6 +266,11 @@ impl Project {
             )
         };
         self.copied().map(origin).collect()
+    }
+
+    /// The path and hash of the plan's file, unless that is a run's own.
+    pub fn file(&self) -> Option<(String, String)> {
+        self.loaded.file.clone()
     }
 
     /// Where the inputs were found, in words. A resume looks where the run began, which a user who

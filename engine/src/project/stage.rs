@@ -1,13 +1,13 @@
 //! One stage of a project, ready to be cut, given to agents and finished.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use hetmr_kernels::{Folder, Inputs, Workload};
 use hetmr_schemas::FORMAT_VERSION;
 use hetmr_schemas::digest::sha256;
-use hetmr_schemas::files::{Bundle, File, Manifest, stays_inside};
+use hetmr_schemas::files::{File, Manifest};
 use hetmr_schemas::journal::Header;
 use hetmr_schemas::node::Node;
 use hetmr_schemas::order::Order;
@@ -16,10 +16,11 @@ use hetmr_schemas::problem::{Problem, SourceKind};
 use hetmr_schemas::run::RunRecord;
 use hetmr_schemas::wire::{Job, Secrets};
 
+use super::upstream::{Upstream, absolute};
 use super::{Project, root_on};
 use crate::Error;
-use crate::inputs::{self, Bundles, Later, Wanted};
-use crate::plan::{self, OUTPUTS};
+use crate::inputs::Bundles;
+use crate::plan;
 use crate::run_dir::{self, RunDir};
 
 /// A stage whose inputs are all there.
@@ -54,62 +55,32 @@ impl Project {
         stage: StageRef,
         run: Option<(&RunDir, &RunRecord)>,
     ) -> Result<Stage, Error> {
+        self.prepare(stage, self.inputs(stage.name), run)
+    }
+
+    /// As [`Self::stage`], but from the run's copies of the inputs, whose originals may have changed.
+    pub fn stage_in(&self, stage: StageRef, run: (&RunDir, &RunRecord)) -> Result<Stage, Error> {
+        let mut inputs = self.inputs(stage.name);
+        for (key, bundle) in Arc::make_mut(&mut inputs.bundles) {
+            if let Some(home) = self.homes.get(&(stage.name.into(), key.clone())) {
+                bundle.folder = absolute(&run.0.file(home))?;
+            }
+        }
+        self.prepare(stage, inputs, Some(run))
+    }
+
+    fn prepare(
+        &self,
+        stage: StageRef,
+        mut inputs: Inputs,
+        run: Option<(&RunDir, &RunRecord)>,
+    ) -> Result<Stage, Error> {
         if let Some(why) = self.unlisted.get(stage.name) {
             return Err(Error::Input(why.clone()));
         }
-        let (mut problem, mut inputs) = (stage.problem.clone(), self.inputs(stage.name));
-        let bundles = Arc::make_mut(&mut inputs.bundles);
-        let ended = |name: &str| {
-            let found =
-                run.and_then(|(dir, record)| Some((dir.outputs(name), record.stage(name)?)));
-            let ended = found.and_then(|(folder, record)| {
-                Some((folder, record.result.as_ref()?, &record.outputs))
-            });
-            ended.ok_or_else(|| Error::Input(format!(
-                "stage {} uses what stage {name} makes: give a run in which that has ended, with --run",
-                stage.name
-            )))
-        };
-        for (_, name, field) in hetmr_kernels::outlook(&problem).stage_fields {
-            let (folder, result, outputs) = ended(&name)?;
-            let value = result.get(&field);
-            if value.is_none_or(|value| value["file"].is_string()) {
-                let (folder, files) = (absolute(&folder)?, outputs.clone());
-                bundles.insert(format!("stages.{name}.{OUTPUTS}"), Bundle { folder, files });
-            }
-            (inputs.results.entry(name).or_default())
-                .extend(value.map(|value| (field, value.clone())));
-        }
-        for source in problem.sources() {
-            let Some(later) = Later::of(source.path) else {
-                continue;
-            };
-            let (folder, result, outputs) = ended(later.stage)?;
-            let path = match (result.get(later.field), later.rest) {
-                (Some(value), "") => value["file"].as_str().filter(|name| stays_inside(name)),
-                (None, "") => Some("."),
-                (None, rest) => Some(rest).filter(|rest| stays_inside(rest.trim_end_matches('/'))),
-                (Some(_), _) => None,
-            };
-            let folder = absolute(&folder)?;
-            let made: BTreeSet<_> = outputs.iter().map(|file| Path::new(&file.name)).collect();
-            let none = || "names no file among that stage's outputs".to_owned();
-            // What someone has put there since is no output.
-            let sift = |mut bundle: Bundle| {
-                (bundle.files)
-                    .retain(|file| made.contains(Path::new(file.name.trim_start_matches("./"))));
-                (!bundle.files.is_empty())
-                    .then_some(bundle)
-                    .ok_or_else(none)
-            };
-            let bundle = (path.ok_or_else(none))
-                .and_then(|path| inputs::list(Path::new(&folder), path, Wanted::from(&source.kind)))
-                .and_then(sift)
-                .map_err(|why| {
-                    Error::Input(format!("stage {}: `{}` {why}", stage.name, source.path))
-                })?;
-            bundles.insert(source.key, bundle);
-        }
+        let (problem, upstream) = (stage.problem.clone(), Upstream::of(stage, run)?);
+        Arc::make_mut(&mut inputs.bundles).extend(upstream.bundles);
+        inputs.results = upstream.results;
         let own = format!("{}.", problem_path(stage.name));
         let workload = match hetmr_kernels::workload(&problem, inputs.clone()) {
             Err(hetmr_kernels::Error::Key { key, problem }) => {
@@ -146,7 +117,7 @@ impl Project {
         stowed: bool,
         mut offer: impl FnMut(&str, PathBuf),
     ) -> Result<Option<File>, Error> {
-        let (name, home) = (&stage.header.stage, absolute(dir.path())?);
+        let (name, home) = (&stage.header.stage, absolute(&dir.path())?);
         let mut bundles = Bundles::clone(&stage.inputs.bundles);
         for (key, bundle) in &mut bundles {
             let copy = self
@@ -165,7 +136,7 @@ impl Project {
             for file in bundle.files.iter().filter(|_| !is_in_place) {
                 offer(
                     &file.sha256,
-                    Path::new(&home).join(&bundle.folder).join(&file.name),
+                    dir.anchor().join(&bundle.folder).join(&file.name),
                 );
             }
         }
@@ -183,7 +154,7 @@ impl Project {
             executable: false,
         };
         dir.write(&file.name, &text)?;
-        offer(&file.sha256, Path::new(&home).join(&file.name));
+        offer(&file.sha256, dir.anchor().join(&file.name));
         Ok(Some(file))
     }
 
@@ -203,7 +174,7 @@ impl Project {
             problem: stage.problem.clone(),
             shape,
             order: header.order,
-            home: absolute(dir.path())?.into(),
+            home: dir.anchor().into(),
             manifest,
             results: stage.inputs.results.clone(),
             agent: String::new(),
@@ -255,10 +226,4 @@ impl Project {
         let names = stages.flat_map(|stage| stage.problem.secrets());
         names.map(value).collect::<Result<_, _>>().map(Secrets)
     }
-}
-
-fn absolute(path: &Path) -> Result<String, Error> {
-    let whole = std::path::absolute(path)?.into_os_string();
-    (whole.into_string())
-        .map_err(|whole| Error::Input(format!("the name of {whole:?} is not UTF-8")))
 }

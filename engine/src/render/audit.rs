@@ -2,14 +2,18 @@
 
 use hetmr_schemas::audit::{Audit, Disagreement};
 
-use crate::words::{in_stage, printable_lines};
+use crate::words::{differing_outputs, in_stage, printable_lines};
 
 /// How many disagreements are listed, and how many segments of each.
 const LISTED_MAX: usize = 10;
 
 /// `audit` as text. `verdicts` are the words for a pass and for a failure.
 pub fn text(audit: &Audit, verdicts: [&str; 2]) -> String {
-    let verdict = verdicts[usize::from(!audit.ok)];
+    let verdict = match (audit.ok, audit.outputs.len()) {
+        (true, 0) => verdicts[0].into(),
+        (true, files) => format!("gives the same values, but {}", differing_outputs(files)),
+        (false, _) => verdicts[1].into(),
+    };
     let mut lines = vec![format!("{} {verdict}", audit.run_dir)];
     for (label, sentences) in [
         ("ok", &audit.passed),

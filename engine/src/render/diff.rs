@@ -8,7 +8,9 @@ use hetmr_schemas::diff::{AgentFacts, Change, Class, Diff, Names, Pair, RunFacts
 use serde_json::Value;
 
 use super::layout::{self, Block, Cell};
-use crate::words::{clipped, counted, formula, in_stage, percent, relative, time};
+use crate::words::{
+    clipped, counted, differing_outputs, formula, in_stage, percent, relative, time,
+};
 
 /// These keep a comment well within what a pull request takes.
 const ROWS_MAX: usize = 100;
@@ -50,6 +52,18 @@ fn blocks(diff: &Diff) -> Vec<Block> {
 fn verdict(diff: &Diff) -> Block {
     let has = |class| diff.changes.iter().any(|change| change.class == class);
     let same_answer = diff.runs.as_ref().and_then(|runs| runs.same_answer);
+    let outputs = diff.runs.as_ref().map_or(0, |runs| runs.outputs.len());
+    if same_answer == Some(true) && outputs > 0 {
+        let problem = if diff.same_result {
+            "is the same, but"
+        } else {
+            "has changed, and"
+        };
+        return Block::Title(
+            format!("The problem {problem} {}", differing_outputs(outputs)),
+            Color::Red,
+        );
+    }
     let (verdict, colour) = match (has(Class::Schedule), has(Class::Check)) {
         _ if !diff.same_result => ("The answer can change", Color::Red),
         _ if same_answer == Some(false) => (

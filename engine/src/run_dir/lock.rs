@@ -50,7 +50,6 @@ impl Lock {
                 owner_file,
             });
         }
-        let dir = dir.path().display();
         Err(Error::Input(format!("another hetmr is running in {dir}")))
     }
 

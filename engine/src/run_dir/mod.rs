@@ -1,12 +1,15 @@
 //! A run's directory: where it goes, what its files are called, and writing them whole.
 
+mod handle;
 mod lock;
 pub mod seal;
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read, Write};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
+use handle::Handle;
 use hetmr_agents::machine;
 use hetmr_schemas::FORMAT_VERSION;
 pub use lock::Lock;
@@ -36,9 +39,14 @@ pub fn manifest(stage: &str) -> String {
     }
 }
 
-/// A directory that holds a run, or is about to.
+/// A directory that holds a run, or is about to. It stands for the directory itself, not for its
+/// path, which may come to lead to another run.
 #[derive(Debug, Clone)]
-pub struct RunDir(PathBuf);
+pub struct RunDir {
+    given: PathBuf,
+    /// None if it has no journal.
+    handle: Option<Arc<Handle>>,
+}
 
 impl RunDir {
     /// The run at `path`.
@@ -53,13 +61,24 @@ impl RunDir {
                 "{path} is not a run directory: {why}"
             )));
         }
-        Ok(Self(path.into()))
+        Self::open(path.into())
+    }
+
+    fn open(given: PathBuf) -> Result<Self, Error> {
+        let handle = Handle::open(&given).map_err(Error::reading(&given))?;
+        Ok(Self {
+            given,
+            handle: Some(Arc::new(handle)),
+        })
     }
 
     /// The run at `path`, even if it has lost its journal.
     pub fn damaged_or_not(path: &Path) -> Result<Self, Error> {
         match [RECORD, RESULT].iter().any(|name| path.join(name).exists()) {
-            true => Ok(Self(path.into())),
+            true => Ok(Self {
+                given: path.into(),
+                handle: None,
+            }),
             false => Self::existing(path),
         }
     }
@@ -119,30 +138,75 @@ impl RunDir {
         File::create_new(path.join(JOURNAL)).map_err(|error| refused(&path, error))?;
         let parent = path.parent().filter(|parent| *parent != Path::new(""));
         sync_names(parent.unwrap_or(Path::new(".")));
-        Ok(Self(path))
+        Self::open(path)
     }
 
-    pub fn path(&self) -> &Path {
-        &self.0
+    /// Where it is now; or where it was, if it has been removed.
+    pub fn path(&self) -> PathBuf {
+        self.locate().unwrap_or_else(|| self.given.clone())
     }
 
+    fn locate(&self) -> Option<PathBuf> {
+        (self.handle.as_ref()).map_or(Some(self.given.clone()), |it| it.locate(&self.given))
+    }
+
+    /// Fails if it has been removed or emptied.
+    pub fn check_present(&self) -> Result<(), Error> {
+        self.locate().map(drop).ok_or_else(|| {
+            let path = self.given.display();
+            Error::Run(format!(
+                "the run directory {path} was removed while the run was in progress"
+            ))
+        })
+    }
+
+    /// A path for those who keep one: it leads here from any process of this user on this machine,
+    /// wherever the directory is moved.
+    pub fn anchor(&self) -> &Path {
+        self.handle.as_ref().map_or(&self.given, |it| &it.anchor)
+    }
+
+    /// The path of one of its files, for use at once. If it has been removed, any use fails.
     pub fn file(&self, name: &str) -> PathBuf {
-        self.0.join(name)
+        self.locate().unwrap_or("/dev/null".into()).join(name)
     }
 
     /// A stage's folder of outputs.
     pub fn outputs(&self, stage: &str) -> PathBuf {
-        self.0.join(OUTPUTS).join(stage).components().collect()
+        self.file(OUTPUTS).join(stage).components().collect()
     }
 
     /// Removes a run that this engine made, and in which nothing has run. `keep` spares the folder.
     pub fn discard(&self, keep: bool) {
+        let Some(path) = self.locate() else {
+            return;
+        };
         // What stays is in nobody's way.
-        for entry in fs::read_dir(&self.0).into_iter().flatten().flatten() {
+        for entry in fs::read_dir(&path).into_iter().flatten().flatten() {
             let _ = fs::remove_file(entry.path()).or_else(|_| fs::remove_dir_all(entry.path()));
         }
-        if !keep && fs::remove_dir(&self.0).is_ok() && self.0.parent() == Some(Path::new("runs")) {
+        if !keep && fs::remove_dir(&path).is_ok() && path.parent() == Some(Path::new("runs")) {
             let _ = fs::remove_dir("runs");
+        }
+    }
+
+    /// Removes the temporary files that a killed engine has left. Only the lock's holder may.
+    pub fn remove_temporary_files(&self) {
+        let entries = ["", AGENTS, VALUES].map(|folder| fs::read_dir(self.file(folder)));
+        for path in entries
+            .into_iter()
+            .flatten()
+            .flatten()
+            .flatten()
+            .map(|it| it.path())
+        {
+            let pid = path
+                .with_extension("")
+                .extension()
+                .and_then(|it| it.to_str()?.parse::<u32>().ok());
+            if pid.is_some() && path.extension().is_some_and(|it| it == "tmp") {
+                let _ = fs::remove_file(path);
+            }
         }
     }
 
@@ -150,8 +214,14 @@ impl RunDir {
     pub fn write(&self, name: &str, text: &str) -> Result<(), Error> {
         let path = self.file(name);
         replace(&path, text, true).map_err(Error::writing(&path))?;
-        sync_names(path.parent().unwrap_or(&self.0));
+        sync_names(path.parent().unwrap_or(&path));
         Ok(())
+    }
+}
+
+impl std::fmt::Display for RunDir {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        self.path().display().fmt(f)
     }
 }
 

@@ -58,7 +58,7 @@ impl Stored {
             .chain(project.sources());
         Err(Error::Input(format!(
             "cannot resume {} with another problem: {}; {remedy}",
-            self.dir.path().display(),
+            self.dir,
             Vec::from_iter(phrases).join("; ")
         )))
     }
@@ -133,7 +133,7 @@ impl Stored {
                 cut(pinned),
                 cut(fresh)
             );
-            let (dir, change) = (self.dir.path().display(), in_stage(&fresh.stage, &change));
+            let (dir, change) = (&self.dir, in_stage(&fresh.stage, &change));
             Err(Error::Input(format!("cannot resume {dir}: {change}")))
         }
     }

@@ -93,6 +93,7 @@ impl Store {
             Some(_) => {
                 inputs::list(made, ".", Wanted::Tree)
                     .map_err(Error::Run)?
+                    .bundle
                     .files
             }
             None => Vec::new(),
@@ -136,11 +137,7 @@ fn clash<'a>(
     let below = outputs
         .range::<str, _>((Included(&*folder), Unbounded))
         .next();
-    let mut above = name
-        .match_indices('/')
-        .map(|(at, _)| &name[..at])
-        .chain([name]);
-    (above.find_map(|name| outputs.get(name))).or_else(|| {
+    (inputs::with_folders(name).find_map(|name| outputs.get(name))).or_else(|| {
         below
             .filter(|(name, _)| name.starts_with(&folder))
             .map(|(_, output)| output)
@@ -155,7 +152,7 @@ fn in_a_new_folder<T>(path: &Path, act: impl Fn() -> io::Result<T>) -> io::Resul
     })
 }
 
-fn move_file(from: &Path, to: &Path) -> Result<(), Error> {
+pub(super) fn move_file(from: &Path, to: &Path) -> Result<(), Error> {
     in_a_new_folder(to, || fs::rename(from, to)).map_err(Error::writing(to))
 }
 

@@ -73,6 +73,8 @@ impl Store {
     /// Records the result of a stage whose segments are all settled, once its journal is safe.
     pub fn finish_stage(&mut self, stage: &str, workload: &dyn Workload) -> Result<Fields, Error> {
         self.sync()?;
+        self.check_outputs_present(stage)?;
+        self.remove_duplicates(stage);
         let incoming = self.dir().file(INCOMING);
         let made =
             std::fs::create_dir_all(&incoming).and_then(|()| tempfile::tempdir_in(&incoming));

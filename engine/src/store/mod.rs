@@ -17,7 +17,6 @@ use hetmr_schemas::FORMAT_VERSION;
 use hetmr_schemas::agent::{AgentRecord, Process};
 use hetmr_schemas::journal::{Header, Record};
 use hetmr_schemas::run::{AgentRun, Leg, Provenance, Status};
-pub use losses::By;
 pub use news::{News, Seat};
 pub use read::Stored;
 pub use veil::Veil;
@@ -25,7 +24,9 @@ pub use veil::Veil;
 use crate::dag::Dag;
 use crate::journal::Writer;
 use crate::project::Project;
-use crate::run_dir::{self, AGENTS, CHECKSUMS, JOURNAL, Lock, PLAN, RECORD, RESULT, RunDir, seal};
+use crate::run_dir::{
+    self, AGENTS, CHECKSUMS, JOURNAL, Lock, PLAN, RECORD, REPORT, RESULT, RunDir, seal,
+};
 use crate::{Error, plan};
 
 /// The run that this engine is writing.
@@ -51,8 +52,11 @@ impl Store {
         veil: Veil,
     ) -> Result<Self, Error> {
         let plan = &project.plan;
-        // It would soon be out of date.
-        let _ = fs::remove_file(run.dir.file(CHECKSUMS));
+        // These would soon be out of date.
+        for name in [CHECKSUMS, REPORT] {
+            let _ = fs::remove_file(run.dir.file(name));
+        }
+        let provenance = provenance(project, &run, &veil);
         let veiled = veil.plan(plan);
         run.record.plan_is_cut = veiled != *plan;
         let yaml = plan::to_yaml(&veiled).map_err(std::io::Error::other)?;
@@ -84,7 +88,7 @@ impl Store {
             journal: journal.map_err(Error::writing(&run.dir.file(JOURNAL)))?,
             inherited: inherited.collect(),
             leg: Leg {
-                provenance: provenance(project, &veil),
+                provenance,
                 segments_before: run.segments().1,
                 dag: Dag::compile(plan).export(),
                 ..Leg::default()
@@ -96,6 +100,7 @@ impl Store {
         };
         store.reopen(project)?;
         store.sort_incoming()?;
+        store.retract_losses()?;
         Ok(store)
     }
 
@@ -228,7 +233,7 @@ impl Store {
     }
 }
 
-fn provenance(project: &Project, veil: &Veil) -> Provenance {
+fn provenance(project: &Project, run: &Stored, veil: &Veil) -> Provenance {
     use std::env::{self, consts};
     let open = Provenance {
         hetmr: crate::BUILD.into(),
@@ -243,6 +248,9 @@ fn provenance(project: &Project, veil: &Veil) -> Provenance {
             command: (env::args_os().map(|word| word.to_string_lossy().into())).collect(),
             folder: project.folder.to_string_lossy().into(),
             origins: project.origins(),
+            plan: project
+                .file()
+                .or_else(|| run.record.legs.last()?.provenance.plan.clone()),
             ..open
         },
     }

@@ -1,6 +1,6 @@
 //! Reads a run back, whether it is complete, live or was cut off at any point.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::LazyLock;
 
 use hetmr_schemas::FORMAT_VERSION;
@@ -26,6 +26,8 @@ pub struct Stored {
     pub result: Option<Fields>,
     /// What was found damaged.
     pub notices: Vec<String>,
+    /// The outputs that a resume has found lost, by stage.
+    pub lost: BTreeMap<String, BTreeSet<String>>,
 }
 
 impl Stored {
@@ -66,6 +68,7 @@ impl Stored {
             tallies,
             result: file.and_then(Result::ok).map(|file| file.result),
             notices,
+            lost: BTreeMap::new(),
         };
         run.reconcile(headers.into_values())
             .map_err(Error::reading(&path))?;
@@ -155,6 +158,7 @@ impl Stored {
                 header,
                 result: None,
                 outputs: Vec::new(),
+                built_on: None,
             }),
         }
     }

@@ -30,7 +30,7 @@ impl Stored {
             name: self.record.name.clone(),
             status: *status,
             reason: last.and_then(|leg| leg.ending.clone()),
-            run_dir: self.dir.path().display().to_string(),
+            run_dir: self.dir.to_string(),
             digest: self.record.digest.clone().filter(|_| result.is_some()),
             mismatches: plan.map_or(Vec::new(), |plan| self.mismatches(plan)),
             result,
