@@ -129,7 +129,7 @@ fn bash_completes_commands_and_their_flags() {
 }
 
 #[test]
-fn the_workflows_commands_reproduce_a_run_and_write_a_comment() {
+fn the_workflows_pass_a_comment_and_fail_a_broken_script() {
     let page = fs::read_to_string(project("docs/reproducibility.md")).unwrap();
     let workflows: Vec<_> = blocks(&page, "yaml").collect();
     assert_eq!(workflows.len(), 2);
@@ -140,19 +140,25 @@ fn the_workflows_commands_reproduce_a_run_and_write_a_comment() {
                 .trim_start_matches("run: ")
         });
         let lines: Vec<_> = lines.filter(|line| line.starts_with("hetmr ")).collect();
-        let sandbox = Sandbox::new("problem: {kind: nqueens, size: 8}");
-        let before = "mv p.yaml plan.yaml; hetmr run plan.yaml --anonymous --out golden
-            git init -q; git add plan.yaml; git -c user.name=a -c user.email=a@example.org commit -qm first
-            git update-ref refs/remotes/origin/main HEAD; sed -i s/8/9/ plan.yaml
-            GITHUB_BASE_REF=main CI_MERGE_REQUEST_DIFF_BASE_SHA=$(git rev-parse HEAD)";
-        shell(&sandbox, &format!("{before}\n{}", lines.join("\n")))
-            .exits(0)
-            .prints("the digest is the same");
+        let sandbox = Sandbox::new("");
+        sandbox.write("small.yaml", "problem: {kind: command, run: [python3, train.py], inputs: [train.py], reduce: {loss: sum}}");
+        sandbox.write("train.py", "print('{\"loss\": %s}' % (1 / 4))\n");
+        let commit = "hetmr run small.yaml --anonymous --out golden
+            git init -q; git add small.yaml train.py; git -c user.name=a -c user.email=a@example.org commit -qm first
+            git update-ref refs/remotes/origin/main HEAD";
+        shell(&sandbox, commit).exits(0);
+        let variables = "GITHUB_BASE_REF=main CI_MERGE_REQUEST_DIFF_BASE_SHA=$(git rev-parse HEAD)";
+        let ci = || shell(&sandbox, &format!("{variables}\n{}", lines.join("\n")));
+
+        sandbox.edit("train.py", "print", "# A quarter.\nprint");
+        ci().exits(0).prints("agrees with that of golden");
         assert!(
             sandbox
                 .read("diff.md")
                 .starts_with("### The answer can change")
         );
+        sandbox.edit("train.py", "1 / 4", "1 // 4");
+        ci().exits(1).says("loss was 0.25 and is now 0");
     }
 }
 

@@ -82,3 +82,30 @@ fn the_unfinished_one_resumes_to_the_known_count() {
     assert_eq!(sandbox.answers("r")[..kept.len()], kept);
     sandbox.run("verify r").exits(0);
 }
+
+/// The first release stored every number of a grid in quotes.
+#[test]
+fn numbers_in_a_stored_grid_resume_to_the_same_bytes() {
+    let (finished, sandbox) = (copy_of("v1-grid"), copy_of("v1-grid-unfinished"));
+    sandbox.run("verify r").exits(0);
+    sandbox.write(
+        "copy.yaml",
+        sandbox
+            .read("r/plan.yaml")
+            .replace("base: inputs", "base: r/inputs"),
+    );
+    sandbox
+        .run("run copy.yaml --out copy")
+        .exits(0)
+        .says("single quotes are read as numbers");
+    sandbox.run("resume r").exits(0);
+    sandbox.run("verify r").exits(0);
+    for name in ["result.json", "outputs/seen.jsonl"] {
+        for run in ["r", "copy"] {
+            assert_eq!(
+                sandbox.read(&format!("{run}/{name}")),
+                finished.read(&format!("r/{name}"))
+            );
+        }
+    }
+}

@@ -233,39 +233,25 @@ nodes: [{{gpus: none, cpus: 1}}]"
 }
 
 #[test]
-fn a_later_stage_reads_just_what_the_earlier_one_wrote_or_does_not_go_on() {
+fn a_later_stage_reads_just_what_the_earlier_one_wrote() {
     let sandbox = Sandbox::new(&format!("{CHAIN}{NODE}"));
     sandbox.write("stop", "");
     chain(&sandbox, "run p.yaml --out r").exits(3);
     std::fs::remove_file(sandbox.path("stop")).unwrap();
     sandbox.write("r/outputs/make/3.txt", "9\n");
-    chain(&sandbox, "resume r")
-        .exits(2)
-        .says("stage use cannot go on")
-        .says("make/3.txt");
-    std::fs::remove_file(sandbox.path("r/outputs/make/3.txt")).unwrap();
-    chain(&sandbox, "resume r")
-        .exits(2)
-        .says("delete the lines");
-
-    let journal = sandbox.read("r/journal.jsonl");
-    let kept = journal
-        .split_inclusive('\n')
-        .filter(|line| !line.contains(r#""name":"3.txt""#));
-    sandbox.write("r/journal.jsonl", String::from_iter(kept));
     sandbox.write("r/outputs/make/notes.txt", "100");
-    chain(&sandbox, "resume r").exits(0).prints("use.t: 28");
+    chain(&sandbox, "resume r")
+        .exits(0)
+        .says("make/3.txt")
+        .prints("use.t: 28");
 
-    // A file of the result is written again. One of a segment's is only missed.
     let collected = sandbox.read("r/outputs/make/v.jsonl");
     for name in ["r/outputs/make/v.jsonl", "r/outputs/make/5.txt"] {
         std::fs::remove_file(sandbox.path(name)).unwrap();
     }
-    chain(&sandbox, "resume r")
-        .exits(0)
-        .says("have lost 1 output");
-    assert_eq!(sandbox.read("r/outputs/make/v.jsonl"), collected);
     chain(&sandbox, "resume r").exits(0).says("make/5.txt");
+    assert_eq!(sandbox.read("r/outputs/make/v.jsonl"), collected);
+    sandbox.run("verify r").exits(0);
 }
 
 #[test]
@@ -322,24 +308,4 @@ fn a_kernel_reads_an_earlier_stages_file_and_a_stage_with_no_device_is_refused_a
         .exits(2)
         .says("stage b: there is nothing to run on");
     assert!(!sandbox.path("r").exists());
-}
-
-#[test]
-fn outputs_that_no_stage_will_read_again_may_be_deleted() {
-    let sandbox = Sandbox::new(&format!(
-        "stages:
-  a: {{problem: {{kind: command, run: [sh, s.sh, a, '{{out}}'], inputs: [s.sh]}}}}
-  b: {{problem: {{kind: command, run: [sh, s.sh, b, '{{out}}', '{{stages.a.outputs}}'], inputs: [s.sh]}}}}
-  c: {{problem: {{kind: command, run: [sh, s.sh, c, '{{out}}'], inputs: [s.sh], each: {{files: '{{stages.b.outputs}}/*.txt'}}}}}}\n{NODE}"
-    ));
-    sandbox.write("s.sh", "touch $2/x.txt $2/x.bin; test $1 != c");
-    sandbox.run("run p.yaml --out r").exits(3);
-    for name in ["r/outputs/a/x.txt", "r/outputs/b/x.bin"] {
-        std::fs::remove_file(sandbox.path(name)).unwrap();
-    }
-    sandbox.write("s.sh", "true");
-    sandbox
-        .run("resume r --accept-changes")
-        .exits(0)
-        .says("have lost 1 output");
 }

@@ -139,7 +139,10 @@ fn a_node_that_could_only_be_a_slip_is_refused_with_its_place() {
     sandbox.write("rack", "a\nb c\n");
     sandbox.run("check p.yaml").exits(2).says("rack:2: ");
     sandbox.write("p.yaml", sleeping(1, "{env: {PATH: '/opt/bin:$PATH'}}"));
-    sandbox.run("check p.yaml").exits(0).says("export it in");
+    sandbox
+        .run("check p.yaml")
+        .exits(0)
+        .says("in the node's `setup`");
     sandbox.write("p.yaml", sleeping(1, "{slurm: {args: [--exclusive]}}"));
     sandbox
         .run("check p.yaml")

@@ -61,7 +61,7 @@ fn a_script_that_the_program_will_not_see_gets_a_warning() {
     let sandbox = shell(MARK, "items: 1", &[1]);
     let check = |set| sandbox.run(&format!("check p.yaml --set {set}")).exits(0);
     check("problem.inputs=[]").says("`s.sh` lies beside the plan");
-    check("nodes.0.cwd=tmp").says("`s.sh` is not in the `cwd` of node n0");
+    check("nodes.0.cwd=tmp").says("node n0 runs the program in its `cwd`");
     assert_eq!(check("nodes.0.cwd=.").err, "");
     check("problem.run=[echo,'>',a]").says("there is no shell");
 }

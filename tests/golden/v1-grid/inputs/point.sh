@@ -1,0 +1,2 @@
+sleep "${PAUSE:-0}"
+echo "{\"seen\": $HETMR_ITEM, \"size\": ${#HETMR_ITEM}, \"big\": 100000000000000000000000000000000000000000000}"
