@@ -228,6 +228,60 @@ fn bad_input_exits_2_with_its_file_and_line() {
         .says("`distances: false`");
 }
 
+/// The numbers of vertices and edges that a run finds in `graph`.
+fn size_of(graph: &str, keys: &str) -> [Value; 2] {
+    let mut bench = Bench::new();
+    bench.sandbox.write("g", graph);
+    let summary = bench.run(keys, ON_CPU).exits(0).json();
+    ["vertices", "edges"].map(|field| summary["result"][field].clone())
+}
+
+#[test]
+fn a_road_network_with_an_empty_first_column_is_read_by_its_names() {
+    let rows = "\t1\t2\t900\t;\n\t2\t3\t900\t;\n\t3\t1\t900\t;\n";
+    let graph = format!("~\tinit_node\tterm_node\tcapacity\t;\n{rows}");
+    for keys in ["", "columns: [init_node, term_node]", "columns: [2, 3]"] {
+        assert_eq!(size_of(&graph, keys), [3, 3], "{keys}");
+    }
+}
+
+#[test]
+fn a_header_that_starts_like_a_comment_costs_no_edge() {
+    for header in ["#node1\tnode2\tscore", "% this\tthat\tscore"] {
+        let graph = format!("{header}\nA\tB\t0.9\nB\tC\t0.8\nC\tD\t0.7\n");
+        assert_eq!(size_of(&graph, "header: true"), [4, 3], "{header}");
+    }
+}
+
+#[test]
+fn a_missing_value_is_no_vertex_unless_the_plan_says_so() {
+    let graph = "\"from\",\"to\"\n\"birch\",NA\n\"elm\",NA\n";
+    let mut bench = Bench::new();
+    bench.sandbox.write("g", graph);
+    let ended = bench.run("", ON_CPU).exits(2);
+    ended
+        .says("g:2: `NA` may be a missing value")
+        .says("`ids: names`");
+    assert_eq!(size_of(graph, "ids: names"), [3, 2]);
+}
+
+#[test]
+fn a_relation_is_not_taken_for_a_vertex() {
+    let graph = "1000\tpart_of\t1001\n1001\tkind_of\t1002\n1002\tpart_of\t1003\n";
+    let mut bench = Bench::new();
+    bench.sandbox.write("g", graph);
+    bench.run("", ON_CPU).exits(2).says("set `columns`");
+    assert_eq!(size_of(graph, "columns: [1, 3]"), [4, 3]);
+}
+
+#[test]
+fn a_stored_run_of_an_ambiguous_file_keeps_its_reading_and_its_segments() {
+    let sandbox = crate::golden::copy_of("v1-bfs-ambiguous");
+    sandbox.run("verify r --recompute 100").exits(0);
+    let ended = sandbox.run("reproduce r").exits(0);
+    ended.says("`NA` may be a missing value");
+}
+
 #[test]
 fn a_pretended_gpu_agrees_on_random_graphs() {
     Bench::pretending().random_graphs(4, 300);

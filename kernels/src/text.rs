@@ -1,20 +1,81 @@
 //! Users' text: read however it was saved, and quoted for a shell.
 
-const MARK: &[u8] = "\u{feff}".as_bytes();
+use std::borrow::Cow;
+use std::io::{self, Cursor, Read};
+
+use encoding_rs::{UTF_16BE, UTF_16LE, WINDOWS_1252};
+use encoding_rs_io::DecodeReaderBytesBuilder;
+
+const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+
+pub(crate) type Reader<'a> = Box<dyn Read + Send + 'a>;
 
 /// The text, with `\n` ending each line. Bytes that are not text become U+FFFD.
 pub fn decode(bytes: &[u8]) -> String {
-    decode_in_place(bytes.to_vec())
+    let mut text = Vec::with_capacity(bytes.len());
+    (decoder(Box::new(bytes)).and_then(|mut reader| reader.read_to_end(&mut text)))
+        .expect("reading from memory cannot fail");
+    normalize(&mut text);
+    while text.pop_if(|last| matches!(last, 0x1a | 0)).is_some() {}
+    String::from_utf8(text).unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into())
 }
 
-/// Like [`decode`], and UTF-8 takes no second buffer.
-pub(crate) fn decode_in_place(bytes: Vec<u8>) -> String {
-    let mut bytes = Encoding::of(&bytes).to_utf8(bytes);
-    tidy(&mut bytes);
-    // DOS tools end a file with Ctrl-Z.
-    while bytes.pop_if(|last| matches!(last, 0x1a | 0)).is_some() {}
-    String::from_utf8(bytes)
-        .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned())
+/// `source` as UTF-8. Bytes that are not valid UTF-8 pass through unchanged.
+pub(crate) fn decoder(source: Reader) -> io::Result<Reader> {
+    let (start, source) = peek(source, 4)?;
+    // The library follows a byte order mark. YAML also allows UTF-32, and UTF-16 without a mark
+    // (YAML 1.2, section 5.2), so plans may be saved that way.
+    let encoding = match start[..] {
+        [0xff, 0xfe, 0, 0] | [_, 0, 0, 0] => return utf32(source, u32::from_le_bytes),
+        [0, 0, 0xfe, 0xff] | [0, 0, 0, _] => return utf32(source, u32::from_be_bytes),
+        [_, 0, ..] => Some(UTF_16LE),
+        [0, _, ..] => Some(UTF_16BE),
+        _ => None,
+    };
+    let mut builder = DecodeReaderBytesBuilder::new();
+    builder.encoding(encoding).utf8_passthru(true);
+    Ok(Box::new(builder.build(source)))
+}
+
+fn utf32(mut source: Reader, code: fn([u8; 4]) -> u32) -> io::Result<Reader> {
+    let mut bytes = Vec::new();
+    source.read_to_end(&mut bytes)?;
+    let character = |&unit| char::from_u32(code(unit)).unwrap_or(char::REPLACEMENT_CHARACTER);
+    let text: String = bytes.as_chunks().0.iter().map(character).collect();
+    Ok(Box::new(Cursor::new(text)))
+}
+
+/// For names that are not UTF-8. Distinct names stay distinct, whatever their real code page is.
+pub(crate) fn windows_1252(bytes: &[u8]) -> Cow<'_, str> {
+    WINDOWS_1252.decode_without_bom_handling(bytes).0
+}
+
+/// Up to `count` of the first bytes of `source`, and a reader that still has them.
+pub(crate) fn peek(mut source: Reader, count: u64) -> io::Result<(Vec<u8>, Reader)> {
+    let mut start = Vec::new();
+    source.by_ref().take(count).read_to_end(&mut start)?;
+    Ok((start.clone(), Box::new(Cursor::new(start).chain(source))))
+}
+
+/// Ends lines with `\n`. Drops byte order marks, which concatenated files also have in the middle,
+/// and the Ctrl-Z that DOS tools put at the end.
+pub(crate) fn normalize(text: &mut Vec<u8>) {
+    let (mut read, mut kept) = (0, 0);
+    while let Some(length) = memchr::memchr2(b'\r', BYTE_ORDER_MARK[0], &text[read..]) {
+        text.copy_within(read..=read + length, kept);
+        (read, kept) = (read + length, kept + length);
+        (read, kept) = match &text[read..] {
+            [b'\r', b'\n', ..] | [b'\r', b'\r', b'\n', ..] => (read + 1, kept),
+            rest if rest.starts_with(BYTE_ORDER_MARK) => (read + BYTE_ORDER_MARK.len(), kept),
+            [b'\r', ..] => {
+                text[kept] = b'\n';
+                (read + 1, kept + 1)
+            }
+            _ => (read + 1, kept + 1),
+        };
+    }
+    text.drain(kept..read);
+    text.pop_if(|last| *last == 0x1a);
 }
 
 /// `word` as one argument of a shell command.
@@ -27,75 +88,4 @@ pub fn shell_word(word: &str) -> String {
         return word.into();
     }
     format!("'{}'", word.replace('\'', r"'\''"))
-}
-
-/// How characters are stored.
-#[derive(Clone, Copy)]
-pub(crate) enum Encoding {
-    Bytes,
-    Utf16(fn([u8; 2]) -> u16),
-    Utf32(fn([u8; 4]) -> u32),
-}
-
-impl Encoding {
-    /// YAML's own rule: with no byte order mark, the zeros around the first character tell.
-    pub fn of(start: &[u8]) -> Self {
-        match start {
-            [0xff, 0xfe, 0, 0, ..] | [_, 0, 0, 0, ..] => Self::Utf32(u32::from_le_bytes),
-            [0, 0, 0xfe, 0xff, ..] | [0, 0, 0, _, ..] => Self::Utf32(u32::from_be_bytes),
-            [0xff, 0xfe, ..] | [_, 0, ..] => Self::Utf16(u16::from_le_bytes),
-            [0xfe, 0xff, ..] | [0, _, ..] => Self::Utf16(u16::from_be_bytes),
-            _ => Self::Bytes,
-        }
-    }
-
-    /// Whether `bytes` end in the first half of a UTF-16 pair.
-    pub fn is_cut(self, bytes: &[u8]) -> bool {
-        matches!((self, bytes.last_chunk()), (Self::Utf16(unit), Some(&last)) if unit(last) >> 10 == 0x36)
-    }
-
-    pub fn to_utf8(self, bytes: Vec<u8>) -> Vec<u8> {
-        match self {
-            Self::Bytes => bytes,
-            Self::Utf16(unit) => utf16(&bytes, unit),
-            Self::Utf32(unit) => utf32(&bytes, unit),
-        }
-    }
-}
-
-/// Makes line ends alike, and drops marks, which joined files also have in the middle.
-pub(crate) fn tidy(bytes: &mut Vec<u8>) {
-    if memchr::memchr2(b'\r', MARK[0], bytes).is_none() {
-        return;
-    }
-    let (mut read, mut kept) = (0, 0);
-    while read < bytes.len() {
-        let (taken, byte) = match &bytes[read..] {
-            [b'\r', b'\r', b'\n', ..] => (3, Some(b'\n')),
-            [b'\r', b'\n', ..] => (2, Some(b'\n')),
-            [b'\r', ..] => (1, Some(b'\n')),
-            rest if rest.starts_with(MARK) => (MARK.len(), None),
-            rest => (1, Some(rest[0])),
-        };
-        read += taken;
-        if let Some(byte) = byte {
-            bytes[kept] = byte;
-            kept += 1;
-        }
-    }
-    bytes.truncate(kept);
-}
-
-fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Vec<u8> {
-    let units = bytes.as_chunks().0.iter().copied().map(unit);
-    (char::decode_utf16(units).map(|decoded| decoded.unwrap_or(char::REPLACEMENT_CHARACTER)))
-        .collect::<String>()
-        .into_bytes()
-}
-
-fn utf32(bytes: &[u8], unit: fn([u8; 4]) -> u32) -> Vec<u8> {
-    (bytes.as_chunks().0.iter().copied().map(unit))
-        .map(|code| char::from_u32(code).unwrap_or(char::REPLACEMENT_CHARACTER))
-        .collect::<String>()
-        .into_bytes()
 }

@@ -23,6 +23,11 @@ pub trait Workload: Send + Sync {
         Vec::new()
     }
 
+    /// Why its inputs may have been misread, and which key settles that. No new run starts on it.
+    fn ambiguity(&self) -> Option<String> {
+        None
+    }
+
     /// The number of a segment's first item, and that item as results show it.
     fn first_item(&self, segment: u64) -> (u64, Value) {
         (segment, segment.into())

@@ -30,7 +30,7 @@ pub struct Bfs {
     #[schemars(with = "bool", extend("x-class" = "result"))]
     pub distances: Option<bool>,
     /// The two columns that hold an edge's ends, by name or by number from 1. This key and the
-    /// following are needed only where the file leaves a doubt.
+    /// following are needed only where the file is ambiguous.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Vec<Written>", length(min = 2, max = 2), extend("x-class" = "result"))]
     pub columns: Option<Vec<Written>>,
@@ -98,6 +98,13 @@ pub enum Separator {
     Pipe,
     /// Any run of spaces and tabs.
     Space,
+}
+
+impl Separator {
+    /// As a plan writes it.
+    pub fn name(self) -> &'static str {
+        ["tab", "semicolon", "comma", "pipe", "space"][self as usize]
+    }
 }
 
 /// What the vertices' ids are.

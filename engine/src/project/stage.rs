@@ -89,6 +89,14 @@ impl Project {
             }
             other => other?,
         };
+        // A stored run keeps the reading that it began with.
+        let has_begun = match self.stands_alone(stage) {
+            true => self.loaded.path.parent().is_some_and(RunDir::holds_a_run),
+            false => run.is_some_and(|(_, record)| record.stage(stage.name).is_some()),
+        };
+        if let Some(problem) = workload.ambiguity().filter(|_| !has_begun) {
+            return Err(Error::Input(problem));
+        }
         let mut identity = self.identity.clone();
         identity.retain(|key, _| key.starts_with(&own));
         let header = Header {

@@ -5,9 +5,14 @@
 //! and ends early; and neighbouring vertices have loops of one length, which a CPU predicts and
 //! which spread evenly over a GPU's warps.
 
-use super::memory::{prefer_huge_pages, zeros};
+use std::ops::Range;
 
-const BLOCK_ARCS: usize = 256;
+use rayon::prelude::*;
+
+use super::memory::zeros;
+
+/// Arcs are placed this many at a time, so that their cache misses overlap.
+const BATCH_ARCS: usize = 1024;
 
 /// Each vertex's neighbours in one direction.
 pub struct Adjacency {
@@ -29,101 +34,116 @@ impl Adjacency {
         &self.neighbours[self.starts[vertex] as usize..self.starts[vertex + 1] as usize]
     }
 
-    /// A counting sort of `arcs` by their tails, which keeps their order otherwise.
-    fn gather(vertices: usize, arcs: impl Iterator<Item = [u32; 2]> + Clone) -> Self {
-        let mut starts = zeros(vertices + 2);
-        (arcs.clone()).for_each(|[tail, _]| starts[tail as usize + 2] += 1);
-        for at in 2..starts.len() {
-            starts[at] += starts[at - 1];
+    /// A counting sort by tail of the arcs that each pair gives, of which there are `degrees[v]`
+    /// from vertex `v`. Each thread scans all pairs for the arcs of its own range of vertices.
+    fn gather<const N: usize>(
+        degrees: impl Iterator<Item = u32>,
+        pairs: &[[u32; 2]],
+        arcs: impl Fn([u32; 2]) -> [[u32; 2]; N] + Sync,
+    ) -> Self {
+        let mut starts = vec![0];
+        degrees.for_each(|degree| starts.push(starts[starts.len() - 1] + degree));
+        let (vertices, threads) = (starts.len() - 1, rayon::current_num_threads());
+        let mut neighbours = zeros(N * pairs.len());
+        let (mut ranges, mut rest, mut first) = (Vec::new(), &mut neighbours[..], 0);
+        for thread in 1..=threads {
+            let share = N * pairs.len() * thread / threads;
+            let end = starts[..vertices].partition_point(|&start| start as usize <= share);
+            let own;
+            (own, rest) = rest.split_at_mut((starts[end] - starts[first]) as usize);
+            ranges.push((std::mem::replace(&mut first, end)..end, own));
         }
-        let mut neighbours = zeros(starts[vertices + 1] as usize);
-        // Places are found for a block of arcs before any is written, so cache misses overlap.
-        let mut place = |block: &mut Vec<[u32; 2]>| {
-            for [tail, _] in block.iter_mut() {
-                let next = &mut starts[*tail as usize + 1];
-                (*tail, *next) = (*next, *next + 1);
+        let fill = |(range, own): (Range<usize>, &mut [u32])| {
+            let mut ends = Vec::from_iter(
+                starts[range.clone()]
+                    .iter()
+                    .map(|it| it - starts[range.start]),
+            );
+            let mut batch = [[0; 2]; BATCH_ARCS];
+            for pairs in pairs.chunks(BATCH_ARCS / N) {
+                // Without a branch, which could not be predicted.
+                let mut count = 0;
+                for [tail, head] in pairs.iter().flat_map(|&pair| arcs(pair)) {
+                    let row = tail.wrapping_sub(range.start as u32);
+                    batch[count % BATCH_ARCS] = [row, head];
+                    count += usize::from((row as usize) < ends.len());
+                }
+                for [row, _] in &mut batch[..count] {
+                    let end = &mut ends[*row as usize];
+                    (*row, *end) = (*end, *end + 1);
+                }
+                (batch[..count].iter()).for_each(|&[at, head]| own[at as usize] = head);
             }
-            (block.drain(..)).for_each(|[at, head]| neighbours[at as usize] = head);
+            sort_and_drop_repeats(own, &mut ends);
+            (starts[range.start] as usize, ends)
         };
-        let mut block = Vec::with_capacity(BLOCK_ARCS);
-        arcs.for_each(|arc| {
-            block.push(arc);
-            if block.len() == BLOCK_ARCS {
-                place(&mut block);
-            }
-        });
-        place(&mut block);
-        starts.pop();
+        let parts: Vec<_> = ranges.into_par_iter().map(fill).collect();
+
+        starts.truncate(1);
+        for (from, ends) in parts {
+            let (to, length) = (
+                starts[starts.len() - 1],
+                ends.last().map_or(0, |&it| it as usize),
+            );
+            neighbours.copy_within(from..from + length, to as usize);
+            starts.extend(ends.iter().map(|end| to + end));
+        }
+        neighbours.truncate(starts[vertices] as usize);
+        neighbours.shrink_to_fit();
         Self { starts, neighbours }
     }
+}
 
-    fn sort_and_drop_repeats(&mut self) {
-        let (mut start, mut kept) = (0, 0);
-        for end in &mut self.starts[1..] {
-            let row = start..*end as usize;
-            self.neighbours[row.clone()].sort_unstable();
-            let mut last = None;
-            for at in row {
-                let neighbour = self.neighbours[at];
-                self.neighbours[kept] = neighbour;
-                kept += usize::from(last.replace(neighbour) != Some(neighbour));
-            }
-            start = std::mem::replace(end, kept as u32) as usize;
+/// Closes up the rows that end at `ends`, and updates those.
+fn sort_and_drop_repeats(rows: &mut [u32], ends: &mut [u32]) {
+    let (mut start, mut kept) = (0, 0);
+    for end in ends {
+        let row = start..*end as usize;
+        rows[row.clone()].sort_unstable();
+        let mut last = None;
+        for at in row {
+            let neighbour = rows[at];
+            rows[kept] = neighbour;
+            kept += usize::from(last.replace(neighbour) != Some(neighbour));
         }
-        self.neighbours.truncate(kept);
-        self.neighbours.shrink_to_fit();
-    }
-
-    /// Each row followed by that of `later`, whose rows move up in place to make room.
-    fn joined(self, mut later: Self) -> Self {
-        later.neighbours.reserve_exact(self.neighbours.len());
-        prefer_huge_pages(&mut later.neighbours);
-        let mut end = self.neighbours.len() + later.neighbours.len();
-        later.neighbours.resize(end, 0);
-        for vertex in (0..self.starts.len() - 1).rev() {
-            let theirs = later.starts[vertex] as usize..later.starts[vertex + 1] as usize;
-            let (ours, middle) = (self.of(vertex as u32), end - theirs.len());
-            later.starts[vertex + 1] = end as u32;
-            later.neighbours.copy_within(theirs, middle);
-            end = middle - ours.len();
-            later.neighbours[end..middle].copy_from_slice(ours);
-        }
-        later
-    }
-
-    /// By tail, and then by head.
-    fn arcs(&self) -> impl Iterator<Item = [u32; 2]> + Clone {
-        let from = |tail| self.of(tail).iter().map(move |&head| [tail, head]);
-        (0..self.starts.len() as u32 - 1).flat_map(from)
+        start = std::mem::replace(end, kept as u32) as usize;
     }
 }
 
 impl Graph {
     /// Drops self-loops and repeats from `pairs`, whose ends are below `vertices`. Also gives, for
-    /// each vertex, the number that it has there.
+    /// each vertex, the number that it has there. Stored runs depend on this numbering.
     pub fn new(vertices: usize, mut pairs: Vec<[u32; 2]>, is_directed: bool) -> (Self, Vec<u32>) {
         pairs.retain(|[from, to]| from != to);
-        let mut numbers = zeros(vertices);
-        (pairs.as_flattened().iter()).for_each(|&end| numbers[end as usize] += 1);
+        let count = |side: usize| {
+            let mut degrees = zeros(vertices);
+            pairs
+                .iter()
+                .for_each(|pair| degrees[pair[side] as usize] += 1);
+            degrees
+        };
+        let (out_degrees, in_degrees) = rayon::join(|| count(0), || count(1));
+        let degree = |old: &u32| out_degrees[*old as usize] + in_degrees[*old as usize];
         let mut order: Vec<_> = (0..vertices as u32).collect();
-        order.sort_by_cached_key(|&vertex| !numbers[vertex as usize]);
+        order.par_sort_by_cached_key(|old| !degree(old));
+        let mut numbers = zeros(vertices);
         (order.iter().zip(0..)).for_each(|(&old, new)| numbers[old as usize] = new);
-        for pair in &mut pairs {
-            let [from, to] = pair.map(|end| numbers[end as usize]);
-            // An undirected edge is kept once, at its end of lower degree, where rows are short.
-            *pair = match is_directed {
-                true => [from, to],
-                false => [from.max(to), from.min(to)],
-            };
-        }
-        let mut once = Adjacency::gather(vertices, pairs.iter().copied());
-        drop(pairs);
-        once.sort_and_drop_repeats();
-        let reversed = once.arcs().map(|[tail, head]| [head, tail]);
-        let reversed = Adjacency::gather(vertices, reversed);
-        let (outgoing, reversed) = match is_directed {
-            true => (once, Some(reversed)),
-            false => (once.joined(reversed), None),
+        (pairs.as_flattened_mut().par_iter_mut()).for_each(|end| *end = numbers[*end as usize]);
+
+        let (outgoing, reversed) = if is_directed {
+            let outs = order.iter().map(|&old| out_degrees[old as usize]);
+            let ins = order.iter().map(|&old| in_degrees[old as usize]);
+            let reversed = Adjacency::gather(ins, &pairs, |[from, to]| [[to, from]]);
+            (
+                Adjacency::gather(outs, &pairs, |pair| [pair]),
+                Some(reversed),
+            )
+        } else {
+            let both = |[from, to]: [u32; 2]| [[from, to], [to, from]];
+            (
+                Adjacency::gather(order.iter().map(degree), &pairs, both),
+                None,
+            )
         };
         (Self { outgoing, reversed }, order)
     }

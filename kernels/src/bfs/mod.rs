@@ -41,6 +41,9 @@ use crate::{
 /// The engine writes them alone: a few gigabytes, in under a minute.
 const DISTANCE_ROWS_MAX: usize = 100_000_000;
 
+/// More would only wait for the steps of reading that are sequential.
+const READ_THREADS_MAX: usize = 16;
+
 /// A device's searches, and the code that they run.
 type Searches = (Vec<Box<dyn Search>>, Kernel);
 
@@ -76,6 +79,7 @@ pub struct Distances {
     writes_distances: bool,
     writes_centrality: bool,
     notices: Vec<String>,
+    ambiguity: Option<String>,
 }
 
 /// What can be said from the keys alone.
@@ -95,13 +99,21 @@ pub(crate) fn outlook(keys: &Bfs) -> Outlook {
     }
 }
 
+/// Runs `work` on a pool of threads that ends with it.
+fn in_parallel<T: Send>(work: impl FnOnce() -> Result<T, Error> + Send) -> Result<T, Error> {
+    let threads = std::thread::available_parallelism().map_or(1, usize::from);
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(threads.min(READ_THREADS_MAX));
+    let failed = |error| Error::Unsupported(format!("cannot start threads: {error}"));
+    pool.build().map_err(failed)?.install(work)
+}
+
 impl Distances {
     /// Reads the graph, and finds the sources in it.
     pub fn new(keys: &Bfs, inputs: &Inputs) -> Result<Self, Error> {
         let (file, path) = inputs.file("graph")?;
         let opened = std::fs::File::open(path)
             .map_err(|error| Error::Input(format!("cannot read {}: {error}", file.name)))?;
-        let reading = read::read(opened, &file.name, keys)?;
+        let reading = in_parallel(|| read::read(Box::new(opened), &file.name, keys))?;
         let mut workload = Self {
             graph: Arc::new(reading.graph),
             names: reading.names,
@@ -109,9 +121,12 @@ impl Distances {
             writes_distances: keys.writes_distances(),
             writes_centrality: keys.centrality,
             notices: reading.notices,
+            ambiguity: reading.ambiguity,
         };
         if let Sources::List(ids) = &keys.sources {
-            workload.list(ids, &file.name)?;
+            // A misread file is the likely cause of an unknown source.
+            let cause = workload.ambiguity.clone().map(Error::Input);
+            (workload.list(ids, &file.name)).map_err(|error| cause.unwrap_or(error))?;
         }
         let rows = workload.source_count() * workload.graph.vertices();
         if workload.writes_distances && rows > DISTANCE_ROWS_MAX {
@@ -192,7 +207,11 @@ impl Workload for Distances {
     }
 
     fn notices(&self) -> Vec<String> {
-        self.notices.clone()
+        [&self.notices, self.ambiguity.as_slice()].concat()
+    }
+
+    fn ambiguity(&self) -> Option<String> {
+        self.ambiguity.clone()
     }
 
     fn open(&self, device: &Device, _: &Place) -> Result<Opened, Error> {
@@ -214,6 +233,19 @@ impl Workload for Distances {
             census::hops(total.value).ok_or_else(|| failed("the sum of hops is malformed"))?;
         // `hetmr try` finishes a single segment.
         let is_whole = hops[0] == self.source_count() as u64;
+        let degree = |&source: &u32| self.graph.outgoing.of(source).len();
+        let listed_arcs = self.listed.as_ref().map(|it| it.iter().map(degree).sum());
+        let is_this_graph = match is_whole {
+            true => {
+                hops.get(1).map_or(0, |&it| it as usize) == listed_arcs.unwrap_or(self.graph.arcs())
+            }
+            false => hops[0] <= SEGMENT_SOURCES as u64,
+        };
+        if !is_this_graph {
+            return Err(failed(
+                "the segments' results do not match the graph; start a new run",
+            ));
+        }
         if is_whole && (self.writes_distances || self.writes_centrality) {
             let cells = outputs::Cells::new(&self.names);
             if self.writes_centrality {

@@ -15,9 +15,9 @@ pub struct Texts {
 }
 
 impl Texts {
-    /// Adds one, and gives its index.
-    pub fn push(&mut self, text: &str) -> usize {
-        self.joined += text;
+    /// Adds the text that is made of `parts`, and gives its index.
+    pub fn push(&mut self, parts: &[&str]) -> usize {
+        self.joined.extend(parts.iter().copied());
         self.ends.push(self.joined.len());
         self.ends.len() - 1
     }

@@ -50,8 +50,8 @@ impl Cells {
             (names.sorted(), vec![0; names.len()], Texts::default());
         for &vertex in &sorted {
             ranks[vertex as usize] = match names.text(vertex) {
-                Some(name) => texts.push(&quoted(name)),
-                None => texts.push(&names.get(vertex)),
+                Some(name) => texts.push(&[&quoted(name)]),
+                None => texts.push(&[&names.get(vertex)]),
             } as u32;
         }
         Self {

@@ -34,7 +34,8 @@ impl Lines {
         (file.take(size).read_to_end(&mut bytes)).map_err(unreadable)?;
         // In sound UTF-8, U+FFFD is a character like any other.
         let is_utf8 = str::from_utf8(&bytes).is_ok();
-        let text = text::decode_in_place(bytes);
+        let text = text::decode(&bytes);
+        drop(bytes);
 
         let (mut spans, mut start) = (Vec::new(), 0);
         let (mut first_blank, mut last_item) = (None, 0);

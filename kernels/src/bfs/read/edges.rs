@@ -1,4 +1,4 @@
-//! Gathers edges, and numbers their ends as they first appear.
+//! Collects edges, and numbers their ends in the order of their first appearance.
 
 use std::borrow::Cow;
 use std::hash::BuildHasher;
@@ -8,33 +8,28 @@ use unicode_normalization::UnicodeNormalization;
 
 use super::{EDGES_MAX, VERTICES_MAX, number};
 use crate::bfs::memory::zeros;
-use crate::bfs::names::{Names, TEXT};
+use crate::bfs::names::{Names, TEXT, Texts};
 
 /// Smaller ids index a table, whose untouched pages cost nothing.
 const DIRECT_IDS: usize = 1 << 24;
-/// Ids are looked up this many edges at a time, so that their cache misses overlap.
-const PENDING_MAX: usize = 1024;
 
+#[derive(Default)]
 pub struct Edges {
     pub pairs: Vec<[u32; 2]>,
     pub names: Names,
-    /// Whether some id was not UTF-8.
-    pub has_legacy_text: bool,
-    pending: Vec<[u64; 2]>,
-    /// One more than the vertex of each small number, and of each text.
+    /// One more than the vertex of each small number, and of each larger one.
     direct: Vec<u32>,
-    of_text: Vec<u32>,
     sparse: HashMap<u64, u32>,
-    texts: HashTable<u32>,
+    /// The index of each text in `names`, and its vertex.
+    texts: HashTable<(u32, u32)>,
     hasher: DefaultHashBuilder,
 }
 
-/// An id as text, so that what looks the same is the same: accents are composed, and any blank is
-/// a space. Bytes that are not UTF-8 are taken as Windows-1252, which keeps distinct ids distinct
-/// whatever their code page really is.
+/// An id as text, so that ids that look the same are the same: accents are composed, and any blank
+/// is a space.
 pub fn spelling(id: &[u8]) -> Cow<'_, str> {
     let Ok(text) = str::from_utf8(id) else {
-        return encoding_rs::WINDOWS_1252.decode_without_bom_handling(id).0;
+        return crate::text::windows_1252(id);
     };
     if id.iter().all(|byte| (b' '..=b'~').contains(byte)) {
         return text.into();
@@ -46,79 +41,63 @@ pub fn spelling(id: &[u8]) -> Cow<'_, str> {
 
 impl Edges {
     pub fn new() -> Self {
+        let direct = zeros(DIRECT_IDS);
         Self {
-            pairs: Vec::new(),
-            names: Names::default(),
-            has_legacy_text: false,
-            pending: Vec::new(),
-            direct: zeros(DIRECT_IDS),
-            of_text: Vec::new(),
-            sparse: HashMap::new(),
-            texts: HashTable::new(),
-            hasher: DefaultHashBuilder::default(),
+            direct,
+            ..Self::default()
         }
     }
 
-    /// The key of an id. That of a plain number is the number.
-    pub fn key(&mut self, prefix: &str, id: &[u8]) -> u64 {
-        let mut id_text = spelling(id);
-        self.has_legacy_text |= matches!(id_text, Cow::Owned(_)) && str::from_utf8(id).is_err();
-        if !prefix.is_empty() {
-            id_text.to_mut().insert_str(0, prefix);
-        }
-        if let Some(number) = number::plain(id_text.as_bytes()) {
-            return number;
-        }
-        let (texts, hasher) = (&mut self.names.texts, &self.hasher);
-        let hash = hasher.hash_one(&*id_text);
-        let known = (self.texts).find(hash, |&index| texts.get(index as usize) == id_text);
-        let index = known.copied().unwrap_or_else(|| {
-            let index = texts.push(&id_text) as u32;
-            let rehash = |&index: &u32| hasher.hash_one(texts.get(index as usize));
-            self.texts.insert_unique(hash, index, rehash);
-            self.of_text.push(0);
-            index
-        });
-        TEXT + u64::from(index)
+    /// The vertex that has this id.
+    pub fn find(&self, id: &str) -> Option<u32> {
+        let Some(key) = number::plain(id.as_bytes()) else {
+            let is_it = |it: &(u32, u32)| self.names.texts.get(it.0 as usize) == id;
+            return Some(self.texts.find(self.hasher.hash_one(id), is_it)?.1);
+        };
+        (self.direct.get(key as usize).or(self.sparse.get(&key)))?.checked_sub(1)
     }
 
-    /// Adds the edge between two keys, or says which limit that passes.
-    #[inline]
-    pub fn push(&mut self, keys: [u64; 2]) -> Result<(), String> {
-        self.pending.push(keys);
-        match self.pending.len() {
-            PENDING_MAX => self.flush(),
-            _ => Ok(()),
-        }
-    }
-
-    /// Brings `pairs` and `names` up to date.
-    pub fn flush(&mut self) -> Result<(), String> {
-        let keys = &mut self.names.keys;
-        // No branch here hangs on what a lookup finds, so many are under way at once.
-        let pending = self.pending.as_flattened();
-        let small = |&key: &u64| self.direct.get(key as usize).copied().unwrap_or(0);
-        let mut found: Vec<_> = pending.iter().map(small).collect();
-        for (found, &key) in found.iter_mut().zip(pending).filter(|it| *it.0 == 0) {
-            let slot = match key {
-                TEXT.. => &mut self.of_text[(key - TEXT) as usize],
-                _ if key < DIRECT_IDS as u64 => &mut self.direct[key as usize],
-                _ => self.sparse.entry(key).or_insert(0),
-            };
-            if *slot == 0 {
-                keys.push(key);
-                *slot = keys.len() as u32;
+    /// Adds edges whose ends are numbers, or else `TEXT` plus an index into `texts`.
+    pub fn add(&mut self, ends: &[[u64; 2]], texts: &Texts) -> Result<(), String> {
+        // No branch in this pass depends on what a lookup finds, so its cache misses overlap.
+        let (start, known) = (self.pairs.len(), |key| self.direct.get(key as usize));
+        let known = |key| known(key).map_or(u32::MAX, |slot| slot.wrapping_sub(1));
+        self.pairs.extend(ends.iter().map(|keys| keys.map(known)));
+        for (at, &key) in ends.as_flattened().iter().enumerate() {
+            if self.pairs[start + at / 2][at % 2] == u32::MAX {
+                self.pairs[start + at / 2][at % 2] = self.vertex(key, texts);
             }
-            *found = *slot;
         }
-        let pairs = found.as_chunks().0.iter();
-        (self.pairs).extend(pairs.map(|&[from, to]| [from - 1, to - 1]));
-        self.pending.clear();
         let over = |most, what| format!("it has more than {most} {what}, which is the limit");
-        match (keys.len() as u64, self.pairs.len() as u64) {
+        match (self.names.len() as u64, self.pairs.len() as u64) {
             (vertices, _) if vertices > VERTICES_MAX => Err(over(VERTICES_MAX, "vertices")),
             (_, edges) if edges > EDGES_MAX => Err(over(EDGES_MAX, "edges")),
             _ => Ok(()),
         }
+    }
+
+    fn vertex(&mut self, key: u64, texts: &Texts) -> u32 {
+        let next = self.names.len() as u32;
+        let slot = match key {
+            TEXT.. => {
+                let id = texts.get((key - TEXT) as usize);
+                return self.find(id).unwrap_or_else(|| {
+                    let (index, names) = (self.names.texts.push(&[id]), &mut self.names);
+                    let hash =
+                        |it: &(u32, u32)| self.hasher.hash_one(names.texts.get(it.0 as usize));
+                    self.texts
+                        .insert_unique(self.hasher.hash_one(id), (index as u32, next), hash);
+                    names.keys.push(TEXT + index as u64);
+                    next
+                });
+            }
+            _ if key < DIRECT_IDS as u64 => &mut self.direct[key as usize],
+            _ => self.sparse.entry(key).or_insert(0),
+        };
+        if *slot == 0 {
+            self.names.keys.push(key);
+            *slot = next + 1;
+        }
+        *slot - 1
     }
 }

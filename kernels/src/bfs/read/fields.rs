@@ -1,50 +1,62 @@
-//! One row of a table as fields. No CSV reader will do, because edge lists also have runs of
+//! One row of a table as fields. No CSV library will do, because edge lists also have runs of
 //! blanks as a separator, blanks before quotes, and Python's tuples and dictionaries.
 
 use std::ops::Range;
 
 use hetmr_schemas::bfs::Separator;
-use memchr::memchr;
+use memchr::{memchr, memmem};
 
 /// The fields of a row, without their quotes and the blanks around them.
 #[derive(Default)]
 pub struct Fields {
     text: Vec<u8>,
     spans: Vec<Range<usize>>,
-    /// Whether it ends in a dictionary of NetworkX's, which is not counted as a field.
+    /// The number of fields, with the empty ones at the end.
+    pub cells: usize,
+    /// Whether it ends in a NetworkX dictionary, which is not counted as a field.
     pub has_attributes: bool,
-}
-
-pub fn byte_of(separator: Separator) -> u8 {
-    match separator {
-        Separator::Tab => b'\t',
-        Separator::Semicolon => b';',
-        Separator::Comma => b',',
-        Separator::Pipe => b'|',
-        Separator::Space => b' ',
-    }
 }
 
 /// Whether `text` starts with what a spreadsheet leaves where a formula failed.
 pub fn is_failed_formula(text: &[u8]) -> bool {
-    let errors = [
-        "#N/A", "#REF!", "#DIV/0!", "#VALUE!", "#NAME?", "#NUM!", "#NULL!",
-    ];
-    text.starts_with(b"#")
-        && errors
-            .iter()
-            .any(|error| text.starts_with(error.as_bytes()))
+    let mut errors = "N/A REF! DIV/0! VALUE! NAME? NUM! NULL!".split(' ');
+    (text.strip_prefix(b"#")).is_some_and(|rest| errors.any(|it| rest.starts_with(it.as_bytes())))
 }
 
-/// Markdown's fences, and the rule under a table's header, count as comments.
-pub fn is_comment(line: &[u8]) -> bool {
+/// A comment's text after its marker. Excel's `sep=` line and Markdown's fences and rules count as
+/// empty comments. `comments` is the plan's key.
+pub fn comment(line: &[u8], comments: Option<bool>) -> Option<&[u8]> {
+    let is_rule =
+        || line.iter().all(|c| b"|-: ".contains(c)) && memmem::find(line, b"--").is_some();
     match line.trim_ascii_start() {
-        [b'#' | b'%', ..] => !is_failed_formula(line),
-        [b'/', b'/', ..] | [b'`', b'`', b'`', ..] => true,
-        [b'|' | b'-' | b':', ..] => {
-            line.iter().all(|c| b"|-: ".contains(c)) && line.windows(2).any(|two| two == b"--")
-        }
-        _ => false,
+        [b's', b'e', b'p', b'=', _] => Some(&[]),
+        _ if comments == Some(false) || is_failed_formula(line) => None,
+        [b'#' | b'%', rest @ ..] | [b'/', b'/', rest @ ..] => Some(rest),
+        [b'`', b'`', b'`', ..] => Some(&[]),
+        [b'|' | b'-' | b':', ..] if is_rule() => Some(&[]),
+        _ => None,
+    }
+}
+
+/// Whether it starts like a comment, but could be an id such as a hashtag.
+pub fn is_tag(text: &[u8]) -> bool {
+    matches!(comment(text, None), Some([first, ..]) if !b" \t#%/".contains(first))
+}
+
+/// `id` without a comment that follows it on its line.
+pub fn uncommented(id: &[u8]) -> &[u8] {
+    let comment = id.windows(3).position(|three| three == b" # ");
+    id[..comment.unwrap_or(id.len())].trim_ascii()
+}
+
+#[inline]
+fn separates(separator: Separator, byte: u8) -> bool {
+    match separator {
+        Separator::Tab => byte == b'\t',
+        Separator::Semicolon => byte == b';',
+        Separator::Comma => byte == b',',
+        Separator::Pipe => byte == b'|',
+        Separator::Space => byte == b' ' || byte == b'\t',
     }
 }
 
@@ -65,7 +77,7 @@ impl Fields {
         (self.spans.get(column)).map_or(&[], |span| self.text[span.clone()].trim_ascii())
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = &[u8]> {
+    pub fn iter(&self) -> impl Iterator<Item = &[u8]> + Clone {
         (0..self.len()).map(|column| self.get(column))
     }
 
@@ -74,20 +86,17 @@ impl Fields {
         self.text.clear();
         self.spans.clear();
         self.has_attributes = false;
-        let (byte, is_spaced) = (byte_of(separator), separator == Separator::Space);
-        let is_blank = |c: u8| c == b' ' || (c == b'\t' && byte != b'\t');
-        let separates = |c: u8| c == byte || (is_spaced && c == b'\t');
-        let end_of = |rest: &[u8]| {
-            rest.iter()
-                .position(|&c| separates(c))
-                .unwrap_or(rest.len())
-        };
+        let is_blank = |c: u8| c == b' ' || (c == b'\t' && separator != Separator::Tab);
+        let is_end = |c: &u8| separates(separator, *c);
         let (mut rest, mut is_closed) = (row, true);
         while let Some(start) = rest.iter().position(|&c| !is_blank(c)) {
             rest = &rest[start..];
-            let begin = self.text.len();
-            let has_ends = self.spans.len() >= 2;
+            let (begin, has_ends) = (self.text.len(), self.len() >= 2);
             match rest {
+                // It marks the header of a road network in the TNTP format.
+                [b'~', b' ' | b'\t', more @ ..] if begin == 0 && separator == Separator::Space => {
+                    rest = more.trim_ascii_start();
+                }
                 [b'{', ..] if has_ends && rest.trim_ascii_end().ends_with(b"}") => {
                     self.has_attributes = true;
                     break;
@@ -99,8 +108,8 @@ impl Fields {
                     rest = after.unwrap_or_default();
                 }
                 [b'\'', inner @ ..] => {
-                    let ends = |&at: &usize| inner.get(at + 1).is_none_or(|&c| separates(c));
-                    if let Some(at) = memchr(b'\'', inner).filter(ends) {
+                    let closes = |&at: &usize| inner.get(at + 1).is_none_or(is_end);
+                    if let Some(at) = memchr(b'\'', inner).filter(closes) {
                         self.text.extend_from_slice(&inner[..at]);
                         rest = &inner[at + 1..];
                     }
@@ -113,13 +122,13 @@ impl Fields {
                 }
                 _ => {}
             }
-            let end = end_of(rest);
-            let remark = rest[..end].windows(3).position(|three| three == b" # ");
-            let remark = remark.filter(|_| end == rest.len() && !self.spans.is_empty());
-            self.text.extend_from_slice(&rest[..remark.unwrap_or(end)]);
+            let end = rest.iter().position(is_end).unwrap_or(rest.len());
+            self.text.extend_from_slice(&rest[..end]);
             self.spans.push(begin..self.text.len());
             rest = rest.get(end + 1..).unwrap_or_default();
         }
+        let ends_empty = separator != Separator::Space && row.last().is_some_and(is_end);
+        self.cells = self.len() + usize::from(ends_empty);
         while self.len() > 0 && self.get(self.len() - 1).is_empty() {
             self.spans.pop();
         }
@@ -139,21 +148,43 @@ impl Fields {
         self.text.extend_from_slice(inner);
         None
     }
+
+    /// Reads the row that starts with `line`, and takes more `lines` while a quote is open. False
+    /// if they end first.
+    pub fn split_lines<'a>(
+        &mut self,
+        line: &[u8],
+        lines: &mut impl Iterator<Item = (u64, &'a [u8])>,
+        separator: Separator,
+    ) -> bool {
+        if self.split(line, separator) {
+            return true;
+        }
+        let mut row = line.to_vec();
+        lines.any(|(_, line)| {
+            row.push(b'\n');
+            row.extend_from_slice(line);
+            // Doubled quotes close nothing, and splitting after each line would take quadratic time.
+            memchr::memchr_iter(b'"', line).count() % 2 == 1 && self.split(&row, separator)
+        })
+    }
 }
 
-/// The first two fields of a row, if they are plain numbers and no quote follows. Nearly every row
-/// of a large file is such.
+/// The first two fields of a row, if they are plain numbers, it has `width` fields and none is
+/// quoted. Nearly every row of a large file is like this.
 #[inline]
-pub fn plain_pair(line: &[u8], separator: Separator) -> Option<[u64; 2]> {
-    let byte = byte_of(separator);
-    let separates = |c: u8| c == byte || (c == b'\t' && byte == b' ');
+pub fn plain_pair(line: &[u8], separator: Separator, width: usize) -> Option<[u64; 2]> {
+    let is_end = |c: &u8| separates(separator, *c);
     let (first, [between, rest @ ..]) = super::number::leading(line)? else {
         return None;
     };
     let (second, rest) = super::number::leading(rest)?;
     let is_plain = match rest {
-        [] => true,
-        [after, more @ ..] => separates(*after) && memchr(b'"', more).is_none(),
+        [] => width == 2,
+        [after, more @ ..] => {
+            let others = more.split(is_end).take_while(|it| !it.starts_with(b"{"));
+            is_end(after) && !more.contains(&b'"') && 2 + others.count() == width
+        }
     };
-    (separates(*between) && is_plain).then_some([first, second])
+    (is_end(between) && is_plain).then_some([first, second])
 }

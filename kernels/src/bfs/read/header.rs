@@ -1,5 +1,6 @@
 //! What the names of columns say.
 
+use hetmr_schemas::bfs::Bfs;
 use hetmr_schemas::written::Written;
 
 use super::edges::spelling;
@@ -8,78 +9,64 @@ use super::{excerpt, number};
 
 /// Two names are an edge's ends if they differ only in such a pair, as `FromNodeId` and `ToNodeId`
 /// do. The surest come first.
-const ENDS: [(&str, &str); 9] = [
-    ("source", "target"),
-    ("source", "destination"),
-    ("src", "dst"),
-    ("src", "dest"),
-    ("origin", "destination"),
-    ("origin", "dest"),
-    ("from", "to"),
-    ("start", "end"),
-    ("1", "2"),
-];
-/// What else such a name may have. `start_date` and `valid_from` name no vertex.
-const STEMS: [&str; 8] = [
-    "", "id", "node", "nodeid", "vertex", "user", "name", "nodename",
-];
-/// Columns that say something about an edge.
-const ATTRIBUTES: [&str; 12] = [
-    "",
-    "id",
-    "index",
-    "unnamed0",
-    "weight",
-    "type",
-    "label",
-    "time",
-    "timestamp",
-    "date",
-    "value",
-    "length",
-];
+const ENDS: &str = "source>target source>destination src>dst src>dest origin>destination \
+                    origin>dest from>to start>end 1>2";
+/// What else such a name may contain. `start_date` and `valid_from` name no vertex.
+const STEMS: &str = ",id,node,nodeid,vertex,user,name,nodename";
+/// Columns that describe an edge.
+const ATTRIBUTES: &str = ",index,unnamed0,weight,type,label,time,timestamp,date,value,length";
 
-fn simplified(name: &[u8]) -> String {
+pub fn simplified(name: &[u8]) -> String {
     let name = spelling(name).to_lowercase();
     name.chars().filter(|c| c.is_alphanumeric()).collect()
+}
+
+fn usual_pairs() -> impl Iterator<Item = (&'static str, &'static str)> {
+    ENDS.split(' ').filter_map(|pair| pair.split_once('>'))
 }
 
 /// The columns of an edge's ends, if `row` calls them by a usual pair of names.
 pub fn known_ends(row: &Fields) -> Option<[usize; 2]> {
     let names: Vec<_> = row.iter().take(64).map(simplified).collect();
-    ENDS.into_iter().find_map(|(from, to)| {
+    usual_pairs().find_map(|(from, to)| {
         names.iter().enumerate().find_map(|(first, name)| {
-            let stem = name
-                .strip_prefix(from)
-                .or_else(|| name.strip_suffix(from))?;
-            if !STEMS.contains(&stem) || number::is_numeric(name.as_bytes()) {
-                return None;
-            }
-            let other = name.replacen(from, to, 1);
+            let stem = name.strip_prefix(from).or(name.strip_suffix(from))?;
+            let is_end = STEMS.split(',').any(|it| it == stem) && name != "1";
+            let other = is_end.then(|| name.replacen(from, to, 1))?;
             Some([first, names.iter().position(|name| *name == other)?])
         })
     })
 }
 
-/// The first two columns that are no index, weight or the like.
-pub fn likely_ends(row: &Fields) -> [usize; 2] {
-    let is_free = |&column: &usize| !ATTRIBUTES.contains(&&*simplified(row.get(column)));
-    let mut free = (0..row.len()).filter(is_free);
-    free.next().zip(free.next()).map_or([0, 1], Into::into)
+/// `id` may number the edges or be one of their ends, so it gives `if_id`.
+pub fn is_attribute(name: &[u8], if_id: bool) -> bool {
+    let name = simplified(name);
+    ATTRIBUTES.split(',').any(|it| it == name) || (name == "id" && if_id)
 }
 
-/// Whether it heads a table of vertices, as Gephi writes one.
-pub fn lists_vertices(row: &Fields) -> bool {
-    row.iter().take(2).map(simplified).eq(["id", "label"]) && likely_ends(row) == [0, 1]
+/// Why the names of `columns` may mean something else than an edge's source and target.
+pub fn doubt(row: &Fields, [from, to]: [usize; 2], keys: &Bfs) -> Option<&'static str> {
+    let [first, second] = [from, to].map(|at| simplified(row.get(at)));
+    let before = row.iter().take(from.min(to));
+    let others = before.filter(|name| !is_attribute(name, true)).count();
+    let is_reversed = |(from, to)| second.replacen(from, to, 1) == first && first != second;
+    // As in `drug,target,source` and `person,company,from,to`.
+    if (others > 0 && from > to) || (others > 1 && (first == "from" || first == "start")) {
+        return Some("the ends may be in earlier columns than those with the usual names");
+    }
+    (keys.directed && usual_pairs().any(is_reversed)).then_some("the target may come first")
 }
 
-/// Whether it is what pandas calls columns that have no names, perhaps after that of its index.
-pub fn is_counted(row: &Fields) -> bool {
+/// Whether it is `0,1,…`, as pandas calls unnamed columns, perhaps after a cell for its index.
+pub fn is_pandas_default(row: &Fields) -> bool {
     let names = row.iter().skip(usize::from(row.get(0).is_empty()));
-    row.len() >= 2
-        && names
-            .zip(0..)
-            .all(|(name, at)| number::plain(name) == Some(at))
+    let numbers = names.map(number::plain);
+    row.len() >= 2 && numbers.zip(0..).all(|(it, at)| it == Some(at))
+}
+
+/// The key `columns`, if it has two numbers.
+pub fn positions(keys: &Bfs) -> Option<[usize; 2]> {
+    picked(keys.columns.as_ref()?, None).ok()
 }
 
 /// The columns that the key `columns` picks. A number is a position, even if it is a name too.
@@ -88,16 +75,13 @@ pub fn picked(columns: &[Written], header: Option<&Fields>) -> Result<[usize; 2]
         if let Ok(position) = wanted.parse::<usize>() {
             return (position.checked_sub(1)).ok_or("`columns` counts from 1, not 0".into());
         }
-        let is_it = |name| spelling(name).eq_ignore_ascii_case(&spelling(wanted.as_bytes()));
-        header
-            .and_then(|row| row.iter().position(is_it))
-            .ok_or_else(|| {
-                let wanted = excerpt(wanted.as_bytes());
-                format!("`columns` names {wanted}, but no header has such a column")
-            })
+        let (name, shown) = (spelling(wanted.as_bytes()), excerpt(wanted.as_bytes()));
+        let mut names = header.into_iter().flat_map(Fields::iter);
+        let found = names.position(|it| spelling(it).eq_ignore_ascii_case(&name));
+        found.ok_or_else(|| format!("`columns` names {shown}, but no header has such a column"))
     };
     match columns {
-        [from, to] => Ok([pick(from)?, pick(to)?]),
-        _ => Err("`columns` must name two columns".into()),
+        [from, to] if pick(from)? != pick(to)? => Ok([pick(from)?, pick(to)?]),
+        _ => Err("`columns` must name two different columns".into()),
     }
 }

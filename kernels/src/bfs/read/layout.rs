@@ -2,140 +2,169 @@
 
 use hetmr_schemas::bfs::{Bfs, Ids, Separator};
 
-use super::doubt::{doubt, numbers_its_rows};
-use super::sample::Sample;
-use super::start::{find_start, is_alike, is_whole, mostly, usual_width};
-use super::{Fault, excerpt, header, number};
+use super::fields::{Fields, uncommented};
+use super::number::{is_missing, is_numeric, is_whole};
+use super::sample::{Row, Sample, are_alike, mostly, recurs, usual_width, values};
+use super::{LineError, Report, SIDES, excerpt, header};
 
-pub struct Layout {
+/// Titles and export details take no more rows than this.
+const TITLE_ROWS_MAX: usize = 30;
+
+pub struct Layout<'a> {
+    pub keys: &'a Bfs,
     pub separator: Separator,
-    /// The line of the first edge.
-    pub first_line: u64,
-    pub header: Option<Vec<u8>>,
+    pub titles: &'a [Row<'a>],
+    /// A comment, unless `has_header_row`.
+    pub header: Option<&'a Row<'a>>,
+    pub has_header_row: bool,
+    /// The sample's edges; at least one.
+    pub body: &'a [Row<'a>],
     pub columns: [usize; 2],
+    /// What is put before the ids of each end.
+    pub prefixes: [&'static str; 2],
     pub ids: Ids,
     /// How many fields most rows have.
     pub width: usize,
-    /// Whether the first edge could as well be a header, unless one of its ends comes again.
-    pub may_be_header: bool,
-    /// Whether it has two fields alone, as a line of counts has.
-    pub may_be_counts: bool,
-    /// All this in words.
-    pub form: String,
-    pub remarks: Vec<String>,
 }
 
-fn word(separator: Separator) -> &'static str {
-    match separator {
-        Separator::Tab => "tab",
-        Separator::Semicolon => "semicolon",
-        Separator::Comma => "comma",
-        Separator::Pipe => "pipe",
-        Separator::Space => "space",
+/// The columns that `row` names as the ends: those of the key `columns`, or else by usual names.
+fn named_ends(row: &Row, keys: &Bfs) -> Option<[usize; 2]> {
+    match (&keys.columns, header::positions(keys)) {
+        (Some(names), None) => header::picked(names, Some(&row.fields)).ok(),
+        _ => header::known_ends(&row.fields),
     }
 }
 
-impl Layout {
-    /// `sample` has a row at least.
-    pub fn of(sample: &Sample, keys: &Bfs) -> Result<Self, Fault> {
-        let rows = &sample.rows[..];
-        let (header_at, first) = find_start(rows, keys);
-        let (header, body) = (header_at.map(|at| &rows[at].fields), &rows[first..]);
-        let top = &rows[header_at.unwrap_or(first)];
-        let Some(first_row) = body.first() else {
-            return Err(Fault::empty(top.number));
-        };
-        let is_like_a_header = |ends| !is_alike(rows, first, ends);
-        if header.is_none()
-            && keys.header.is_none()
-            && header::known_ends(&first_row.fields).is_some_and(is_like_a_header)
-        {
-            let problem = format!(
-                "{} reads like a header, but its words are vertices too; set `header: true` or \
-                 `header: false`",
-                excerpt(top.text)
-            );
-            return Err(Fault::at(top.number, problem));
-        }
-        let known = header.and_then(header::known_ends);
-        let columns = match &keys.columns {
-            Some(columns) => {
-                header::picked(columns, header).map_err(|why| Fault::at(top.number, why))?
-            }
-            None => known.or(header.map(header::likely_ends)).unwrap_or([0, 1]),
-        };
-        if columns[0] == columns[1] {
-            return Err(Fault::at(top.number, "`columns` names one column twice"));
-        }
-        if let (None, Some(why)) = (&keys.columns, doubt(body, header, columns)) {
-            let problem =
-                format!("{why}; the key `columns` names the two that hold an edge's ends");
-            return Err(Fault::at(top.number, problem));
-        }
-        let by_name = |columns| header::picked(columns, None).is_err();
-        if keys.columns.as_deref().is_some_and(by_name) && numbers_its_rows(body, header) {
-            let problem = "the header is one name short, so `columns` must give numbers";
-            return Err(Fault::at(top.number, problem));
-        }
-        let are_numbers = columns.iter().all(|&column| mostly(body, column, is_whole));
-        let ids = (keys.ids).unwrap_or(if are_numbers {
-            Ids::Numbers
-        } else {
-            Ids::Names
-        });
-        let width = usual_width(body);
+/// The header, if there is one, and the index of the first edge.
+fn find_start<'a>(
+    sample: &'a Sample,
+    keys: &Bfs,
+    report: &mut Report,
+) -> (Option<&'a Row<'a>>, usize) {
+    let (rows, width) = (&sample.rows[..], usual_width(&sample.rows));
+    let columns = header::positions(keys).unwrap_or([0, 1]);
+    let last_rows = &rows[(rows.len() * 2 / 3).min(TITLE_ROWS_MAX)..];
+    let numeric = Vec::from_iter((0..width).filter(|&at| mostly(last_rows, at, is_numeric)));
+    let numbers = |row: &Row| {
+        let fields = numeric.iter().map(|&at| row.fields.get(at));
+        fields.filter(|it| is_numeric(it)).count()
+    };
+    let is_edge = |row: &Row| {
+        let has_numbers = numbers(row) >= numeric.len().clamp(1, 2) && row.fields.len() >= 2;
+        let has_ends = columns.iter().all(|&at| !row.fields.get(at).is_empty());
+        has_numbers || row.fields.has_attributes || (has_ends && recurs(row, rows, columns))
+    };
+    let top = (rows.iter().take(TITLE_ROWS_MAX).position(is_edge)).unwrap_or(TITLE_ROWS_MAX);
+    let top = top.min(rows.len() - 1);
 
-        let mut remarks = Vec::new();
-        if rows[0].number < top.number {
-            let (line, title, top) = (rows[0].number, excerpt(rows[0].text), top.number);
-            remarks.push(format!(
-                "the table starts at line {top}; {title} in line {line} was taken for a title"
-            ));
-        }
-        if let Some(rival) = sample.rival {
-            let rival = word(rival);
-            remarks.push(format!(
-                "if the columns are wrong, set `separator: {rival}`"
-            ));
-        }
-        let column = |column: usize| match header {
-            Some(header) => format!("{} {}", column + 1, excerpt(header.get(column))),
-            None => (column + 1).to_string(),
+    let names_ends = |&at: &usize| {
+        let is_no_edge = |ends| !recurs(&rows[at], rows, ends) && !are_alike(&rows[at..], ends);
+        named_ends(&rows[at], keys).is_some_and(|ends| keys.columns.is_some() || is_no_edge(ends))
+    };
+    let heads_numbers = |&at: &usize| {
+        let (row, below) = (&rows[at], &rows[at + 1..]);
+        let heads = |&column: &usize| match row.fields.get(column) {
+            [] => column == 0,
+            _ if keys.ids == Some(Ids::Names) => values(below, column).into_iter().all(is_numeric),
+            name => !is_missing(name),
         };
-        let form = format!(
-            "{}-separated, {}, columns {} and {}{}",
-            word(sample.separator),
-            header.map_or("no header".into(), |_| format!(
-                "header in line {}",
-                top.number
-            )),
-            column(columns[0]),
-            column(columns[1]),
-            match width > 2 && known.is_none() && keys.columns.is_none() {
-                true => format!(" of {width}; `columns` picks others"),
-                false => String::new(),
+        at + 1 == top && row.fields.len() >= 2 && numbers(row) == 0 && numeric.iter().any(heads)
+    };
+    // Above numbers, pandas' `0,1` cannot be told from an edge, unless an index comes first.
+    let has_index = rows[0].fields.get(0).is_empty() && rows[0].fields.len() > 2;
+    let is_pandas = header::is_pandas_default(&rows[0].fields) && !rows[0].text.contains(&b' ');
+    let is_pandas = is_pandas && (has_index || columns.iter().all(|at| !numeric.contains(at)));
+    let found = (0..=top).find(names_ends).or(is_pandas.then_some(0));
+    let found = found.or((0..top).find(heads_numbers));
+    if let Some(at) = found.filter(|_| keys.header != Some(false)) {
+        return (Some(&rows[at]), at + 1);
+    }
+
+    // A row with a number may be an edge with a mistake in it, which must not pass for a title.
+    let is_numbered = columns.iter().all(|at| numeric.contains(at)) && keys.ids != Some(Ids::Names);
+    let is_long = |row: &Row| row.fields.iter().skip(width).any(|it| !is_numeric(it));
+    let is_title = |row: &Row| (row.fields.len() < 2 && width >= 2) || is_long(row);
+    let last_title = match is_numbered {
+        true => (0..top).rfind(|&at| numbers(&rows[at]) == 0),
+        false => (0..top).take_while(|&at| is_title(&rows[at])).last(),
+    };
+    let first = last_title.map_or(0, |at| at + 1);
+    let row = &rows[first];
+    let fits = |it: &&Row| it.fields.len() == width && !it.fields.iter().any(is_numeric);
+    let above = sample.comments.iter().filter(|it| it.number < row.number);
+    let mut comments = above.rev().filter(fits);
+    let named = comments.clone().find(|it| named_ends(it, keys).is_some());
+    match (keys.header, comments.next()) {
+        (Some(false), _) => (None, first),
+        (None, _) => (named, first),
+        (_, Some(comment)) if is_edge(row) => (named.or(Some(comment)), first),
+        (_, comment) => {
+            let is_prose = |it: &&Row| sample.separator == Separator::Space && it.text[1] == b' ';
+            if let Some(comment) = named.or(comment.filter(|it| !is_prose(it))) {
+                let problem = "may be the header; set `header: false` if it is, or else `skip` it";
+                report.ambiguous_row(comment, problem);
             }
-        );
-        let row = &first_row.fields;
-        let is_letter = |column| body.iter().all(|row| row.fields.get(column).len() == 1);
-        let is_surely_an_edge = row.has_attributes
-            || row.iter().any(number::is_numeric)
-            || is_alike(rows, first, columns)
-            || columns.into_iter().all(is_letter);
+            (Some(row), first + 1)
+        }
+    }
+}
+
+impl<'a> Layout<'a> {
+    pub fn of(sample: &'a Sample, keys: &'a Bfs, report: &mut Report) -> Result<Self, LineError> {
+        let (header, first) = find_start(sample, keys, report);
+        let (above, body) = sample.rows.split_at(first);
+        let top = header.or(body.first()).map_or(0, |row| row.number);
+        if body.is_empty() {
+            return Err(LineError::empty(top));
+        }
+        let (names, width) = (header.map(|row| &row.fields), usual_width(body));
+        let mut free = (0..width).filter(|&at| match names {
+            Some(names) => !header::is_attribute(names.get(at), true),
+            None => !values(body, at).is_empty(),
+        });
+        let first_free = free.next().zip(free.next()).map_or([0, 1], Into::into);
+        let columns = match &keys.columns {
+            Some(it) => header::picked(it, names).map_err(|why| LineError::at(top, why))?,
+            None => names.and_then(header::known_ends).unwrap_or(first_free),
+        };
+        let is_numbered = |&at: &usize| mostly(body, at, |id| is_whole(uncommented(id)));
+        let ids = [Ids::Names, Ids::Numbers][usize::from(columns.iter().all(is_numbered))];
+        let is_bipartite = keys.bipartite.unwrap_or(sample.says("% bip ").is_some());
+        let has_header_row = above.last().is_some_and(|row| row.number == top);
         Ok(Self {
+            keys,
             separator: sample.separator,
-            first_line: first_row.number,
-            header: header.map(|_| top.text.into()),
+            titles: &above[..first - usize::from(has_header_row)],
+            header,
+            has_header_row,
+            body,
             columns,
-            ids,
+            prefixes: if is_bipartite { SIDES } else { [""; 2] },
+            ids: keys.ids.unwrap_or(ids),
             width,
-            may_be_header: header.is_none() && keys.header.is_none() && !is_surely_an_edge,
-            may_be_counts: header.is_none()
-                && keys.header.is_none()
-                && row.len() == 2
-                && !row.has_attributes,
-            form,
-            remarks,
         })
+    }
+
+    pub fn names(&self) -> Option<&Fields> {
+        self.header.map(|row| &row.fields)
+    }
+
+    /// The header, or else the first edge.
+    pub fn top(&self) -> &Row<'_> {
+        self.header.unwrap_or(&self.body[0])
+    }
+
+    pub fn describe(&self) -> String {
+        let [from, to] = self.columns.map(|column| match self.names() {
+            Some(names) => format!("{} {}", column + 1, excerpt(names.get(column))),
+            None => (column + 1).to_string(),
+        });
+        let (separator, top) = (self.separator.name(), self.top().number);
+        let header = (self.header).map_or("no header".into(), |_| format!("header in line {top}"));
+        let text = format!("{separator}-separated, {header}, columns {from} and {to}");
+        match self.names().and_then(header::known_ends).is_none() && self.keys.columns.is_none() {
+            true if self.width > 2 => format!("{text} of {}; `columns` picks others", self.width),
+            _ => text,
+        }
     }
 }

@@ -3,8 +3,9 @@
 
 use hetmr_schemas::bfs::Bfs;
 
-use super::lines::Lines;
-use super::{EDGES_MAX, Fault, Listing, SIDES, VERTICES_MAX, excerpt, number};
+use super::{
+    Block, Blocks, EDGES_MAX, EdgeList, LineError, Report, SIDES, VERTICES_MAX, excerpt, number,
+};
 use crate::bfs::names::{Names, TEXT};
 
 /// Whether the text starts with a banner, which some collections write with one `%`.
@@ -32,133 +33,113 @@ fn count(word: &[u8]) -> Option<u64> {
     })
 }
 
-struct Head {
-    symmetry: String,
-    has_values: bool,
-    size: [u64; 2],
-    entries: u64,
-    size_line: u64,
-}
-
-fn head(lines: &mut Lines) -> Result<Head, Fault> {
-    let mut banner = None;
-    while let Some((number, line)) = lines.next()? {
-        let text = || String::from_utf8_lossy(line).to_lowercase();
-        let Some((symmetry, has_values)) = &banner else {
-            banner = (!line.trim_ascii().is_empty())
-                .then(|| kind(&text()).map_err(|problem| Fault::at(number, problem)))
-                .transpose()?;
-            continue;
-        };
-        if is_blank_or_comment(line) {
-            continue;
-        }
-        let counts: Option<Vec<_>> = words(line).map(count).collect();
-        let problem = match counts.as_deref() {
-            Some(&[rows, columns, _]) if rows.max(columns) > VERTICES_MAX => {
-                format!("claims more than {VERTICES_MAX} vertices, which is the limit")
-            }
-            Some(&[_, _, entries]) if entries > EDGES_MAX => {
-                format!("claims more than {EDGES_MAX} edges, which is the limit")
-            }
-            Some(&[rows, columns, entries]) => {
-                return Ok(Head {
-                    symmetry: symmetry.clone(),
-                    has_values: *has_values,
-                    size: [rows, columns],
-                    entries,
-                    size_line: number,
-                });
-            }
-            _ => "must be three whole numbers: rows, columns and entries".into(),
-        };
-        let problem = format!("the size line {} {problem}", excerpt(line));
-        return Err(Fault::at(number, problem));
-    }
-    Err(Fault::at(lines.number, "it ends before its size line"))
-}
-
 /// The banner's symmetry, and whether entries have values.
-fn kind(banner: &str) -> Result<(String, bool), String> {
-    let said: Vec<_> = banner.split_whitespace().collect();
-    let among = |words: &[&str]| said.iter().copied().find(|word| words.contains(word));
-    let field = among(&["pattern", "real", "double", "integer", "complex"]);
-    let symmetry = among(&["general", "symmetric", "skew-symmetric", "hermitian"]);
-    match (among(&["coordinate", "array"]), field, symmetry) {
-        (Some("array"), ..) => Err("it is a dense `array`; save the matrix as `coordinate`".into()),
-        (Some(_), Some(field), Some(symmetry)) => Ok((symmetry.into(), field != "pattern")),
-        _ => {
-            Err("the banner must read like `%%MatrixMarket matrix coordinate real general`".into())
-        }
+fn kind(banner: &[u8]) -> Result<(&'static str, bool), &'static str> {
+    let has = |word: &&str| words(banner).any(|it| it.eq_ignore_ascii_case(word.as_bytes()));
+    let among = |words: &'static str| words.split(' ').find(has);
+    let field = among("pattern real double integer complex");
+    let symmetry = among("general symmetric skew-symmetric hermitian");
+    match (among("coordinate array"), field, symmetry) {
+        (Some("array"), ..) => Err("it is a dense `array`; save the matrix as `coordinate`"),
+        (Some(_), Some(field), Some(symmetry)) => Ok((symmetry, field != "pattern")),
+        _ => Err("the banner must read like `%%MatrixMarket matrix coordinate real general`"),
     }
 }
 
-pub fn read(lines: &mut Lines, keys: &Bfs) -> Result<Listing, Fault> {
-    let head = head(lines)?;
-    let ([rows, columns], entries, size_line) = (head.size, head.entries, head.size_line);
+/// The rows, columns and entries that a size line claims.
+fn size(line: &[u8], is_bipartite: bool) -> Result<[u64; 3], String> {
+    let problem = match Vec::from_iter(words(line).map(count))[..] {
+        [Some(rows), Some(columns), _] if rows.max(columns) > VERTICES_MAX => {
+            format!("claims more than {VERTICES_MAX} vertices, which is the limit")
+        }
+        [_, _, Some(entries)] if entries > EDGES_MAX => {
+            format!("claims more than {EDGES_MAX} edges, which is the limit")
+        }
+        [Some(rows), Some(columns), Some(_)] if rows != columns && !is_bipartite => {
+            "is not square; if rows and columns are different vertices, set `bipartite: true`"
+                .into()
+        }
+        [Some(rows), Some(columns), Some(entries)] => return Ok([rows, columns, entries]),
+        _ => "must be three whole numbers: rows, columns and entries".into(),
+    };
+    Err(format!("the size line {} {problem}", excerpt(line)))
+}
+
+pub fn read(
+    head: Block,
+    rest: &mut Blocks,
+    keys: &Bfs,
+    report: &mut Report,
+) -> Result<EdgeList, LineError> {
     let is_bipartite = keys.bipartite == Some(true);
-    if rows != columns && !is_bipartite {
-        let problem = format!(
-            "the matrix is {rows} by {columns}, not square; if its rows and columns are different \
-             vertices, set `bipartite: true`"
-        );
-        return Err(Fault::at(size_line, problem));
+    let mut lines = head.lines().filter(|it| !it.1.trim_ascii().is_empty());
+    let (number, banner) = lines.next().unwrap_or_default();
+    let (symmetry, has_values) = kind(banner).map_err(|why| LineError::at(number, why))?;
+    let (size_line, line) = (lines.find(|it| !is_blank_or_comment(it.1)))
+        .ok_or_else(|| LineError::at(number, "it ends before its size line"))?;
+    let at_size = |problem| LineError::at(size_line, problem);
+    let [rows, columns, entries] = size(line, is_bipartite).map_err(at_size)?;
+    if keys.columns.is_some() || keys.header.is_some() || keys.skip.is_some() {
+        report.notice("`columns`, `header` and `skip` do not apply to MatrixMarket files");
     }
+
+    let entry = |(number, line): (u64, &[u8]), is_extra: bool| {
+        let mut words = words(line);
+        let problem = match (words.next().and_then(count), words.next().and_then(count)) {
+            _ if is_extra => format!("is beyond the {entries} that line {size_line} promises"),
+            (None, _) | (_, None) => "does not start with two whole numbers".into(),
+            _ if has_values && words.next().is_none() => "has no value".into(),
+            (Some(i @ 1..), Some(j @ 1..)) if i <= rows && j <= columns => {
+                return Ok([i as u32 - 1, j as u32 - 1]);
+            }
+            _ => format!("lies outside the {rows} by {columns} matrix, which counts from 1"),
+        };
+        Err(LineError::at(
+            number,
+            format!("the entry {} {problem}", excerpt(line)),
+        ))
+    };
+    let parse = |block: &Block, left: u64| -> Result<Vec<_>, _> {
+        let lines = block.lines().filter(|it| !is_blank_or_comment(it.1));
+        lines
+            .zip(0..)
+            .map(|(line, at)| entry(line, at >= left))
+            .collect()
+    };
     let shift = if is_bipartite { rows as u32 } else { 0 };
-    let is_mirrored = head.symmetry != "general" && (keys.directed || is_bipartite);
+    let is_mirrored = symmetry != "general" && (keys.directed || is_bipartite);
     // Nothing is reserved: memory follows what the file holds, and not what it claims.
     let (mut pairs, mut found) = (Vec::new(), 0);
-    while let Some((number, line)) = lines.next()? {
-        if is_blank_or_comment(line) {
-            continue;
+    let merge = |block, parsed: Result<Vec<_>, _>| {
+        // Only now is it known how many entries are left, and so which line is the first bad one.
+        let parsed = parsed.ok().filter(|it| found + it.len() as u64 <= entries);
+        for [i, j] in parsed.map_or_else(|| parse(&block, entries - found), Ok)? {
+            found += 1;
+            pairs.push([i, j + shift]);
+            if is_mirrored && i != j && u64::from(i.max(j)) < rows.min(columns) {
+                pairs.push([j, i + shift]);
+            }
         }
-        let mut words = words(line);
-        let (row, column) = (words.next().and_then(count), words.next().and_then(count));
-        found += 1;
-        let problem = match row.zip(column) {
-            _ if found > entries => {
-                format!("is beyond the {entries} that line {size_line} promises")
-            }
-            None => "does not start with two whole numbers".into(),
-            Some(_) if head.has_values && words.next().is_none() => "has no value".into(),
-            Some((i, j)) if (1..=rows).contains(&i) && (1..=columns).contains(&j) => {
-                let (i, j) = (i as u32 - 1, j as u32 - 1);
-                pairs.push([i, j + shift]);
-                if is_mirrored && i != j && u64::from(i.max(j)) < rows.min(columns) {
-                    pairs.push([j, i + shift]);
-                }
-                continue;
-            }
-            Some(_) => format!(
-                "lies outside the {rows} by {columns} matrix of line {size_line}, which counts from 1"
-            ),
-        };
-        let problem = format!("the entry {} {problem}", excerpt(line));
-        return Err(Fault::at(number, problem));
-    }
+        Ok(())
+    };
+    rest.parse(head.tail(size_line + 1), |it| parse(it, entries), merge)?;
     if found < entries {
-        let problem = format!(
-            "the size line promises {entries} entries, but the file ends at line {} after {found}",
-            lines.number
-        );
-        return Err(Fault::at(size_line, problem));
-    }
-    if pairs.is_empty() {
-        return Err(Fault::empty(size_line));
+        let end = format!("the file ends at line {} after {found}", rest.lines_read);
+        return Err(at_size(format!(
+            "the size line promises {entries} entries, but {end}"
+        )));
+    } else if pairs.is_empty() {
+        return Err(LineError::empty(size_line));
     }
     let mut names = Names::default();
     if is_bipartite {
-        for (side, count) in SIDES.into_iter().zip(head.size) {
-            let key = |id| TEXT + names.texts.push(&format!("{side}{id}")) as u64;
+        for (side, count) in SIDES.into_iter().zip([rows, columns]) {
+            let key = |id: u64| TEXT + names.texts.push(&[side, &id.to_string()]) as u64;
             names.keys.extend((1..=count).map(key));
         }
     } else {
         names.keys.extend(1..=rows);
     }
-    Ok(Listing {
-        pairs,
-        names,
-        form: format!("MatrixMarket, {rows} by {columns}, {}", head.symmetry),
-        remarks: Vec::new(),
-    })
+    let format = format!("MatrixMarket, {rows} by {columns}, {symmetry}");
+    Ok((pairs, names, format))
 }

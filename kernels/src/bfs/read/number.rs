@@ -27,6 +27,18 @@ pub fn is_numeric(text: &[u8]) -> bool {
     text.parse::<f64>().is_ok() && text.contains(|c: char| c.is_ascii_digit())
 }
 
+/// Whether it is how R, pandas, a database or a person writes a missing value.
+pub fn is_missing(text: &[u8]) -> bool {
+    matches!(
+        text,
+        b"NA" | b"N/A" | b"n/a" | b"<NA>" | b"NaN" | b"nan" | b"NaT"
+    ) || matches!(text, b"None" | b"NULL" | b"null" | b"\\N" | b"-" | b"?")
+}
+
+pub fn is_whole(text: &[u8]) -> bool {
+    whole(text).is_some()
+}
+
 /// The digits of a whole number, however long. pandas writes `12.0`, NumPy `1.200000e+01` and R
 /// `1e+05`. Zeros in front of plain digits are kept, as in a postcode.
 pub fn whole(text: &[u8]) -> Option<String> {

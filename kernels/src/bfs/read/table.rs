@@ -1,221 +1,107 @@
 //! Edge lists and tables: one edge a row.
 
-use hetmr_schemas::bfs::{Bfs, Ids, Separator};
-use memchr::memmem;
+use hetmr_schemas::bfs::Bfs;
 
-use super::edges::{Edges, spelling};
-use super::fields::{Fields, is_comment, is_failed_formula, plain_pair};
+use super::blocks::LINE_BYTES_MAX;
+use super::edges::Edges;
+use super::fields::comment;
 use super::layout::Layout;
-use super::lines::{LINE_BYTES_MAX, Lines};
-use super::preamble::{comment_or_edge, is_tag, pass_preamble};
-use super::sample::Sample;
-use super::{Fault, Listing, SIDES, excerpt, number};
-use crate::bfs::names::Names;
+use super::rows::Rows;
+use super::sample::{Row, Sample};
+use super::{Block, Blocks, EdgeList, LineError, Report, ambiguity};
 
-pub fn read(lines: &mut Lines, keys: &Bfs) -> Result<Listing, Fault> {
-    let mut hints = pass_preamble(lines, keys)?;
-    let sample = Sample::of(lines.ahead(), lines.number + 1, keys);
-    if sample.rows.is_empty() {
-        return Err(Fault::empty(lines.number));
-    }
-    let layout = Layout::of(&sample, keys)?;
-    // As Gephi puts it.
-    let is_directed = hints.is_directed || memmem::find(lines.ahead(), b"Directed").is_some();
-    let is_bipartite = keys.bipartite.unwrap_or(hints.is_bipartite);
-    while lines.number + 1 < layout.first_line
-        && let Some((number, line)) = lines.next()?
-    {
-        hints.note_tag(number, line, keys);
+pub fn read(
+    head: Block,
+    rest: &mut Blocks,
+    keys: &Bfs,
+    report: &mut Report,
+) -> Result<EdgeList, LineError> {
+    let sample = Sample::of(&head, keys, report).ok_or(LineError::empty(rest.lines_read))?;
+    let layout = Layout::of(&sample, keys, report)?;
+    ambiguity::check_sample(&layout, report);
+    let (first_edge, top) = (layout.body[0].number, layout.top().number);
+    for (number, line) in head.lines().take_while(|line| line.0 < first_edge) {
+        if layout.titles.iter().any(|row| row.number == number) {
+            report.count("title rows skipped", number, 1);
+        } else if Some(number) > keys.skip
+            && number != top
+            && comment(line, keys.comments).is_some()
+        {
+            report.count("comments skipped", number, 1);
+        }
     }
 
-    let mut table = Table {
-        layout,
-        keys,
-        prefixes: if is_bipartite { SIDES } else { [""; 2] },
-        edges: Edges::new(),
-        fields: Fields::default(),
+    let edges = read_rows(head.tail(first_edge), rest, &layout, report)?;
+    // KONECT and SNAP describe a graph in comments, and Gephi in a column.
+    let says = |starts: &[&str]| starts.iter().any(|it| sample.says(it).is_some());
+    let has_type = |kind: &[u8]| {
+        let has_it = |row: &Row| row.fields.iter().any(|field| field == kind);
+        layout.body.iter().any(has_it)
     };
-    table.read_rows(lines)?;
-    let Table { layout, edges, .. } = table;
-    hints.clear_tags(&layout, &edges.names)?;
-    let (pairs, names, mut remarks) = (edges.pairs, edges.names, layout.remarks);
-    let Some((first, others)) = pairs.split_first() else {
-        return Err(Fault::empty(lines.number));
-    };
-    let stands_apart = || !others.as_flattened().iter().any(|end| first.contains(end));
-    if layout.may_be_header && !others.is_empty() && stands_apart() {
-        let [one, other] = first.map(|end| excerpt(names.get(end).as_bytes()));
-        let problem = format!(
-            "{one} and {other} are in no other row, so this may be a header or an edge; set \
-             `header: true` or `header: false`, or pass over a title with `skip`"
-        );
-        return Err(Fault::at(layout.first_line, problem));
+    ambiguity::check_skipped_rows(&layout, &sample.comments, &edges, report);
+    ambiguity::check_first_row(&layout, &edges, report);
+    if keys.columns.is_none() && !says(&["% bip ", "% sym ", "% asym "]) {
+        ambiguity::check_columns(&layout, &edges, report);
     }
-    if layout.may_be_counts && counts_the_rest(*first, others, &names) {
-        let problem = "this may count the vertices and edges, or be an edge; set `header: true` or `header: false`";
-        return Err(Fault::at(layout.first_line, problem));
-    }
-    if let Some(claimed) = hints.edges.filter(|&claimed| claimed > pairs.len() as u64) {
-        let listed = pairs.len();
-        remarks.push(format!(
-            "it says that it has {claimed} edges, and lists {listed}; it may be cut short"
+
+    let counts = sample
+        .says("# Nodes: ")
+        .and_then(|it| it.split_once("Edges:"));
+    let (claimed, listed) = (
+        counts.and_then(|it| it.1.trim().parse().ok()),
+        edges.pairs.len(),
+    );
+    if let Some(claimed) = claimed.filter(|&claimed: &usize| claimed > listed) {
+        report.notice(format!(
+            "it claims {claimed} edges, but lists {listed}; it may be cut short"
         ));
     }
-    if is_directed && !keys.directed {
-        remarks.push("it calls its edges directed; `directed: true` follows them one way".into());
+    if !keys.directed && (says(&["% asym ", "# Directed "]) || has_type(b"Directed")) {
+        report.notice("it calls its edges directed; `directed: true` follows them one way");
+    } else if keys.directed && (says(&["% sym ", "# Undirected "]) || has_type(b"Undirected")) {
+        report.notice("it calls its edges undirected, but `directed: true` follows them one way");
     }
-    if is_bipartite && keys.bipartite.is_none() {
-        remarks.push(
-            "it calls itself bipartite, so its vertices are `left:ID` and `right:ID`; \
-             `bipartite: false` joins them"
-                .into(),
+    if keys.bipartite.is_none() && says(&["% bip "]) {
+        report.notice(
+            "it is bipartite, with ids `left:ID` and `right:ID`, unless `bipartite: false`",
         );
     }
-    if edges.has_legacy_text {
-        remarks.push("some names are not UTF-8, and were read as Windows-1252".into());
-    }
-    Ok(Listing {
-        pairs,
-        names,
-        form: layout.form,
-        remarks,
-    })
-}
-
-/// Whether the first row is `N M`, above M edges among at most N vertices, and joins nothing.
-fn counts_the_rest(first: [u32; 2], others: &[[u32; 2]], names: &Names) -> bool {
-    let [Ok(vertices), Ok(edges)] = first.map(|end| names.get(end).parse::<usize>()) else {
-        return false;
-    };
-    let apart = || {
-        first
-            .iter()
-            .filter(|end| !others.as_flattened().contains(end))
-            .count()
-    };
-    (edges == others.len() && edges > 2) && apart() > 0 && names.len() - apart() <= vertices
-}
-
-struct Table<'a> {
-    layout: Layout,
-    keys: &'a Bfs,
-    prefixes: [&'a str; 2],
-    edges: Edges,
-    fields: Fields,
-}
-
-impl Table<'_> {
-    fn read_rows(&mut self, lines: &mut Lines) -> Result<(), Fault> {
-        let Layout { separator, ids, .. } = self.layout;
-        let may_be_plain =
-            ids == Ids::Numbers && self.layout.columns == [0, 1] && self.prefixes[0].is_empty();
-        let mut row = Vec::new();
-        while let Some((number, line)) = lines.next()? {
-            let fault = |problem: String| Fault::at(number, problem);
-            if may_be_plain && let Some(ends) = plain_pair(line, separator) {
-                self.edges.push(ends).map_err(fault)?;
-                continue;
-            }
-            // Files that were joined have their header again.
-            if self.is_comment(line).map_err(fault)? || self.layout.header.as_deref() == Some(line)
-            {
-                continue;
-            }
-            row.clear();
-            row.extend_from_slice(line);
-            while !self.fields.split(&row, separator) {
-                read_to_a_quote(lines, &mut row)?
-                    .then_some(())
-                    .ok_or_else(|| fault("a quote is opened here and never closed".into()))?;
-            }
-            if self.fields.len() > 0 {
-                let ends = self.ends(&row).map_err(fault)?;
-                self.edges.push(ends).map_err(fault)?;
-            }
-        }
-        (self.edges.flush()).map_err(|problem| Fault::at(lines.number, problem))
-    }
-
-    fn is_comment(&mut self, line: &[u8]) -> Result<bool, String> {
-        if self.keys.comments == Some(false) || !is_comment(line) {
-            return Ok(false);
-        }
-        if self.keys.comments.is_none() && self.layout.ids == Ids::Names {
-            self.fields.split(line, self.layout.separator);
-            if is_tag(line) && self.fields.len() == self.layout.width {
-                return Err(comment_or_edge(line));
-            }
-        }
-        Ok(true)
-    }
-
-    /// The keys of the ends of `row`, which is in `fields`.
-    fn ends(&mut self, row: &[u8]) -> Result<[u64; 2], String> {
-        let (layout, fields) = (&self.layout, &self.fields);
-        // In `New York Boston`, which words are one name?
-        if layout.separator == Separator::Space
-            && layout.ids == Ids::Names
-            && self.keys.columns.is_none()
-            && fields.len() != layout.width
-            && fields.len() >= 2
-            && !(fields.iter().skip(2)).all(number::is_numeric)
-        {
-            return Err(format!(
-                "{} has {} words, and most rows have {}; put names that have spaces in quotes, or \
-                 set `columns` or `separator`",
-                excerpt(row),
-                fields.len(),
-                layout.width
-            ));
-        }
-        let mut ends = [0; 2];
-        for (end, (column, prefix)) in ends
-            .iter_mut()
-            .zip(layout.columns.into_iter().zip(self.prefixes))
-        {
-            let id = fields.get(column);
-            if id.is_empty() {
-                let (row, column) = (excerpt(row), column + 1);
-                return Err(format!(
-                    "{row} has nothing in column {column}, and an edge needs two ends (read as {})",
-                    layout.form
-                ));
-            }
-            if is_failed_formula(id) && self.keys.ids != Some(Ids::Names) {
-                let id = excerpt(id);
-                return Err(format!(
-                    "{id} is a spreadsheet's error; `ids: names` takes any text"
-                ));
-            }
-            if layout.ids == Ids::Names || number::plain(id).is_some() {
-                *end = self.edges.key(prefix, id);
-                continue;
-            }
-            let digits = number::whole(spelling(id).as_bytes()).ok_or_else(|| {
-                let escape = match self.edges.pairs.is_empty() {
-                    true => "`ids: names` takes any text, and `skip` passes over a title",
-                    false => "`ids: names` takes any text",
-                };
-                let id = excerpt(id);
-                format!("{id} is not plainly a whole number, as the other ids are; {escape}")
-            })?;
-            *end = self.edges.key(prefix, digits.as_bytes());
-        }
-        Ok(ends)
-    }
-}
-
-/// Adds lines to `row` until one has a quote. False if none comes in time.
-fn read_to_a_quote(lines: &mut Lines, row: &mut Vec<u8>) -> Result<bool, Fault> {
-    while row.len() <= LINE_BYTES_MAX
-        && let Some((_, line)) = lines.next()?
+    for id in ["-1", "NA", "none", "unknown"]
+        .into_iter()
+        .filter(|id| edges.find(id).is_some())
     {
-        row.push(b'\n');
-        row.extend_from_slice(line);
-        // Doubled quotes close nothing, and splitting the row again for each would take its square.
-        if memchr::memchr_iter(b'"', line).count() % 2 == 1 {
-            return Ok(true);
-        }
+        report.notice(format!(
+            "`{id}` is read as a vertex, and not as a missing value"
+        ));
     }
-    Ok(false)
+    Ok((edges.pairs, edges.names, layout.describe()))
+}
+
+fn read_rows(
+    first: Block,
+    rest: &mut Blocks,
+    layout: &Layout,
+    report: &mut Report,
+) -> Result<Edges, LineError> {
+    let (mut edges, mut open) = (Edges::new(), None::<Block>);
+    let unclosed = |row: &Block| LineError::at(row.first_line, "a quote here is never closed");
+    let parse = |block: &Block| Rows::parse(block, layout);
+    rest.parse(first, parse, |mut block, mut rows| {
+        // This block starts inside a quoted field, so it must be parsed again.
+        if let Some(mut row) = open.take() {
+            row.text.append(&mut block.text);
+            (rows, block) = (parse(&row), row);
+        }
+        report.append(rows.report);
+        rows.error.map_or(Ok(()), Err)?;
+        (edges.add(&rows.ends, &rows.texts)).map_err(|why| LineError::at(block.first_line, why))?;
+        open = rows.open_quote.map(|line| block.tail(line));
+        let too_long = open.as_ref().filter(|row| row.text.len() > LINE_BYTES_MAX);
+        too_long.map_or(Ok(()), |row| Err(unclosed(row)))
+    })?;
+    match open {
+        Some(row) => Err(unclosed(&row)),
+        None if edges.pairs.is_empty() => Err(LineError::empty(rest.lines_read)),
+        None => Ok(edges),
+    }
 }

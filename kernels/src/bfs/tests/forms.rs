@@ -5,7 +5,7 @@ use std::io::Write;
 use flate2::write::GzEncoder;
 use serde_json::{Value, json};
 
-use crate::bfs::read::{Reading, read};
+use crate::bfs::read::{GraphFile, read};
 
 pub fn gzip(bytes: &[u8]) -> Vec<u8> {
     let mut encoder = GzEncoder::new(Vec::new(), flate2::Compression::default());
@@ -13,10 +13,11 @@ pub fn gzip(bytes: &[u8]) -> Vec<u8> {
     encoder.finish().unwrap()
 }
 
-pub fn reading(file: impl AsRef<[u8]>, mut keys: Value) -> Result<Reading, String> {
+pub fn reading(file: impl AsRef<[u8]>, mut keys: Value) -> Result<GraphFile, String> {
     keys["graph"] = "g".into();
     let keys = serde_json::from_value(keys).unwrap();
-    read(file.as_ref(), "g", &keys).map_err(|error| error.to_string())
+    let read = read(Box::new(file.as_ref()), "g", &keys).map_err(|error| error.to_string())?;
+    read.ambiguity.clone().map_or(Ok(read), Err)
 }
 
 /// The arcs, as in `1>2 2>3`.
@@ -61,6 +62,10 @@ fn numbered_tables_are_read_alike() {
         "\"1\",\"2\"\n \"2\" , \"30\"\n'30','4'\n",
         "1.0,2.0\n2.0,30.0\n30.0,4.0\n",
         "1.000000e+00 2.000000e+00\n2.000000e+00 3e+01\n3.000000e+01 4\n",
+        "#weight\ttarget\tsource\n5\t2\t1\n5\t30\t2\n5\t4\t30\n",
+        "<NODES> 4\n\n~\tinit\tterm\tcapacity\t;\n\t1\t2\t9\t;\n\t2\t30\t9\t;\n\t30\t4\t9\t;\n",
+        "~ init term capacity ;\n 1 2 9 ;\n 2 30 9 ;\n 30 4 9 ;\n",
+        "\t1\t\t2\n\t2\t\t30\n\t30\t\t4\n",
         "```\n1 2\n2 30\n30 4\n```\n",
         "| from | to |\n|:---|---:|\n| 1 | 2 |\n| 2 | 30 |\n| 30 | 4 |\n",
         ",0,1\n0,1,2\n1,2,30\n2,30,4\n",
@@ -146,19 +151,27 @@ fn ids_keep_their_spelling() {
 
 #[test]
 fn nothing_is_lost_where_blocks_meet() {
-    for shift in 0..8 {
-        let rows = (0..30_000).map(|n| format!("\u{feff}😀{n},😀{}\r\n", n + 1));
+    for shift in 0..20 {
+        let rows = (0..60_000).map(|n| format!("\u{feff}😀{n},😀{}\r\n", n + 1));
         let text = "#".repeat(shift) + "\r\n" + &rows.collect::<String>();
         let wide = Vec::from_iter(text.encode_utf16().flat_map(u16::to_le_bytes));
         for file in [text.as_bytes(), &wide] {
             let graph = reading(file, json!({})).unwrap().graph;
-            assert_eq!((graph.vertices(), graph.edges()), (30_001, 30_000));
+            assert_eq!((graph.vertices(), graph.edges()), (60_001, 60_000));
         }
         let refusal = reading(text + "alone", json!({})).err().unwrap();
-        assert!(refusal.starts_with("g:30002: "), "{refusal}");
+        assert!(refusal.starts_with("g:60002: "), "{refusal}");
     }
-    let long_preamble = "# remark\n".repeat(100_000) + "1 2\n";
+    let long_preamble = "# remark\n".repeat(300_000) + "1 2\n";
     assert_eq!(arcs(long_preamble, json!({})), "1>2");
+}
+
+#[test]
+fn a_quoted_field_may_span_blocks() {
+    let note = "7,8\n".repeat(20_000);
+    let rows = (10..70).map(|n| format!("{n},{},\"{note}\"\n", n + 1));
+    let file = reading(rows.collect::<String>(), json!({"columns": ["1", "2"]})).unwrap();
+    assert_eq!((file.graph.vertices(), file.graph.edges()), (61, 60));
 }
 
 #[test]
@@ -169,12 +182,34 @@ fn notices_say_what_was_read_dropped_and_guessed() {
         [
             "g: read 3 vertices and 1 undirected edge (comma-separated, header in line 2, columns 1 `Source` and 2 `Target`)",
             "g: dropped 1 self-loop and 1 repeated edge",
-            "g: the table starts at line 2; `Roads` in line 1 was taken for a title",
+            "g: title rows skipped: 1, starting in line 1",
             "g: it calls its edges directed; `directed: true` follows them one way",
         ]
     );
-    assert!(notices("# Nodes: 5 Edges: 9\n1 2\n")[1].contains("it may be cut short"));
-    assert!(notices("1 2 3\n")[0].ends_with("columns 1 and 2 of 3; `columns` picks others)"));
-    assert!(notices("Bo,Al\nAl,bo\n")[1].contains("`Bo` and `bo` are spelled differently"));
-    assert!(notices("a;b,c\nb,c;d\n")[1].ends_with("set `separator: comma`"));
+    for (file, words) in [
+        ("# Nodes: 5 Edges: 9\n1 2\n", "it may be cut short"),
+        ("1 2 3\n", "columns 1 and 2 of 3; `columns` picks others"),
+        ("Bo,Al\nAl,bo\n", "`Bo` and `bo` are spelled differently"),
+        (
+            "1 2\n#2 3\n3 4\n% 4 5\n",
+            "comments skipped: 2, starting in line 2",
+        ),
+        (
+            "u,v\n1,2\nu,v\n2,3\n",
+            "repeated headers skipped: 1, starting in line 3",
+        ),
+        (
+            "1 2 7\n1 7\n2 3 7\n",
+            "unusual number of fields: 1, starting in line 2",
+        ),
+        ("0,1\n1,2\n0,2\n", "`0,1` is read as an edge"),
+        ("n1,n2\nn3,n4\nn4,n5\n", "`n1,n2` is read as an edge"),
+        ("from,to\n\"NA\",\"ZA\"\n", "`NA` is read as a vertex"),
+        ("2 1\n1 -1\n", "`-1` is read as a vertex"),
+    ] {
+        let notices = notices(file).join("\n");
+        assert!(notices.contains(words), "{notices}");
+    }
+    let undirected = reading("% sym unweighted\n1 2\n", json!({"directed": true}));
+    assert!(undirected.unwrap().notices[2].contains("calls its edges undirected"));
 }

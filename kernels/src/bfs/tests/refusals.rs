@@ -32,7 +32,7 @@ fn a_bad_line_is_named() {
         "nothing in column 2",
     );
     refuses("1\t2\t5\n2\t\t5\n3\t4\t5\n", 2, "nothing in column 2");
-    refuses("1 x\n2 3\n3 4\n", 1, "`x` is not plainly a whole number");
+    refuses("1 x\n2 3\n3 4\n", 1, "`x` is not a whole number");
     refuses("1 2\n2 3.5\n3 4\n", 2, "`3.5`");
     refuses("1,2\n2,3\n3,1.23457E+11\n", 3, "`1.23457E+11`");
     refuses("from,to\na,\"b\nb,c\n", 2, "never closed");
@@ -132,7 +132,7 @@ fn a_broken_or_swelling_gzip_is_refused() {
 }
 
 #[test]
-fn a_doubt_names_the_key_that_settles_it() {
+fn an_ambiguity_names_the_key_that_settles_it() {
     let wide = format!("{BANNER}1 2 1\n1 2 1\n");
     for (file, line, keys, expected) in [
         (
@@ -230,13 +230,17 @@ fn a_doubt_names_the_key_that_settles_it() {
 #[test]
 fn other_forms_of_a_graph_do_not_pass_for_a_list_of_edges() {
     for (file, line, words) in [
-        ("Al\tpp\tBo\nBo\tpp\tCy\nCy\tpp\tAl\n", 1, "are no vertices"),
-        ("al -> bo\nbo -> cy\ncy -> al\n", 1, "are no vertices"),
-        ("a 1 2 7\na 2 3 7\na 3 1 7\n", 1, "are no vertices"),
+        (
+            "Al\tpp\tBo\nBo\tpp\tCy\nCy\tpp\tAl\n",
+            1,
+            "may hold vertices",
+        ),
+        ("al -> bo\nbo -> cy\ncy -> al\n", 1, "may hold vertices"),
+        ("a 1 2 7\na 2 3 7\na 3 1 7\n", 1, "may hold vertices"),
         (
             "Al Li E1 {}\nAl Li E2 {}\nBo Wu E1 {}\n",
             1,
-            "some have spaces",
+            "may hold vertices",
         ),
         ("[0, 1]\n[1, 2]\n[2, 0]\n", 1, "JSON"),
         ("[[0, 1], [1, 2]]", 1, "JSON"),
@@ -248,20 +252,17 @@ fn other_forms_of_a_graph_do_not_pass_for_a_list_of_edges() {
             "one edge a column",
         ),
         ("Id,Label\n0,Al\n1,Bo\n", 1, "table of vertices"),
-        (
-            "4 5\n1 2\n2 3\n3 4\n4 1\n1 3\n",
-            1,
-            "may count the vertices",
-        ),
+        ("4 5\n1 2\n2 3\n3 4\n4 1\n1 3\n", 1, "or count"),
     ] {
         refuses(file, line, words);
     }
     for (lookalike, edges) in [
         ("Al,Bo,1\nAl,Cy,1\nAl,Di,2\n", 3),
-        ("hub,1,1\nhub,2,2\nhub,3,1\nhub,4,3\n", 4),
+        ("1 3 4\n1 4 1\n2 4 5\n", 3),
+        ("0 1 3\n0 2 1\n0 3 2\n", 3),
+        ("1 2 1\n2 3 2\n3 4 3\n4 1 4\n", 4),
+        ("10 20 1\n10 21 2\n11 22 1\n", 3),
         ("0 1 0 {}\n0 1 1 {}\n1 2 0 {}\n", 2),
-        ("[[Al]],[[Bo]]\n[[Bo]],[[Cy]]\n", 2),
-        ("[1] [2]\n[2] [3]\n", 2),
         ("1 2 5 100 7\n2 3 6 101 8\n", 2),
         ("id,label\n1,2\n2,3\n", 2),
         ("5 4 0.5\n0 1 0.5\n1 2 1\n2 3 1\n3 4 2\n", 5),
@@ -271,7 +272,63 @@ fn other_forms_of_a_graph_do_not_pass_for_a_list_of_edges() {
     }
     let from_r = "\"from\" \"to\"\n\"1\" \"a\" \"b\"\n\"2\" \"b\" \"c\"\n";
     let refusal = reading(from_r, json!({"columns": ["from", "to"]}));
-    assert!(refusal.err().unwrap().contains("must give numbers"));
+    assert!(refusal.err().unwrap().contains("as numbers"));
+}
+
+#[test]
+fn columns_that_may_not_be_the_ends_are_refused_until_named() {
+    for (file, columns) in [
+        ("10 part_of 11\n11 kind_of 12\n", ["1", "3"]),
+        ("10 7 11\n11 8 12\n", ["1", "3"]),
+        ("0,10,11\n1,11,12\n", ["2", "3"]),
+        ("2020-01-05 10 11\n2020-01-06 11 12\n", ["2", "3"]),
+        ("10,ten,11,eleven\n11,eleven,12,twelve\n", ["1", "3"]),
+        (
+            "year,seller,buyer\n2020,10,11\n2020,11,12\n",
+            ["seller", "buyer"],
+        ),
+        (
+            "id,friend,since\n10,11,1999\n11,12,2004\n",
+            ["id", "friend"],
+        ),
+        ("drug,target,source\n10,11,a\n11,12,b\n", ["drug", "target"]),
+        (
+            "a,b,from,to\n10,11,1999,2004\n11,12,2004,2009\n",
+            ["a", "b"],
+        ),
+        ("From Node To Node Weight\n10 11 5\n11 12 5\n", ["1", "2"]),
+        ("\"from\" \"to\"\n\"4\" 10 11\n\"9\" 11 12\n", ["2", "3"]),
+    ] {
+        refuses(file, 1, "`columns`");
+        assert_eq!(arcs(file, json!({"columns": columns})), "10>11 11>12");
+    }
+    refuses(
+        "0 0 1\n1 0 2\n2 1 2\n3 2 3\n",
+        1,
+        "column 3 may hold vertices",
+    );
+    refuses("Al likes tea\nBo likes jam\nBo hates tea\n", 1, "`columns`");
+    let reversed = reading("to_city,from_city\n1,2\n", json!({"directed": true}));
+    assert!(reversed.err().unwrap().contains("target may come first"));
+}
+
+#[test]
+fn a_row_that_may_be_no_edge_or_another_edge_is_refused() {
+    for (file, line, key) in [
+        ("a,b\nb,\\N\nc,\\N\n", 2, "`ids: names`"),
+        ("from,to\nAl,Bo\nTo,From\nCy,Bo\n", 3, "`ids: names`"),
+        ("from,to\nAl,Bo\nLee, Ann,Bo\nBo,Cy\n", 3, "`columns`"),
+        ("from,to\nAl,Room # 5\n", 2, "`comments`"),
+        ("from,to\nAl,Bo\n//cdn.org,Bo\n", 3, "`comments`"),
+        ("u,v\na,b\nb,c\n", 1, "`header"),
+        ("4 4 3\n1 2\n1 3\n3 4\n", 1, "`header"),
+        ("a b 0,5\nb c 1,5\n", 1, "`separator`"),
+    ] {
+        refuses(file, line, key);
+    }
+    // Al is a vertex only beyond the rows that are sampled.
+    let rows: String = (0..300).map(|n| format!("p{n},p{},1\n", n + 1)).collect();
+    refuses(format!("Al,Bo,few\n{rows}Al,p0,1\n"), 1, "`header");
 }
 
 #[test]
