@@ -14,13 +14,13 @@ const ON_CPU: &str = "nodes: [{gpus: none, cpus: 2}]";
 const ON_GPU: &str = "nodes: [{gpus: [0], cpus: none}]\nsampling: {warmup: 9}";
 const ON_BOTH: &str = "nodes: [{gpus: [0], cpus: 1}]";
 
-struct Bench {
+struct Fixture {
     sandbox: Sandbox,
     env: Vec<(&'static str, String)>,
     runs: u32,
 }
 
-impl Bench {
+impl Fixture {
     fn new() -> Self {
         Self {
             sandbox: Sandbox::new(""),
@@ -31,12 +31,12 @@ impl Bench {
 
     /// With `pretend_gpu.cpp` in place of the driver, and `search.cu` built for its emulator.
     fn pretending() -> Self {
-        let mut bench = Self::new();
+        let mut fixture = Self::new();
         let emulator = project("kernels/src/kernel/tests/emulator.hpp");
         let build = |source: &str, flags: &[&str]| {
-            let mut build = bench.sandbox.command(Path::new("c++"));
+            let mut build = fixture.sandbox.command(Path::new("c++"));
             build.args("-std=c++17 -O1 -shared -fPIC -pthread".split(' '));
-            bench
+            fixture
                 .sandbox
                 .spawn(build.args(flags).arg(project(source)))
                 .wait()
@@ -52,12 +52,12 @@ impl Bench {
             &emulator,
         ];
         build("kernels/src/bfs/tests/launchers.cpp", &flags);
-        let path = |name| bench.sandbox.path(name).display().to_string();
-        bench.env = vec![
+        let path = |name| fixture.sandbox.path(name).display().to_string();
+        fixture.env = vec![
             ("LD_LIBRARY_PATH", path("")),
             ("PRETEND_MODULE", path("search.so")),
         ];
-        bench
+        fixture
     }
 
     fn hetmr(&self, line: &str) -> Ended {
@@ -130,19 +130,19 @@ impl Bench {
 
 #[test]
 fn the_example_is_met_verified_and_tried() {
-    let bench = Bench::new();
+    let fixture = Fixture::new();
     for name in ["knight.yaml", "knight.csv"] {
-        (bench.sandbox).write(
+        (fixture.sandbox).write(
             name,
             std::fs::read(project(&format!("plans/{name}"))).unwrap(),
         );
     }
     let said = "knight.csv: read 64 vertices and 168 undirected edges (comma-separated, header";
-    bench.hetmr("check knight.yaml").exits(0).says(said);
-    bench.hetmr("run knight.yaml --out r").exits(0).says(said);
-    bench.hetmr("verify r --recompute 100").exits(0);
-    bench.hetmr("reproduce r").exits(0);
-    bench
+    fixture.hetmr("check knight.yaml").exits(0).says(said);
+    fixture.hetmr("run knight.yaml --out r").exits(0).says(said);
+    fixture.hetmr("verify r --recompute 100").exits(0);
+    fixture.hetmr("reproduce r").exits(0);
+    fixture
         .hetmr("try knight.yaml")
         .exits(0)
         .prints("diameter: 6");
@@ -150,10 +150,10 @@ fn the_example_is_met_verified_and_tried() {
 
 #[test]
 fn listed_sources_get_distances_parents_and_centrality() {
-    let mut bench = Bench::new();
+    let mut fixture = Fixture::new();
     let graph = "from,to\n007,z\n007,=1+1\nz,\"x, \"\"y\"\"\"\n=1+1,\"x, \"\"y\"\"\"\n9,9\nz,007\n";
-    bench.sandbox.write("g", graph);
-    let ended = bench
+    fixture.sandbox.write("g", graph);
+    let ended = fixture
         .run("sources: [007, 9, 007], centrality: true", ON_CPU)
         .exits(0);
     assert_eq!(
@@ -172,13 +172,13 @@ fn listed_sources_get_distances_parents_and_centrality() {
 9,"x, ""y""",,
 9,"z",,
 "#;
-    assert_eq!(bench.read("outputs/distances.csv"), distances);
+    assert_eq!(fixture.read("outputs/distances.csv"), distances);
     assert_eq!(
-        bench.read("outputs/centrality.csv"),
+        fixture.read("outputs/centrality.csv"),
         "vertex,closeness,harmonic,eccentricity,reached\n9,,0,0,0\n\"007\",0.75,2.5,2,3\n"
     );
 
-    let result = bench
+    let result = fixture
         .run("sources: [=1+1], directed: true", ON_CPU)
         .exits(0)
         .json();
@@ -186,15 +186,15 @@ fn listed_sources_get_distances_parents_and_centrality() {
         (&result["result"]["edges"], &result["result"]["hops"]),
         (&json!(5), &json!([1, 1]))
     );
-    let result = bench.run("sources: [9]", ON_CPU).exits(0).json();
+    let result = fixture.run("sources: [9]", ON_CPU).exits(0).json();
     assert_eq!(result["result"]["mean_distance"], Value::Null);
 }
 
 #[test]
 fn a_ring_has_two_vertices_at_each_distance_on_every_vector_path() {
-    let mut bench = Bench::new();
-    bench.write_edges((0..1501).map(|vertex| (vertex, (vertex + 1) % 1501)));
-    let summary = bench.run("", ON_CPU).exits(0).json();
+    let mut fixture = Fixture::new();
+    fixture.write_edges((0..1501).map(|vertex| (vertex, (vertex + 1) % 1501)));
+    let summary = fixture.run("", ON_CPU).exits(0).json();
     let hops: Vec<_> = (0..=750)
         .map(|d| if d == 0 { 1501 } else { 3002 })
         .collect();
@@ -203,26 +203,30 @@ fn a_ring_has_two_vertices_at_each_distance_on_every_vector_path() {
         (&json!(3), &json!(hops))
     );
     assert_eq!(summary["result"]["mean_distance"], 375.5);
-    bench.agrees(
+    fixture.agrees(
         "",
         &["nodes: [{gpus: none, cpus: 1, env: {HETMR_SIMD: portable}}]"],
     );
-    assert!(bench.read("agents/local-cpu.json").contains("bfs portable"));
+    assert!(
+        fixture
+            .read("agents/local-cpu.json")
+            .contains("bfs portable")
+    );
 }
 
 #[test]
 fn bad_input_exits_2_with_its_file_and_line() {
-    let mut bench = Bench::new();
-    bench.sandbox.write("g", "1 2\n2 3\n4\n");
-    bench
+    let mut fixture = Fixture::new();
+    fixture.sandbox.write("g", "1 2\n2 3\n4\n");
+    fixture
         .run("", "")
         .exits(2)
         .says("g:3: `4` has nothing in column 2");
-    assert!(!bench.sandbox.path("r1").exists());
-    bench.write_edges((0..20_000).map(|vertex| (vertex, vertex + 1)));
-    let unknown = bench.run("sources: [1,\n  77777]", "").exits(2);
-    unknown.says("p.yaml:2: the source `77777` is no vertex of g");
-    bench
+    assert!(!fixture.sandbox.path("r1").exists());
+    fixture.write_edges((0..20_000).map(|vertex| (vertex, vertex + 1)));
+    let unknown = fixture.run("sources: [1,\n  77777]", "").exits(2);
+    unknown.says("p.yaml:2: the source `77777` is not a vertex of g");
+    fixture
         .run("distances: true", "")
         .exits(2)
         .says("`distances: false`");
@@ -230,9 +234,9 @@ fn bad_input_exits_2_with_its_file_and_line() {
 
 /// The numbers of vertices and edges that a run finds in `graph`.
 fn size_of(graph: &str, keys: &str) -> [Value; 2] {
-    let mut bench = Bench::new();
-    bench.sandbox.write("g", graph);
-    let summary = bench.run(keys, ON_CPU).exits(0).json();
+    let mut fixture = Fixture::new();
+    fixture.sandbox.write("g", graph);
+    let summary = fixture.run(keys, ON_CPU).exits(0).json();
     ["vertices", "edges"].map(|field| summary["result"][field].clone())
 }
 
@@ -256,9 +260,9 @@ fn a_header_that_starts_like_a_comment_costs_no_edge() {
 #[test]
 fn a_missing_value_is_no_vertex_unless_the_plan_says_so() {
     let graph = "\"from\",\"to\"\n\"birch\",NA\n\"elm\",NA\n";
-    let mut bench = Bench::new();
-    bench.sandbox.write("g", graph);
-    let ended = bench.run("", ON_CPU).exits(2);
+    let mut fixture = Fixture::new();
+    fixture.sandbox.write("g", graph);
+    let ended = fixture.run("", ON_CPU).exits(2);
     ended
         .says("g:2: `NA` may be a missing value")
         .says("`ids: names`");
@@ -268,9 +272,9 @@ fn a_missing_value_is_no_vertex_unless_the_plan_says_so() {
 #[test]
 fn a_relation_is_not_taken_for_a_vertex() {
     let graph = "1000\tpart_of\t1001\n1001\tkind_of\t1002\n1002\tpart_of\t1003\n";
-    let mut bench = Bench::new();
-    bench.sandbox.write("g", graph);
-    bench.run("", ON_CPU).exits(2).says("set `columns`");
+    let mut fixture = Fixture::new();
+    fixture.sandbox.write("g", graph);
+    fixture.run("", ON_CPU).exits(2).says("set `columns`");
     assert_eq!(size_of(graph, "columns: [1, 3]"), [4, 3]);
 }
 
@@ -284,85 +288,85 @@ fn a_stored_run_of_an_ambiguous_file_keeps_its_reading_and_its_segments() {
 
 #[test]
 fn a_pretended_gpu_agrees_on_random_graphs() {
-    Bench::pretending().random_graphs(4, 300);
+    Fixture::pretending().random_graphs(4, 300);
 }
 
 #[test]
 fn a_pretended_gpu_agrees_on_hubs_long_roads_and_no_edges() {
-    let mut bench = Bench::pretending();
-    bench.hubs_and_road(600, 130);
-    bench.agrees("sources: [0, 2, 729]", &[ON_GPU]);
+    let mut fixture = Fixture::pretending();
+    fixture.hubs_and_road(600, 130);
+    fixture.agrees("sources: [0, 2, 729]", &[ON_GPU]);
     // Counting so many pairs by source would take the emulator a minute.
-    bench.hubs_and_road(4200, 0);
-    let [on_cpu, on_gpu] = [ON_CPU, ON_GPU].map(|way| bench.run("", way).exits(0).json());
+    fixture.hubs_and_road(4200, 0);
+    let [on_cpu, on_gpu] = [ON_CPU, ON_GPU].map(|way| fixture.run("", way).exits(0).json());
     assert_eq!(on_gpu["result"], on_cpu["result"]);
     assert!(
-        bench
+        fixture
             .read("agents/local-gpu0.json")
             .contains("4096 sources a pass")
     );
-    bench.sandbox.write("g", "1 1\n2 2\n");
-    bench.agrees("directed: true", &[ON_GPU]);
+    fixture.sandbox.write("g", "1 1\n2 2\n");
+    fixture.agrees("directed: true", &[ON_GPU]);
 }
 
 #[test]
 fn a_small_gpu_takes_narrower_rows_or_sits_out() {
-    let mut bench = Bench::pretending();
-    bench.hubs_and_road(600, 0);
+    let mut fixture = Fixture::pretending();
+    fixture.hubs_and_road(600, 0);
     let free = |bytes: u32| ("PRETEND_FREE_BYTES", ((128 << 20) + bytes).to_string());
-    bench.env.push(free(80_000));
-    bench.agrees("", &[ON_GPU]);
+    fixture.env.push(free(80_000));
+    fixture.agrees("", &[ON_GPU]);
     assert!(
-        bench
+        fixture
             .read("agents/local-gpu0.json")
             .contains("256 sources a pass")
     );
-    bench.env.push(free(0));
+    fixture.env.push(free(0));
     let refusal = "a search of this graph needs 129 MiB of GPU memory";
-    assert_ne!(bench.run("", ON_GPU).says(refusal).code, Some(0));
-    bench.run("", ON_BOTH).exits(0);
+    assert_ne!(fixture.run("", ON_GPU).says(refusal).code, Some(0));
+    fixture.run("", ON_BOTH).exits(0);
 }
 
 #[test]
 #[ignore = "needs a GPU"]
 fn a_gpu_agrees_on_random_graphs_hubs_and_long_roads() {
-    let mut bench = Bench::new();
-    bench.random_graphs(6, 300);
-    bench.random_graphs(4, 3000);
-    bench.hubs_and_road(60_000, 1500);
+    let mut fixture = Fixture::new();
+    fixture.random_graphs(6, 300);
+    fixture.random_graphs(4, 3000);
+    fixture.hubs_and_road(60_000, 1500);
     let by_ptx = "nodes: [{gpus: [0], cpus: none, env: {CUDA_FORCE_PTX_JIT: 1}}]";
-    bench.agrees("", &[ON_GPU, ON_BOTH, by_ptx]);
-    bench.sandbox.write("g", "1 1\n2 2\n");
-    bench.agrees("directed: true", &[ON_GPU]);
+    fixture.agrees("", &[ON_GPU, ON_BOTH, by_ptx]);
+    fixture.sandbox.write("g", "1 1\n2 2\n");
+    fixture.agrees("directed: true", &[ON_GPU]);
 }
 
 #[test]
 #[ignore = "needs a GPU"]
 fn a_gpu_searches_from_each_of_a_million_vertices() {
-    let mut bench = Bench::new();
+    let mut fixture = Fixture::new();
     let mut generator = Command::new("python3");
     generator.args([&project("plans/preferential.py"), "1000000", "10"]);
-    let graph = std::fs::File::create(bench.sandbox.path("g")).unwrap();
+    let graph = std::fs::File::create(fixture.sandbox.path("g")).unwrap();
     assert!(generator.stdout(graph).status().unwrap().success());
     let on_gpu = "nodes: [{gpus: [0], cpus: none}]";
 
     let began = std::time::Instant::now();
-    let result = bench.run("", on_gpu).exits(0).json()["result"].take();
+    let result = fixture.run("", on_gpu).exits(0).json()["result"].take();
     println!("all sources, as a whole process: {:.1?}", began.elapsed());
     let hops: Vec<u64> = serde_json::from_value(result["hops"].clone()).unwrap();
     assert_eq!((hops[1], hops.iter().sum()), (2 * 9_999_945, 10u64.pow(12)));
     assert_eq!(
-        bench.run("centrality: true", on_gpu).exits(0).json()["result"],
+        fixture.run("centrality: true", on_gpu).exits(0).json()["result"],
         result
     );
-    let of_all = bench.read("outputs/centrality.csv");
+    let of_all = fixture.read("outputs/centrality.csv");
 
     // These are also searched by the reference.
     let sample: Vec<_> = (0..16).map(|n| n * 62_501).collect();
-    bench
+    fixture
         .run(&format!("centrality: true, sources: {sample:?}"), ON_CPU)
         .exits(0);
-    for row in bench.read("outputs/centrality.csv").lines().skip(1) {
+    for row in fixture.read("outputs/centrality.csv").lines().skip(1) {
         assert!(of_all.contains(&format!("\n{row}\n")), "{row}");
     }
 }

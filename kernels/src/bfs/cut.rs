@@ -15,12 +15,12 @@ pub const SEGMENT_SOURCES: usize = 512;
 pub fn in_balls(graph: &Graph) -> Vec<u32> {
     let mut is_taken = vec![false; graph.vertices()];
     let mut order = Vec::with_capacity(graph.vertices());
-    // Vertices beside earlier balls, oldest first: a ball that is hemmed in goes on nearby.
-    let (mut shore, mut is_ashore) = (VecDeque::new(), vec![false; graph.vertices()]);
+    // Vertices beside earlier balls, oldest first: a ball that cannot grow continues nearby.
+    let (mut boundary, mut is_on_boundary) = (VecDeque::new(), vec![false; graph.vertices()]);
     let mut unseen = 0..graph.vertices() as u32;
-    // The vertices of `order` from here on have yet to offer their neighbours.
+    // The vertices of `order` from here on have not been expanded yet.
     let mut grown = 0;
-    while let Some(seed) = shore.pop_front().or_else(|| unseen.next()) {
+    while let Some(seed) = boundary.pop_front().or_else(|| unseen.next()) {
         if std::mem::replace(&mut is_taken[seed as usize], true) {
             continue;
         }
@@ -40,8 +40,8 @@ pub fn in_balls(graph: &Graph) -> Vec<u32> {
                 if !order.len().is_multiple_of(SEGMENT_SOURCES) {
                     is_taken[next as usize] = true;
                     order.push(next);
-                } else if !std::mem::replace(&mut is_ashore[next as usize], true) {
-                    shore.push_back(next);
+                } else if !std::mem::replace(&mut is_on_boundary[next as usize], true) {
+                    boundary.push_back(next);
                 }
             }
         }

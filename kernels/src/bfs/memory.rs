@@ -6,26 +6,26 @@ use std::path::Path;
 /// The least that the machine and the process's control groups allow, as under Slurm or in a
 /// container. None where the system does not tell.
 pub fn available_bytes() -> Option<usize> {
-    let machine = figure(Path::new("/proc/meminfo"), "MemAvailable:").map(|kib| kib << 10);
+    let machine = read_number(Path::new("/proc/meminfo"), "MemAvailable:").map(|kib| kib << 10);
     let groups = read_to_string("/proc/self/cgroup").unwrap_or_default();
     let own = groups.lines().find_map(|line| line.strip_prefix("0::/"));
     let own = Path::new("/sys/fs/cgroup").join(own.unwrap_or_default());
-    // Cached files count against a group too, but give way.
+    // Cached files count against a group too, but can be evicted.
     let left = |group: &Path| {
-        let taken = figure(&group.join("memory.stat"), "anon ")?;
-        Some(figure(&group.join("memory.max"), "")?.saturating_sub(taken))
+        let taken = read_number(&group.join("memory.stat"), "anon ")?;
+        Some(read_number(&group.join("memory.max"), "")?.saturating_sub(taken))
     };
     own.ancestors().filter_map(left).chain(machine).min()
 }
 
 /// The number after `label`, on the first line of a file that starts with it.
-fn figure(path: &Path, label: &str) -> Option<usize> {
+fn read_number(path: &Path, label: &str) -> Option<usize> {
     let text = read_to_string(path).ok()?;
     let rest = text.lines().find_map(|line| line.strip_prefix(label))?;
     rest.split_whitespace().next()?.parse().ok()
 }
 
-/// Asks for huge pages under the room that `values` has, where the system waits to be asked. A
+/// Asks for huge pages under the room that `values` has, on systems where they are opt-in. A
 /// large array that is visited at random otherwise misses the TLB as often as the cache.
 #[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
 pub fn prefer_huge_pages<T>(values: &mut Vec<T>) {

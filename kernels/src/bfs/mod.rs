@@ -6,7 +6,7 @@
 //! can still grow (Beamer and others, SC 2012). Whole rows are passed on, old bits and all: the old
 //! ones have reached the neighbour already, and so no third array is needed for the frontier.
 
-mod census;
+mod counts;
 mod cpu;
 mod cut;
 mod gpu;
@@ -21,7 +21,7 @@ mod tests;
 
 use std::sync::Arc;
 
-use census::{Census, HOPS};
+use counts::{DistanceCounts, HOPS};
 use cut::SEGMENT_SOURCES;
 use graph::Graph;
 use hetmr_schemas::bfs::{Bfs, Sources};
@@ -47,13 +47,18 @@ const READ_THREADS_MAX: usize = 16;
 /// A device's searches, and the code that they run.
 type Searches = (Vec<Box<dyn Search>>, Kernel);
 
-/// One thread's or one stream's means of searching.
+/// The search state of one CPU thread or one GPU stream.
 trait Search: Send {
     /// The most sources in one pass.
     fn width(&self) -> usize;
 
     /// Searches from `sources`, which are distinct, and at least one.
-    fn pass(&mut self, sources: &[u32], by_source: bool, cancel: &Cancel) -> Result<Census, Error>;
+    fn pass(
+        &mut self,
+        sources: &[u32],
+        by_source: bool,
+        cancel: &Cancel,
+    ) -> Result<DistanceCounts, Error>;
 
     /// Searches from any number of sources.
     fn passes(
@@ -61,12 +66,12 @@ trait Search: Send {
         sources: &[u32],
         by_source: bool,
         cancel: &Cancel,
-    ) -> Result<Census, Error> {
-        let mut census = Census::default();
+    ) -> Result<DistanceCounts, Error> {
+        let mut found = DistanceCounts::default();
         for sources in sources.chunks(self.width()) {
-            census.append(self.pass(sources, by_source, cancel)?);
+            found.append(self.pass(sources, by_source, cancel)?);
         }
-        Ok(census)
+        Ok(found)
     }
 }
 
@@ -82,7 +87,7 @@ pub struct Distances {
     ambiguity: Option<String>,
 }
 
-/// What can be said from the keys alone.
+/// The result's fields, and warnings that need no file.
 pub(crate) fn outlook(keys: &Bfs) -> Outlook {
     let names = |names: &[&str]| names.iter().map(|&name| name.into()).collect();
     let is_backwards = keys.bipartite == Some(true) && keys.directed;
@@ -149,7 +154,7 @@ impl Distances {
             let vertex = found.ok_or_else(|| Error::Key {
                 key: format!("sources.{at}"),
                 problem: format!(
-                    "the source {} is no vertex of {file}, whose ids look like {}",
+                    "the source {} is not a vertex of {file}, whose ids look like {}",
                     read::excerpt(ids[at].as_bytes()),
                     read::excerpt(self.names.get(0).as_bytes())
                 ),
@@ -181,7 +186,7 @@ impl Distances {
         let by_source = self.writes_centrality;
         let width = searches.first().map_or(1, |search| search.width());
         let mapper = |search| -> Box<dyn Mapper> {
-            Box::new(Surveyor {
+            Box::new(SourceMapper {
                 search,
                 sources: Arc::clone(sources),
                 by_source,
@@ -230,7 +235,7 @@ impl Workload for Distances {
     fn finish(&self, total: &Total) -> Result<Fields, Error> {
         let failed = |why: &str| Error::Unsupported(why.into());
         let hops =
-            census::hops(total.value).ok_or_else(|| failed("the sum of hops is malformed"))?;
+            counts::hops(total.value).ok_or_else(|| failed("the sum of hops is malformed"))?;
         // `hetmr try` finishes a single segment.
         let is_whole = hops[0] == self.source_count() as u64;
         let degree = |&source: &u32| self.graph.outgoing.of(source).len();
@@ -247,7 +252,7 @@ impl Workload for Distances {
             ));
         }
         if is_whole && (self.writes_distances || self.writes_centrality) {
-            let cells = outputs::Cells::new(&self.names);
+            let cells = outputs::CsvIds::new(&self.names);
             if self.writes_centrality {
                 cells.centrality(total.rows, total.outputs)?;
             }
@@ -255,7 +260,9 @@ impl Workload for Distances {
             if self.writes_distances
                 && cells.distances(&self.graph, &sources(), total.outputs)? != hops
             {
-                return Err(failed("the devices' hops are not those of a plain search"));
+                return Err(failed(
+                    "the devices' `hops` differ from those of the reference search",
+                ));
             }
         }
         let pairs: u128 = hops[1..].iter().map(|&pairs| u128::from(pairs)).sum();
@@ -276,27 +283,27 @@ impl Workload for Distances {
     }
 }
 
-/// Turns segments into sources, and what they find into a harvest.
-struct Surveyor {
+/// Searches from the sources of each segment.
+struct SourceMapper {
     search: Box<dyn Search>,
     sources: Arc<[u32]>,
     by_source: bool,
 }
 
-impl Mapper for Surveyor {
+impl Mapper for SourceMapper {
     fn map(&mut self, segments: &[u64], _: u32, cancel: &Cancel) -> Result<Harvest, Error> {
         let sources_of = |&segment: &u64| {
             let sources = self.sources.chunks(SEGMENT_SOURCES).nth(segment as usize);
             sources.ok_or(Error::NoSuchSegment(segment))
         };
         let parts: Vec<_> = segments.iter().map(sources_of).collect::<Result<_, _>>()?;
-        let census = self
+        let found = self
             .search
             .passes(&parts.concat(), self.by_source, cancel)?;
-        let (mut harvest, mut reaches) = (Harvest::from(census.value()), &census.reaches[..]);
+        let (mut harvest, mut stats) = (Harvest::from(found.value()), &found.stats[..]);
         for (&segment, sources) in segments.iter().zip(parts) {
-            let own = reaches.split_off(..sources.len());
-            (harvest.rows).extend(own.map(|own| census::row(segment, sources, own)));
+            let own = stats.split_off(..sources.len());
+            (harvest.rows).extend(own.map(|own| counts::row(segment, sources, own)));
         }
         Ok(harvest)
     }

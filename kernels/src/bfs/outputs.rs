@@ -4,14 +4,14 @@ use std::fs::File;
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
 
-use super::census::{self, CENTRALITY};
+use super::counts::{self, CENTRALITY};
 use super::graph::Graph;
 use super::names::{Names, Texts};
 use super::reference::{self, UNREACHED};
 use crate::{Error, Rows};
 
 /// The vertices in the order of their ids, each as a cell.
-pub struct Cells {
+pub struct CsvIds {
     sorted: Vec<u32>,
     /// Each vertex's place in `sorted`.
     ranks: Vec<u32>,
@@ -44,7 +44,7 @@ fn write<T>(
     written.map_err(|error| Error::Unsupported(format!("cannot write {name}: {error}")))
 }
 
-impl Cells {
+impl CsvIds {
     pub fn new(names: &Names) -> Self {
         let (sorted, mut ranks, mut texts) =
             (names.sorted(), vec![0; names.len()], Texts::default());
@@ -98,18 +98,18 @@ impl Cells {
     /// Writes `centrality.csv`.
     pub fn centrality(&self, rows: &dyn Rows, folder: &Path) -> Result<(), Error> {
         write(folder, "centrality.csv", |file| {
-            let mut reaches = Vec::new();
+            let mut stats = Vec::new();
             rows.each(CENTRALITY, &mut |_, text| {
-                for (source, reach) in census::reaches(text)? {
+                for (source, reach) in counts::stats(text)? {
                     let rank = self.ranks.get(source as usize);
                     let unknown = || io::Error::other("the journal names an unknown vertex");
-                    reaches.push((*rank.ok_or_else(unknown)?, reach));
+                    stats.push((*rank.ok_or_else(unknown)?, reach));
                 }
                 Ok(())
             })?;
-            reaches.sort_unstable_by_key(|&(rank, _)| rank);
+            stats.sort_unstable_by_key(|&(rank, _)| rank);
             writeln!(file, "vertex,closeness,harmonic,eccentricity,reached")?;
-            for (rank, reach) in reaches {
+            for (rank, reach) in stats {
                 write!(file, "{},", self.texts.get(rank as usize))?;
                 if reach.vertices > 0 {
                     write!(

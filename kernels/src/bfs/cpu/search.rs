@@ -1,11 +1,11 @@
-//! One thread's search. While a level runs, `seen` stands still and `spare` is written. A push
+//! One thread's search. While a level runs, `seen` is only read and `spare` is written. A push
 //! gathers new bits there, and then moves them over. A pull writes whole rows, and the two swap.
 
 use std::sync::Arc;
 
 use super::bits::Bits;
 use crate::bfs::Search;
-use crate::bfs::census::Census;
+use crate::bfs::counts::DistanceCounts;
 use crate::bfs::graph::Graph;
 use crate::bfs::memory::prefer_huge_pages;
 use crate::{Cancel, Error};
@@ -14,8 +14,8 @@ use crate::{Cancel, Error};
 pub const PUSH_COST: u64 = 4;
 /// A pull asks whether it has all that it can get after this many neighbours.
 const STRIDE: usize = 4;
-/// Vertices between two looks at the cancel flag.
-const PATIENCE: usize = 1 << 16;
+/// Vertices between two checks of the cancel flag.
+const CANCEL_CHECK_VERTICES: usize = 1 << 16;
 
 pub struct Searcher<B> {
     graph: Arc<Graph>,
@@ -55,11 +55,11 @@ impl<B: Bits> Level<B> {
 
     /// Counts the sources that are new to a vertex with so many outgoing arcs.
     #[inline(always)]
-    fn add(&mut self, news: B, arcs: usize, planes: &mut [B]) {
-        self.alive = self.alive.or(news);
-        self.pairs += u64::from(news.count());
+    fn add(&mut self, new_bits: B, arcs: usize, planes: &mut [B]) {
+        self.alive = self.alive.or(new_bits);
+        self.pairs += u64::from(new_bits.count());
         self.frontier_arcs += arcs as u64;
-        let mut carry = news;
+        let mut carry = new_bits;
         for plane in planes {
             *plane = plane.xor(carry);
             carry = carry.without(*plane);
@@ -89,7 +89,12 @@ impl<B: Bits> Searcher<B> {
     }
 
     #[inline(always)]
-    fn run(&mut self, sources: &[u32], by_source: bool, cancel: &Cancel) -> Result<Census, Error> {
+    fn run(
+        &mut self,
+        sources: &[u32],
+        by_source: bool,
+        cancel: &Cancel,
+    ) -> Result<DistanceCounts, Error> {
         let vertices = self.graph.vertices();
         for rows in [&mut self.seen, &mut self.spare] {
             rows.clear();
@@ -111,7 +116,7 @@ impl<B: Bits> Searcher<B> {
         self.planes
             .resize(if by_source { 32 } else { 0 }, self.empty);
 
-        let mut census = Census::new(sources.len(), by_source);
+        let mut found = DistanceCounts::new(sources.len(), by_source);
         let (mut open_arcs, mut has_pulled) = (self.graph.arcs() as u64, false);
         loop {
             std::mem::swap(&mut self.frontier, &mut self.reached);
@@ -128,9 +133,9 @@ impl<B: Bits> Searcher<B> {
                 level = self.settle();
             }
             if level.pairs == 0 {
-                return Ok(census);
+                return Ok(found);
             }
-            census.push(level.pairs, &self.take_counts())?;
+            found.push(level.pairs, &self.take_counts())?;
         }
     }
 
@@ -138,18 +143,18 @@ impl<B: Bits> Searcher<B> {
     #[inline(always)]
     fn push(&mut self, cancel: &Cancel) -> Result<(), Error> {
         let (arcs, seen, spare) = (&self.graph.outgoing, &self.seen[..], &mut self.spare[..]);
-        for vertices in self.frontier.chunks(PATIENCE) {
+        for vertices in self.frontier.chunks(CANCEL_CHECK_VERTICES) {
             cancel.check()?;
             for &vertex in vertices {
                 let offered = seen[vertex as usize];
                 for &neighbour in arcs.of(vertex) {
-                    let news = offered.without(seen[neighbour as usize]);
-                    if !news.is_empty() {
+                    let new_bits = offered.without(seen[neighbour as usize]);
+                    if !new_bits.is_empty() {
                         let row = &mut spare[neighbour as usize];
                         if row.is_empty() {
                             self.reached.push(neighbour);
                         }
-                        *row = row.or(news);
+                        *row = row.or(new_bits);
                     }
                 }
             }
@@ -162,9 +167,13 @@ impl<B: Bits> Searcher<B> {
     fn settle(&mut self) -> Level<B> {
         let mut level = Level::new(self.empty);
         for &vertex in &self.reached {
-            let news = std::mem::replace(&mut self.spare[vertex as usize], self.empty);
-            self.seen[vertex as usize] = self.seen[vertex as usize].or(news);
-            level.add(news, self.graph.outgoing.of(vertex).len(), &mut self.planes);
+            let new_bits = std::mem::replace(&mut self.spare[vertex as usize], self.empty);
+            self.seen[vertex as usize] = self.seen[vertex as usize].or(new_bits);
+            level.add(
+                new_bits,
+                self.graph.outgoing.of(vertex).len(),
+                &mut self.planes,
+            );
         }
         level
     }
@@ -177,16 +186,16 @@ impl<B: Bits> Searcher<B> {
         let (seen, spare, open) = (&self.seen[..], &mut self.spare[..], &mut self.open[..]);
         let (mut level, mut kept, mut open_arcs) = (Level::new(self.empty), 0, 0);
         for at in 0..open.len() {
-            if at % PATIENCE == 0 {
+            if at % CANCEL_CHECK_VERTICES == 0 {
                 cancel.check()?;
             }
             let vertex = open[at];
             let (neighbours, before) = (incoming.of(vertex), seen[vertex as usize]);
             let row = gather(before, neighbours, seen, alive);
             spare[vertex as usize] = row;
-            let news = row.without(before);
-            if !news.is_empty() {
-                level.add(news, outgoing.of(vertex).len(), &mut self.planes);
+            let new_bits = row.without(before);
+            if !new_bits.is_empty() {
+                level.add(new_bits, outgoing.of(vertex).len(), &mut self.planes);
                 self.reached.push(vertex);
             }
             let stays = !row.covers(alive);
@@ -247,7 +256,12 @@ impl<B: Bits> Search for Searcher<B> {
         B::WIDTH
     }
 
-    fn pass(&mut self, sources: &[u32], by_source: bool, cancel: &Cancel) -> Result<Census, Error> {
+    fn pass(
+        &mut self,
+        sources: &[u32],
+        by_source: bool,
+        cancel: &Cancel,
+    ) -> Result<DistanceCounts, Error> {
         self.empty.enable(
             #[inline(always)]
             || self.run(sources, by_source, cancel),

@@ -23,13 +23,13 @@ const IMAGE: Image = image!("bfs", "search");
 const SPARE_BYTES: usize = 128 << 20;
 
 /// A kernel, with the grid that fills the card once.
-struct Step(CudaFunction, LaunchConfig);
+struct Launch(CudaFunction, LaunchConfig);
 
 /// What the streams share, and only read.
-struct Resident {
-    seed: Step,
-    expand: Step,
-    settle: Step,
+struct DeviceGraph {
+    seed: Launch,
+    expand: Launch,
+    settle: Launch,
     out_starts: CudaSlice<u32>,
     out_neighbours: CudaSlice<u32>,
     /// Only of a directed graph.
@@ -53,7 +53,7 @@ pub fn open(graph: &Graph, sources: usize, card: &Card) -> Result<Searches, Erro
             block_dim: (BLOCK_THREADS, 1, 1),
             shared_mem_bytes: 0,
         };
-        Ok(Step(function, config))
+        Ok(Launch(function, config))
     };
     let (seed, expand, settle) = (step("seed")?, step("expand")?, step("settle")?);
     let lanes = card.lanes()?;
@@ -61,7 +61,7 @@ pub fn open(graph: &Graph, sources: usize, card: &Card) -> Result<Searches, Erro
     let in_slices: Vec<_> = slices(graph.incoming()).collect();
     let (vertices, out_slice_count) = (graph.vertices(), slices(&graph.outgoing).count());
     let directions = 1 + usize::from(graph.is_directed());
-    let needs = Needs {
+    let needs = MemoryNeeds {
         graph_bytes: 4 * (vertices + directions * graph.arcs()) + size_of_val(&in_slices[..]),
         lists_bytes: 12 * vertices + size_of::<Slice>() * out_slice_count,
         quad_bytes: 2 * QUAD_BYTES * vertices,
@@ -70,7 +70,7 @@ pub fn open(graph: &Graph, sources: usize, card: &Card) -> Result<Searches, Erro
 
     let stream = &lanes[0].stream;
     let incoming = graph.is_directed().then(|| &graph.incoming().neighbours);
-    let resident = Arc::new(Resident {
+    let graph = Arc::new(DeviceGraph {
         seed,
         expand,
         settle,
@@ -83,7 +83,7 @@ pub fn open(graph: &Graph, sources: usize, card: &Card) -> Result<Searches, Erro
         out_slice_count,
     });
     stream.synchronize()?;
-    let search = |lane| Ok(Box::new(Stream::new(Arc::clone(&resident), lane, quads)?) as _);
+    let search = |lane| Ok(Box::new(Stream::new(Arc::clone(&graph), lane, quads)?) as _);
     let searches: Result<_, Error> = lanes.into_iter().take(streams).map(search).collect();
     kernel.name += &format!(", {} sources a pass", quads * QUAD_SOURCES);
     Ok((searches?, kernel))
@@ -117,13 +117,13 @@ fn slices(arcs: &Adjacency) -> impl Iterator<Item = Slice> {
 }
 
 /// The memory of the graph, of one stream's lists, and of one quad in all of that stream's rows.
-struct Needs {
+struct MemoryNeeds {
     graph_bytes: usize,
     lists_bytes: usize,
     quad_bytes: usize,
 }
 
-impl Needs {
+impl MemoryNeeds {
     /// The streams, and the quads in a row. Lanes beyond a row's end idle, so the second stream is
     /// given up first.
     fn fit(&self, sources: usize, free_bytes: usize) -> Result<(usize, usize), Error> {
@@ -156,7 +156,7 @@ mod tests {
 
     #[test]
     fn a_small_card_loses_a_stream_then_width_and_then_sits_out() {
-        let needs = Needs {
+        let needs = MemoryNeeds {
             graph_bytes: 100 << 20,
             lists_bytes: 28 << 20,
             quad_bytes: 32 << 20,

@@ -6,9 +6,9 @@ use cudarc::driver::sys::CUdeviceptr;
 use cudarc::driver::{CudaSlice, DevicePtr, PushKernelArg};
 
 use super::job::{Job, Level, QUAD_SOURCES, Slice};
-use super::{Resident, Step};
+use super::{DeviceGraph, Launch};
 use crate::bfs::Search;
-use crate::bfs::census::Census;
+use crate::bfs::counts::DistanceCounts;
 use crate::cuda::Lane;
 use crate::{Cancel, Error};
 
@@ -19,7 +19,7 @@ const BURST_MAX: usize = 64;
 const PUSH_COST: u32 = 4;
 
 pub struct Stream {
-    resident: Arc<Resident>,
+    graph: Arc<DeviceGraph>,
     lane: Lane,
     sources: CudaSlice<u32>,
     seen: CudaSlice<u64>,
@@ -34,8 +34,8 @@ pub struct Stream {
 }
 
 impl Stream {
-    pub(super) fn new(resident: Arc<Resident>, lane: Lane, quads: usize) -> Result<Self, Error> {
-        let (stream, vertices) = (Arc::clone(&lane.stream), resident.vertices);
+    pub(super) fn new(graph: Arc<DeviceGraph>, lane: Lane, quads: usize) -> Result<Self, Error> {
+        let (stream, vertices) = (Arc::clone(&lane.stream), graph.vertices);
         Ok(Self {
             sources: stream.alloc_zeros(quads * QUAD_SOURCES)?,
             seen: stream.alloc_zeros(2 * quads * vertices)?,
@@ -44,11 +44,11 @@ impl Stream {
             closed: stream.alloc_zeros(vertices)?,
             reached: stream.alloc_zeros(vertices)?,
             // SAFETY: a push reads only the slices that the launch before it has written.
-            frontier: unsafe { stream.alloc(resident.out_slice_count.max(1)) }?,
+            frontier: unsafe { stream.alloc(graph.out_slice_count.max(1)) }?,
             // SAFETY: each burst first copies in all the levels that it uses.
             levels: unsafe { stream.alloc(BURST_MAX + 1) }?,
             counts: stream.alloc_zeros((BURST_MAX + 1) * quads * QUAD_SOURCES)?,
-            resident,
+            graph,
             lane,
         })
     }
@@ -59,7 +59,7 @@ impl Stream {
 
     /// Rows are only as long as `sources` need, so a short batch moves less memory.
     fn job(&self, sources: usize, by_source: bool) -> Job {
-        let graph = &*self.resident;
+        let graph = &*self.graph;
         Job {
             out_starts: self.address(&graph.out_starts),
             out_neighbours: self.address(&graph.out_neighbours),
@@ -91,7 +91,12 @@ impl Stream {
         }
     }
 
-    fn launch(&self, Step(function, config): &Step, job: &Job, level: usize) -> Result<(), Error> {
+    fn launch(
+        &self,
+        Launch(function, config): &Launch,
+        job: &Job,
+        level: usize,
+    ) -> Result<(), Error> {
         let level = level as u32;
         let mut launch = self.lane.stream.launch_builder(function);
         launch.arg(job).arg(&level);
@@ -119,12 +124,12 @@ impl Stream {
             stream.memset_zeros(&mut self.counts.slice_mut(..counted))?;
         }
         if is_first {
-            self.launch(&self.resident.seed, job, 0)?;
-            self.launch(&self.resident.settle, job, 0)?;
+            self.launch(&self.graph.seed, job, 0)?;
+            self.launch(&self.graph.settle, job, 0)?;
         }
         for level in 1..levels.len() {
-            self.launch(&self.resident.expand, job, level)?;
-            self.launch(&self.resident.settle, job, level)?;
+            self.launch(&self.graph.expand, job, level)?;
+            self.launch(&self.graph.settle, job, level)?;
         }
         self.lane.wait(cancel)?;
         stream.memcpy_dtoh(&self.levels.slice(..levels.len()), levels)?;
@@ -141,12 +146,17 @@ impl Search for Stream {
         self.sources.len()
     }
 
-    fn pass(&mut self, sources: &[u32], by_source: bool, cancel: &Cancel) -> Result<Census, Error> {
+    fn pass(
+        &mut self,
+        sources: &[u32],
+        by_source: bool,
+        cancel: &Cancel,
+    ) -> Result<DistanceCounts, Error> {
         let (stream, job) = (
             Arc::clone(&self.lane.stream),
             self.job(sources.len(), by_source),
         );
-        let words = 2 * job.quads as usize * self.resident.vertices;
+        let words = 2 * job.quads as usize * self.graph.vertices;
         stream.memcpy_htod(sources, &mut self.sources)?;
         stream.memset_zeros(&mut self.seen.slice_mut(..words))?;
         stream.memset_zeros(&mut self.closed)?;
@@ -154,24 +164,24 @@ impl Search for Stream {
         stream.memset_zeros(&mut self.fresh.slice_mut(..words))?;
         stream.memset_zeros(&mut self.touched)?;
 
-        let mut census = Census::new(sources.len(), by_source);
+        let mut found = DistanceCounts::new(sources.len(), by_source);
         let mut last = Level {
             reached_count: job.source_count,
-            open_arcs: self.resident.arcs as u64,
+            open_arcs: self.graph.arcs as u64,
             ..Level::default()
         };
         loop {
             cancel.check()?;
-            let done = census.hops.len() - 1;
+            let done = found.hops.len() - 1;
             let mut levels = vec![Level::default(); 1 + (BURST_MIN + done).min(BURST_MAX)];
             levels[0] = last;
             let counts = self.burst(&job, &mut levels, done == 0, cancel)?;
             let mut counts = counts.chunks(sources.len()).skip(1);
             for level in &levels[1..] {
                 if level.pairs == 0 {
-                    return Ok(census);
+                    return Ok(found);
                 }
-                census.push(level.pairs, counts.next().unwrap_or_default())?;
+                found.push(level.pairs, counts.next().unwrap_or_default())?;
                 last = *level;
             }
         }

@@ -140,9 +140,10 @@ pub fn check_first_row(layout: &Layout, edges: &Edges, report: &mut Report) {
 pub fn check_columns(layout: &Layout, edges: &Edges, report: &mut Report) {
     let (body, [from, to], names) = (layout.body, layout.columns, layout.names());
     let mut refuse = |why: &str| refuse_columns(layout, why, report);
-    if let Some(why) = names.and_then(|it| header::doubt(it, layout.columns, layout.keys)) {
+    if let Some(why) = names.and_then(|it| header::other_meaning(it, layout.columns, layout.keys)) {
         return refuse(why);
-    } else if layout.width <= 2 || names.and_then(header::known_ends).is_some() {
+    } else if layout.width <= 2 || (names.and_then(header::known_ends).is_some() && from < to) {
+        // Usual names are trusted only in their usual order, because of `drug,target,source`.
         return;
     }
     let is_number = |at| mostly(body, at, is_whole);
@@ -191,7 +192,7 @@ pub fn check_columns(layout: &Layout, edges: &Edges, report: &mut Report) {
         let is_rival = theirs >= 2 && 4 * theirs >= distinct(from).max(distinct(to));
         let is_better = is_rival && (is_index || (theirs > 2 * ours && !is_linked));
         let is_attribute = match [from, to, other].map(is_number) {
-            _ if other < from => distinct(other) == body.len(),
+            _ if other < from => is_number(other) && distinct(other) == body.len(),
             [true, true, true] => distinct(other) < distinct(to),
             [a, b, c] => (a == b && b != c) || layout.keys.bipartite == Some(true),
         };

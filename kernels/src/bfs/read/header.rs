@@ -45,14 +45,14 @@ pub fn is_attribute(name: &[u8], if_id: bool) -> bool {
 }
 
 /// Why the names of `columns` may mean something else than an edge's source and target.
-pub fn doubt(row: &Fields, [from, to]: [usize; 2], keys: &Bfs) -> Option<&'static str> {
+pub fn other_meaning(row: &Fields, [from, to]: [usize; 2], keys: &Bfs) -> Option<&'static str> {
     let [first, second] = [from, to].map(|at| simplified(row.get(at)));
-    let before = row.iter().take(from.min(to));
+    let before = row.iter().take(from);
     let others = before.filter(|name| !is_attribute(name, true)).count();
     let is_reversed = |(from, to)| second.replacen(from, to, 1) == first && first != second;
-    // As in `drug,target,source` and `person,company,from,to`.
-    if (others > 0 && from > to) || (others > 1 && (first == "from" || first == "start")) {
-        return Some("the ends may be in earlier columns than those with the usual names");
+    // As in `person,company,from,to`.
+    if others > 1 && (first == "from" || first == "start") {
+        return Some("the columns with the usual names may hold times");
     }
     (keys.directed && usual_pairs().any(is_reversed)).then_some("the target may come first")
 }

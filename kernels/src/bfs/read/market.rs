@@ -35,7 +35,8 @@ fn count(word: &[u8]) -> Option<u64> {
 
 /// The banner's symmetry, and whether entries have values.
 fn kind(banner: &[u8]) -> Result<(&'static str, bool), &'static str> {
-    let has = |word: &&str| words(banner).any(|it| it.eq_ignore_ascii_case(word.as_bytes()));
+    let banner = String::from_utf8_lossy(banner).to_lowercase();
+    let has = |word: &&str| banner.split_whitespace().any(|it| it == *word);
     let among = |words: &'static str| words.split(' ').find(has);
     let field = among("pattern real double integer complex");
     let symmetry = among("general symmetric skew-symmetric hermitian");

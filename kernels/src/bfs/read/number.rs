@@ -1,5 +1,7 @@
 //! Ids that are numbers.
 
+/// How R, pandas, databases and people write a missing value.
+pub const MISSING: &str = r"NA N/A n/a <NA> NaN nan NaT None NULL null \N - ? .";
 /// Excel shows a whole number from here on as `1.23457E+11`, and saves what it shows.
 const ROUNDED_FROM_DIGITS: usize = 12;
 
@@ -27,12 +29,9 @@ pub fn is_numeric(text: &[u8]) -> bool {
     text.parse::<f64>().is_ok() && text.contains(|c: char| c.is_ascii_digit())
 }
 
-/// Whether it is how R, pandas, a database or a person writes a missing value.
 pub fn is_missing(text: &[u8]) -> bool {
-    matches!(
-        text,
-        b"NA" | b"N/A" | b"n/a" | b"<NA>" | b"NaN" | b"nan" | b"NaT"
-    ) || matches!(text, b"None" | b"NULL" | b"null" | b"\\N" | b"-" | b"?")
+    let may_be = text.len() <= 4 && !text.first().is_some_and(u8::is_ascii_digit);
+    may_be && MISSING.split(' ').any(|it| it.as_bytes() == text)
 }
 
 pub fn is_whole(text: &[u8]) -> bool {

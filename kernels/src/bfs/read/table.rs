@@ -6,9 +6,13 @@ use super::blocks::LINE_BYTES_MAX;
 use super::edges::Edges;
 use super::fields::comment;
 use super::layout::Layout;
+use super::number::MISSING;
 use super::rows::Rows;
 use super::sample::{Row, Sample};
 use super::{Block, Blocks, EdgeList, LineError, Report, ambiguity};
+
+/// These may stand for a missing value too, but are more often real ids.
+const WEAK_MISSING: &str = "-1 -999 na none NONE Null nil undefined unknown Unknown";
 
 pub fn read(
     head: Block,
@@ -66,10 +70,8 @@ pub fn read(
             "it is bipartite, with ids `left:ID` and `right:ID`, unless `bipartite: false`",
         );
     }
-    for id in ["-1", "NA", "none", "unknown"]
-        .into_iter()
-        .filter(|id| edges.find(id).is_some())
-    {
+    let markers = MISSING.split(' ').chain(WEAK_MISSING.split(' '));
+    for id in markers.filter(|id| edges.find(id).is_some()) {
         report.notice(format!(
             "`{id}` is read as a vertex, and not as a missing value"
         ));

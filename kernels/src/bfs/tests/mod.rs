@@ -4,13 +4,14 @@ mod forms;
 mod refusals;
 
 use std::collections::BTreeSet;
+use std::io::Write;
 use std::sync::Arc;
 
 use rand::seq::SliceRandom;
 use rand::{Rng, SeedableRng};
 use rand_pcg::Pcg64;
 
-use super::census::{self, Census, Reach};
+use super::counts::{self, DistanceCounts, SourceStats};
 use super::cpu::bits::{Bits, Portable};
 use super::cpu::search::{PUSH_COST, Searcher};
 use super::graph::Graph;
@@ -35,25 +36,29 @@ fn random_pairs(random: &mut Pcg64) -> (usize, Vec<[u32; 2]>) {
     (vertices as usize, (0..count).map(pair).collect())
 }
 
-fn by_reference(graph: &Graph, sources: &[u32]) -> Census {
-    let mut census = Census::default();
+fn by_reference(graph: &Graph, sources: &[u32]) -> DistanceCounts {
+    let mut found = DistanceCounts::default();
     for &source in sources {
         let (distances, mut hops) = (reference::distances(graph, source), Vec::new());
         reference::count(&distances, &mut hops);
-        reference::count(&distances, &mut census.hops);
+        reference::count(&distances, &mut found.hops);
         let levels = || hops.iter().zip(0u64..).skip(1);
-        census.reaches.push(Reach {
+        found.stats.push(SourceStats {
             vertices: levels().map(|(&count, _)| count as u32).sum(),
             distance_sum: levels().map(|(count, distance)| count * distance).sum(),
             harmonic: levels().map(|(&count, d)| count as f64 / d as f64).sum(),
             eccentricity: hops.len() as u32 - 1,
         });
     }
-    census
+    found
 }
 
 fn agrees_with_the_reference<B: Bits>() {
-    let Some(empty) = B::detect() else { return };
+    let Some(empty) = B::detect() else {
+        // The test harness would hide what `eprintln!` prints.
+        let notice = format!("SKIPPED: this processor has no {} for bfs\n", B::NAME);
+        return std::io::stderr().write_all(notice.as_bytes()).unwrap();
+    };
     for seed in 0..120 {
         let random = &mut Pcg64::seed_from_u64(seed);
         let (vertices, pairs) = random_pairs(random);
@@ -80,8 +85,13 @@ fn portable_rows_agree_with_the_reference() {
 
 #[test]
 #[cfg(target_arch = "x86_64")]
-fn vector_rows_agree_with_the_reference() {
+fn avx2_rows_agree_with_the_reference() {
     agrees_with_the_reference::<cpu::x86::Avx2>();
+}
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn avx512_rows_agree_with_the_reference() {
     agrees_with_the_reference::<cpu::x86::Avx512>();
 }
 
@@ -154,18 +164,18 @@ fn a_segment_of_a_grid_is_compact() {
 fn hops_of_any_depth_add_up() {
     let (mut total, mut whole) = (
         hetmr_schemas::partial::Partial::default(),
-        Census::default(),
+        DistanceCounts::default(),
     );
     for depth in [1, 15, 16, 17, 200] {
-        let census = by_reference(&path(depth), &[0]);
-        total.merge(&census.value()).unwrap();
-        whole.append(census);
-        assert_eq!(census::hops(&total).unwrap(), whole.hops);
+        let found = by_reference(&path(depth), &[0]);
+        total.merge(&found.value()).unwrap();
+        whole.append(found);
+        assert_eq!(counts::hops(&total).unwrap(), whole.hops);
     }
 }
 
 #[test]
-fn a_cancelled_search_leaves_nothing_behind() {
+fn a_cancelled_search_does_not_affect_the_next() {
     let (graph, cancel) = (path(90), Cancel::default());
     let mut searcher = Searcher::new(Arc::clone(&graph), Portable::<8>::EMPTY);
     cancel.set();

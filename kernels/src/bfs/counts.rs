@@ -1,4 +1,4 @@
-//! What searches find, and how that travels to the engine.
+//! The counts that searches produce, and their encoding for the engine.
 
 use std::collections::BTreeMap;
 
@@ -13,13 +13,13 @@ pub const HOPS: &str = "hops";
 pub const CENTRALITY: &str = "centrality";
 /// So that `hops` fits in a message.
 pub const DISTANCE_MAX: usize = 1_000_000;
-/// Arrays merge only with arrays of their own length, so `hops` travels in pieces of this one,
+/// Arrays merge only with arrays of their own length, so `hops` is sent in pieces of this length,
 /// each under its first distance.
 const PIECE: usize = 16;
 
-/// What one source reaches, itself aside.
+/// What one source reaches, not counting itself.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
-pub struct Reach {
+pub struct SourceStats {
     pub vertices: u32,
     pub distance_sum: u64,
     /// Added up level by level on the host, so it is rounded alike for every device.
@@ -29,19 +29,19 @@ pub struct Reach {
 
 /// What some searches have found.
 #[derive(Debug, Default, PartialEq)]
-pub struct Census {
+pub struct DistanceCounts {
     /// The pairs at each distance.
     pub hops: Vec<u64>,
     /// For each source, if that was asked for.
-    pub reaches: Vec<Reach>,
+    pub stats: Vec<SourceStats>,
 }
 
-impl Census {
-    /// Of `sources` that have found themselves.
+impl DistanceCounts {
+    /// The counts at distance 0.
     pub fn new(sources: usize, by_source: bool) -> Self {
         Self {
             hops: vec![sources as u64],
-            reaches: vec![Reach::default(); if by_source { sources } else { 0 }],
+            stats: vec![SourceStats::default(); if by_source { sources } else { 0 }],
         }
     }
 
@@ -54,12 +54,7 @@ impl Census {
             )));
         }
         self.hops.push(pairs);
-        for (reach, &count) in self
-            .reaches
-            .iter_mut()
-            .zip(by_source)
-            .filter(|it| *it.1 > 0)
-        {
+        for (reach, &count) in self.stats.iter_mut().zip(by_source).filter(|it| *it.1 > 0) {
             reach.vertices += count;
             reach.distance_sum += u64::from(count) * distance as u64;
             reach.harmonic += f64::from(count) / distance as f64;
@@ -69,10 +64,10 @@ impl Census {
     }
 
     /// Adds what further sources have found.
-    pub fn append(&mut self, mut other: Census) {
+    pub fn append(&mut self, mut other: DistanceCounts) {
         self.hops.resize(self.hops.len().max(other.hops.len()), 0);
         (self.hops.iter_mut().zip(other.hops)).for_each(|(ours, theirs)| *ours += theirs);
-        self.reaches.append(&mut other.reaches);
+        self.stats.append(&mut other.stats);
     }
 
     pub fn value(&self) -> Partial {
@@ -88,7 +83,7 @@ impl Census {
     }
 }
 
-/// The `hops` in a sum of [`Census::value`]s.
+/// The `hops` in a sum of [`DistanceCounts::value`]s.
 pub fn hops(total: &Partial) -> Option<Vec<u64>> {
     let reduce = BTreeMap::from([(HOPS.into(), Reducer::Word(Fold::Sum))]);
     let pieces = total.finish(&reduce, Into::into).ok()?.remove(HOPS)?;
@@ -100,9 +95,9 @@ pub fn hops(total: &Partial) -> Option<Vec<u64>> {
     (!hops.is_empty()).then_some(hops)
 }
 
-/// One segment's sources with their reaches.
-pub fn row(segment: u64, sources: &[u32], reaches: &[Reach]) -> Row {
-    let entry = |(source, it): (_, &Reach)| {
+/// One segment's sources with their stats.
+pub fn row(segment: u64, sources: &[u32], stats: &[SourceStats]) -> Row {
+    let entry = |(source, it): (_, &SourceStats)| {
         json!([
             source,
             it.vertices,
@@ -114,16 +109,16 @@ pub fn row(segment: u64, sources: &[u32], reaches: &[Reach]) -> Row {
     Row(
         CENTRALITY.into(),
         segment,
-        sources.iter().zip(reaches).map(entry).collect(),
+        sources.iter().zip(stats).map(entry).collect(),
     )
 }
 
 /// Reads the value of a [`row`].
-pub fn reaches(text: &str) -> serde_json::Result<impl Iterator<Item = (u32, Reach)> + use<>> {
+pub fn stats(text: &str) -> serde_json::Result<impl Iterator<Item = (u32, SourceStats)> + use<>> {
     let entries: Vec<_> = serde_json::from_str(text)?;
     Ok(
         (entries.into_iter()).map(|(source, vertices, distance_sum, harmonic, eccentricity)| {
-            let reach = Reach {
+            let reach = SourceStats {
                 vertices,
                 distance_sum,
                 harmonic,
