@@ -61,7 +61,7 @@ fn every_plan_is_valid() {
     lay_out(&files(Path::new(&project("plans"))), &sandbox.path("plans"));
     shell(
         &sandbox,
-        "cd plans; mkdir data videos; touch score.py split.py data/a.csv videos/a.mp4",
+        "cd plans; mkdir data videos; touch {album,score,split}.py data/a.csv videos/a.mp4",
     )
     .exits(0);
     let mut checked = 0;
@@ -101,7 +101,7 @@ fn every_command_is_accepted_and_every_help_has_an_example() {
         .lines()
         .map_while(|line| line.split_whitespace().next());
     let (table, man) = (
-        fs::read_to_string(project("docs/plans.md")).unwrap(),
+        fs::read_to_string(project("docs/cli.md")).unwrap(),
         sandbox.run("man").exits(0).out,
     );
     for name in listed.filter(|name| *name != "help") {
@@ -130,7 +130,7 @@ fn bash_completes_commands_and_their_flags() {
 
 #[test]
 fn the_workflows_pass_a_comment_and_fail_a_broken_script() {
-    let page = fs::read_to_string(project("docs/reproducibility.md")).unwrap();
+    let page = fs::read_to_string(project("docs/ci.md")).unwrap();
     let workflows: Vec<_> = blocks(&page, "yaml").collect();
     assert_eq!(workflows.len(), 2);
     for workflow in workflows {
