@@ -176,18 +176,22 @@ impl Fleet {
         let (survey, prospect) = (&found.survey, &mut self.prospects[found.node.0]);
         let agents = launch::select(&self.nodes[found.node.0], prefix, survey)
             .inspect_err(|why| prospect.barren = Some(why.clone()))?;
-        let upshot = match (agents.is_empty(), survey.gpus.is_empty()) {
-            (true, _) => "has no device",
-            (false, true) => "runs on its CPUs alone",
-            (false, false) => "leaves out a GPU",
+        let upshot = match survey.gpus.is_empty() {
+            true => "runs on its CPUs alone",
+            false => "leaves out a GPU",
         };
-        let notices = survey
-            .notices
-            .iter()
-            .map(|why| format!("node {prefix} {upshot}: {why}"));
-        let notices: Vec<_> = notices.collect();
+        let notice = |why| format!("node {prefix} {upshot}: {why}");
+        let mut notices: Vec<_> = survey.notices.iter().map(notice).collect();
         if agents.is_empty() {
-            prospect.barren = Some(notices.join("; "));
+            // Only `cpus: none` leaves no agent. An earlier `--set` may have stored it in the run.
+            let mut why = format!(
+                "node {prefix} has `cpus: none` and no GPU; to use its CPUs, add \
+                 `--set nodes.{node}.cpus=auto`"
+            );
+            if !survey.notices.is_empty() {
+                why += &format!(" (if it should have a GPU: {})", survey.notices.join("; "));
+            }
+            notices = vec![prospect.barren.insert(why).clone()];
         }
         let mut ids = Vec::new();
         for (name, device) in agents {
