@@ -12,12 +12,14 @@ pub mod own;
 mod setting;
 mod simd;
 pub mod sleep;
+mod stopwatch;
 pub mod text;
 pub mod verified;
 mod workload;
 
 use hetmr_schemas::problem::Problem;
 pub use setting::{Depot, Folder, Inputs, Place, Watcher};
+pub use stopwatch::Stopwatch;
 pub use workload::{
     Cancel, Error, Finding, Mapper, Opened, Outlook, Rows, Threading, Total, Workload,
 };

@@ -8,8 +8,9 @@ use std::io::{self, Read, Seek};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
+use hetmr_kernels::Stopwatch;
 use hetmr_schemas::node::Node;
 
 use crate::crew::{ending, last_words};
@@ -45,7 +46,7 @@ pub(super) struct Setup {
     shell: Child,
     output: File,
     env: File,
-    began: Instant,
+    clock: Stopwatch,
 }
 
 impl Prepared {
@@ -102,7 +103,7 @@ impl Setup {
             shell,
             output,
             env: file,
-            began: Instant::now(),
+            clock: Stopwatch::start(),
         })
     }
 
@@ -115,7 +116,7 @@ impl Setup {
                     last_words(&self.output)
                 )
             };
-            return (self.began.elapsed() > PATIENCE).then(|| Err(late()));
+            return (self.clock.elapsed() > PATIENCE).then(|| Err(late()));
         };
         if !status.success() {
             return Some(Err(format!("its `setup` {}", ending(status, &self.output))));

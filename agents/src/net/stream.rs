@@ -8,6 +8,10 @@ use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 use std::time::Duration;
 
+use hetmr_kernels::Stopwatch;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::io::retry_on_intr;
+
 /// No UTF-8 text holds it, so a record can be found among what a login shell prints.
 const MARK: &[u8] = b"\xF5hmr";
 const HEADER_BYTES: usize = MARK.len() + 2;
@@ -146,19 +150,14 @@ impl Writer {
 
 impl Read for Patient {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let mut source = libc::pollfd {
-            fd: self.0.as_raw_fd(),
-            events: libc::POLLIN,
-            revents: 0,
-        };
-        // SAFETY: the pointer is to one live `pollfd`.
-        match unsafe { libc::poll(&mut source, 1, self.1.as_millis().try_into().unwrap_or(-1)) } {
-            -1 => Err(io::Error::last_os_error()),
-            0 => Err(io::Error::new(
-                ErrorKind::TimedOut,
-                format!("nothing came for {} s", self.1.as_secs()),
-            )),
-            _ => (&*self.0).read(buffer),
+        let (clock, slice) = (Stopwatch::start(), Timespec::try_from(Stopwatch::INTERVAL));
+        let mut source = [PollFd::new(&self.0, PollFlags::IN)];
+        while retry_on_intr(|| poll(&mut source, slice.as_ref().ok()))? == 0 {
+            if clock.elapsed() >= self.1 {
+                let reason = format!("nothing came for {} s", self.1.as_secs());
+                return Err(io::Error::new(ErrorKind::TimedOut, reason));
+            }
         }
+        (&*self.0).read(buffer)
     }
 }

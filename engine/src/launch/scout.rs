@@ -1,10 +1,11 @@
 //! Asks each machine what it has. The process that looks goes on to be the machine's first agent,
 //! so the GPU driver is started once and not twice, and never in the engine.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use hetmr_agents::channel::Peer;
 use hetmr_agents::crew::Heard;
+use hetmr_kernels::Stopwatch;
 use hetmr_schemas::wire::{ToAgent, ToEngine};
 
 use super::{Launcher, SiteId};
@@ -17,8 +18,8 @@ pub(super) struct Scout {
     pub peer: Peer,
     /// Its greeting, kept for the driver.
     pub hello: Option<ToEngine>,
-    /// When its survey is due, unless that has come.
-    pub due: Option<Instant>,
+    /// The wait for its survey, until that has come.
+    pub due: Option<Stopwatch>,
     gpus: bool,
     /// Why the scout before it failed.
     setback: Option<String>,
@@ -34,7 +35,7 @@ impl Launcher {
                 self.sites[id.0].scout = Some(Scout {
                     peer,
                     hello: None,
-                    due: Some(Instant::now() + PATIENCE),
+                    due: Some(Stopwatch::start()),
                     gpus,
                     setback,
                 });
@@ -66,8 +67,11 @@ impl Launcher {
 
     pub(super) fn watch_scouts(&mut self) {
         for id in (0..self.sites.len()).map(SiteId) {
-            let due = self.sites[id.0].scout.as_ref().and_then(|scout| scout.due);
-            if due.is_some_and(|due| due <= Instant::now()) {
+            let due = self.sites[id.0]
+                .scout
+                .as_ref()
+                .and_then(|scout| scout.due.as_ref());
+            if due.is_some_and(|due| due.elapsed() >= PATIENCE) {
                 self.lose_scout(id, "it did not list its devices in 2 minutes".into());
             }
         }

@@ -48,6 +48,26 @@ impl Scheduler {
         }
     }
 
+    /// Ticks come several times a second, so a long gap before `now` is a pause of the engine. It
+    /// does not count against the agents, which may have been paused too.
+    pub(super) fn skip_stall(&mut self, now: f64) {
+        let gap = now - self.now.max(self.watch_seconds);
+        if gap <= STALL_SECONDS {
+            return;
+        }
+        for agent in self.agents.iter_mut().flatten() {
+            agent.heard_seconds += gap;
+            agent.started_seconds += gap;
+            for lane in &mut agent.lanes {
+                lane.answered_seconds += gap;
+                for held in &mut lane.held {
+                    held.issued_seconds += gap;
+                    held.cancelled_seconds = held.cancelled_seconds.map(|at| at + gap);
+                }
+            }
+        }
+    }
+
     pub(super) fn watch(&mut self) {
         // If the engine itself stood still, the agents' messages are only now on their way.
         if self.now > self.watch_seconds + STALL_SECONDS {

@@ -8,13 +8,12 @@ use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command};
 use std::sync::Arc;
-use std::time::Instant;
 
 use hetmr_schemas::harvest::{Failure, Log};
 use tempfile::TempDir;
 
 use super::super::job::{Job, Runner, Terms};
-use crate::{Cancel, Error, Watcher};
+use crate::{Cancel, Error, Stopwatch, Watcher};
 
 /// How soon a cancel or a timeout is noticed.
 const POLL_MILLISECONDS: i32 = 20;
@@ -126,7 +125,7 @@ fn trouble(error: io::Error) -> Error {
 impl Process {
     /// Waits for `words`, and takes in what is printed meanwhile.
     fn receive(&mut self, words: usize, terms: Terms) -> Result<Vec<u64>, Error> {
-        let (began, mut bytes, mut filled) = (Instant::now(), vec![0; 8 * words], 0);
+        let (clock, mut bytes, mut filled) = (Stopwatch::start(), vec![0; 8 * words], 0);
         self.printed.clear();
         while filled < bytes.len() {
             terms.cancel.check()?;
@@ -145,7 +144,7 @@ impl Process {
             }
             if terms
                 .patience()
-                .is_some_and(|limit| began.elapsed() > limit)
+                .is_some_and(|limit| clock.elapsed() > limit)
             {
                 return Err(self.failure(terms.overdue()));
             }

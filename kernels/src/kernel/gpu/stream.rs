@@ -10,8 +10,8 @@ use hetmr_schemas::harvest::Failure;
 
 use super::super::job::{Job, Runner, Terms};
 use super::super::program::GPU;
-use crate::Error;
 use crate::cuda::{Lane, await_turn, describe};
+use crate::{Error, Stopwatch};
 
 /// How long an overdue kernel gets to notice that it should stop.
 const GRACE: Duration = Duration::from_secs(1);
@@ -195,14 +195,14 @@ impl Live {
         patience: Duration,
         terms: Terms,
     ) -> Result<bool, Error> {
-        let (began, mut claims) = (Instant::now(), None);
+        let (clock, mut claims) = (Stopwatch::start(), None);
         loop {
-            let looked = Instant::now();
-            let go_on = || looked.elapsed() < timeout && !terms.cancel.is_set();
+            let looked = clock.elapsed();
+            let go_on = || clock.elapsed() - looked < timeout && !terms.cancel.is_set();
             if self.lane.ends_while(go_on)? || terms.cancel.is_set() {
                 return Ok(false);
             }
-            if began.elapsed() >= patience {
+            if clock.elapsed() >= patience {
                 return Ok(true);
             }
             let now = Some(self.lane.peek(&self.board)?);
