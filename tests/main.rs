@@ -20,6 +20,7 @@ mod inputs;
 mod kernel;
 mod nodes;
 mod own_work;
+mod processes;
 mod proxy;
 mod report;
 mod resume;

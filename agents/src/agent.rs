@@ -1,6 +1,7 @@
 //! The agent process. Its main thread only talks, so heartbeats go out however busy the device is.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::io::PipeReader;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -23,7 +24,7 @@ use crate::channel::{Error, Link, Peer};
 use crate::depot::Home;
 use crate::files::Away;
 use crate::turns::Turns;
-use crate::{Bell, Pool, VERSION, job, keeper, machine};
+use crate::{Bell, Pool, VERSION, job, keeper, machine, watchdog};
 
 /// How long a leaving agent waits for users' programs to end.
 const CLOSING: Duration = Duration::from_millis(1500);
@@ -68,6 +69,8 @@ struct Agent {
     link: Link,
     postbox: Postbox,
     station: Station,
+    /// For the watchdog, until that is started.
+    lifeline: Option<PipeReader>,
     turns: Option<Arc<Turns>>,
     /// None while it is being opened.
     stages: BTreeMap<StageId, Option<(Pool, Process)>>,
@@ -84,13 +87,14 @@ struct Agent {
 /// The process must have one thread, since this forks.
 pub unsafe fn serve(station: Station) -> Result<(), Error> {
     // SAFETY: the caller vouches for the one thread.
-    unsafe { keeper::split(&station.socket, &station.scratch) }?;
+    let lifeline = unsafe { keeper::split(&station.socket, &station.scratch) }?;
     linger_on_sigterm()?;
     let (bell, (sender, news)) = (Bell::new()?, mpsc::channel());
     let mut agent = Agent {
         link: Link::connect(&station.socket, station.peer)?,
         postbox: Postbox(sender, bell.clone()),
         station,
+        lifeline: Some(lifeline),
         turns: None,
         stages: BTreeMap::new(),
         holding: BTreeMap::new(),
@@ -154,6 +158,10 @@ impl Agent {
             }
             ToAgent::Open { stage, device, job } if !self.stages.contains_key(&stage) => {
                 self.stages.insert(stage, None);
+                if let Some(lifeline) = self.lifeline.take_if(|_| job.problem.work().is_some()) {
+                    // A machine with no shell can still work.
+                    let _ = watchdog::start(lifeline, &self.station.scratch);
+                }
                 let turns = Arc::clone(self.turns.get_or_insert_with(|| Pool::turns(&device)));
                 let station = self.station.clone();
                 self.in_background(move |postbox| {

@@ -6,20 +6,23 @@
 //! the agent's end, and the system closes it however the crew's process ends, by SIGKILL too.
 
 use std::fs::{self, File};
-use std::io::{self, Read};
-use std::os::fd::{AsRawFd, FromRawFd};
+use std::io::{self, PipeReader, Read};
+use std::os::fd::{AsRawFd, FromRawFd, IntoRawFd};
 use std::path::Path;
 
 use libc::{SIGCHLD, SIGHUP, SIGINT, SIGKILL, SIGTERM, c_int, pid_t};
 
 use crate::channel;
 
-/// Forks, and returns only in the child, which is to be the agent.
+/// Forks, and returns only in the child, which is to be the agent. The pipe closes when both
+/// processes have ended.
 ///
 /// # Safety
 ///
 /// The process must have one thread.
-pub(crate) unsafe fn split(socket: &Path, scratch: &Path) -> io::Result<()> {
+pub(crate) unsafe fn split(socket: &Path, scratch: &Path) -> io::Result<PipeReader> {
+    let (lifeline, held) = io::pipe()?;
+    let _ = held.into_raw_fd();
     let nothing = File::open("/dev/null")?;
     fs::create_dir(scratch)?;
     // SAFETY: all zeros is a valid `sigset_t`, each pointer is to a live one, the new descriptor
@@ -41,7 +44,7 @@ pub(crate) unsafe fn split(socket: &Path, scratch: &Path) -> io::Result<()> {
         libc::sigprocmask(libc::SIG_SETMASK, &before, std::ptr::null_mut());
         checked(libc::dup2(nothing.as_raw_fd(), 0))?;
     }
-    Ok(())
+    Ok(lifeline)
 }
 
 /// Makes this process the parent of any descendant that loses its own.
@@ -121,16 +124,8 @@ pub(crate) fn kill_descendants() {
 }
 
 fn children() -> Vec<pid_t> {
-    let own = std::process::id().to_string();
-    let child = |entry: fs::DirEntry| {
-        let pid = entry.file_name().to_str()?.parse().ok()?;
-        let stat = fs::read(entry.path().join("stat")).ok()?;
-        // The name, in brackets, may hold anything. The state and the parent follow it.
-        let stat = String::from_utf8_lossy(&stat);
-        (stat.rsplit_once(") ")?.1.split(' ').nth(1)? == own).then_some(pid)
-    };
-    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
-    entries.filter_map(child).collect()
+    let children = hetmr_kernels::command::children(rustix::process::getpid());
+    children.iter().map(|pid| pid.as_raw_pid()).collect()
 }
 
 /// Ends the way that the agent did, so that the crew can tell how.

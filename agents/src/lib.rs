@@ -14,6 +14,7 @@ pub mod net;
 mod pool;
 mod queue;
 mod turns;
+mod watchdog;
 
 pub use agent::{Station, serve};
 pub use bell::{Bell, is_ignored};

@@ -38,6 +38,9 @@ pub(super) struct Lines {
     pub objects: u64,
     /// The last of them, which is cut one byte beyond the limit.
     pub last: Vec<u8>,
+    /// Set when the program has exited. Its result may still be passing through a filter such as
+    /// `tee`, but other text from a background job must not replace the result.
+    pub is_late: bool,
     open: Vec<u8>,
 }
 
@@ -147,7 +150,9 @@ impl Lines {
         if self.is_open() {
             self.count += 1;
             self.objects += u64::from(self.open.starts_with(b"{\""));
-            std::mem::swap(&mut self.last, &mut self.open);
+            if !self.is_late || self.open.starts_with(b"{") || !self.last.starts_with(b"{") {
+                std::mem::swap(&mut self.last, &mut self.open);
+            }
             self.open.clear();
         }
     }

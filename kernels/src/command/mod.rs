@@ -4,9 +4,11 @@
 //! tidies its [`room`], runs the program [`once`] or asks its [`worker`], keeps what that prints in
 //! a [`capture`], reads the [`verdict`] and sends the [`outputs`] home.
 
+mod background;
 mod capture;
 mod findings;
 mod lane;
+mod leftovers;
 mod mask;
 mod once;
 mod outputs;
@@ -22,7 +24,7 @@ mod verdict;
 mod worker;
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, Once};
 
 pub use findings::{outlook, unexpanded};
 use hetmr_schemas::device::{Device, Kernel};
@@ -30,6 +32,7 @@ use hetmr_schemas::own::Command;
 use hetmr_schemas::partial::Fields;
 use hetmr_schemas::shape::Shape;
 use hetmr_schemas::written::Written;
+pub use leftovers::children;
 use serde_json::Value;
 pub use tree::remove;
 
@@ -45,6 +48,7 @@ struct Job {
     keys: Command,
     inputs: Inputs,
     catalog: Catalog,
+    leftover_notice: Once,
 }
 
 /// Why an attempt gave no value.
@@ -74,6 +78,7 @@ impl Program {
             catalog: Catalog::new(&keys.work, &inputs)?,
             keys: keys.clone(),
             inputs,
+            leftover_notice: Once::new(),
         })))
     }
 }

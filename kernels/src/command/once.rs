@@ -1,15 +1,15 @@
 //! A program that runs once for one segment.
 
 use std::process::Stdio;
-use std::time::Instant;
 
+use super::background::Wait;
 use super::capture::Capture;
 use super::process::{Pipe, Process};
 use super::recipe::{Recipe, Task};
 use super::room::Room;
 use super::tree::unmade;
 use super::{Stop, verdict};
-use crate::{Cancel, Error};
+use crate::{Cancel, Error, Stopwatch};
 
 /// Where such a program's result comes.
 pub(super) const RESULT: Pipe = Pipe::Out;
@@ -38,16 +38,26 @@ pub(super) fn run(
         variables.push(("HETMR_ITEMS", room.list.display().to_string()));
     }
     let mut command = recipe.command(task, &room.home, variables);
-    let mut process = Process::spawn(command.stdin(Stdio::null()), None)
+    let mut process = Process::spawn(command.stdin(Stdio::null()), None, &room.tracker)
         .map_err(|error| verdict::stillborn(&command, &error))?;
-    let began = Instant::now();
+    let clock = Stopwatch::start();
     let outcome = loop {
         if process.pump(None, capture) {
-            break verdict::exit(process.end(capture));
+            let wait = Wait {
+                recipe,
+                task,
+                cancel,
+                spent: clock.elapsed(),
+            };
+            let waited = match process.has_succeeded() {
+                true => wait.for_processes(&mut process, capture),
+                false => Ok(()),
+            };
+            break verdict::exit(process.end(capture)).and(waited);
         }
         let stop = match work.timeout {
             _ if cancel.is_set() => Error::Cancelled.into(),
-            Some(limit) if began.elapsed() >= limit.0 => verdict::timed_out(limit),
+            Some(limit) if clock.elapsed() >= limit.0 => verdict::timed_out(limit),
             _ => continue,
         };
         process.stop(capture);

@@ -1,14 +1,20 @@
 //! A program in a process group of its own, and the pipes from it.
 //!
-//! One `poll` waits for its output and for its end, on the lane's own thread. The end of the first
-//! process is what counts, never that of the pipes, which a background grandchild may hold.
+//! One `poll` waits for its output and for its exit, on the lane's own thread.
 
 use std::fs::File;
 use std::io::{self, Read};
-use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, ExitStatus, Stdio};
-use std::time::{Duration, Instant};
+use std::sync::Arc;
+use std::time::Duration;
+
+use rustix::event::{PollFd, PollFlags, Timespec};
+use rustix::process::{self, Pid, PidfdFlags, Signal, WaitId, WaitIdOptions, WaitIdStatus};
+
+use super::leftovers::{Tracker, tree};
+use crate::Stopwatch;
 
 /// The longest that a cancel goes unnoticed.
 const TICK: Duration = Duration::from_millis(20);
@@ -27,9 +33,6 @@ pub(super) enum Pipe {
     Err,
 }
 
-/// Answers are polled first: what was printed before one is then ready in the same round.
-const PIPES: [Pipe; 3] = [Pipe::Answers, Pipe::Out, Pipe::Err];
-
 /// Takes what a process prints.
 pub(super) trait Sink {
     fn take(&mut self, pipe: Pipe, bytes: &[u8]);
@@ -37,61 +40,100 @@ pub(super) trait Sink {
 
 pub(super) struct Process {
     child: Child,
-    /// Readable once it has ended. Linux before 5.3 has none.
+    tracker: Arc<Tracker>,
+    /// Readable once it has exited. Linux before 5.3 has none.
     pidfd: Option<OwnedFd>,
-    /// Without one, how long to wait before asking again whether it has ended.
-    patience: Duration,
-    pipes: [Option<File>; 3],
+    has_exited: bool,
+    /// How long to wait for something that `poll` cannot see. It doubles up to a tick.
+    backoff: Duration,
+    /// Those still open. Answers come first: what was printed before one is then ready in the
+    /// same round.
+    pipes: Vec<(Pipe, File)>,
     buffer: Vec<u8>,
     status: Option<ExitStatus>,
 }
 
 impl Process {
     /// Without `pre_exec`, the standard library uses `posix_spawn` wherever libc can.
-    pub fn spawn(command: &mut Command, answers: Option<OwnedFd>) -> io::Result<Self> {
+    pub fn spawn(
+        command: &mut Command,
+        answers: Option<OwnedFd>,
+        tracker: &Arc<Tracker>,
+    ) -> io::Result<Self> {
         (command.process_group(0).stdout(Stdio::piped())).stderr(Stdio::piped());
         let mut tries = 0..;
         let mut child = loop {
             match command.spawn() {
                 // Another lane's child, not yet through `exec`, can hold a fresh copy open.
                 Err(error)
-                    if error.raw_os_error() == Some(libc::ETXTBSY) && tries.next() < Some(50) =>
+                    if error.kind() == io::ErrorKind::ExecutableFileBusy
+                        && tries.next() < Some(50) =>
                 {
                     std::thread::sleep(TICK);
                 }
                 spawned => break spawned?,
             }
         };
-        // SAFETY: the call takes two integers.
-        let pidfd = unsafe { libc::syscall(libc::SYS_pidfd_open, child.id(), 0) };
-        let (out, err) = (child.stdout.take(), child.stderr.take());
+        let pid = Pid::from_child(&child);
+        tracker.record(Some(pid));
+        let pipes = [
+            answers.map(|fd| (Pipe::Answers, fd)),
+            child.stdout.take().map(|fd| (Pipe::Out, fd.into())),
+            child.stderr.take().map(|fd| (Pipe::Err, fd.into())),
+        ];
         Ok(Self {
-            // SAFETY: the descriptor is new, and has no other owner.
-            pidfd: (pidfd >= 0).then(|| unsafe { OwnedFd::from_raw_fd(pidfd as RawFd) }),
-            patience: TICK / 256,
-            pipes: [answers, out.map(Into::into), err.map(Into::into)].map(|fd| fd.map(File::from)),
+            tracker: Arc::clone(tracker),
+            pidfd: process::pidfd_open(pid, PidfdFlags::empty()).ok(),
+            has_exited: false,
+            backoff: TICK / 256,
+            pipes: (pipes.into_iter().flatten())
+                .map(|(name, fd)| (name, fd.into()))
+                .collect(),
             buffer: vec![0; READ_BYTES],
             status: None,
             child,
         })
     }
 
-    /// Waits a tick at most for output, or for room in `feed`. True once the process has ended.
-    pub fn pump(&mut self, feed: Option<RawFd>, sink: &mut impl Sink) -> bool {
-        if self.pidfd.is_some() {
-            return self.poll(TICK, feed, sink).1;
+    /// Also the id of its group.
+    fn pid(&self) -> Pid {
+        Pid::from_child(&self.child)
+    }
+
+    /// Waits a tick at most for output, or for room in `feed`. True once the process has exited.
+    pub fn pump(&mut self, feed: Option<BorrowedFd>, sink: &mut impl Sink) -> bool {
+        // Pipes close as a process exits, just before the exit can be seen.
+        let is_blind = self.has_exited || (self.pidfd.is_none() && self.pipes.is_empty());
+        self.poll(if is_blind { self.backoff } else { TICK }, feed, sink);
+        if is_blind {
+            self.backoff = (self.backoff * 2).min(TICK);
         }
-        // Pipes close as a process ends, which wakes this just before the end can be seen.
-        let is_closing = self.pipes.iter().all(Option::is_none);
-        self.poll(if is_closing { self.patience } else { TICK }, feed, sink);
-        if is_closing {
-            self.patience = (self.patience * 2).min(TICK);
-        }
-        self.has_ended()
+        self.has_exited = self.has_exited || (self.pidfd.is_none() && self.peek().is_some());
+        self.has_exited
+    }
+
+    /// Whether it has exited with status 0.
+    pub fn has_succeeded(&self) -> bool {
+        self.peek().is_some_and(|it| it.exit_status() == Some(0))
+    }
+
+    /// Whether any process can still print to it.
+    pub fn has_open_pipes(&self) -> bool {
+        !self.pipes.is_empty()
+    }
+
+    /// The processes that it started and that have lost their parent, with their descendants.
+    pub fn orphans(&self) -> Vec<Pid> {
+        self.tracker.orphans(self.pid())
+    }
+
+    /// Itself first, and then all that it has started.
+    pub fn family(&self) -> Vec<Pid> {
+        [tree(self.pid()), self.orphans()].concat()
     }
 
     pub fn has_unread_answers(&self) -> bool {
-        self.pipes[0].as_ref().is_some_and(|pipe| unread(pipe) > 0)
+        matches!(self.pipes.first(), Some((Pipe::Answers, pipe)) if unread(pipe) > 0)
     }
 
     /// Whether its first thread is blocked in a read of standard input, as far as Linux tells.
@@ -100,107 +142,102 @@ impl Process {
         call.is_ok_and(|call| call.starts_with(&format!("{} 0x0 ", libc::SYS_read)))
     }
 
-    /// Pumps until the process has ended or `time` is up.
-    pub fn linger(&mut self, time: Duration, sink: &mut impl Sink) {
-        let began = Instant::now();
-        while !self.pump(None, sink) && began.elapsed() < time {}
+    /// Pumps until the process has exited or `time` is up.
+    pub fn wait_for_exit(&mut self, time: Duration, sink: &mut impl Sink) {
+        let clock = Stopwatch::start();
+        while !self.pump(None, sink) && clock.elapsed() < time {}
     }
 
-    /// Asks the group to end, and then ends it.
+    /// Sends the group SIGTERM, and then kills it.
     pub fn stop(&mut self, sink: &mut impl Sink) {
-        self.signal(libc::SIGTERM);
-        self.linger(GRACE, sink);
+        if self.status.is_none() {
+            let _ = process::kill_process_group(self.pid(), Signal::TERM);
+            self.wait_for_exit(GRACE, sink);
+        }
         let _ = self.end(sink);
     }
 
-    /// Kills what is left of the group, and reads what is left in the pipes.
+    /// Kills all that is left of it, and reads what is left in the pipes.
     pub fn end(&mut self, sink: &mut impl Sink) -> io::Result<ExitStatus> {
-        let status = self.reap()?;
-        for _ in 0..LAST_READS {
-            if self.pipes.iter().all(Option::is_none) || !self.poll(Duration::ZERO, None, sink).0 {
-                break;
-            }
-        }
+        let status = self.kill()?;
+        self.drain(sink);
         Ok(status)
     }
 
-    fn reap(&mut self) -> io::Result<ExitStatus> {
-        self.signal(libc::SIGKILL);
-        // It may have moved itself to another group.
-        let _ = self.child.kill();
-        Ok(*self.status.insert(self.child.wait()?))
-    }
-
-    /// Until the first process is reaped, its id cannot pass to another group.
-    fn signal(&self, signal: libc::c_int) {
-        if self.status.is_none() {
-            // SAFETY: the call takes two integers.
-            unsafe { libc::killpg(self.child.id() as libc::pid_t, signal) };
-        }
-    }
-
-    /// Whether any bytes came, and whether `pidfd` is readable.
-    fn poll(&mut self, time: Duration, feed: Option<RawFd>, sink: &mut impl Sink) -> (bool, bool) {
-        let watch = |fd: Option<RawFd>, events| libc::pollfd {
-            fd: fd.unwrap_or(-1),
-            events,
-            revents: 0,
-        };
-        let pipe = |at: usize| watch(self.pipes[at].as_ref().map(File::as_raw_fd), libc::POLLIN);
-        let end = watch(self.pidfd.as_ref().map(OwnedFd::as_raw_fd), libc::POLLIN);
-        let mut fds = [pipe(0), pipe(1), pipe(2), end, watch(feed, libc::POLLOUT)];
-        let time = libc::timespec {
-            tv_sec: 0,
-            tv_nsec: time.subsec_nanos().into(),
-        };
-        // SAFETY: the pointers are to live values, the count is the array's, and no mask is given.
-        // After an error, such as a signal, no event is set, and the caller comes again.
-        unsafe { libc::ppoll(fds.as_mut_ptr(), fds.len() as _, &time, std::ptr::null()) };
-        let mut has_read = false;
-        for ((slot, name), fd) in self.pipes.iter_mut().zip(PIPES).zip(&fds) {
-            let read = match slot {
-                Some(pipe) if fd.revents & libc::POLLIN != 0 => pipe.read(&mut self.buffer),
-                Some(_) if fd.revents != 0 => Ok(0),
-                _ => continue,
-            };
-            match read {
-                Ok(count @ 1..) => {
-                    sink.take(name, &self.buffer[..count]);
-                    has_read = true;
-                }
-                Err(error) if error.kind() == io::ErrorKind::Interrupted => has_read = true,
-                _ => *slot = None,
+    /// Reads what is in the pipes now.
+    pub fn drain(&mut self, sink: &mut impl Sink) {
+        for _ in 0..LAST_READS {
+            if self.pipes.is_empty() || !self.poll(Duration::ZERO, None, sink) {
+                break;
             }
         }
-        (has_read, fds[3].revents != 0)
     }
 
-    /// Does not reap it.
-    fn has_ended(&self) -> bool {
-        let options = libc::WEXITED | libc::WNOHANG | libc::WNOWAIT;
-        // SAFETY: all zeros is a valid `siginfo_t`, whose id stays zero unless the child has ended.
-        unsafe {
-            let mut info: libc::siginfo_t = std::mem::zeroed();
-            libc::waitid(libc::P_PID, self.child.id(), &mut info, options) != 0
-                || info.si_pid() != 0
+    fn kill(&mut self) -> io::Result<ExitStatus> {
+        if self.status.is_none() {
+            // Until the first process is reaped, its id cannot pass to another group.
+            let _ = process::kill_process_group(self.pid(), Signal::KILL);
+            // It may have moved itself to another group.
+            let _ = self.child.kill();
+            self.tracker.record(None);
+            self.status = Some(self.child.wait()?);
+            // A survivor could write into the next attempt's `{out}`.
+            let clock = Stopwatch::start();
+            while let orphans @ [_, ..] = &self.orphans()[..]
+                && clock.elapsed() < GRACE
+            {
+                (orphans.iter()).for_each(|&pid| _ = process::kill_process(pid, Signal::KILL));
+                std::thread::sleep(TICK / 20);
+            }
         }
+        self.child.wait()
+    }
+
+    /// Whether any bytes came.
+    fn poll(&mut self, time: Duration, feed: Option<BorrowedFd>, sink: &mut impl Sink) -> bool {
+        let pidfd = self.pidfd.as_ref().filter(|_| !self.has_exited);
+        let pipes = self.pipes.iter().map(|(_, pipe)| pipe.as_fd());
+        let mut fds: Vec<_> = (pipes.chain(pidfd.map(AsFd::as_fd)))
+            .map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN))
+            .chain(feed.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::OUT)))
+            .collect();
+        // After an error, such as a signal, no event is set, and the caller comes again.
+        let _ = rustix::event::poll(&mut fds, Timespec::try_from(time).ok().as_ref());
+        let events: Vec<_> = fds.iter().map(PollFd::revents).collect();
+        self.has_exited |= pidfd.is_some() && !events[self.pipes.len()].is_empty();
+        let (mut events, mut has_read) = (events.into_iter(), false);
+        self.pipes.retain_mut(|(name, pipe)| {
+            let event = events.next().unwrap_or(PollFlags::empty());
+            if !event.contains(PollFlags::IN) {
+                return event.is_empty();
+            }
+            match pipe.read(&mut self.buffer) {
+                Ok(count @ 1..) => sink.take(*name, &self.buffer[..count]),
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                _ => return false,
+            }
+            has_read = true;
+            true
+        });
+        has_read
+    }
+
+    /// How it has exited, if it has. Does not reap it.
+    fn peek(&self) -> Option<WaitIdStatus> {
+        let options = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+        process::waitid(WaitId::Pid(self.pid()), options).ok()?
     }
 }
 
 impl Drop for Process {
     fn drop(&mut self) {
-        if self.status.is_none() {
-            let _ = self.reap();
-        }
+        let _ = self.kill();
     }
 }
 
 /// How many bytes wait in a pipe, given either of its ends.
-pub(super) fn unread(pipe: &impl AsRawFd) -> usize {
-    let mut bytes: libc::c_int = 0;
-    // SAFETY: the call writes one integer, through a pointer to a live one.
-    unsafe { libc::ioctl(pipe.as_raw_fd(), libc::FIONREAD, &mut bytes) };
-    bytes as usize
+pub(super) fn unread(pipe: impl AsFd) -> usize {
+    rustix::io::ioctl_fionread(pipe).unwrap_or(0) as usize
 }
 
 #[cfg(test)]
@@ -220,8 +257,10 @@ mod tests {
             "sleep 600 & echo hi; exit 3",
             "echo hi; exec >&- 2>&-; sleep 0.1; exit 3",
         ] {
+            let folder = tempfile::tempdir().unwrap();
+            let tracker = Tracker::new(folder.path().into()).into();
             let mut process =
-                Process::spawn(Command::new("sh").args(["-c", script]), None).unwrap();
+                Process::spawn(Command::new("sh").args(["-c", script]), None, &tracker).unwrap();
             process.pidfd = None;
             let mut printed = Vec::new();
             while !process.pump(None, &mut printed) {}

@@ -3,11 +3,13 @@
 use std::fs;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use hetmr_schemas::files::File;
 use hetmr_schemas::problem::EACH_FILES;
 
 use super::Stop;
+use super::leftovers::Tracker;
 use super::recipe::Recipe;
 use super::stock::{self, beneath};
 use super::tree::{self, Tree, unmade};
@@ -23,6 +25,7 @@ pub(super) struct Room {
     pub out: Tree,
     /// Where the items of a segment can be listed. It is beside `out`.
     pub list: PathBuf,
+    pub tracker: Arc<Tracker>,
     /// The files of the last segment's items.
     lent: Vec<PathBuf>,
     /// Those of them that are links to the store.
@@ -37,6 +40,7 @@ impl Room {
             home: root.join("in").join(&recipe.stock.home),
             out: Tree::empty(root.join("out")),
             list: root.join("items.txt"),
+            tracker: Arc::new(Tracker::new(root.clone())),
             lent: Vec::new(),
             linked: Vec::new(),
         }

@@ -1,19 +1,21 @@
 //! A persistent program: one line in on standard input, one line back on a pipe of its own.
 
 use std::io::{self, PipeWriter, Write};
-use std::os::fd::{AsRawFd, RawFd};
+use std::os::fd::{AsFd, AsRawFd, RawFd};
 use std::os::unix::process::CommandExt;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use hetmr_schemas::span::Span;
 use serde_json::Value;
 
+use super::background::Wait;
 use super::capture::Capture;
+use super::leftovers::Helpers;
 use super::process::{Pipe, Process, unread};
 use super::recipe::{Recipe, Task};
 use super::room::Room;
 use super::{Stop, verdict};
-use crate::{Cancel, Error};
+use crate::{Cancel, Error, Stopwatch};
 
 /// Where a worker's results come.
 pub(super) const RESULT: Pipe = Pipe::Answers;
@@ -35,6 +37,7 @@ const FAREWELL: Duration = Duration::from_secs(1);
 
 pub(super) struct Worker {
     process: Process,
+    helpers: Helpers,
     requests: PipeWriter,
     has_answered: bool,
 }
@@ -63,9 +66,25 @@ impl Worker {
                     .hear_out(took, capture, cancel)
                     .map(|()| Exchange::Answered(took));
             }
+            if let Ok(Exchange::Answered(spent) | Exchange::AnsweredLast(spent)) = outcome {
+                let wait = Wait {
+                    recipe,
+                    task,
+                    cancel,
+                    spent,
+                };
+                let (process, helpers) = (&mut worker.process, &mut worker.helpers);
+                let has_outputs = !room.out.is_untouched();
+                outcome = wait
+                    .for_worker(process, helpers, has_outputs, capture)
+                    .and(outcome);
+                if capture.lines.count > 1 || capture.lines.is_open() {
+                    outcome = Err(out_of_turn());
+                }
+            }
             let stop = match outcome {
                 Ok(Exchange::Answered(_)) => return Ok(()),
-                Ok(Exchange::AnsweredLast) => Ok(()),
+                Ok(Exchange::AnsweredLast(_)) => Ok(()),
                 Ok(Exchange::Retired) => {
                     *slot = None;
                     continue;
@@ -87,7 +106,7 @@ impl Worker {
             ..
         } = self;
         drop(requests);
-        process.linger(FAREWELL, capture);
+        process.wait_for_exit(FAREWELL, capture);
         process.stop(capture);
         capture.close();
     }
@@ -98,11 +117,11 @@ impl Worker {
         let (answers, output) = io::pipe().map_err(no_pipe)?;
         let variables = vec![("HETMR_RESULT_FD", RESULT_FD.to_string())];
         let mut command = recipe.command(task, &room.home, variables);
+        rustix::io::ioctl_fionbio(&requests, true).map_err(|error| no_pipe(error.into()))?;
         let fd = output.as_raw_fd();
         // SAFETY: both descriptors stay open until the spawn is over, and the closure makes only
         // calls that are safe after a fork.
         unsafe {
-            libc::fcntl(requests.as_raw_fd(), libc::F_SETFL, libc::O_NONBLOCK);
             command.stdin(input).pre_exec(move || {
                 if libc::dup2(fd, RESULT_FD) < 0 || libc::fcntl(RESULT_FD, libc::F_SETFD, 0) < 0 {
                     return Err(io::Error::last_os_error());
@@ -110,10 +129,11 @@ impl Worker {
                 Ok(())
             });
         }
-        let process = Process::spawn(&mut command, Some(answers.into()))
+        let process = Process::spawn(&mut command, Some(answers.into()), &room.tracker)
             .map_err(|error| verdict::stillborn(&command, &error))?;
         Ok(Self {
             process,
+            helpers: Helpers::new(),
             requests,
             has_answered: false,
         })
@@ -128,9 +148,9 @@ impl Worker {
         capture: &mut Capture,
         cancel: &Cancel,
     ) -> Result<(), Stop> {
-        let (began, patience) = (Instant::now(), (2 * took + REPRIEVE).min(HEARING_MAX));
+        let (clock, patience) = (Stopwatch::start(), (2 * took + REPRIEVE).min(HEARING_MAX));
         loop {
-            let is_through = self.process.awaits_input() || began.elapsed() > patience;
+            let is_through = clock.elapsed() > patience || self.process.awaits_input();
             if is_through && !self.process.has_unread_answers() {
                 return Ok(());
             }
@@ -157,53 +177,59 @@ impl Worker {
                 return Err(out_of_turn());
             }
         }
-        let (mut sent, mut began, mut cancelled) = (0, Instant::now(), None);
+        let (mut sent, mut clock, mut cancelled) = (0, Stopwatch::start(), None);
         // Loading a model is no part of a segment: the clock starts when the first line is read.
         let (mut is_starting, mut looks) = (!self.has_answered, 1);
         loop {
             let mut feed = None;
             while sent < request.len() && feed.is_none() {
-                match self.requests.write(&request[sent..]) {
+                match (&self.requests).write(&request[sent..]) {
                     Ok(count) => sent += count,
                     Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
-                        feed = Some(self.requests.as_raw_fd());
+                        feed = Some(self.requests.as_fd());
                     }
                     // It has ended, or closed its input, and that will show.
                     Err(_) => break,
                 }
             }
-            let mut exit = None;
-            if self.process.pump(feed, capture) {
-                exit = Some(self.process.end(capture));
+            let has_exited = self.process.pump(feed, capture);
+            if has_exited {
+                self.process.drain(capture);
                 capture.close();
             }
             let read = sent.saturating_sub(unread(&self.requests));
-            match (capture.lines.count, exit) {
-                (0, None) => {}
-                (0, Some(_)) if self.has_answered && read == 0 => return Ok(Exchange::Retired),
-                (0, Some(exit)) => {
+            match (capture.lines.count, has_exited) {
+                (0, false) => {}
+                (0, true) if self.has_answered && read == 0 => return Ok(Exchange::Retired),
+                (0, true) => {
+                    let exit = self.process.end(capture);
                     let ending = exit.map_or_else(|it| it.to_string(), verdict::ending);
                     return Err(format!("{ending} before it answered").into());
                 }
                 // Its line end may still be unread.
-                (1, exit) if read + 1 >= request.len() && !capture.lines.is_open() => {
+                (1, _) if read + 1 >= request.len() && !capture.lines.is_open() => {
                     self.has_answered = true;
                     let took = if is_starting {
                         Duration::ZERO
                     } else {
-                        began.elapsed()
+                        clock.elapsed()
                     };
-                    return Ok(exit.map_or(Exchange::Answered(took), |_| Exchange::AnsweredLast));
+                    return Ok(match has_exited {
+                        true => Exchange::AnsweredLast(took),
+                        false => Exchange::Answered(took),
+                    });
                 }
                 _ => return Err(out_of_turn()),
             }
             if is_starting && read > 0 {
-                (is_starting, began) = (false, Instant::now());
+                (is_starting, clock) = (false, Stopwatch::start());
             }
-            if cancel.is_set() && cancelled.get_or_insert_with(Instant::now).elapsed() > REPRIEVE {
+            if cancel.is_set()
+                && cancelled.get_or_insert_with(Stopwatch::start).elapsed() > REPRIEVE
+            {
                 return Err(Error::Cancelled.into());
             }
-            if !(self.has_answered || is_starting) && began.elapsed() > SILENCE * looks {
+            if !(self.has_answered || is_starting) && clock.elapsed() > SILENCE * looks {
                 looks += 1;
                 if self.process.awaits_input() {
                     recipe.tell_of_silence();
@@ -211,12 +237,12 @@ impl Worker {
             }
             if let Some(limit) = recipe.job.keys.work.timeout {
                 let start = Span(START_MIN.max(limit.0 * START_FACTOR));
-                if is_starting && began.elapsed() >= start.0 {
+                if is_starting && clock.elapsed() >= start.0 {
                     let rule = "a start may take 10 times `timeout`, and at least 30s";
                     return Err(
                         format!("it timed out, with no line read in {start}; {rule}").into(),
                     );
-                } else if !is_starting && began.elapsed() >= limit.0 {
+                } else if !is_starting && clock.elapsed() >= limit.0 {
                     return Err(verdict::timed_out(limit));
                 }
             }
@@ -234,7 +260,7 @@ enum Exchange {
     /// This long after it had read the request.
     Answered(Duration),
     /// It answered, and ended.
-    AnsweredLast,
+    AnsweredLast(Duration),
     /// It ended between segments, as one does that limits its own leaks. No segment is to blame.
     Retired,
 }

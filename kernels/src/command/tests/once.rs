@@ -107,8 +107,8 @@ fn each_failure_says_what_happened_and_carries_its_log() {
 #[test]
 fn the_whole_group_goes_at_the_end_on_a_timeout_and_on_a_cancel() {
     let start = "trap '' TERM; sleep 600 & echo $! > {node.here}/pid";
-    let bench = Bench::new(start, json!({"reduce": {}}));
-    bench.lane().harvest(0);
+    let bench = Bench::new(start, json!({"reduce": {}, "timeout": "1s"}));
+    assert!(bench.lane().harvest(0).logs[0].text.contains("was killed"));
     eventually(|| is_gone(&bench.note("pid")));
 
     let script = format!("{start}; wait");
