@@ -10,21 +10,21 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use hetmr_kernels::folders::from_home;
-use hetmr_kernels::{Depot, Watcher};
+use hetmr_kernels::{FileStore, Watcher};
 use hetmr_schemas::agent::{LeaseEntry, Process};
 use hetmr_schemas::device::Device;
 use hetmr_schemas::files::File;
-use hetmr_schemas::wire::{
-    HEARTBEAT_SECONDS, Job, Lease, LeaseId, Reply, StageId, ToAgent, ToEngine,
+use hetmr_schemas::protocol::agent::{
+    HEARTBEAT_SECONDS, Lease, LeaseId, Reply, StageId, StageSpec, ToAgent, ToEngine,
 };
 use signal_hook::consts::SIGTERM;
 use signal_hook::iterator::Signals;
 
 use crate::channel::{Error, Link, Peer};
-use crate::depot::Home;
+use crate::file_store::Home;
 use crate::files::Away;
 use crate::turns::Turns;
-use crate::{Bell, Pool, VERSION, job, keeper, machine, watchdog};
+use crate::{Pool, VERSION, Waker, job, keeper, machine, watchdog};
 
 /// How long a leaving agent waits for users' programs to end.
 const CLOSING: Duration = Duration::from_millis(1500);
@@ -40,13 +40,13 @@ enum News {
 }
 
 #[derive(Clone)]
-struct Postbox(Sender<News>, Bell);
+struct Postbox(Sender<News>, Waker);
 
 impl Postbox {
     fn post(&self, news: News) {
         // The main thread stops listening only when the process is about to end.
         let _ = self.0.send(news);
-        self.1.ring();
+        self.1.wake();
     }
 }
 
@@ -89,10 +89,10 @@ pub unsafe fn serve(station: Station) -> Result<(), Error> {
     // SAFETY: the caller vouches for the one thread.
     let lifeline = unsafe { keeper::split(&station.socket, &station.scratch) }?;
     linger_on_sigterm()?;
-    let (bell, (sender, news)) = (Bell::new()?, mpsc::channel());
+    let (waker, (sender, news)) = (Waker::new()?, mpsc::channel());
     let mut agent = Agent {
         link: Link::connect(&station.socket, station.peer)?,
-        postbox: Postbox(sender, bell.clone()),
+        postbox: Postbox(sender, waker.clone()),
         station,
         lifeline: Some(lifeline),
         turns: None,
@@ -104,7 +104,7 @@ pub unsafe fn serve(station: Station) -> Result<(), Error> {
     agent.link.send(&ToEngine::Hello { version })?;
     let (pulse, mut beaten) = (Duration::from_secs_f64(HEARTBEAT_SECONDS), Instant::now());
     loop {
-        (agent.link).wait(&bell, pulse.saturating_sub(beaten.elapsed()))?;
+        (agent.link).wait(&waker, pulse.saturating_sub(beaten.elapsed()))?;
         for news in news.try_iter() {
             agent.relay(news)?;
         }
@@ -138,9 +138,9 @@ fn linger_on_sigterm() -> std::io::Result<()> {
 impl Agent {
     fn obey(&mut self, message: ToAgent) -> Result<(), Error> {
         match message {
-            ToAgent::Survey { gpus } => {
+            ToAgent::Probe { gpus } => {
                 self.in_background(move |_| {
-                    News::Message(ToEngine::Survey(machine::survey(gpus)))
+                    News::Message(ToEngine::Hardware(machine::hardware(gpus)))
                 })?;
             }
             ToAgent::List { folder, glob } => {
@@ -288,7 +288,7 @@ fn failed(reason: String) -> News {
 
 fn open(
     stage: StageId,
-    job: Job,
+    job: StageSpec,
     device: Device,
     turns: Arc<Turns>,
     station: &Station,
@@ -297,7 +297,7 @@ fn open(
     use hetmr_kernels::Error::{Input, SitsOut};
     let mouth = postbox.clone();
     let excuse = Arc::new(move || mouth.post(News::Message(ToEngine::Fetching(stage))));
-    let depot = |manifest: &_| -> Arc<dyn Depot> {
+    let file_store = |manifest: &_| -> Arc<dyn FileStore> {
         match &station.counter {
             Some(counter) => Arc::new(Away::new(counter, station.peer.0, manifest, excuse.clone())),
             None => Arc::new(Home {
@@ -311,8 +311,8 @@ fn open(
         let postbox = postbox.clone();
         Arc::new(move |text| postbox.post(News::Message(wrap(text.into()))))
     };
-    let voices = [relay(ToEngine::Said), relay(ToEngine::Notice)];
-    let opened = match job::open(&job, &device, depot, scratch, voices) {
+    let voices = [relay(ToEngine::Trace), relay(ToEngine::Notice)];
+    let opened = match job::open(&job, &device, file_store, scratch, voices) {
         Ok(opened) => opened,
         Err(SitsOut(reason) | Input(reason)) => {
             return News::Message(ToEngine::Declined { stage, reason });

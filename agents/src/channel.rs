@@ -6,10 +6,10 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use hetmr_schemas::wire::{ToAgent, ToEngine};
+use hetmr_schemas::protocol::agent::{ToAgent, ToEngine};
 use tempfile::TempDir;
 
-use crate::Bell;
+use crate::Waker;
 
 /// The largest message is an answer with a full result line, log and list of outputs: some 13 MiB.
 pub(crate) const FRAME_BYTES_MAX: i64 = 16 << 20;
@@ -91,9 +91,9 @@ impl Hub {
         Ok(None)
     }
 
-    /// Returns when a message has arrived, `bell` has rung or `patience` is over.
-    pub fn wait(&self, bell: &Bell, patience: Duration) -> Result<(), Error> {
-        wait(&self.socket, bell, patience)
+    /// Returns when a message has arrived, `waker` has rung or `patience` is over.
+    pub fn wait(&self, waker: &Waker, patience: Duration) -> Result<(), Error> {
+        wait(&self.socket, waker, patience)
     }
 }
 
@@ -121,8 +121,8 @@ impl Link {
         Ok(message.transpose()?)
     }
 
-    pub(crate) fn wait(&self, bell: &Bell, patience: Duration) -> Result<(), Error> {
-        wait(&self.0, bell, patience)
+    pub(crate) fn wait(&self, waker: &Waker, patience: Duration) -> Result<(), Error> {
+        wait(&self.0, waker, patience)
     }
 }
 
@@ -181,15 +181,15 @@ pub(crate) fn arrived(socket: &zmq::Socket) -> zmq::Result<Option<Vec<Vec<u8>>>>
     }
 }
 
-pub(crate) fn wait(socket: &zmq::Socket, bell: &Bell, patience: Duration) -> Result<(), Error> {
+pub(crate) fn wait(socket: &zmq::Socket, waker: &Waker, patience: Duration) -> Result<(), Error> {
     let mut sources = [
         socket.as_poll_item(zmq::POLLIN),
-        zmq::PollItem::from_fd(bell.descriptor(), zmq::POLLIN),
+        zmq::PollItem::from_fd(waker.descriptor(), zmq::POLLIN),
     ];
     // Rounded up, or the last millisecond would be spent spinning.
     let milliseconds = patience.as_micros().div_ceil(1000).min(60_000) as i64;
     let outcome = zmq::poll(&mut sources, milliseconds);
-    bell.silence();
+    waker.silence();
     match outcome {
         Ok(_) | Err(zmq::Error::EINTR) => Ok(()),
         Err(error) => Err(error.into()),
@@ -200,13 +200,13 @@ pub(crate) fn wait(socket: &zmq::Socket, bell: &Bell, patience: Duration) -> Res
 mod tests {
     use std::thread;
 
-    use hetmr_schemas::wire::{LeaseId, StageId};
+    use hetmr_schemas::protocol::agent::{LeaseId, StageId};
 
     use super::*;
 
     #[test]
     fn none_of_5000_messages_is_dropped_while_the_engine_stalls() {
-        let (hub, bell) = (Hub::bind().unwrap(), Bell::new().unwrap());
+        let (hub, waker) = (Hub::bind().unwrap(), Waker::new().unwrap());
         let numbered = |n| ToEngine::Heartbeat {
             holding: vec![(StageId(0), LeaseId(n)); 100],
         };
@@ -217,7 +217,7 @@ mod tests {
         });
         thread::sleep(Duration::from_millis(300));
         for n in 0..5000 {
-            hub.wait(&bell, Duration::from_secs(20)).unwrap();
+            hub.wait(&waker, Duration::from_secs(20)).unwrap();
             assert_eq!(hub.receive().unwrap(), Some((Peer(7), numbered(n))));
         }
         sender.join().unwrap();

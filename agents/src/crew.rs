@@ -11,11 +11,11 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use hetmr_schemas::wire::{ToAgent, ToEngine};
+use hetmr_schemas::protocol::agent::{ToAgent, ToEngine};
 use signal_hook::consts::SIGCHLD;
 use signal_hook::{SigId, flag, low_level};
 
-use crate::Bell;
+use crate::Waker;
 use crate::channel::{Error, Hub, Peer};
 
 /// How much of a dead process's output is quoted.
@@ -32,7 +32,7 @@ const PARTING: Duration = Duration::from_millis(10);
 /// Starts agents, carries their messages, and tells when they end. Dropping it ends them all.
 pub struct Crew {
     hub: Hub,
-    bell: Bell,
+    waker: Waker,
     processes: BTreeMap<Peer, Process>,
     seats: usize,
     child_ended: Arc<AtomicBool>,
@@ -61,8 +61,8 @@ struct Process {
 }
 
 impl Crew {
-    /// A crew of none. `bell` rings when one of them ends.
-    pub fn new(bell: Bell) -> Result<Self, Error> {
+    /// A crew of none. `waker` rings when one of them ends.
+    pub fn new(waker: Waker) -> Result<Self, Error> {
         let seats = raise_file_limit().saturating_sub(FILES_RESERVED) / FILES_AN_AGENT;
         let child_ended = Arc::default();
         Ok(Self {
@@ -71,11 +71,11 @@ impl Crew {
             seats: seats as usize,
             handlers: [
                 flag::register(SIGCHLD, Arc::clone(&child_ended))?,
-                low_level::pipe::register(SIGCHLD, bell.rope()?)?,
+                low_level::pipe::register(SIGCHLD, waker.writer()?)?,
             ],
             child_ended,
             endings: VecDeque::new(),
-            bell,
+            waker,
         })
     }
 
@@ -145,12 +145,12 @@ impl Crew {
         }
     }
 
-    /// Returns when there may be something to hear, the bell has rung or `patience` is over.
+    /// Returns when there may be something to hear, the waker has rung or `patience` is over.
     pub fn wait(&self, patience: Duration) -> Result<(), Error> {
         let endings = self.endings.iter();
         let dues = endings.map(|(due, ..)| due.saturating_duration_since(Instant::now()));
         self.hub
-            .wait(&self.bell, dues.fold(patience, Duration::min))
+            .wait(&self.waker, dues.fold(patience, Duration::min))
     }
 
     /// The next thing that has happened.

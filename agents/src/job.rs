@@ -4,27 +4,27 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use hetmr_kernels::folders::from_home;
-use hetmr_kernels::{Cancel, Depot, Error, Inputs, Opened, Place, Watcher};
+use hetmr_kernels::{Cancel, Error, FileStore, Inputs, Opened, Placement, Watcher};
 use hetmr_schemas::device::Device;
 use hetmr_schemas::files::Manifest;
-use hetmr_schemas::wire::Job;
+use hetmr_schemas::protocol::agent::StageSpec;
 
 /// Fetches what `job` needs to start, and opens it. `scratch` is for this stage alone.
 pub(crate) fn open(
-    job: &Job,
+    job: &StageSpec,
     device: &Device,
-    depot_for: impl Fn(&Manifest) -> Arc<dyn Depot>,
+    file_store_for: impl Fn(&Manifest) -> Arc<dyn FileStore>,
     scratch: PathBuf,
     [watcher, notices]: [Watcher; 2],
 ) -> Result<Opened, Error> {
     let mut manifest = Manifest::default();
     if let Some(file) = &job.manifest {
-        let bytes = std::fs::read(depot_for(&manifest).fetch("", file, &Cancel::default())?);
+        let bytes = std::fs::read(file_store_for(&manifest).fetch("", file, &Cancel::default())?);
         manifest = (bytes.and_then(|bytes| Ok(serde_json::from_slice(&bytes)?)))
             .map_err(|error| Error::Unsupported(format!("cannot read {}: {error}", file.name)))?;
     }
     let inputs = Inputs {
-        depot: depot_for(&manifest),
+        file_store: file_store_for(&manifest),
         bundles: Arc::new(manifest.bundles),
         results: job.results.clone(),
     };
@@ -34,7 +34,7 @@ pub(crate) fn open(
         let reason = "this agent cuts the problem otherwise than the engine does";
         return Err(Error::Unsupported(reason.into()));
     }
-    let place = Place {
+    let place = Placement {
         agent: job.agent.clone(),
         vars: job.vars.clone(),
         cwd: job.cwd.as_ref().map(from_home),

@@ -1,10 +1,9 @@
 //! The agent process of hetmr, and both ends of its channel.
 
 mod agent;
-mod bell;
 pub mod channel;
 pub mod crew;
-mod depot;
+mod file_store;
 pub mod files;
 pub mod host;
 mod job;
@@ -14,11 +13,12 @@ pub mod net;
 mod pool;
 mod queue;
 mod turns;
+mod waker;
 mod watchdog;
 
 pub use agent::{Station, serve};
-pub use bell::{Bell, is_ignored};
 pub use pool::Pool;
+pub use waker::{Waker, is_ignored};
 
 /// The version that the engine and its agents must share.
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -3,12 +3,12 @@
 use std::time::SystemTime;
 
 use hetmr_schemas::device::Cpu;
-use hetmr_schemas::wire::Survey;
+use hetmr_schemas::protocol::agent::Hardware;
 
 /// The machine's devices, as this process may use them. GPUs are looked for only if `gpus`.
-pub fn survey(gpus: bool) -> Survey {
+pub fn hardware(gpus: bool) -> Hardware {
     let census = gpus.then(hetmr_kernels::cuda::census).unwrap_or_default();
-    Survey {
+    Hardware {
         cpu: cpu(),
         gpus: census.gpus,
         notices: census.notices,

@@ -8,8 +8,8 @@ use std::time::Instant;
 use hetmr_kernels::{Error, Mapper, Opened, Threading};
 use hetmr_schemas::device::{Device, Kernel};
 use hetmr_schemas::order::Order;
+use hetmr_schemas::protocol::agent::{Answer, Layout, Lease, LeaseId};
 use hetmr_schemas::shape::Shape;
-use hetmr_schemas::wire::{Answer, Layout, Lease, LeaseId};
 
 use crate::queue::{Batch, Queue};
 use crate::turns::{Turn, Turns};
@@ -185,7 +185,7 @@ impl Shared {
             segments
                 .extend((batch.positions.clone()).map(|at| self.order.segment(&self.shape, at)));
             let outcome = match mapper.map(&segments, batch.lease.attempt, &batch.cancel) {
-                Ok(harvest) => Some(Ok(harvest)),
+                Ok(batch_output) => Some(Ok(batch_output)),
                 Err(Error::Failed(failure)) => Some(Err(failure)),
                 Err(Error::Cancelled) => None,
                 Err(error) => return Err(error.to_string()),

@@ -8,8 +8,8 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use hetmr_kernels::Cancel;
-use hetmr_schemas::harvest::{Failure, Harvest};
-use hetmr_schemas::wire::{Answer, Lease, LeaseId, Reply};
+use hetmr_schemas::batch::{BatchOutput, Failure};
+use hetmr_schemas::protocol::agent::{Answer, Lease, LeaseId, Reply};
 
 /// What has grown to about this size is answered at once, so that messages stay small.
 const ANSWER_BYTES: usize = 256 << 10;
@@ -22,16 +22,16 @@ pub(crate) struct Batch {
 }
 
 /// What became of a batch that was not cancelled.
-pub(crate) type Outcome = Result<Harvest, Box<Failure>>;
+pub(crate) type Outcome = Result<BatchOutput, Box<Failure>>;
 
 struct Held {
     lease: Lease,
     cancel: Cancel,
-    /// Positions that are in `harvest`. Those before have been answered.
+    /// Positions that are in `batch_output`. Those before have been answered.
     merged: Range<u64>,
     /// Positions that no thread has been handed.
     untaken: Range<u64>,
-    harvest: Harvest,
+    batch_output: BatchOutput,
     /// The size of its rows, outputs and logs.
     listed_bytes: usize,
     merged_seconds: f64,
@@ -78,7 +78,7 @@ impl Queue {
             cancel: Cancel::default(),
             merged: lease.start..lease.start,
             untaken: lease.start..lease.start + lease.segments,
-            harvest: Harvest::default(),
+            batch_output: BatchOutput::default(),
             listed_bytes: 0,
             merged_seconds: 0.0,
             early: BTreeMap::new(),
@@ -122,7 +122,9 @@ impl Queue {
             let held = &mut self.held[at];
             match held.early.remove(&held.merged.end) {
                 None => break,
-                Some((end, Ok(harvest))) => answers.extend(self.merge(at, end, harvest, now)),
+                Some((end, Ok(batch_output))) => {
+                    answers.extend(self.merge(at, end, batch_output, now))
+                }
                 Some((end, Err(failure))) => {
                     answers.push(self.answer(at, Some((end, *failure)), now))
                 }
@@ -130,7 +132,7 @@ impl Queue {
         }
         let held = &self.held[at];
         let is_overdue = now - self.busy_since(at) >= self.unanswered_seconds_max;
-        let is_large = || held.listed_bytes + held.harvest.value.weight() >= ANSWER_BYTES;
+        let is_large = || held.listed_bytes + held.batch_output.value.weight() >= ANSWER_BYTES;
         if held.has_ended() {
             if answers.last().is_none_or(|answer| answer.reply.left > 0) {
                 answers.push(self.answer(at, None, now));
@@ -170,11 +172,21 @@ impl Queue {
     }
 
     /// Values that clash are sent apart, so that the engine finds it whatever the split.
-    fn merge(&mut self, at: usize, end: u64, mut harvest: Harvest, now: f64) -> Option<Answer> {
-        let (bytes, mut earlier) = (listed_bytes(&harvest), None);
-        if self.held[at].harvest.absorb(&mut harvest).is_err() {
+    fn merge(
+        &mut self,
+        at: usize,
+        end: u64,
+        mut batch_output: BatchOutput,
+        now: f64,
+    ) -> Option<Answer> {
+        let (bytes, mut earlier) = (listed_bytes(&batch_output), None);
+        if self.held[at]
+            .batch_output
+            .absorb(&mut batch_output)
+            .is_err()
+        {
             earlier = Some(self.answer(at, None, now));
-            self.held[at].harvest = harvest;
+            self.held[at].batch_output = batch_output;
         }
         let held = &mut self.held[at];
         (held.merged.end, held.merged_seconds) = (end, now);
@@ -212,7 +224,7 @@ impl Queue {
                 left: held.untaken.end - next,
                 busy_seconds,
             },
-            harvest: std::mem::take(&mut held.harvest),
+            batch_output: std::mem::take(&mut held.batch_output),
             failure,
         }
     }
@@ -225,10 +237,13 @@ impl Queue {
     }
 }
 
-fn listed_bytes(harvest: &Harvest) -> usize {
-    let rows = (harvest.rows.iter()).map(|row| 32 + row.0.len() + row.2.to_string().len());
-    let outputs = harvest.outputs.iter().map(|output| 160 + output.name.len());
-    let logs = harvest.logs.iter().map(|log| 64 + log.text.len());
+fn listed_bytes(batch_output: &BatchOutput) -> usize {
+    let rows = (batch_output.rows.iter()).map(|row| 32 + row.0.len() + row.2.to_string().len());
+    let outputs = batch_output
+        .outputs
+        .iter()
+        .map(|output| 160 + output.name.len());
+    let logs = batch_output.logs.iter().map(|log| 64 + log.text.len());
     rows.chain(outputs).chain(logs).sum()
 }
 
@@ -249,9 +264,15 @@ mod tests {
     /// Start, done, failed and left; the sum of the positions done; and the time.
     type Gist = ([u64; 4], u128, f64);
 
-    fn gist(Answer { reply, harvest, .. }: Answer) -> Gist {
+    fn gist(
+        Answer {
+            reply,
+            batch_output,
+            ..
+        }: Answer,
+    ) -> Gist {
         let parts = [reply.start, reply.done, reply.failed, reply.left];
-        (parts, harvest.value.count("n"), reply.busy_seconds)
+        (parts, batch_output.value.count("n"), reply.busy_seconds)
     }
 
     fn end(queue: &mut Queue, batch: Batch, outcome: Option<Outcome>, now: f64) -> Vec<Gist> {

@@ -11,9 +11,9 @@ use hetmr_schemas::history::{History, Remembered};
 use hetmr_schemas::node::Node;
 use hetmr_schemas::plan::{Plan, StageRef};
 use hetmr_schemas::problem::Problem;
+use hetmr_schemas::protocol::agent::Hardware;
 use hetmr_schemas::run::Fit;
 use hetmr_schemas::summary::{PredictedAgent, Prediction};
-use hetmr_schemas::wire::Survey;
 use serde_json::json;
 
 use crate::launch::select;
@@ -108,7 +108,7 @@ fn predict_stage(plan: &Plan, problem: &Problem, segments: u64) -> Option<Predic
             .iter()
             .filter(|known| known.setting == setting)
             .collect();
-        let mut survey = Survey {
+        let mut hardware = Hardware {
             cpu: machine::cpu(),
             gpus: Vec::new(),
             notices: Vec::new(),
@@ -120,18 +120,18 @@ fn predict_stage(plan: &Plan, problem: &Problem, segments: u64) -> Option<Predic
                 Device::Cpu(cpu) => Some(cpu.clone()),
                 Device::Gpu(_) => None,
             });
-            survey.cpu = cpu.unwrap_or(survey.cpu);
+            hardware.cpu = cpu.unwrap_or(hardware.cpu);
         }
         for known in &known {
             // A newer card in the same slot stands for an older one.
             if let Device::Gpu(gpu) = &known.device
-                && survey.gpus.iter().all(|newer| newer.index != gpu.index)
+                && hardware.gpus.iter().all(|newer| newer.index != gpu.index)
             {
-                survey.gpus.push(gpu.clone());
+                hardware.gpus.push(gpu.clone());
             }
         }
-        survey.gpus.sort_by_key(|gpu| gpu.index);
-        for (name, device) in select(node, &node.name, &survey).ok()? {
+        hardware.gpus.sort_by_key(|gpu| gpu.index);
+        for (name, device) in select(node, &node.name, &hardware).ok()? {
             if problem
                 .work()
                 .is_some_and(|work| hetmr_kernels::own::admit(work, &device).is_err())

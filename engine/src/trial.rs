@@ -6,12 +6,12 @@ use std::time::Duration;
 
 use hetmr_agents::channel::Peer;
 use hetmr_kernels::Workload;
+use hetmr_schemas::batch::{BatchOutput, Row};
 use hetmr_schemas::device::Device;
 use hetmr_schemas::files::{INCOMING, stays_inside};
-use hetmr_schemas::harvest::{Harvest, Row};
 use hetmr_schemas::node::Node;
 use hetmr_schemas::plan::{OrderKind, StageRef};
-use hetmr_schemas::wire::{Answer, Job, Lease, StageId, ToAgent, ToEngine};
+use hetmr_schemas::protocol::agent::{Answer, Lease, StageId, StageSpec, ToAgent, ToEngine};
 
 use crate::Error;
 use crate::driver::Signals;
@@ -87,7 +87,7 @@ pub fn try_segment(options: &TryOptions) -> Result<Exit, Error> {
         run_dir: folder.path().into(),
         ..project.setting()
     };
-    let mut launcher = Launcher::new(std::slice::from_ref(node), setting, signals.bell.clone())?;
+    let mut launcher = Launcher::new(std::slice::from_ref(node), setting, signals.waker.clone())?;
     let manifest = project.publish(&stage, &dir, false, |hash, path| launcher.offer(hash, path))?;
     let mut job = project.job(&stage, &stage.header, &dir, manifest)?;
     (job.order.kind, job.watched) = (OrderKind::Natural, true);
@@ -100,7 +100,7 @@ pub fn try_segment(options: &TryOptions) -> Result<Exit, Error> {
     let mut trial = Trial { launcher, signals };
     let (found, mut refusals) = (trial.find()?, Vec::new());
     for (name, device) in
-        launch::select(node, &found.prefix, &found.survey).map_err(Error::Input)?
+        launch::select(node, &found.prefix, &found.hardware).map_err(Error::Input)?
     {
         let peer = trial.launcher.start(found.site)?;
         let heading = printable(&format!("segment {segment} ({items}) on {name}: {device}"));
@@ -115,7 +115,7 @@ pub fn try_segment(options: &TryOptions) -> Result<Exit, Error> {
             Err(reason) => refusals.push(format!("{name}: {reason}")),
         }
     }
-    refusals.extend(found.survey.notices);
+    refusals.extend(found.hardware.notices);
     Err(Error::Input(format!(
         "there is nothing to run on: {}",
         refusals.join("; ")
@@ -193,7 +193,7 @@ impl Trial {
         &mut self,
         peer: Peer,
         device: Device,
-        job: Job,
+        job: StageSpec,
         segment: u64,
         heading: &str,
     ) -> Result<Result<Box<Answer>, String>, Error> {
@@ -212,7 +212,7 @@ impl Trial {
                         self.launcher
                             .send(peer, &ToAgent::Lease(STAGE, Lease::new(0, segment, 1)));
                     }
-                    ToEngine::Said(text) => _ = print(&text)?,
+                    ToEngine::Trace(text) => _ = print(&text)?,
                     ToEngine::Notice(text) => say(&notice(&text)),
                     ToEngine::Answer(_, answer) => return Ok(Ok(answer)),
                     ToEngine::Declined { reason, .. } => return Ok(Err(reason)),
@@ -232,12 +232,12 @@ fn show(answer: Answer, stage: &Stage, dir: &RunDir) -> Result<Exit, Error> {
             failure.reason
         )));
     }
-    let Harvest {
+    let BatchOutput {
         value,
         rows,
         outputs,
         ..
-    } = answer.harvest;
+    } = answer.batch_output;
     let made = tempfile::tempdir_in(dir.path())?;
     let total = hetmr_kernels::Total {
         value: &value,

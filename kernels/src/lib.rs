@@ -18,10 +18,10 @@ pub mod verified;
 mod workload;
 
 use hetmr_schemas::problem::Problem;
-pub use setting::{Depot, Folder, Inputs, Place, Watcher};
+pub use setting::{FileStore, Folder, Inputs, Placement, Watcher};
 pub use stopwatch::Stopwatch;
 pub use workload::{
-    Cancel, Error, Finding, Mapper, Opened, Outlook, Rows, Threading, Total, Workload,
+    Analysis, Cancel, Error, Finding, Mapper, Opened, Rows, Threading, Total, Workload,
 };
 
 /// The workload that computes `problem`. It may read `inputs`, and runs nothing.
@@ -36,26 +36,26 @@ pub fn workload(problem: &Problem, inputs: Inputs) -> Result<Box<dyn Workload>, 
 }
 
 /// What can be said of `problem` from its keys alone.
-pub fn outlook(problem: &Problem) -> Outlook {
+pub fn analyze(problem: &Problem) -> Analysis {
     match problem {
-        Problem::Nqueens(_) => Outlook::of_count(nqueens::SOLUTIONS),
-        Problem::Bfs(keys) => bfs::outlook(keys),
-        Problem::Sleep(_) => Outlook::of_count(sleep::CHECKSUM),
-        Problem::Command(keys) => command::outlook(keys),
-        Problem::Kernel(keys) => kernel::outlook(keys),
+        Problem::Nqueens(_) => Analysis::of_count(nqueens::SOLUTIONS),
+        Problem::Bfs(keys) => bfs::analyze(keys),
+        Problem::Sleep(_) => Analysis::of_count(sleep::CHECKSUM),
+        Problem::Command(keys) => command::analyze(keys),
+        Problem::Kernel(keys) => kernel::analyze(keys),
     }
 }
 
 /// Why `problem` could not even start at `place`, which is this machine with `env` added to the
 /// environment. Asked of every stage before any work; `inputs` lacks what earlier stages will make.
-pub fn hindrance(
+pub fn start_error(
     problem: &Problem,
     inputs: &Inputs,
-    place: &Place,
+    place: &Placement,
     env: &std::collections::BTreeMap<String, String>,
 ) -> Option<String> {
     match problem {
-        Problem::Command(keys) => command::hindrance(keys, inputs, place, env),
+        Problem::Command(keys) => command::start_error(keys, inputs, place, env),
         Problem::Kernel(keys) => {
             (kernel::try_out(keys, inputs, place, env).err()).map(|error| error.to_string())
         }

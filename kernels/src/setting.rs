@@ -4,30 +4,30 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use hetmr_schemas::files::{Bundle, File, Parcel};
+use hetmr_schemas::files::{Bundle, File, UploadedFile};
 use hetmr_schemas::partial::Fields;
 
 use crate::{Cancel, Error};
 
 /// Brings files to this machine, and takes them home. Both calls block.
-pub trait Depot: Send + Sync {
+pub trait FileStore: Send + Sync {
     /// The path of `file` of a bundle's `folder`, checked against its hash. It must not be written,
     /// and its name may be any.
     fn fetch(&self, folder: &str, file: &File, cancel: &Cancel) -> Result<PathBuf, Error>;
 
     /// Returns when the file is safe at the engine. It may have been moved away.
-    fn send(&self, path: &Path, cancel: &Cancel) -> Result<Parcel, Error>;
+    fn send(&self, path: &Path, cancel: &Cancel) -> Result<UploadedFile, Error>;
 }
 
-/// A depot that only reads, from a folder of this machine.
+/// A file_store that only reads, from a folder of this machine.
 pub struct Folder(pub PathBuf);
 
-impl Depot for Folder {
+impl FileStore for Folder {
     fn fetch(&self, folder: &str, file: &File, _: &Cancel) -> Result<PathBuf, Error> {
         crate::verified::verify(&self.0.join(folder).join(&file.name), file, || Ok(()))
     }
 
-    fn send(&self, _: &Path, _: &Cancel) -> Result<Parcel, Error> {
+    fn send(&self, _: &Path, _: &Cancel) -> Result<UploadedFile, Error> {
         Err(Error::Unsupported("no run is here to take outputs".into()))
     }
 }
@@ -40,7 +40,7 @@ pub struct Inputs {
     /// The results of the stages that it needs, by name.
     pub results: BTreeMap<String, Fields>,
     /// Has the bundles' files.
-    pub depot: Arc<dyn Depot>,
+    pub file_store: Arc<dyn FileStore>,
 }
 
 impl Default for Inputs {
@@ -48,7 +48,7 @@ impl Default for Inputs {
         Self {
             bundles: Arc::default(),
             results: BTreeMap::new(),
-            depot: Arc::new(Folder(PathBuf::new())),
+            file_store: Arc::new(Folder(PathBuf::new())),
         }
     }
 }
@@ -59,7 +59,9 @@ impl Inputs {
         let (bundle, file) = (self.bundles.get(key))
             .and_then(|bundle| Some((bundle, bundle.files.first()?)))
             .ok_or_else(|| Error::Unsupported(format!("no file is on record for `{key}`")))?;
-        let path = self.depot.fetch(&bundle.folder, file, &Cancel::default())?;
+        let path = self
+            .file_store
+            .fetch(&bundle.folder, file, &Cancel::default())?;
         Ok((file, path))
     }
 }
@@ -69,7 +71,7 @@ pub type Watcher = Arc<dyn Fn(&str) + Send + Sync>;
 
 /// Where a workload runs.
 #[derive(Clone, Default)]
-pub struct Place {
+pub struct Placement {
     /// The agent's name.
     pub agent: String,
     /// The node's `vars`.

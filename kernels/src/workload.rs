@@ -5,13 +5,13 @@ use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use hetmr_schemas::batch::{BatchOutput, Failure};
 use hetmr_schemas::device::{Device, Kernel};
-use hetmr_schemas::harvest::{Failure, Harvest};
 use hetmr_schemas::partial::{Fields, Partial};
 use hetmr_schemas::shape::Shape;
 use serde_json::Value;
 
-use crate::Place;
+use crate::Placement;
 
 /// A problem, ready to be cut, mapped and reduced.
 pub trait Workload: Send + Sync {
@@ -39,7 +39,7 @@ pub trait Workload: Send + Sync {
     }
 
     /// Loads code and allocates buffers on `device`, once for a whole stage.
-    fn open(&self, device: &Device, place: &Place) -> Result<Opened, Error>;
+    fn open(&self, device: &Device, place: &Placement) -> Result<Opened, Error>;
 
     /// Turns what all segments have yielded into the result.
     fn finish(&self, total: &Total) -> Result<Fields, Error>;
@@ -67,7 +67,7 @@ pub trait Rows {
 
 /// What can be said of a problem from its keys alone.
 #[derive(Debug, Default)]
-pub struct Outlook {
+pub struct Analysis {
     /// The names of the result's fields.
     pub fields: Vec<String>,
     /// Those that are always whole numbers.
@@ -82,7 +82,7 @@ pub struct Outlook {
     pub words: Vec<(String, String)>,
 }
 
-impl Outlook {
+impl Analysis {
     pub(crate) fn of_count(field: &str) -> Self {
         Self {
             fields: vec![field.into()],
@@ -135,7 +135,12 @@ pub enum Threading {
 pub trait Mapper: Send {
     /// What `segments` yield, or [`Error::Cancelled`] soon after `cancel` is set. `attempt` counts
     /// from 1, and grows each time that they fail.
-    fn map(&mut self, segments: &[u64], attempt: u32, cancel: &Cancel) -> Result<Harvest, Error>;
+    fn map(
+        &mut self,
+        segments: &[u64],
+        attempt: u32,
+        cancel: &Cancel,
+    ) -> Result<BatchOutput, Error>;
 }
 
 /// Asks running work to stop. Clones share one flag.

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::device::{Device, Kernel};
-use crate::wire::LeaseId;
+use crate::ids::LeaseId;
 
 /// An agent's own account of its work.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]

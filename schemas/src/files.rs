@@ -41,7 +41,8 @@ pub struct File {
 
 /// A file that has come home, and waits in the run's `.incoming/` until its answer counts.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct Parcel {
+#[schemars(rename = "Parcel")]
+pub struct UploadedFile {
     /// Its name there.
     pub id: String,
     /// Its size.
@@ -50,7 +51,7 @@ pub struct Parcel {
     pub sha256: String,
 }
 
-/// The folder of a run directory in which parcels wait.
+/// The folder of a run directory in which uploaded files wait.
 pub const INCOMING: &str = ".incoming";
 
 /// Whether `name` is a relative path that cannot leave the folder that it is joined to.

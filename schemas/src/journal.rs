@@ -3,13 +3,13 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::batch::{Output, Row};
 use crate::dag::Phase;
-use crate::harvest::{Output, Row};
+use crate::ids::LeaseId;
 use crate::order::Order;
 use crate::partial::Partial;
 use crate::result::Identity;
 use crate::shape::Shape;
-use crate::wire::LeaseId;
 
 /// One line of the journal.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]

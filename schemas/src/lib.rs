@@ -2,24 +2,25 @@
 
 pub mod agent;
 pub mod audit;
+pub mod batch;
 pub mod bfs;
 pub mod dag;
 pub mod device;
 pub mod diff;
 pub mod digest;
 pub mod files;
-pub mod harvest;
 pub mod history;
+pub mod ids;
 pub mod journal;
 pub mod json_schema;
-pub mod link;
+pub mod launcher;
 pub mod node;
 pub mod order;
 pub mod own;
 pub mod partial;
 pub mod plan;
 pub mod problem;
-pub mod reach;
+pub mod protocol;
 pub mod reduce;
 pub mod result;
 pub mod run;
@@ -27,7 +28,6 @@ pub mod shape;
 pub mod size;
 pub mod span;
 pub mod summary;
-pub mod wire;
 pub mod written;
 
 /// The version that every stored format carries. A reader refuses a newer one.

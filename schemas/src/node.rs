@@ -6,7 +6,7 @@ use std::fmt;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
-use crate::reach::{Join, Login, Mpi, Slurm, Ssh};
+use crate::launcher::{Join, Login, Mpi, Slurm, Ssh};
 
 /// Where agents start. Several nodes may be this machine.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -9,10 +9,10 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use hetmr_kernels::{Cancel, Depot, Error};
-use hetmr_schemas::files::{File, Manifest, Parcel};
-use hetmr_schemas::link::Errand;
+use hetmr_kernels::{Cancel, Error, FileStore};
+use hetmr_schemas::files::{File, Manifest, UploadedFile};
 use hetmr_schemas::problem::EACH_FILES;
+use hetmr_schemas::protocol::host::Errand;
 use serde::de::DeserializeOwned;
 
 use super::courier::GLANCE;
@@ -90,7 +90,7 @@ impl Away {
     }
 }
 
-impl Depot for Away {
+impl FileStore for Away {
     fn fetch(&self, _: &str, file: &File, cancel: &Cancel) -> Result<PathBuf, Error> {
         let errand = Errand::Fetch {
             peer: self.peer,
@@ -100,7 +100,7 @@ impl Depot for Away {
         Ok(OsString::from_vec(self.ask(&errand, cancel)?).into())
     }
 
-    fn send(&self, path: &Path, cancel: &Cancel) -> Result<Parcel, Error> {
+    fn send(&self, path: &Path, cancel: &Cancel) -> Result<UploadedFile, Error> {
         self.ask(&Errand::Send(path.as_os_str().as_bytes().into()), cancel)
     }
 }

@@ -11,8 +11,8 @@ use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use hetmr_schemas::link::{Errand, Reply};
-use hetmr_schemas::wire::{ToAgent, ToEngine};
+use hetmr_schemas::protocol::agent::{ToAgent, ToEngine};
+use hetmr_schemas::protocol::host::{Errand, Reply};
 use serde_json::{Value, json};
 
 use super::cache::CLAIM;

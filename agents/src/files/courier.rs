@@ -11,8 +11,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::{Duration, Instant};
 
-use hetmr_schemas::files::Parcel;
-use hetmr_schemas::link::{FromHost, Reply, Request};
+use hetmr_schemas::files::UploadedFile;
+use hetmr_schemas::protocol::host::{FromHost, Reply, Request};
 use sha2::{Digest, Sha256};
 
 use super::locked;
@@ -83,7 +83,7 @@ impl Courier {
     }
 
     /// Returns when the file at `path` is durable at the engine.
-    pub fn push(&self, path: &Path, wanted: Wanted) -> Result<Parcel, String> {
+    pub fn push(&self, path: &Path, wanted: Wanted) -> Result<UploadedFile, String> {
         let unread = |error| format!("cannot read {}: {error}", path.display());
         let mut file = File::open(path).map_err(unread)?;
         let (metadata, mut hash) = (file.metadata().map_err(unread)?, Sha256::new());
@@ -106,7 +106,7 @@ impl Courier {
                 Vec::new(),
             );
             match transfer.reply()? {
-                (Reply::Sealed(id), ..) => Ok(Parcel { id, bytes, sha256 }),
+                (Reply::Sealed(id), ..) => Ok(UploadedFile { id, bytes, sha256 }),
                 (other, ..) => Err(format!("{other:?} came out of turn")),
             }
         });

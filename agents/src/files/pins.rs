@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use hetmr_schemas::wire::{LeaseId, StageId};
+use hetmr_schemas::protocol::agent::{LeaseId, StageId};
 
 type Lease = (StageId, LeaseId);
 

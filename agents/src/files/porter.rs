@@ -11,7 +11,7 @@ use std::sync::{Arc, Mutex};
 use std::thread;
 
 use hetmr_schemas::files::INCOMING;
-use hetmr_schemas::link::{Reply, Request, ToHost};
+use hetmr_schemas::protocol::host::{Reply, Request, ToHost};
 use sha2::{Digest, Sha256};
 use tempfile::NamedTempFile;
 

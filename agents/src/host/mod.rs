@@ -62,7 +62,7 @@ impl Host {
 
     /// Works for the engine that is at the other end of standard input and output.
     pub fn serve_stdio(&mut self, key: &Key) -> Result<Ending, Error> {
-        let uplink = Uplink::new(&self.interrupts.bell, |event, _| Some(event))?;
+        let uplink = Uplink::new(&self.interrupts.waker, |event, _| Some(event))?;
         match Secured::call(Stream::stdio()?, key, &uplink.post().greeting) {
             Ok(secured) => self.work(uplink, secured),
             Err(refusal) => Ok(Ending::Refused(format!("the engine: {refusal}"))),
@@ -89,7 +89,7 @@ impl Host {
     ) -> Result<Ending, Error> {
         let (mut since, mut has_worked, mut told) = (Instant::now(), false, String::new());
         loop {
-            let uplink = Uplink::new(&self.interrupts.bell, |event, _| Some(event))?;
+            let uplink = Uplink::new(&self.interrupts.waker, |event, _| Some(event))?;
             let reason = match net::dial(addresses, key, &uplink.post().greeting) {
                 Ok(secured) => {
                     tell("connected to the engine");

@@ -2,8 +2,8 @@
 
 use std::time::{Duration, Instant};
 
-use hetmr_schemas::link::{FromHost, ToHost};
 use hetmr_schemas::node::Node;
+use hetmr_schemas::protocol::host::{FromHost, ToHost};
 
 use super::setup::{Env, Prepared, Setup};
 use super::{Ending, Host, Interrupts, Uplink};
@@ -36,7 +36,7 @@ pub(super) fn hold(host: &mut Host, uplink: &Uplink) -> Result<Ending, Error> {
         Ok(cache) => cache,
         Err(reason) => return Ok(uplink.resign(reason)),
     };
-    let crew = Crew::new(host.interrupts.bell.clone())?;
+    let crew = Crew::new(host.interrupts.waker.clone())?;
     let path = crew.folder().join(COUNTER);
     let mut session = Session {
         uplink,

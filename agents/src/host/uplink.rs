@@ -6,12 +6,12 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::mpsc::{self, Receiver};
 use std::time::{Duration, Instant};
 
-use hetmr_schemas::link::{FromHost, ToHost};
+use hetmr_schemas::protocol::host::{FromHost, ToHost};
 use libc::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::{flag, low_level};
 
 use super::Ending;
-use crate::Bell;
+use crate::Waker;
 use crate::channel::Error;
 use crate::net::{Event, Exchange, LinkId, Post, Secured};
 
@@ -29,7 +29,7 @@ pub struct Uplink {
 /// Requests to stop.
 pub struct Interrupts {
     /// Rings for each.
-    pub bell: Bell,
+    pub waker: Waker,
     signal: Arc<AtomicUsize>,
 }
 
@@ -39,13 +39,13 @@ impl Uplink {
 
     /// `tap` sees each event first, on the exchange's thread, and must take those of other links.
     pub fn new(
-        bell: &Bell,
+        waker: &Waker,
         mut tap: impl FnMut(Event, &Post) -> Option<Event> + Send + 'static,
     ) -> Result<Self, Error> {
-        let ((sender, events), bell) = (mpsc::channel(), bell.clone());
+        let ((sender, events), waker) = (mpsc::channel(), waker.clone());
         let exchange = Exchange::new(move |event, post| {
             if tap(event, post).is_some_and(|event| sender.send(event).is_ok()) {
-                bell.ring();
+                waker.wake();
             }
         })?;
         Ok(Self {
@@ -101,15 +101,15 @@ impl Uplink {
 impl Interrupts {
     /// While `idle` is set, a signal has its usual effect instead.
     pub fn install(idle: &Arc<AtomicBool>) -> io::Result<Self> {
-        let (bell, signal) = (Bell::new()?, Arc::<AtomicUsize>::default());
+        let (waker, signal) = (Waker::new()?, Arc::<AtomicUsize>::default());
         // Under nohup, a closed terminal is not meant to stop anything.
         let hangup = (!crate::is_ignored(SIGHUP)).then_some(SIGHUP);
         for number in [SIGINT, SIGTERM].into_iter().chain(hangup) {
             flag::register_conditional_default(number, Arc::clone(idle))?;
             flag::register_usize(number, Arc::clone(&signal), number as usize)?;
-            low_level::pipe::register(number, bell.rope()?)?;
+            low_level::pipe::register(number, waker.writer()?)?;
         }
-        Ok(Self { bell, signal })
+        Ok(Self { waker, signal })
     }
 
     /// The last that has come.

@@ -7,7 +7,7 @@ use std::sync::mpsc;
 use std::thread;
 use std::time::Duration;
 
-use hetmr_schemas::link::Greeting;
+use hetmr_schemas::protocol::host::Greeting;
 
 use super::{Key, Refusal, Secured, Stream};
 

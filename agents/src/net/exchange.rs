@@ -8,14 +8,14 @@ use std::sync::mpsc::{self, Receiver, Sender, TryRecvError};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use hetmr_schemas::link::Greeting;
+use hetmr_schemas::protocol::host::Greeting;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::stream::Writer;
 use super::{Secured, random, tunnel};
 use crate::channel::{self, Error, FRAME_BYTES_MAX};
-use crate::{Bell, VERSION, crew};
+use crate::{VERSION, Waker, crew};
 
 /// A link takes five descriptors, and must leave some for local agents and files.
 const FILES_A_LINK: u64 = 10;
@@ -72,7 +72,7 @@ pub struct Exchange {
 #[derive(Clone)]
 pub struct Post {
     orders: Sender<Order>,
-    bell: Bell,
+    waker: Waker,
     /// What this end says in a handshake.
     pub greeting: Greeting,
 }
@@ -112,7 +112,7 @@ impl Exchange {
         let version = VERSION.into();
         let post = Post {
             orders,
-            bell: Bell::new()?,
+            waker: Waker::new()?,
             greeting: Greeting {
                 version,
                 routing_id,
@@ -179,7 +179,7 @@ impl Post {
     fn order(&self, order: Order) {
         // An exchange that has gone has no links to serve.
         let _ = self.orders.send(order);
-        self.bell.ring();
+        self.waker.wake();
     }
 }
 
@@ -231,7 +231,7 @@ impl<Sink: FnMut(Event, &Post)> Operator<Sink> {
                     }
                 }
                 Err(TryRecvError::Empty) => {
-                    channel::wait(&self.socket, &self.post.bell, Duration::MAX)?;
+                    channel::wait(&self.socket, &self.post.waker, Duration::MAX)?;
                 }
             }
         }

@@ -6,7 +6,7 @@
 
 use std::io;
 
-use hetmr_schemas::link::Greeting;
+use hetmr_schemas::protocol::host::Greeting;
 use snow::{Builder, HandshakeState, StatelessTransportState};
 
 use super::{Key, Stream};

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use hetmr_kernels::Workload;
 use hetmr_schemas::audit::Disagreement;
-use hetmr_schemas::harvest::Row;
+use hetmr_schemas::batch::Row;
 use hetmr_schemas::journal::{Counted, Header};
 use hetmr_schemas::partial::Partial;
 use hetmr_schemas::plan::{StageRef, Tolerance};

@@ -8,11 +8,11 @@ use std::collections::BTreeMap;
 use std::sync::mpsc;
 
 use hetmr_agents::{Pool, machine};
-use hetmr_kernels::{Place, Threading, Workload};
+use hetmr_kernels::{Placement, Threading, Workload};
 use hetmr_schemas::device::Device;
 use hetmr_schemas::order::Order;
 use hetmr_schemas::plan::{OrderKind, Plan};
-use hetmr_schemas::wire::{Answer, Lease};
+use hetmr_schemas::protocol::agent::{Answer, Lease};
 
 use super::{Verdict, run_baseline};
 use crate::Error;
@@ -60,7 +60,7 @@ pub(super) fn project(
             "--sample runs in this process: set the node's `env` in the shell".into(),
         ));
     }
-    let survey = machine::survey(!node.gpus.is_none());
+    let survey = machine::hardware(!node.gpus.is_none());
     let Some((_, device)) = select(node, &node.name, &survey)
         .map_err(Error::Input)?
         .into_iter()
@@ -102,11 +102,11 @@ pub(super) fn project(
         ],
     ];
     let mut wrongs = Vec::new();
-    for (field, _) in answers[0].harvest.value.counts() {
+    for (field, _) in answers[0].batch_output.value.counts() {
         let (estimate, error) = mean_and_error(
             answers
                 .iter()
-                .map(|answer| answer.harvest.value.count(field) as f64 * scale),
+                .map(|answer| answer.batch_output.value.count(field) as f64 * scale),
         );
         let check = match plan
             .expect
@@ -159,9 +159,9 @@ fn time_groups(
 ) -> Result<(String, Vec<Answer>), Error> {
     let (shape, scratch) = (workload.shape(), tempfile::tempdir()?);
     let (last, kind, seed) = (shape.segments - 1, OrderKind::Shuffled, plan.solver.seed);
-    let place = Place {
+    let place = Placement {
         scratch: scratch.path().into(),
-        ..Place::default()
+        ..Placement::default()
     };
     let (opened, (sender, answers)) = (workload.open(device, &place)?, mpsc::channel());
     if opened.threading != Threading::Together {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use hetmr_schemas::device::Device;
 use hetmr_schemas::node::Node;
-use hetmr_schemas::wire::Survey;
+use hetmr_schemas::protocol::agent::Hardware;
 
 use crate::driver::Signals;
 use crate::error::Exit;
@@ -40,7 +40,7 @@ pub(super) fn list(path: Option<&Path>, sets: &[String]) -> Result<Exit, Error> 
         Vec::new(),
     );
     let signals = Signals::install()?;
-    let mut launcher = Launcher::new(&nodes, setting, signals.bell.clone())?;
+    let mut launcher = Launcher::new(&nodes, setting, signals.waker.clone())?;
     let (mut unsettled, mut machines) = (nodes.len(), Vec::new());
     while unsettled > 0 {
         if let Some(stop) = signals.stop() {
@@ -58,14 +58,14 @@ pub(super) fn list(path: Option<&Path>, sets: &[String]) -> Result<Exit, Error> 
     machines.sort_by_key(|found| (found.node.0, found.prefix.clone()));
     for found in machines {
         let node = &nodes[found.node.0];
-        for why in &found.survey.notices {
+        for why in &found.hardware.notices {
             say(&notice(&format!("node {}: {why}", found.prefix)));
         }
-        let agents = launch::select(node, &found.prefix, &found.survey);
+        let agents = launch::select(node, &found.prefix, &found.hardware);
         let agents = agents.map_err(|error| errors.push(error));
         rows.extend(describe(
             &found.prefix,
-            found.survey,
+            found.hardware,
             &agents.unwrap_or_default(),
         ));
     }
@@ -80,13 +80,13 @@ pub(super) fn list(path: Option<&Path>, sets: &[String]) -> Result<Exit, Error> 
     })
 }
 
-fn describe(machine: &str, survey: Survey, agents: &[(String, Device)]) -> Vec<Vec<String>> {
+fn describe(machine: &str, hardware: Hardware, agents: &[(String, Device)]) -> Vec<Vec<String>> {
     let agent_of =
         |wanted: &dyn Fn(&Device) -> bool| agents.iter().find(|(_, device)| wanted(device));
     let name =
         |agent: Option<&(String, Device)>| agent.map_or("unused".into(), |(name, _)| name.clone());
     let mut rows = Vec::new();
-    for gpu in survey.gpus {
+    for gpu in hardware.gpus {
         let agent = agent_of(&|device| matches!(device, Device::Gpu(own) if own.uuid == gpu.uuid));
         let ([major, minor], gib) = (gpu.capability, gpu.memory_bytes as f64 / f64::from(1 << 30));
         let details = format!(
@@ -107,11 +107,11 @@ fn describe(machine: &str, survey: Survey, agents: &[(String, Device)]) -> Vec<V
     } else {
         0
     };
-    let details = format!("{used} of {} threads", survey.cpu.threads);
+    let details = format!("{used} of {} threads", hardware.cpu.threads);
     rows.push(vec![
         machine.into(),
         "-".into(),
-        survey.cpu.model,
+        hardware.cpu.model,
         name(agent),
         details,
     ]);

@@ -2,11 +2,11 @@
 
 use std::ops::Range;
 
+use hetmr_schemas::batch::{BatchOutput, Failure};
 use hetmr_schemas::dag::Phase;
-use hetmr_schemas::harvest::{Failure, Harvest};
 use hetmr_schemas::journal::{Counted, FailedSegment};
+use hetmr_schemas::protocol::agent::{Answer, Reply, StageId, ToAgent};
 use hetmr_schemas::run::{Fault, SolveRecord};
-use hetmr_schemas::wire::{Answer, Reply, StageId, ToAgent};
 
 use super::Driver;
 use crate::Error;
@@ -16,7 +16,7 @@ use crate::store::News;
 use crate::words::in_stage;
 
 /// The answer that an event tells of, until it counts.
-type InHand = Option<(AgentId, Reply, Harvest)>;
+type InHand = Option<(AgentId, Reply, BatchOutput)>;
 
 impl Driver<'_> {
     pub(super) fn feed(&mut self, id: StageId, event: Event) -> Result<(), Error> {
@@ -35,11 +35,11 @@ impl Driver<'_> {
     ) -> Result<(), Error> {
         let Answer {
             reply,
-            mut harvest,
+            mut batch_output,
             failure,
         } = answer;
         if let Some(open) = self.open.get(&id) {
-            for log in std::mem::take(&mut harvest.logs) {
+            for log in std::mem::take(&mut batch_output.logs) {
                 self.store.log(open.stage.name, &log)?;
             }
         }
@@ -47,7 +47,7 @@ impl Driver<'_> {
         let stumble = failure
             .map(|failure| self.note_failure(id, agent, reply, failure))
             .transpose()?;
-        let mut in_hand = Some((agent, reply, harvest));
+        let mut in_hand = Some((agent, reply, batch_output));
         self.feed_with(id, Event::Answered(agent, reply), &mut in_hand)?;
         if let Some((.., dropped)) = in_hand {
             self.store.discard(&dropped.outputs);
@@ -184,7 +184,8 @@ impl Driver<'_> {
         phase: Phase,
         in_hand: &mut InHand,
     ) -> Result<(), Error> {
-        let (Some((agent, reply, harvest)), Some(open)) = (in_hand.take(), self.open.get_mut(&id))
+        let (Some((agent, reply, batch_output)), Some(open)) =
+            (in_hand.take(), self.open.get_mut(&id))
         else {
             return Err(Error::Run("segments counted with no answer".into()));
         };
@@ -199,9 +200,9 @@ impl Driver<'_> {
             stage: open.stage.name.into(),
             start: positions.start,
             segments: positions.end - positions.start,
-            value: harvest.value,
-            rows: harvest.rows,
-            outputs: harvest.outputs,
+            value: batch_output.value,
+            rows: batch_output.rows,
+            outputs: batch_output.outputs,
             agent: member.name.clone(),
             lease: reply.lease,
             phase,

@@ -195,7 +195,7 @@ fn drive(
     let store = Store::begin(run, lock, project, veil)?;
     let driver = Driver {
         terminal: Terminal::new(project, store.dir()),
-        solver: Solver::start(signals.bell.clone())?,
+        solver: Solver::start(signals.waker.clone())?,
         dag: Dag::compile(plan),
         open: BTreeMap::new(),
         passed: BTreeSet::new(),

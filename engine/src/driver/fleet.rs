@@ -8,7 +8,7 @@ use hetmr_kernels::own;
 use hetmr_schemas::device::Device;
 use hetmr_schemas::node::Node;
 use hetmr_schemas::plan::Plan;
-use hetmr_schemas::wire::ToAgent;
+use hetmr_schemas::protocol::agent::ToAgent;
 
 use super::Signals;
 use crate::Error;
@@ -73,7 +73,7 @@ impl Fleet {
     /// Sets out for `nodes`.
     pub fn new(nodes: &[Node], setting: Setting, signals: &Signals) -> Result<Self, Error> {
         Ok(Self {
-            launcher: Launcher::new(nodes, setting, signals.bell.clone())?,
+            launcher: Launcher::new(nodes, setting, signals.waker.clone())?,
             hides_machines: false,
             nodes: nodes.into(),
             prospects: vec![Prospect::default(); nodes.len()],
@@ -173,7 +173,7 @@ impl Fleet {
             true => format!("{node}-{}", found.site.0),
             false => found.prefix.clone(),
         };
-        let (survey, prospect) = (&found.survey, &mut self.prospects[found.node.0]);
+        let (survey, prospect) = (&found.hardware, &mut self.prospects[found.node.0]);
         let agents = launch::select(&self.nodes[found.node.0], prefix, survey)
             .inspect_err(|why| prospect.barren = Some(why.clone()))?;
         let upshot = match survey.gpus.is_empty() {

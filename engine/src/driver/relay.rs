@@ -4,8 +4,8 @@ use std::time::{Duration, Instant};
 
 use hetmr_agents::VERSION;
 use hetmr_schemas::agent::Process;
+use hetmr_schemas::protocol::agent::{HEARTBEAT_SECONDS, Layout, StageId, ToAgent, ToEngine};
 use hetmr_schemas::run::Fault;
-use hetmr_schemas::wire::{HEARTBEAT_SECONDS, Layout, StageId, ToAgent, ToEngine};
 
 use super::Driver;
 use crate::Error;
@@ -163,7 +163,7 @@ impl Driver<'_> {
                 let name = &self.fleet.members[agent.0].name;
                 self.tell(News::Notice(format!("{name}: {text}")))?;
             }
-            ToEngine::Survey(_) | ToEngine::Listed(_) | ToEngine::Said(_) => {}
+            ToEngine::Hardware(_) | ToEngine::Listed(_) | ToEngine::Trace(_) => {}
         }
         Ok(())
     }

@@ -4,7 +4,7 @@ use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use hetmr_agents::{Bell, is_ignored};
+use hetmr_agents::{Waker, is_ignored};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
 use signal_hook::{flag, low_level};
 
@@ -37,14 +37,14 @@ impl Stop {
 
 pub struct Signals {
     /// Rings for each signal.
-    pub bell: Bell,
+    pub waker: Waker,
     stop: Arc<AtomicUsize>,
 }
 
 impl Signals {
     pub fn install() -> io::Result<Self> {
         let signals = Self {
-            bell: Bell::new()?,
+            waker: Waker::new()?,
             stop: Arc::default(),
         };
         let mut stops = vec![SIGINT, SIGTERM];
@@ -55,7 +55,7 @@ impl Signals {
         }
         // With a handler, a limit on file size is a failed write like a full disk, not a crash.
         for signal in stops.into_iter().chain([SIGXFSZ]) {
-            low_level::pipe::register(signal, signals.bell.rope()?)?;
+            low_level::pipe::register(signal, signals.waker.writer()?)?;
         }
         Ok(signals)
     }

@@ -2,8 +2,8 @@
 
 use std::sync::mpsc::{self, Receiver, Sender};
 
-use hetmr_agents::Bell;
-use hetmr_schemas::wire::StageId;
+use hetmr_agents::Waker;
+use hetmr_schemas::protocol::agent::StageId;
 
 use crate::Error;
 use crate::schedule::solve::{Request, Split, solve};
@@ -14,8 +14,8 @@ pub(super) struct Solver {
 }
 
 impl Solver {
-    /// `bell` rings for each split.
-    pub fn start(bell: Bell) -> std::io::Result<Self> {
+    /// `waker` rings for each split.
+    pub fn start(waker: Waker) -> std::io::Result<Self> {
         let ((requests, inbox), (outbox, splits)) = (mpsc::channel(), mpsc::channel());
         std::thread::Builder::new()
             .name("solve".into())
@@ -23,7 +23,7 @@ impl Solver {
                 while let Ok((stage, request)) = inbox.recv()
                     && outbox.send((stage, solve(&request))).is_ok()
                 {
-                    bell.ring();
+                    waker.wake();
                 }
             })?;
         Ok(Self { requests, splits })

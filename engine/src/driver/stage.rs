@@ -6,8 +6,8 @@ use hetmr_kernels::Workload;
 use hetmr_schemas::dag::Phase;
 use hetmr_schemas::journal::FailedSegment;
 use hetmr_schemas::plan::StageRef;
+use hetmr_schemas::protocol::agent::{StageId, StageSpec, ToAgent};
 use hetmr_schemas::run::AgentRun;
-use hetmr_schemas::wire::{Job, StageId, ToAgent};
 
 use super::Driver;
 use crate::Error;
@@ -20,7 +20,7 @@ use crate::words::in_stage;
 pub(super) struct Open<'a> {
     pub stage: StageRef<'a>,
     pub workload: Box<dyn Workload>,
-    pub job: Job,
+    pub job: StageSpec,
     pub scheduler: Scheduler,
     pub seats: BTreeMap<AgentId, Seat>,
     /// The agents that take no part, and why.

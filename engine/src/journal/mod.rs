@@ -10,7 +10,7 @@ mod writer;
 
 use std::collections::BTreeMap;
 
-use hetmr_schemas::harvest::Output;
+use hetmr_schemas::batch::Output;
 use hetmr_schemas::journal::{Counted, FailedSegment};
 use hetmr_schemas::partial::{Clash, Partial};
 pub use recover::{Recovered, read};

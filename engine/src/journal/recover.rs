@@ -194,8 +194,8 @@ mod tests {
     use hetmr_schemas::order::Order;
     use hetmr_schemas::partial::Partial;
     use hetmr_schemas::plan::Solver;
+    use hetmr_schemas::protocol::agent::LeaseId;
     use hetmr_schemas::shape::Shape;
-    use hetmr_schemas::wire::LeaseId;
 
     use super::*;
 

@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io::{self, BufWriter, Write};
 use std::os::unix::fs::FileExt;
 
-use hetmr_schemas::harvest::Row;
+use hetmr_schemas::batch::Row;
 use hetmr_schemas::journal::Counted;
 
 use crate::Error;

@@ -8,7 +8,7 @@ use hetmr_agents::channel::{Error, Peer};
 use hetmr_agents::crew::Heard;
 use hetmr_agents::files::Porters;
 use hetmr_agents::net::{Event, Exchange, LinkId, Route};
-use hetmr_schemas::link::{FromHost, ToHost};
+use hetmr_schemas::protocol::host::{FromHost, ToHost};
 
 use super::trip::Base;
 use super::{Launcher, Report, Site, SiteId, title};
@@ -40,9 +40,9 @@ impl Launcher {
     }
 
     fn go_abroad(&self) -> Result<Abroad, Error> {
-        let ((sender, events), bell) = (mpsc::channel(), self.bell.clone());
+        let ((sender, events), waker) = (mpsc::channel(), self.waker.clone());
         let mut porters = Porters::new(self.offers.clone(), &self.setting.run_dir);
-        let (onward, rope) = (sender.clone(), bell.clone());
+        let (onward, rope) = (sender.clone(), waker.clone());
         // Files go their own way, whatever the driver is busy with.
         let exchange = Exchange::new(move |event, post| {
             match event {
@@ -64,13 +64,13 @@ impl Launcher {
                 _ => {}
             }
             let _ = onward.send(event);
-            rope.ring();
+            rope.wake();
         })?;
         Ok(Abroad {
             base: Base {
                 post: exchange.post.clone(),
                 events: sender,
-                bell,
+                waker,
             },
             events,
             links: BTreeMap::new(),

@@ -82,7 +82,7 @@ impl Launcher {
         let post = base.post.clone();
         let complain = move |reason| {
             let _ = base.events.send(Event::Closed(tag, LinkId(0), reason));
-            base.bell.ring();
+            base.waker.wake();
         };
         (door.open(key, post, tag, complain)).map_err(|error| error.to_string())?;
         say(&format!("To join node {}, {line}", node.name));

@@ -23,14 +23,14 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use abroad::Abroad;
-use hetmr_agents::Bell;
+use hetmr_agents::Waker;
 use hetmr_agents::channel::Peer;
 use hetmr_agents::crew::{Crew, Heard};
 use hetmr_agents::files::Offers;
 use hetmr_agents::net::Route;
-use hetmr_schemas::link::ToHost;
 use hetmr_schemas::node::Node;
-use hetmr_schemas::wire::ToAgent;
+use hetmr_schemas::protocol::agent::ToAgent;
+use hetmr_schemas::protocol::host::ToHost;
 use join::Invitation;
 pub use report::{Found, Report, Setting, SiteId};
 pub use select::select;
@@ -51,7 +51,7 @@ pub struct Launcher {
     /// By node.
     standings: Vec<Standing>,
     setting: Setting,
-    bell: Bell,
+    waker: Waker,
     crew: Crew,
     abroad: Option<Abroad>,
     trips: Vec<Trip>,
@@ -67,15 +67,15 @@ pub struct Launcher {
 }
 
 impl Launcher {
-    /// Sets out for all `nodes` at once. `bell` ends a `wait`. The line that joins a `join` node is
+    /// Sets out for all `nodes` at once. `waker` ends a `wait`. The line that joins a `join` node is
     /// printed here and now, because it must not go where notices are stored.
-    pub fn new(nodes: &[Node], setting: Setting, bell: Bell) -> Result<Self, Error> {
+    pub fn new(nodes: &[Node], setting: Setting, waker: Waker) -> Result<Self, Error> {
         let mut launcher = Self {
             nodes: nodes.into(),
             standings: nodes.iter().map(|_| Standing::default()).collect(),
             setting,
-            crew: Crew::new(bell.clone())?,
-            bell,
+            crew: Crew::new(waker.clone())?,
+            waker,
             abroad: None,
             trips: Vec::new(),
             invitations: Vec::new(),
@@ -117,7 +117,7 @@ impl Launcher {
         }
     }
 
-    /// Returns when there may be a report, the bell has rung or `patience` is over.
+    /// Returns when there may be a report, the waker has rung or `patience` is over.
     pub fn wait(&mut self, patience: Duration) -> Result<(), Error> {
         if self.reports.is_empty() {
             self.crew.wait(patience.min(2 * WATCH))?;

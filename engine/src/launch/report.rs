@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use hetmr_agents::channel::Peer;
 use hetmr_schemas::plan::Plan;
-use hetmr_schemas::wire::{Survey, ToEngine};
+use hetmr_schemas::protocol::agent::{Hardware, ToEngine};
 
 use crate::dag::NodeId;
 
@@ -44,7 +44,7 @@ pub struct Found {
     pub site: SiteId,
     /// What its agents' names start with: the node's name, and the machine's where there may be several.
     pub prefix: String,
-    pub survey: Survey,
+    pub hardware: Hardware,
 }
 
 /// Something has happened. Every node is `Settled` exactly once, after its first `Found` or `Spent`

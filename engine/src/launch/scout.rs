@@ -6,7 +6,7 @@ use std::time::Duration;
 use hetmr_agents::channel::Peer;
 use hetmr_agents::crew::Heard;
 use hetmr_kernels::Stopwatch;
-use hetmr_schemas::wire::{ToAgent, ToEngine};
+use hetmr_schemas::protocol::agent::{ToAgent, ToEngine};
 
 use super::{Launcher, SiteId};
 
@@ -40,7 +40,7 @@ impl Launcher {
                     setback,
                 });
                 // Ahead of its greeting, which saves a round trip.
-                self.send(peer, &ToAgent::Survey { gpus });
+                self.send(peer, &ToAgent::Probe { gpus });
             }
             Err(error) => self.give_up(id, format!("its process could not be started: {error}")),
         }
@@ -52,7 +52,7 @@ impl Launcher {
         };
         match heard {
             Heard::Message(hello @ ToEngine::Hello { .. }) => scout.hello = Some(hello),
-            Heard::Message(ToEngine::Survey(mut survey)) if scout.due.is_some() => {
+            Heard::Message(ToEngine::Hardware(mut survey)) if scout.due.is_some() => {
                 scout.due = None;
                 let failed = |reason| format!("the search for GPUs failed: {reason}");
                 survey.notices.extend(scout.setback.take().map(failed));

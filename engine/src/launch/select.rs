@@ -2,20 +2,24 @@
 
 use hetmr_schemas::device::{Cpu, Device, Gpu};
 use hetmr_schemas::node::{Cpus, CpusWord, GpuId, Gpus, GpusWord, Node};
-use hetmr_schemas::wire::Survey;
+use hetmr_schemas::protocol::agent::Hardware;
 
 /// `cpus: auto` leaves this many cores to feed each GPU.
 const CORES_A_GPU: u32 = 2;
 
 /// The name and device of each of `node`'s agents, GPUs first; or why it cannot have them.
-pub fn select(node: &Node, prefix: &str, survey: &Survey) -> Result<Vec<(String, Device)>, String> {
+pub fn select(
+    node: &Node,
+    prefix: &str,
+    hardware: &Hardware,
+) -> Result<Vec<(String, Device)>, String> {
     let mut gpus = Vec::new();
     match &node.gpus {
-        Gpus::Word(GpusWord::All) => gpus.extend(&survey.gpus),
+        Gpus::Word(GpusWord::All) => gpus.extend(&hardware.gpus),
         Gpus::Word(GpusWord::None) => {}
         Gpus::Listed(ids) => {
             for id in ids {
-                let gpu = find(id, survey)
+                let gpu = find(id, hardware)
                     .map_err(|why| format!("node {prefix} asks for {id}, but {why}"))?;
                 if gpus.contains(&gpu) {
                     return Err(format!("node {} lists GPU {} twice", node.name, gpu.index));
@@ -27,14 +31,14 @@ pub fn select(node: &Node, prefix: &str, survey: &Survey) -> Result<Vec<(String,
     let threads = match node.cpus {
         Cpus::Word(CpusWord::None) => None,
         Cpus::Word(CpusWord::Auto) => Some(
-            survey
+            hardware
                 .cpu
                 .threads
                 .saturating_sub(CORES_A_GPU * gpus.len() as u32)
                 .max(1),
         ),
         // An allocation that was there before may be smaller than the plan would have asked for.
-        Cpus::Threads(threads) if node.slurm.is_some() => Some(threads.min(survey.cpu.threads)),
+        Cpus::Threads(threads) if node.slurm.is_some() => Some(threads.min(hardware.cpu.threads)),
         Cpus::Threads(threads) => Some(threads),
     };
     let on_gpu = |gpu: &Gpu| {
@@ -44,7 +48,7 @@ pub fn select(node: &Node, prefix: &str, survey: &Survey) -> Result<Vec<(String,
         )
     };
     let on_cpu = |threads| {
-        let model = survey.cpu.model.clone();
+        let model = hardware.cpu.model.clone();
         (format!("{prefix}-cpu"), Device::Cpu(Cpu { model, threads }))
     };
     Ok(gpus
@@ -54,22 +58,22 @@ pub fn select(node: &Node, prefix: &str, survey: &Survey) -> Result<Vec<(String,
         .collect())
 }
 
-fn find<'a>(id: &GpuId, survey: &'a Survey) -> Result<&'a Gpu, String> {
+fn find<'a>(id: &GpuId, hardware: &'a Hardware) -> Result<&'a Gpu, String> {
     let matches = |gpu: &&Gpu| match id {
         GpuId::Index(index) => gpu.index == *index,
         GpuId::Uuid(start) => gpu.uuid.to_lowercase().starts_with(&start.to_lowercase()),
     };
-    match survey.gpus.iter().filter(matches).collect::<Vec<_>>()[..] {
+    match hardware.gpus.iter().filter(matches).collect::<Vec<_>>()[..] {
         [gpu] => Ok(gpu),
         [_, _, ..] => Err("several UUIDs start so: give more of it".into()),
         [] => {
-            let there: Vec<_> = (survey.gpus.iter())
+            let there: Vec<_> = (hardware.gpus.iter())
                 .map(|gpu| format!("{} ({}, {})", gpu.index, gpu.model, gpu.uuid))
                 .collect();
             let only = (!there.is_empty()).then(|| format!("it has only GPU {}", there.join(", ")));
             Err(only
                 .into_iter()
-                .chain(survey.notices.clone())
+                .chain(hardware.notices.clone())
                 .collect::<Vec<_>>()
                 .join("; "))
         }
@@ -90,7 +94,7 @@ mod tests {
             memory_bytes: 1,
             driver: String::new(),
         };
-        let survey = Survey {
+        let hardware = Hardware {
             cpu: Cpu {
                 model: "Chip".into(),
                 threads: cores,
@@ -104,7 +108,7 @@ mod tests {
                 ..Node::default()
             },
             "local",
-            &survey,
+            &hardware,
         )?;
         Ok(agents
             .iter()

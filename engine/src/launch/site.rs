@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use hetmr_agents::net::Route;
-use hetmr_schemas::link::ToHost;
-use hetmr_schemas::wire::Survey;
+use hetmr_schemas::protocol::agent::Hardware;
+use hetmr_schemas::protocol::host::ToHost;
 
 use super::scout::Scout;
 use super::trip::{State, Trip};
@@ -101,7 +101,7 @@ impl Launcher {
     }
 
     /// Tells the driver of a machine that has been surveyed.
-    pub(super) fn announce(&mut self, id: SiteId, survey: Survey) {
+    pub(super) fn announce(&mut self, id: SiteId, hardware: Hardware) {
         let site = &mut self.sites[id.0];
         (site.is_found, site.has_worked) = (true, true);
         let (node, machine, route) = (site.node, site.machine.clone(), site.route);
@@ -109,7 +109,7 @@ impl Launcher {
             node,
             site: id,
             prefix: site.prefix.clone(),
-            survey,
+            hardware,
         }));
         if let Some(trip) = route.and_then(|route| self.trip_of(route.link)) {
             (trip.has_worked, trip.told) = (true, String::new());

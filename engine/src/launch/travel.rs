@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use hetmr_agents::net::{Event, LinkId};
-use hetmr_schemas::link::ToHost;
+use hetmr_schemas::protocol::host::ToHost;
 
 use super::trip::{Outing, State, Trip};
 use super::{Launcher, Report};

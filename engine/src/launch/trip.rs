@@ -10,7 +10,7 @@ use std::process::{Child, Command};
 use std::sync::mpsc::Sender;
 use std::time::{Duration, Instant};
 
-use hetmr_agents::Bell;
+use hetmr_agents::Waker;
 use hetmr_agents::crew::{ending, last_words, this_program};
 use hetmr_agents::net::{Event, KEY_VARIABLE, Key, LinkId, Post, Refusal, Secured, Stream};
 use hetmr_schemas::node::Node;
@@ -64,7 +64,7 @@ pub struct Outing {
 pub struct Base {
     pub post: Post,
     pub events: Sender<Event>,
-    pub bell: Bell,
+    pub waker: Waker,
 }
 
 impl Outing {
@@ -111,7 +111,7 @@ impl Outing {
                     let _ = base
                         .events
                         .send(Event::Closed(tag, LinkId(0), refusal.to_string()));
-                    base.bell.ring();
+                    base.waker.wake();
                 }
             }
         })?;

@@ -1,7 +1,7 @@
 //! The command that leads to a machine, and whose standard input and output then carry its link.
 
+use hetmr_schemas::launcher::{Login, Mpi};
 use hetmr_schemas::node::Node;
-use hetmr_schemas::reach::{Login, Mpi};
 
 use super::bootstrap::{LOADER, line, then_load};
 use crate::plan::user_and_machine;

@@ -5,8 +5,8 @@ use std::io::Read;
 use std::path::Path;
 
 use hetmr_kernels::text;
+use hetmr_schemas::launcher::MACHINES_MAX;
 use hetmr_schemas::node::Node;
-use hetmr_schemas::reach::MACHINES_MAX;
 
 use super::mistake::excerpt;
 use crate::Error;

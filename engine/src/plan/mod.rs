@@ -29,7 +29,7 @@ use mistake::Mistakes;
 pub use nodes::PLACES;
 pub use number::count;
 pub use overrides::Sets;
-pub use stages::{OUTPUTS, outlook, stage_name_fits};
+pub use stages::{OUTPUTS, analyze, stage_name_fits};
 pub use write::to_yaml;
 
 use crate::Error;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use hetmr_kernels::Outlook;
+use hetmr_kernels::Analysis;
 use hetmr_schemas::plan::Plan;
 use hetmr_schemas::problem::Problem;
 use petgraph::algo::{astar, tarjan_scc};
@@ -24,14 +24,14 @@ pub fn stage_name_fits(name: &str) -> bool {
 }
 
 /// What can be said of `problem`, with the earlier stages' files that it names as inputs.
-pub fn outlook(problem: &mut Problem) -> Outlook {
-    let mut outlook = hetmr_kernels::outlook(problem);
+pub fn analyze(problem: &mut Problem) -> Analysis {
+    let mut analysis = hetmr_kernels::analyze(problem);
     for source in problem.sources() {
         let later = Later::of(source.path);
-        (outlook.stage_fields)
+        (analysis.stage_fields)
             .extend(later.map(|later| (source.key, later.stage.into(), later.field.into())));
     }
-    outlook
+    analysis
 }
 
 /// Gives each way of writing the stages the same form.
@@ -39,7 +39,7 @@ pub(super) fn settle(plan: &mut Plan) {
     plan.problems_mut()
         .for_each(|(_, problem)| problem.settle());
     for (name, stage) in &mut plan.stages {
-        let used = outlook(&mut stage.problem).stage_fields;
+        let used = analyze(&mut stage.problem).stage_fields;
         stage
             .needs
             .extend(used.into_iter().map(|(_, stage, _)| stage));
@@ -82,8 +82,8 @@ pub(super) fn validate(root: &Node, stages: &BTreeMap<&str, Written>, mistakes: 
                 continue;
             };
             graph.add_edge(ids[name], ids[needed], place);
-            if let (Some(field), Some(outlook)) = (field, &other.outlook) {
-                let fields: Vec<_> = outlook
+            if let (Some(field), Some(analysis)) = (field, &other.analysis) {
+                let fields: Vec<_> = analysis
                     .fields
                     .iter()
                     .map(String::as_str)
@@ -106,9 +106,9 @@ fn needs<'a>(stage: &'a Written) -> impl Iterator<Item = (&'a str, Option<&'a st
     let listed = (listed.zip(stage.tree.at("needs").items()))
         .filter_map(|(name, tree)| Some((name.as_str()?, None, tree.place)));
     let used = stage
-        .outlook
+        .analysis
         .iter()
-        .flat_map(|outlook| &outlook.stage_fields);
+        .flat_map(|analysis| &analysis.stage_fields);
     let keys = stage.tree.at("problem");
     listed.chain(used.map(|(key, name, field)| (&**name, Some(&**field), keys.at(key).place)))
 }

@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use hetmr_kernels::Outlook;
+use hetmr_kernels::Analysis;
 use hetmr_schemas::problem::Problem;
 use serde_json::Value;
 
@@ -16,7 +16,7 @@ pub(super) struct Written<'a> {
     pub tree: &'a Node,
     pub value: &'a Value,
     /// None if its problem has mistakes.
-    pub outlook: Option<Outlook>,
+    pub analysis: Option<Analysis>,
 }
 
 pub(super) fn validate(plan: &Value, root: &Node, mistakes: &mut Mistakes) {
@@ -56,10 +56,10 @@ fn check_stage<'a>(
     mistakes: &mut Mistakes,
 ) -> Written<'a> {
     let problem = serde_json::from_value::<Problem>(value["problem"].clone()).ok();
-    let outlook = problem.map(|mut problem| stages::outlook(&mut problem));
-    if let Some(outlook) = &outlook {
+    let analysis = problem.map(|mut problem| stages::analyze(&mut problem));
+    if let Some(analysis) = &analysis {
         let keys = tree.at("problem");
-        for finding in &outlook.findings {
+        for finding in &analysis.findings {
             let (place, problem, remedy) = (
                 keys.at(&finding.key).place,
                 &finding.problem,
@@ -70,10 +70,10 @@ fn check_stage<'a>(
                 false => mistakes.add(place, problem, remedy),
             }
         }
-        check_vars(plan, keys, outlook, mistakes);
-        check_expect(tree.get("expect"), &value["expect"], outlook, mistakes);
+        check_vars(plan, keys, analysis, mistakes);
+        check_expect(tree.get("expect"), &value["expect"], analysis, mistakes);
         if std::ptr::eq(plan, value) {
-            for (key, stage, _) in &outlook.stage_fields {
+            for (key, stage, _) in &analysis.stage_fields {
                 let problem = format!("there is no stage `{}`", excerpt(stage));
                 mistakes.add(keys.at(key).place, problem, "this plan has no `stages`");
             }
@@ -82,12 +82,12 @@ fn check_stage<'a>(
     Written {
         tree,
         value,
-        outlook,
+        analysis,
     }
 }
 
 /// A node that lacks one of them sits out, but some node must have it.
-fn check_vars(plan: &Value, keys: &Node, outlook: &Outlook, mistakes: &mut Mistakes) {
+fn check_vars(plan: &Value, keys: &Node, analysis: &Analysis, mistakes: &mut Mistakes) {
     let nodes = plan["nodes"].as_array().into_iter().flatten();
     let vars = nodes
         .filter_map(|node| node["vars"].as_object())
@@ -97,7 +97,7 @@ fn check_vars(plan: &Value, keys: &Node, outlook: &Outlook, mistakes: &mut Mista
         .collect::<BTreeSet<_>>()
         .into_iter()
         .collect();
-    for (key, var) in (outlook.node_vars.iter()).filter(|(_, var)| !known.contains(&&**var)) {
+    for (key, var) in (analysis.node_vars.iter()).filter(|(_, var)| !known.contains(&&**var)) {
         let remedy = match known.is_empty() {
             true => format!("give each node `vars: {{{}: …}}`", excerpt(var)),
             false => suggest(var, &known),
@@ -108,8 +108,8 @@ fn check_vars(plan: &Value, keys: &Node, outlook: &Outlook, mistakes: &mut Mista
 }
 
 /// A slip in `expect` should not come to light only after a week's run.
-fn check_expect(tree: Option<&Node>, expect: &Value, outlook: &Outlook, mistakes: &mut Mistakes) {
-    let fields: Vec<&str> = outlook.fields.iter().map(String::as_str).collect();
+fn check_expect(tree: Option<&Node>, expect: &Value, analysis: &Analysis, mistakes: &mut Mistakes) {
+    let fields: Vec<&str> = analysis.fields.iter().map(String::as_str).collect();
     let is_whole = |value: &Value| {
         let value = value
             .as_str()
@@ -128,7 +128,7 @@ fn check_expect(tree: Option<&Node>, expect: &Value, outlook: &Outlook, mistakes
                 format!("the result has no field `{key}`"),
                 remedy,
             );
-        } else if outlook.counts.contains(&entry.key) && !is_whole(&expect[&entry.key]) {
+        } else if analysis.counts.contains(&entry.key) && !is_whole(&expect[&entry.key]) {
             let problem = format!("`expect.{key}` cannot be {}", entry.value.describe());
             let remedy = "expected a whole number of 0 or more";
             mistakes.add(entry.value.place, problem, remedy);
@@ -147,8 +147,8 @@ fn check_expect_by_stage(
         let expect = &plan["expect"][&entry.key];
         match stages.get(&*entry.key) {
             Some(stage) if expect.is_object() => {
-                if let Some(outlook) = &stage.outlook {
-                    check_expect(Some(&entry.value), expect, outlook, mistakes);
+                if let Some(analysis) = &stage.analysis {
+                    check_expect(Some(&entry.value), expect, analysis, mistakes);
                 }
             }
             _ => {

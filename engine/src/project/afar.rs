@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use hetmr_agents::Bell;
+use hetmr_agents::Waker;
 use hetmr_schemas::files::{Bundle, File};
 use hetmr_schemas::node::{Gpus, Node};
 use hetmr_schemas::problem::{Problem, SourceKind};
-use hetmr_schemas::wire::{ToAgent, ToEngine};
+use hetmr_schemas::protocol::agent::{ToAgent, ToEngine};
 
 use super::{Project, root_on};
 use crate::Error;
@@ -82,7 +82,7 @@ impl Project {
         nodes
             .iter_mut()
             .for_each(|node| node.gpus = Gpus::Listed(Vec::new()));
-        let mut launcher = Launcher::new(&nodes, self.setting(), Bell::new()?)?;
+        let mut launcher = Launcher::new(&nodes, self.setting(), Waker::new()?)?;
         let (mut asked, mut open) = (BTreeMap::new(), vec![true; nodes.len()]);
         while open.contains(&true) {
             let (at, failure) = match launcher.next()? {

@@ -21,7 +21,7 @@ impl Project {
             .collect();
         let nodes = &self.plan.nodes;
         let mut warnings = Vec::new();
-        for (key, argument) in hetmr_kernels::outlook(problem).words {
+        for (key, argument) in hetmr_kernels::analyze(problem).words {
             // An argument may be a script for a shell, or `--option=FILE`.
             let words = argument.split(|c: char| c.is_whitespace() || "=;|&<>()'\"".contains(c));
             for word in BTreeSet::from_iter(words.chain([&*argument])) {

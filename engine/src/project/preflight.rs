@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use hetmr_kernels::Place;
+use hetmr_kernels::Placement;
 use hetmr_schemas::node::Node;
 use hetmr_schemas::problem::Problem;
 
@@ -34,12 +34,12 @@ impl Project {
         {
             let inputs = self.inputs(stage.name);
             let hindrance = |node: &Node| {
-                let place = Place {
+                let place = Placement {
                     vars: node.vars.clone(),
                     cwd: node.cwd.as_ref().map(|cwd| self.here(cwd)),
-                    ..Place::default()
+                    ..Placement::default()
                 };
-                hetmr_kernels::hindrance(stage.problem, &inputs, &place, &node.env)
+                hetmr_kernels::start_error(stage.problem, &inputs, &place, &node.env)
             };
             if let Some(reasons) = self
                 .plan

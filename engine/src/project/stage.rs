@@ -13,8 +13,8 @@ use hetmr_schemas::node::Node;
 use hetmr_schemas::order::Order;
 use hetmr_schemas::plan::{StageRef, problem_path};
 use hetmr_schemas::problem::{Problem, SourceKind};
+use hetmr_schemas::protocol::agent::{Secrets, StageSpec};
 use hetmr_schemas::run::RunRecord;
-use hetmr_schemas::wire::{Job, Secrets};
 
 use super::upstream::{Upstream, absolute};
 use super::{Project, root_on};
@@ -39,13 +39,13 @@ impl Project {
         Inputs {
             bundles: Arc::new(self.bundles.get(stage).cloned().unwrap_or_default()),
             results: BTreeMap::new(),
-            depot: Arc::new(Folder(PathBuf::new())),
+            file_store: Arc::new(Folder(PathBuf::new())),
         }
     }
 
     /// Whether `stage` can be prepared with no run and no node.
     pub fn stands_alone(&self, stage: StageRef) -> bool {
-        let uses = plan::outlook(&mut stage.problem.clone()).stage_fields;
+        let uses = plan::analyze(&mut stage.problem.clone()).stage_fields;
         uses.is_empty() && !self.unlisted.contains_key(stage.name)
     }
 
@@ -173,11 +173,11 @@ impl Project {
         header: &Header,
         dir: &RunDir,
         manifest: Option<File>,
-    ) -> Result<Job, Error> {
+    ) -> Result<StageSpec, Error> {
         let mut shape = header.shape.clone();
         // That is the plan's to change; the rest gives positions their meaning.
         shape.duplicates = stage.header.shape.duplicates;
-        Ok(Job {
+        Ok(StageSpec {
             stage: header.stage.clone(),
             problem: stage.problem.clone(),
             shape,
@@ -194,12 +194,12 @@ impl Project {
     }
 
     /// `job` for one agent of `node`. On this machine, a node's relative paths start at the plan.
-    pub fn address(&self, job: &Job, agent: &str, node: &Node) -> Job {
+    pub fn address(&self, job: &StageSpec, agent: &str, node: &Node) -> StageSpec {
         let there = |path: &str| match node.is_plain() {
             true => self.here(path),
             false => path.into(),
         };
-        let mut job = Job {
+        let mut job = StageSpec {
             agent: agent.into(),
             vars: node.vars.clone(),
             cwd: node.cwd.as_deref().map(there),

@@ -37,7 +37,7 @@ impl Upstream {
             )))
         };
         let mut upstream = Self::default();
-        for (_, name, field) in hetmr_kernels::outlook(stage.problem).stage_fields {
+        for (_, name, field) in hetmr_kernels::analyze(stage.problem).stage_fields {
             let (folder, result, outputs) = ended(&name)?;
             let value = result.get(&field);
             if value.is_none_or(|value| value["file"].is_string()) {

@@ -1,7 +1,7 @@
 //! What the scheduler knows of one agent, and of each of its lanes.
 
+use hetmr_schemas::protocol::agent::{Layout, LeaseId};
 use hetmr_schemas::run::Fit;
-use hetmr_schemas::wire::{Layout, LeaseId};
 
 use super::fit::Fitter;
 use super::lease::Held;

@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use hetmr_schemas::dag::Phase;
+use hetmr_schemas::protocol::agent::Reply;
 use hetmr_schemas::run::{Cause, Sample};
-use hetmr_schemas::wire::Reply;
 
 use super::agent::LaneId;
 use super::lease::Held;

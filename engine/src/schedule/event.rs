@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use hetmr_schemas::dag::Phase;
+use hetmr_schemas::protocol::agent::{Layout, Lease, LeaseId, Reply};
 use hetmr_schemas::run::{Cause, Fit, Sample};
-use hetmr_schemas::wire::{Layout, Lease, LeaseId, Reply};
 
 use super::solve::{Request, Split};
 use crate::dag::NodeId;

@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use hetmr_schemas::dag::Phase;
+use hetmr_schemas::protocol::agent::Lease;
 use hetmr_schemas::run::Sample;
-use hetmr_schemas::wire::Lease;
 
 use super::fit::Fitter;
 use super::retry::Retry;

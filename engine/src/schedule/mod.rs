@@ -29,9 +29,9 @@ pub use coverage::Coverage;
 pub use event::{Action, AgentId, Event, Planned};
 use hetmr_schemas::dag::Phase;
 use hetmr_schemas::plan::{Plan, StageRef};
+use hetmr_schemas::protocol::agent::Layout;
 use hetmr_schemas::run::Cause;
 use hetmr_schemas::shape::Shape;
-use hetmr_schemas::wire::Layout;
 use retry::Retries;
 use review::Reviews;
 

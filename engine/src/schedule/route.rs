@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use hetmr_schemas::dag::Phase;
+use hetmr_schemas::protocol::agent::{Layout, Lease, LeaseId};
 use hetmr_schemas::run::{Cause, Sample};
-use hetmr_schemas::wire::{Layout, Lease, LeaseId};
 
 use super::agent::{Agent, Lane, LaneId};
 use super::lease::{self, Held};

@@ -1,7 +1,7 @@
 //! Hands on the work of stragglers, so that a slow or stuck device cannot hold up the end.
 
 use hetmr_schemas::dag::Phase;
-use hetmr_schemas::wire::{HEARTBEAT_SECONDS, Lease};
+use hetmr_schemas::protocol::agent::{HEARTBEAT_SECONDS, Lease};
 
 use super::agent::{Agent, LaneId};
 use super::lease::Held;

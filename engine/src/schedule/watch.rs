@@ -1,7 +1,7 @@
 //! Notices agents that have fallen silent, and leases that a lost message has stranded.
 
+use hetmr_schemas::protocol::agent::{HEARTBEAT_SECONDS, LeaseId};
 use hetmr_schemas::run::Cause;
-use hetmr_schemas::wire::{HEARTBEAT_SECONDS, LeaseId};
 
 use super::agent::Agent;
 use super::lease::Held;

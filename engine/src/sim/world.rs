@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::ops::Range;
 
 use hetmr_schemas::plan::Plan;
-use hetmr_schemas::wire::{HEARTBEAT_SECONDS, Layout, Lease, LeaseId, Reply};
+use hetmr_schemas::protocol::agent::{HEARTBEAT_SECONDS, Layout, Lease, LeaseId, Reply};
 use rand::{Rng, SeedableRng};
 use rand_pcg::Pcg64;
 

@@ -8,8 +8,8 @@ use std::io::{self, Write};
 use std::ops::Bound::{Included, Unbounded};
 use std::path::Path;
 
+use hetmr_schemas::batch::{Log, Output};
 use hetmr_schemas::files::{File, INCOMING, stays_inside};
-use hetmr_schemas::harvest::{Log, Output};
 
 use super::Store;
 use crate::Error;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use hetmr_schemas::harvest::Row;
+use hetmr_schemas::batch::Row;
 use hetmr_schemas::partial::{Accumulator, Exact, Partial, Tree};
 use hetmr_schemas::reduce::{Fold, Reducer};
 use serde_json::json;

@@ -24,9 +24,9 @@ use std::sync::Arc;
 use counts::{DistanceCounts, HOPS};
 use cut::SEGMENT_SOURCES;
 use graph::Graph;
+use hetmr_schemas::batch::BatchOutput;
 use hetmr_schemas::bfs::{Bfs, Sources};
 use hetmr_schemas::device::{Device, Kernel};
-use hetmr_schemas::harvest::Harvest;
 use hetmr_schemas::partial::Fields;
 use hetmr_schemas::shape::Shape;
 use hetmr_schemas::written::Written;
@@ -35,7 +35,7 @@ use serde_json::json;
 
 use crate::cuda::{Card, open_when_idle};
 use crate::{
-    Cancel, Error, Finding, Inputs, Mapper, Opened, Outlook, Place, Threading, Total, Workload,
+    Analysis, Cancel, Error, Finding, Inputs, Mapper, Opened, Placement, Threading, Total, Workload,
 };
 
 /// The engine writes them alone: a few gigabytes, in under a minute.
@@ -88,10 +88,10 @@ pub struct Distances {
 }
 
 /// The result's fields, and warnings that need no file.
-pub(crate) fn outlook(keys: &Bfs) -> Outlook {
+pub(crate) fn analyze(keys: &Bfs) -> Analysis {
     let names = |names: &[&str]| names.iter().map(|&name| name.into()).collect();
     let is_backwards = keys.bipartite == Some(true) && keys.directed;
-    Outlook {
+    Analysis {
         fields: names(&["vertices", "edges", HOPS, "diameter", "mean_distance"]),
         counts: names(&["vertices", "edges", "diameter"]),
         findings: Vec::from_iter(is_backwards.then(|| Finding {
@@ -100,7 +100,7 @@ pub(crate) fn outlook(keys: &Bfs) -> Outlook {
             remedy: "leave out `directed` or `bipartite`".into(),
             is_warning: true,
         })),
-        ..Outlook::default()
+        ..Analysis::default()
     }
 }
 
@@ -219,7 +219,7 @@ impl Workload for Distances {
         self.ambiguity.clone()
     }
 
-    fn open(&self, device: &Device, _: &Place) -> Result<Opened, Error> {
+    fn open(&self, device: &Device, _: &Placement) -> Result<Opened, Error> {
         let (graph, count) = (&self.graph, self.source_count());
         // Cut first, since other stages wait while a card is opened.
         let sources = self.cut();
@@ -291,7 +291,7 @@ struct SourceMapper {
 }
 
 impl Mapper for SourceMapper {
-    fn map(&mut self, segments: &[u64], _: u32, cancel: &Cancel) -> Result<Harvest, Error> {
+    fn map(&mut self, segments: &[u64], _: u32, cancel: &Cancel) -> Result<BatchOutput, Error> {
         let sources_of = |&segment: &u64| {
             let sources = self.sources.chunks(SEGMENT_SOURCES).nth(segment as usize);
             sources.ok_or(Error::NoSuchSegment(segment))
@@ -300,11 +300,11 @@ impl Mapper for SourceMapper {
         let found = self
             .search
             .passes(&parts.concat(), self.by_source, cancel)?;
-        let (mut harvest, mut stats) = (Harvest::from(found.value()), &found.stats[..]);
+        let (mut batch_output, mut stats) = (BatchOutput::from(found.value()), &found.stats[..]);
         for (&segment, sources) in segments.iter().zip(parts) {
             let own = stats.split_off(..sources.len());
-            (harvest.rows).extend(own.map(|own| counts::row(segment, sources, own)));
+            (batch_output.rows).extend(own.map(|own| counts::row(segment, sources, own)));
         }
-        Ok(harvest)
+        Ok(batch_output)
     }
 }

@@ -4,7 +4,7 @@ use hetmr_schemas::own::Command;
 use hetmr_schemas::written::Written;
 
 use super::recipe::VARIABLES;
-use crate::Outlook;
+use crate::Analysis;
 use crate::own::{self, Name, Template};
 
 /// Linux takes no longer argument or variable.
@@ -14,42 +14,42 @@ const SHELL_REMEDY: &str = "for a shell, write `[sh, -c, '…']`";
 const SHELL_WORDS: [&str; 6] = [">", ">>", "<", "|", "&&", "2>&1"];
 
 /// What can be said of a command from its keys alone.
-pub fn outlook(keys: &Command) -> Outlook {
-    let mut outlook = own::outlook(&keys.work);
+pub fn analyze(keys: &Command) -> Analysis {
+    let mut analysis = own::analyze(&keys.work);
     for (at, word) in keys.run.iter().enumerate() {
         let key = format!("run.{at}");
-        if let Some(word) = value(&key, &word.0, keys, &mut outlook).plain() {
+        if let Some(word) = value(&key, &word.0, keys, &mut analysis).plain() {
             if SHELL_WORDS.contains(&word) {
                 let problem = format!("there is no shell, so `{word}` is one more argument");
-                outlook.warn(&key, &problem, SHELL_REMEDY);
+                analysis.warn(&key, &problem, SHELL_REMEDY);
             } else if let Some(name) = variable_in(word).filter(|_| is_lone_argument(keys, at)) {
                 let problem = format!("there is no shell, so `${name}` is passed on as it is");
-                outlook.warn(&key, &problem, SHELL_REMEDY);
+                analysis.warn(&key, &problem, SHELL_REMEDY);
             }
-            outlook.words.push((key, word.into()));
+            analysis.words.push((key, word.into()));
         }
     }
     if keys.run.first().is_none_or(|it| it.0.trim().is_empty()) {
         let remedy = "start with the program, as in `[python3, work.py]`";
-        outlook.refuse("run", "`run` names no program", remedy);
+        analysis.refuse("run", "`run` names no program", remedy);
     }
     for (name, text) in &keys.env {
         let key = format!("env.{name}");
-        variable(&key, name, &mut outlook);
-        value(&key, &text.0, keys, &mut outlook);
+        variable(&key, name, &mut analysis);
+        value(&key, &text.0, keys, &mut analysis);
         if let Some((problem, remedy)) = unexpanded(name, &text.0) {
-            outlook.warn(&key, &problem, &remedy);
+            analysis.warn(&key, &problem, &remedy);
         }
     }
     for (at, name) in keys.secrets.iter().enumerate() {
         let key = format!("secrets.{at}");
-        variable(&key, name, &mut outlook);
+        variable(&key, name, &mut analysis);
         if keys.env.contains_key(name) {
             let problem = format!("`{name}` is also under `env`, whose values are stored");
-            outlook.refuse(&key, &problem, "remove it from `env`");
+            analysis.refuse(&key, &problem, "remove it from `env`");
         }
     }
-    outlook
+    analysis
 }
 
 /// If the `value` of the variable `name` under `env` seems to use another, what is wrong with that
@@ -88,12 +88,12 @@ fn is_lone_argument(keys: &Command, at: usize) -> bool {
         && !keys.run[..at].iter().any(takes_script)
 }
 
-fn value(key: &str, text: &str, keys: &Command, outlook: &mut Outlook) -> Template {
+fn value(key: &str, text: &str, keys: &Command, analysis: &mut Analysis) -> Template {
     let (work, template) = (&keys.work, Template::parse(text, &keys.work));
-    template.survey(key, outlook);
+    template.survey(key, analysis);
     if text.contains('\0') || text.len() >= VALUE_BYTES_MAX {
         let problem = "no program can be given a zero byte, or 128 KiB in one value";
-        outlook.refuse(
+        analysis.refuse(
             key,
             problem,
             "put it in a file, and list that under `inputs`",
@@ -108,27 +108,27 @@ fn value(key: &str, text: &str, keys: &Command, outlook: &mut Outlook) -> Templa
     if keys.persistent && !template.names().all(is_of_agent) {
         let problem = "a persistent program starts once, so this has no one segment to stand for";
         let remedy = "read `start`, `end`, `items` and `seed` from each line of standard input";
-        outlook.refuse(key, problem, remedy);
+        analysis.refuse(key, problem, remedy);
     } else if size > 1 && template.names().any(is_of_item) {
         let problem = format!("this stands for one item, and a segment has {size}");
         let remedy = match work.each {
             Some(_) => "write `segment: 1`, or read the items from the file `$HETMR_ITEMS`",
             None => "write `segment: 1`, or use `{start}` and `{end}`",
         };
-        outlook.refuse(key, &problem, remedy);
+        analysis.refuse(key, &problem, remedy);
     }
     template
 }
 
-fn variable(key: &str, name: &str, outlook: &mut Outlook) {
+fn variable(key: &str, name: &str, analysis: &mut Analysis) {
     if name.is_empty() || name.contains(['=', '\0']) {
         // What follows an `=` may be a secret's value.
         let problem = "this cannot be the name of a variable";
-        outlook.refuse(key, problem, "give the name alone, with no `=`");
+        analysis.refuse(key, problem, "give the name alone, with no `=`");
     } else if name == "CUDA_VISIBLE_DEVICES" {
         let problem = format!("hetmr sets `{name}` to each agent's card");
-        outlook.refuse(key, &problem, "choose cards with a node's `gpus`");
+        analysis.refuse(key, &problem, "choose cards with a node's `gpus`");
     } else if VARIABLES.contains(&name) {
-        outlook.refuse(key, &format!("hetmr sets `{name}`"), "choose another name");
+        analysis.refuse(key, &format!("hetmr sets `{name}`"), "choose another name");
     }
 }

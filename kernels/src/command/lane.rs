@@ -1,9 +1,9 @@
-//! One lane of an agent: it takes a segment from its folders to its harvest and its log.
+//! One lane of an agent: it takes a segment from its folders to its batch_output and its log.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use hetmr_schemas::harvest::{Failure, Harvest, Log};
+use hetmr_schemas::batch::{BatchOutput, Failure, Log};
 
 use super::capture::{Capture, LOG_BYTES_MAX, Lines, Printed};
 use super::recipe::{self, Recipe, Task};
@@ -33,7 +33,12 @@ impl Lane {
         }
     }
 
-    fn attempt(&mut self, segment: u64, attempt: u32, cancel: &Cancel) -> Result<Harvest, Stop> {
+    fn attempt(
+        &mut self,
+        segment: u64,
+        attempt: u32,
+        cancel: &Cancel,
+    ) -> Result<BatchOutput, Stop> {
         let Self {
             recipe,
             room,
@@ -61,8 +66,8 @@ impl Lane {
         }
         recipe.tell_of_dropped_results(&task, &capture.lines);
         let line = &capture.lines.last;
-        let mut harvest = if work.reduce.is_empty() {
-            Harvest::default()
+        let mut batch_output = if work.reduce.is_empty() {
+            BatchOutput::default()
         } else if line.is_empty() {
             let rule = "with `reduce`, its last line must be a JSON object";
             return Err(format!("it exited with status 0 and printed no result; {rule}").into());
@@ -75,9 +80,10 @@ impl Lane {
             })?
         };
         if !room.out.is_untouched() {
-            harvest.outputs = outputs::send(task.out, segment, &*job.inputs.depot, mask, cancel)?;
+            batch_output.outputs =
+                outputs::send(task.out, segment, &*job.inputs.file_store, mask, cancel)?;
         }
-        Ok(harvest)
+        Ok(batch_output)
     }
 
     /// The log of an attempt that succeeded, if it printed more than its result.
@@ -120,7 +126,12 @@ impl Lane {
 }
 
 impl Mapper for Lane {
-    fn map(&mut self, segments: &[u64], attempt: u32, cancel: &Cancel) -> Result<Harvest, Error> {
+    fn map(
+        &mut self,
+        segments: &[u64],
+        attempt: u32,
+        cancel: &Cancel,
+    ) -> Result<BatchOutput, Error> {
         let &[segment] = segments else {
             return Err(Error::Unsupported(
                 "a command takes one segment at a time".into(),
@@ -130,9 +141,11 @@ impl Mapper for Lane {
         self.room.check_links(&self.recipe)?;
         let mut printed = self.capture.printed();
         match outcome {
-            Ok(mut harvest) => {
-                harvest.logs.extend(self.log(segment, attempt, printed));
-                Ok(harvest)
+            Ok(mut batch_output) => {
+                batch_output
+                    .logs
+                    .extend(self.log(segment, attempt, printed));
+                Ok(batch_output)
             }
             Err(Stop::Error(error)) => Err(error),
             Err(Stop::Failed(reason)) => {

@@ -26,7 +26,7 @@ mod worker;
 use std::collections::BTreeMap;
 use std::sync::{Arc, Once};
 
-pub use findings::{outlook, unexpanded};
+pub use findings::{analyze, unexpanded};
 use hetmr_schemas::device::{Device, Kernel};
 use hetmr_schemas::own::Command;
 use hetmr_schemas::partial::Fields;
@@ -39,7 +39,7 @@ pub use tree::remove;
 use self::lane::Lane;
 use self::recipe::Recipe;
 use crate::own::{self, Catalog, Template};
-use crate::{Error, Inputs, Opened, Place, Threading, Total, Workload};
+use crate::{Error, Inputs, Opened, Placement, Threading, Total, Workload};
 
 /// The workload of `kind: command`.
 pub struct Program(Arc<Job>);
@@ -100,7 +100,7 @@ impl Workload for Program {
         self.0.catalog.segment_of(item)
     }
 
-    fn open(&self, device: &Device, place: &Place) -> Result<Opened, Error> {
+    fn open(&self, device: &Device, place: &Placement) -> Result<Opened, Error> {
         let threads = own::admit(&self.0.keys.work, device)?;
         let lanes = match device {
             Device::Cpu(cpu) => cpu.threads / threads,
@@ -125,10 +125,10 @@ impl Workload for Program {
 }
 
 /// Why the program could not start at `place`, with `env` added to this process's environment.
-pub fn hindrance(
+pub fn start_error(
     keys: &Command,
     inputs: &Inputs,
-    place: &Place,
+    place: &Placement,
     env: &BTreeMap<String, String>,
 ) -> Option<String> {
     let bind = |text: Option<&Written>| {

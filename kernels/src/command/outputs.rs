@@ -3,11 +3,11 @@
 use std::path::Path;
 use std::{fs, io};
 
-use hetmr_schemas::harvest::Output;
+use hetmr_schemas::batch::Output;
 
 use super::Stop;
 use super::mask::Mask;
-use crate::{Cancel, Depot};
+use crate::{Cancel, FileStore};
 
 /// Files and folders, from one segment.
 const ENTRIES_MAX: usize = 10_000;
@@ -17,7 +17,7 @@ const NAME_BYTES_MAX: usize = 1024;
 pub(super) fn send(
     out: &Path,
     segment: u64,
-    depot: &dyn Depot,
+    file_store: &dyn FileStore,
     mask: &Mask,
     cancel: &Cancel,
 ) -> Result<Vec<Output>, Stop> {
@@ -31,9 +31,9 @@ pub(super) fn send(
     });
     for name in names {
         let path = out.join(&name);
-        // The depot would take this for a fault of the node.
+        // The file_store would take this for a fault of the node.
         fs::File::open(&path).map_err(|it| format!("its output `{name}` cannot be read: {it}"))?;
-        let parcel = depot.send(&path, cancel)?;
+        let parcel = file_store.send(&path, cancel)?;
         outputs.push(Output {
             name,
             segment,

@@ -19,7 +19,7 @@ use super::tree::unmade;
 use super::{Job, program};
 use crate::own::{Item, Name, Piece, Template};
 use crate::text::shell_word;
-use crate::{Error, Place};
+use crate::{Error, Placement};
 
 /// The variables that are hetmr's. None is inherited, even when hetmr runs under hetmr.
 pub(super) const VARIABLES: [&str; 11] = [
@@ -39,7 +39,7 @@ pub(super) const VARIABLES: [&str; 11] = [
 /// What the lanes of one agent share.
 pub(super) struct Recipe {
     pub job: Arc<Job>,
-    pub place: Place,
+    pub place: Placement,
     pub stock: Stock,
     pub mask: Arc<Mask>,
     /// Where files that are not sent lie on this node.
@@ -69,7 +69,12 @@ pub(super) struct Task<'a> {
 }
 
 impl Recipe {
-    pub fn new(job: Arc<Job>, device: &Device, place: &Place, threads: u32) -> Result<Self, Error> {
+    pub fn new(
+        job: Arc<Job>,
+        device: &Device,
+        place: &Placement,
+        threads: u32,
+    ) -> Result<Self, Error> {
         let Job { keys, inputs, .. } = &*job;
         let parse = |text: &str| Template::parse(text, &keys.work);
         let texts = keys.run.iter().chain(keys.env.values());
@@ -272,7 +277,7 @@ impl Drop for Recipe {
 }
 
 /// Checks the node's folders, and gives the one in which files are read in place, if any are.
-pub(super) fn folders(keys: &Command, place: &Place) -> Result<Option<PathBuf>, Error> {
+pub(super) fn folders(keys: &Command, place: &Placement) -> Result<Option<PathBuf>, Error> {
     let check = |key: &str, path: &Path| match std::path::absolute(path) {
         Ok(path) if path.is_dir() => Ok(path),
         _ => Err(Error::SitsOut(format!(
@@ -301,7 +306,7 @@ pub(super) fn locate(
     name: Option<&Template>,
     path: Option<&Template>,
     node_env: &BTreeMap<String, String>,
-    place: &Place,
+    place: &Placement,
     inputs: &crate::Inputs,
 ) -> Result<Option<PathBuf>, Error> {
     let path = match path.map(Template::plain) {

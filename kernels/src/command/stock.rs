@@ -194,7 +194,7 @@ pub(super) fn fetch(
     file: &File,
     cancel: &Cancel,
 ) -> Result<Verified, Error> {
-    let path = inputs.depot.fetch(&bundle.folder, file, cancel)?;
+    let path = inputs.file_store.fetch(&bundle.folder, file, cancel)?;
     let path = std::path::absolute(&path).map_err(|error| super::tree::unmade(&path, &error))?;
     Ok(Verified::new(path))
 }

@@ -4,7 +4,7 @@ use std::io;
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Command, ExitStatus};
 
-use hetmr_schemas::harvest::{Harvest, Row};
+use hetmr_schemas::batch::{BatchOutput, Row};
 use hetmr_schemas::partial::Partial;
 use hetmr_schemas::reduce::{Fold, Reduce, Reducer};
 use hetmr_schemas::span::Span;
@@ -23,7 +23,7 @@ pub(super) fn read(
     reduce: &Reduce,
     item: u64,
     mask: &Mask,
-) -> Result<Harvest, String> {
+) -> Result<BatchOutput, String> {
     let unfit = |problem: &str| format!("its result {problem}: {}", quote(line, mask));
     if line.len() > LINE_BYTES_MAX {
         return Err(unfit(
@@ -42,19 +42,20 @@ pub(super) fn read(
     let Value::Object(mut record) = value else {
         return Err(unfit("is not a JSON object, such as {\"field\": 1}"));
     };
-    let mut harvest = Harvest::from(Partial::of_record(reduce, &record, item).map_err(
-        |error| match non_finite {
-            Some(word) => unfit(&format!("holds {word}, which is read as null, and {error}")),
-            None => unfit(&format!("is unfit, as {error}")),
-        },
-    )?);
+    let mut batch_output =
+        BatchOutput::from(Partial::of_record(reduce, &record, item).map_err(|error| {
+            match non_finite {
+                Some(word) => unfit(&format!("holds {word}, which is read as null, and {error}")),
+                None => unfit(&format!("is unfit, as {error}")),
+            }
+        })?);
     for (field, reducer) in reduce {
         if *reducer == Reducer::Word(Fold::Collect) {
             let value = record.swap_remove(field).unwrap_or_default();
-            harvest.rows.push(Row(field.clone(), item, value));
+            batch_output.rows.push(Row(field.clone(), item, value));
         }
     }
-    Ok(harvest)
+    Ok(batch_output)
 }
 
 /// `json` with `null` for each float that has no value, as Python, C and R print those; and the

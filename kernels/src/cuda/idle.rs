@@ -6,7 +6,7 @@
 
 use std::sync::{PoisonError, RwLock, RwLockWriteGuard, TryLockError, TryLockResult};
 
-use hetmr_schemas::harvest::Harvest;
+use hetmr_schemas::batch::BatchOutput;
 
 use super::lane::POLL;
 use crate::{Cancel, Error, Mapper, Opened};
@@ -48,7 +48,12 @@ fn alone() -> RwLockWriteGuard<'static, ()> {
 struct Guarded(Option<Box<dyn Mapper>>);
 
 impl Mapper for Guarded {
-    fn map(&mut self, segments: &[u64], attempt: u32, cancel: &Cancel) -> Result<Harvest, Error> {
+    fn map(
+        &mut self,
+        segments: &[u64],
+        attempt: u32,
+        cancel: &Cancel,
+    ) -> Result<BatchOutput, Error> {
         let _shared = await_turn(|| CARD.try_read(), cancel)?;
         (self.0.as_mut().ok_or(Error::Cancelled)?).map(segments, attempt, cancel)
     }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use hetmr_schemas::harvest::{Failure, Harvest, Row};
+use hetmr_schemas::batch::{BatchOutput, Failure, Row};
 use hetmr_schemas::partial::Partial;
 use hetmr_schemas::reduce::Fold;
 
@@ -86,7 +86,7 @@ struct BatchMapper<R> {
 }
 
 impl<R: Runner> Mapper for BatchMapper<R> {
-    fn map(&mut self, segments: &[u64], _: u32, cancel: &Cancel) -> Result<Harvest, Error> {
+    fn map(&mut self, segments: &[u64], _: u32, cancel: &Cancel) -> Result<BatchOutput, Error> {
         let setup = Arc::clone(&self.setup);
         let (mut starts, mut items) = (Vec::with_capacity(segments.len()), 0);
         for segment in segments {
@@ -104,11 +104,11 @@ impl<R: Runner> Mapper for BatchMapper<R> {
                 timeout: setup.timeout,
                 segments: segments.len(),
             },
-            harvest: Harvest::default(),
+            batch_output: BatchOutput::default(),
             contests: Contest::all(&setup.layout),
         };
         match batch.run(&starts, items) {
-            Ok(()) => Ok(batch.harvest),
+            Ok(()) => Ok(batch.batch_output),
             Err(Error::Failed(mut failure)) => {
                 if let (Some(log), [segment, ..]) = (&mut failure.log, segments) {
                     log.name = format!("segment-{segment}.log");
@@ -124,7 +124,7 @@ struct Batch<'a> {
     setup: &'a Setup,
     runner: &'a mut dyn Runner,
     terms: Terms<'a>,
-    harvest: Harvest,
+    batch_output: BatchOutput,
     contests: Vec<Contest<'a>>,
 }
 
@@ -147,7 +147,7 @@ impl Batch<'_> {
             self.run_twice(setup.job(starts, size, tile_items), starts, items)?;
         } else {
             let board = self.run_job(&setup.job(starts, size, u64::MAX), starts)?;
-            self.harvest.value = setup.layout.value(&board, items);
+            self.batch_output.value = setup.layout.value(&board, items);
         }
         for contest in std::mem::take(&mut self.contests) {
             for winner in contest.winners(&setup.layout) {
@@ -206,7 +206,7 @@ impl Batch<'_> {
             for (row, item) in rows.chunks(layout.row_words).zip(*start..job.end) {
                 for placed in layout.fields.iter().filter(is_collected) {
                     let value = placed.in_row(row).unwrap_or_default();
-                    (self.harvest.rows).push(Row(placed.field.name.clone(), item, value));
+                    (self.batch_output.rows).push(Row(placed.field.name.clone(), item, value));
                 }
                 (self.contests.iter_mut()).for_each(|contest| contest.offer_row(row, item));
                 items += 1;
@@ -225,7 +225,7 @@ impl Batch<'_> {
     }
 
     fn add(&mut self, value: &Partial) -> Result<(), Error> {
-        (self.harvest.value.merge(value)).map_err(|clash| failed(clash.to_string()))
+        (self.batch_output.value.merge(value)).map_err(|clash| failed(clash.to_string()))
     }
 }
 

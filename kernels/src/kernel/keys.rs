@@ -8,7 +8,7 @@ use hetmr_schemas::written::Written;
 
 use super::number::Number;
 use crate::own::{self, Name, Template};
-use crate::{Error, Outlook};
+use crate::{Analysis, Error};
 
 /// C++'s keywords, and the names that the harness gives or needs.
 const TAKEN: &str = "alignas alignof and and_eq asm auto bitand bitor bool break case catch char \
@@ -30,11 +30,11 @@ pub fn misnamed(name: &str) -> Option<&'static str> {
 }
 
 /// The result's fields, and what is wrong with the keys.
-pub fn outlook(keys: &Kernel) -> Outlook {
-    let mut outlook = own::outlook(&keys.work);
+pub fn analyze(keys: &Kernel) -> Analysis {
+    let mut analysis = own::analyze(&keys.work);
     if keys.work.reduce.is_empty() {
         let remedy = "name a field of `Out` and its reducer, as in `reduce: {hits: sum}`";
-        outlook.refuse(
+        analysis.refuse(
             "reduce",
             "a kernel gives nothing but what it reduces",
             remedy,
@@ -42,60 +42,60 @@ pub fn outlook(keys: &Kernel) -> Outlook {
     }
     for (name, Written(text)) in &keys.params {
         let key = format!("params.{name}");
-        declarable(&key, name, &mut outlook);
+        declarable(&key, name, &mut analysis);
         let template = Template::parse(text, &keys.work);
-        template.survey(&key, &mut outlook);
+        template.survey(&key, &mut analysis);
         let is_field = |name: &Name| matches!(name, Name::Stage(_, field) if field != "outputs");
         if !template.names().all(is_field) {
             let problem = "a parameter is one number, the same for every item and node";
             let remedy = "use no placeholder here but `{stages.NAME.FIELD}`";
-            outlook.refuse(&key, problem, remedy);
+            analysis.refuse(&key, problem, remedy);
         } else if let Some(text) = template.plain() {
-            numeric(&key, text, &mut outlook);
+            numeric(&key, text, &mut analysis);
         }
     }
     if let Some(each) = &keys.work.each {
-        listed(each, &mut outlook);
+        listed(each, &mut analysis);
     }
-    outlook
+    analysis
 }
 
-fn declarable(key: &str, name: &str, outlook: &mut Outlook) {
+fn declarable(key: &str, name: &str, analysis: &mut Analysis) {
     if let Some(problem) = misnamed(name) {
         let remedy = "choose another name, of letters, digits and `_`";
-        outlook.refuse(key, &format!("`{name}` {problem}"), remedy);
+        analysis.refuse(key, &format!("`{name}` {problem}"), remedy);
     }
 }
 
 /// Whether `text` is a number, as it must be.
-fn numeric(key: &str, text: &str, outlook: &mut Outlook) -> bool {
+fn numeric(key: &str, text: &str, analysis: &mut Analysis) -> bool {
     let refuse = |problem: &&str| {
         let remedy = "a kernel takes numbers, such as `3`, `0.5` or `1e-4`";
-        outlook.refuse(key, &format!("{text:?} {problem}"), remedy);
+        analysis.refuse(key, &format!("{text:?} {problem}"), remedy);
     };
     Number::parse_finite(text).inspect_err(refuse).is_ok()
 }
 
-fn listed(each: &Each, outlook: &mut Outlook) {
+fn listed(each: &Each, analysis: &mut Analysis) {
     if each.files.is_some() {
         let remedy = "list them under `inputs`, which become arrays, or use `kind: command`";
-        outlook.refuse("each.files", "a kernel cannot open files", remedy);
+        analysis.refuse("each.files", "a kernel cannot open files", remedy);
     }
     for (name, values) in each.grid.iter().flatten() {
         let key = format!("each.grid.{name}");
-        declarable(&key, name, outlook);
+        declarable(&key, name, analysis);
         (values.iter().enumerate())
-            .all(|(at, it)| numeric(&format!("{key}.{at}"), it.text(), outlook));
+            .all(|(at, it)| numeric(&format!("{key}.{at}"), it.text(), analysis));
     }
     // One finding is enough: a list of words would have thousands.
     (each.list.iter().flatten().enumerate()).all(|(at, listed)| match listed {
-        Listed::Value(value) => numeric(&format!("each.list.{at}"), value.text(), outlook),
+        Listed::Value(value) => numeric(&format!("each.list.{at}"), value.text(), analysis),
         Listed::Point(point) => point.iter().all(|(name, value)| {
             let key = format!("each.list.{at}.{name}");
             if at == 0 {
-                declarable(&key, name, outlook);
+                declarable(&key, name, analysis);
             }
-            numeric(&key, value.text(), outlook)
+            numeric(&key, value.text(), analysis)
         }),
     });
 }

@@ -29,7 +29,7 @@ use hetmr_schemas::device::Device;
 use hetmr_schemas::own::{Devices, Kernel};
 use hetmr_schemas::partial::Fields;
 use hetmr_schemas::shape::Shape;
-pub(crate) use keys::outlook;
+pub(crate) use keys::analyze;
 use number::Number;
 use program::Program;
 use serde_json::Value;
@@ -37,7 +37,7 @@ use source::Source;
 
 use crate::environment::Environment;
 use crate::own::{self, Catalog};
-use crate::{Error, Inputs, Opened, Place, Total, Workload};
+use crate::{Error, Inputs, Opened, Placement, Total, Workload};
 
 /// Its number changes whenever the value of an item would, as with another random stream.
 const CUT: &str = "kernel/1";
@@ -78,7 +78,7 @@ impl UserKernel {
     }
 
     /// Compiles with whichever compiler is here. The CPU's comes first: its agent needs that anyway.
-    fn try_out(&self, program: &Program, place: &Place, env: Environment) -> Result<(), Error> {
+    fn try_out(&self, program: &Program, place: &Placement, env: Environment) -> Result<(), Error> {
         let work = &self.keys.work;
         let on_cpu = || cpu::compile(program, &program::CPU, place, env).map(drop);
         let on_gpu = || gpu::try_out(program, env);
@@ -99,7 +99,7 @@ impl UserKernel {
 pub(crate) fn try_out(
     keys: &Kernel,
     inputs: &Inputs,
-    place: &Place,
+    place: &Placement,
     env: &BTreeMap<String, String>,
 ) -> Result<(), Error> {
     let kernel = UserKernel::new(keys, inputs.clone())?;
@@ -134,7 +134,7 @@ impl Workload for UserKernel {
         self.catalog.segment_of(item)
     }
 
-    fn open(&self, device: &Device, place: &Place) -> Result<Opened, Error> {
+    fn open(&self, device: &Device, place: &Placement) -> Result<Opened, Error> {
         let threads = own::admit(&self.keys.work, device)?;
         let program = self.program(None)?;
         match device {

@@ -7,14 +7,14 @@ pub mod split;
 
 use std::sync::Arc;
 
+use hetmr_schemas::batch::BatchOutput;
 use hetmr_schemas::device::{Device, Kernel};
-use hetmr_schemas::harvest::Harvest;
 use hetmr_schemas::partial::{Fields, Partial};
 use hetmr_schemas::problem::{Method, Nqueens};
 use hetmr_schemas::shape::Shape;
 
 use crate::cuda::{Card, open_when_idle};
-use crate::{Cancel, Error, Mapper, Opened, Place, Threading, Total, Workload};
+use crate::{Cancel, Error, Mapper, Opened, Placement, Threading, Total, Workload};
 
 pub(crate) const SOLUTIONS: &str = "solutions";
 
@@ -25,7 +25,7 @@ pub trait Counter: Send {
 }
 
 impl<C: Counter> Mapper for C {
-    fn map(&mut self, segments: &[u64], _: u32, cancel: &Cancel) -> Result<Harvest, Error> {
+    fn map(&mut self, segments: &[u64], _: u32, cancel: &Cancel) -> Result<BatchOutput, Error> {
         Ok(Partial::of_count(SOLUTIONS, self.count(segments, cancel)?).into())
     }
 }
@@ -68,7 +68,7 @@ impl Workload for Queens {
         }
     }
 
-    fn open(&self, device: &Device, _: &Place) -> Result<Opened, Error> {
+    fn open(&self, device: &Device, _: &Placement) -> Result<Opened, Error> {
         match (self, device) {
             (Self::Split(cut), Device::Cpu(cpu)) => {
                 let path = split::cpu::Path::chosen()?;

@@ -9,7 +9,7 @@ mod placeholder;
 mod tests;
 
 pub use catalog::{Catalog, Item};
-pub use findings::{is_name, outlook};
+pub use findings::{analyze, is_name};
 pub use finish::finish;
 use hetmr_schemas::device::Device;
 use hetmr_schemas::own::{Devices, Threads, Work};

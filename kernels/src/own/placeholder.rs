@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use hetmr_schemas::own::{Listed, Work};
 
 use super::is_name;
-use crate::{Error, Outlook};
+use crate::{Analysis, Error};
 
 pub(super) const BUILT_IN: [(&str, Name); 6] = [
     ("start", Name::Start),
@@ -134,12 +134,12 @@ impl Template {
     }
 
     /// Notes what the value of `key` asks of nodes and stages, and warns of braces that nothing fills.
-    pub fn survey(&self, key: &str, outlook: &mut Outlook) {
+    pub fn survey(&self, key: &str, analysis: &mut Analysis) {
         for name in self.names().cloned() {
             match name {
-                Name::Node(var) => _ = outlook.node_vars.insert((key.into(), var)),
+                Name::Node(var) => _ = analysis.node_vars.insert((key.into(), var)),
                 Name::Stage(stage, field) => {
-                    outlook.stage_fields.insert((key.into(), stage, field));
+                    analysis.stage_fields.insert((key.into(), stage, field));
                 }
                 _ => {}
             }
@@ -152,7 +152,7 @@ impl Template {
                 }
             };
             let problem = format!("`{{{word}}}` is no placeholder, so it is passed on as it is");
-            outlook.warn(key, &problem, &remedy);
+            analysis.warn(key, &problem, &remedy);
         }
     }
 

@@ -29,7 +29,7 @@ fn lines(bytes: &[u8]) -> Result<Vec<String>, String> {
     };
     let inputs = Inputs {
         bundles: Arc::new(BTreeMap::from([("each.lines".into(), bundle)])),
-        depot: Arc::new(Folder(folder.path().into())),
+        file_store: Arc::new(Folder(folder.path().into())),
         ..Inputs::default()
     };
     let catalog = Catalog::new(&work(json!({"each": {"lines": "a.txt"}})), &inputs);
@@ -114,15 +114,15 @@ fn only_exact_known_names_are_replaced() {
             7,
         ),
     ] {
-        let (template, mut outlook) = (Template::parse(text, &work), crate::Outlook::default());
+        let (template, mut analysis) = (Template::parse(text, &work), crate::Analysis::default());
         let filled = if filled.is_empty() { text } else { filled };
         let text_of = |piece: &Piece| match piece {
             Piece::Text(text) => text.clone(),
             Piece::Name(_) => "#".into(),
         };
         assert_eq!(template.fill(text_of), filled);
-        template.survey("run.0", &mut outlook);
-        assert_eq!(outlook.findings.len(), warnings, "{text}");
+        template.survey("run.0", &mut analysis);
+        assert_eq!(analysis.findings.len(), warnings, "{text}");
     }
 }
 
@@ -154,7 +154,7 @@ fn each_mistake_in_the_shared_keys_is_found_at_its_key() {
         (json!({"reduce": {"../a": "collect"}}), "reduce.../a"),
         (json!({"timeout": "0s"}), "timeout"),
     ] {
-        let findings = outlook(&work(keys)).findings;
+        let findings = analyze(&work(keys)).findings;
         assert_eq!(findings.iter().map(|it| &it.key).collect::<Vec<_>>(), [key]);
     }
 }

@@ -5,14 +5,14 @@
 
 use std::time::{Duration, Instant};
 
+use hetmr_schemas::batch::BatchOutput;
 use hetmr_schemas::device::{Device, Kernel};
-use hetmr_schemas::harvest::Harvest;
 use hetmr_schemas::order::mix;
 use hetmr_schemas::partial::{Fields, Partial};
 use hetmr_schemas::problem::{Costs, Sleep};
 use hetmr_schemas::shape::Shape;
 
-use crate::{Cancel, Error, Mapper, Opened, Place, Threading, Total, Workload};
+use crate::{Cancel, Error, Mapper, Opened, Placement, Threading, Total, Workload};
 
 pub(crate) const CHECKSUM: &str = "checksum";
 /// How many times as fast as the plan says this agent is.
@@ -48,7 +48,7 @@ impl Workload for Sleep {
         }
     }
 
-    fn open(&self, device: &Device, _: &Place) -> Result<Opened, Error> {
+    fn open(&self, device: &Device, _: &Placement) -> Result<Opened, Error> {
         let sleeper = Sleeper {
             keys: *self,
             speed: positive(SPEED)?.unwrap_or(1.0),
@@ -100,7 +100,7 @@ struct Sleeper {
 }
 
 impl Mapper for Sleeper {
-    fn map(&mut self, segments: &[u64], _: u32, cancel: &Cancel) -> Result<Harvest, Error> {
+    fn map(&mut self, segments: &[u64], _: u32, cancel: &Cancel) -> Result<BatchOutput, Error> {
         let began = Instant::now();
         self.life_segments -= segments.len() as f64;
         if self.life_segments < 0.0 {

@@ -12,8 +12,8 @@ use std::time::{Duration, Instant};
 
 use hetmr_agents::host::{Ending, Interrupts, Uplink};
 use hetmr_agents::net::{self, Address, Door, Event, Key, LinkId, Post, Route, Secured, Stream};
-use hetmr_schemas::link::{FromHost, ToHost};
 use hetmr_schemas::node::Node;
+use hetmr_schemas::protocol::host::{FromHost, ToHost};
 use job::Job;
 
 use crate::Error;
@@ -41,7 +41,7 @@ struct Foreman {
 /// Serves the engine at the other end of standard input and output.
 pub fn oversee(key: &Key) -> Result<Ending, Error> {
     let (interrupts, calls) = (Interrupts::install(&Arc::default())?, Arc::default());
-    let mut uplink = Uplink::new(&interrupts.bell, relay(Arc::clone(&calls)))?;
+    let mut uplink = Uplink::new(&interrupts.waker, relay(Arc::clone(&calls)))?;
     let secured = Secured::call(Stream::stdio()?, key, &uplink.post().greeting);
     let opened = secured.map_err(|refusal| refusal.to_string());
     if let Err(reason) = opened.and_then(|secured| uplink.open(secured)) {

@@ -1,6 +1,6 @@
 //! Agents that do anything which the protocol allows, in any order.
 
-use hetmr_schemas::wire::Lease;
+use hetmr_schemas::protocol::agent::Lease;
 use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
 use rand_pcg::Pcg64;

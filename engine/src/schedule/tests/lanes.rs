@@ -4,7 +4,7 @@
 use std::collections::VecDeque;
 
 use hetmr_schemas::plan::Plan;
-use hetmr_schemas::wire::{Lease, LeaseId, Reply};
+use hetmr_schemas::protocol::agent::{Lease, LeaseId, Reply};
 use rand::{Rng, SeedableRng};
 use serde_json::json;
 

@@ -1,6 +1,6 @@
 //! A test stand: a scheduler whose books are checked after every event.
 
-use hetmr_schemas::wire::{HEARTBEAT_SECONDS, Lease, Reply};
+use hetmr_schemas::protocol::agent::{HEARTBEAT_SECONDS, Lease, Reply};
 use serde_json::{Value, json};
 
 use crate::dag::NodeId;

@@ -55,7 +55,7 @@ fn an_output_named_after_its_item_stays_under_out() {
     bench.store("each.files", "../data/a.txt", "1");
     for cwd in [None, Some("/".into())] {
         bench.place.cwd = cwd;
-        assert_eq!(bench.lane().harvest(0).outputs[0].name, "data/a.txt");
+        assert_eq!(bench.lane().batch_output(0).outputs[0].name, "data/a.txt");
     }
 }
 
@@ -137,7 +137,7 @@ fn only_plain_files_of_a_success_go_home() {
     for (words, segment) in reasons.into_iter().zip(0..) {
         assert!(lane.failure(segment).reason.contains(words), "{words}");
     }
-    let outputs = lane.harvest(7).outputs;
+    let outputs = lane.batch_output(7).outputs;
     let outputs: Vec<_> = outputs
         .iter()
         .map(|it| (&*it.name, &*it.parcel.id))

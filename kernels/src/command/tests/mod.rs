@@ -10,27 +10,27 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use hetmr_schemas::batch::{BatchOutput, Failure};
 use hetmr_schemas::device::{Cpu, Device};
-use hetmr_schemas::files::{Bundle, File, Parcel};
-use hetmr_schemas::harvest::{Failure, Harvest};
+use hetmr_schemas::files::{Bundle, File, UploadedFile};
 use hetmr_schemas::own::Command;
 use serde_json::{Value, json};
 
-use super::{Program, hindrance, outlook};
-use crate::{Cancel, Depot, Error, Inputs, Mapper, Place, Workload};
+use super::{Program, analyze, start_error};
+use crate::{Cancel, Error, FileStore, Inputs, Mapper, Placement, Workload};
 
 /// Stores files under numbers, as a cache does under hashes. A parcel's id is its content.
 struct Store(PathBuf);
 
-impl Depot for Store {
+impl FileStore for Store {
     fn fetch(&self, _: &str, file: &File, _: &Cancel) -> Result<PathBuf, Error> {
         Ok(self.0.join(&file.sha256))
     }
 
-    fn send(&self, path: &Path, _: &Cancel) -> Result<Parcel, Error> {
+    fn send(&self, path: &Path, _: &Cancel) -> Result<UploadedFile, Error> {
         let id = fs::read_to_string(path).unwrap();
         fs::remove_file(path).unwrap();
-        Ok(Parcel {
+        Ok(UploadedFile {
             id,
             bytes: 0,
             sha256: String::new(),
@@ -42,7 +42,7 @@ struct Bench {
     folder: tempfile::TempDir,
     keys: Command,
     inputs: Inputs,
-    place: Place,
+    place: Placement,
 }
 
 impl Bench {
@@ -54,14 +54,14 @@ impl Bench {
         Self {
             keys: serde_json::from_str(&keys.to_string()).unwrap(),
             inputs: Inputs {
-                depot: Arc::new(Store(folder.path().into())),
+                file_store: Arc::new(Store(folder.path().into())),
                 ..Inputs::default()
             },
-            place: Place {
+            place: Placement {
                 agent: "desk/cpu".into(),
                 scratch: folder.path().join("scratch"),
                 vars: BTreeMap::from([("here".into(), folder.path().display().to_string())]),
-                ..Place::default()
+                ..Placement::default()
             },
             folder,
         }
@@ -106,12 +106,12 @@ impl Bench {
 struct Lane(Box<dyn Mapper>);
 
 impl Lane {
-    fn harvest(&mut self, segment: u64) -> Harvest {
+    fn batch_output(&mut self, segment: u64) -> BatchOutput {
         self.0.map(&[segment], 1, &Cancel::default()).unwrap()
     }
 
     fn value(&mut self, segment: u64) -> Value {
-        self.harvest(segment).rows.remove(0).2
+        self.batch_output(segment).rows.remove(0).2
     }
 
     fn failure(&mut self, segment: u64) -> Failure {
@@ -154,7 +154,7 @@ fn each_mistake_in_the_keys_is_found_at_its_key() {
             "secrets.0",
         ),
     ] {
-        let findings = outlook(&Bench::new(script, more).keys).findings;
+        let findings = analyze(&Bench::new(script, more).keys).findings;
         assert_eq!(findings.iter().map(|it| &it.key).collect::<Vec<_>>(), [key]);
     }
 }
@@ -181,7 +181,7 @@ fn a_program_that_cannot_start_is_found_without_running_it() {
         bench.store("inputs.0", "dos.sh", "#!/bin/sh\r\n");
         bench.store("inputs.0", "marked.sh", "\u{feff}#!/bin/sh\n");
         bench.store("inputs.0", "odd.sh", "#!/usr/bin/env no-such-shell\n");
-        let found = hindrance(&bench.keys, &bench.inputs, &bench.place, &BTreeMap::new());
+        let found = start_error(&bench.keys, &bench.inputs, &bench.place, &BTreeMap::new());
         assert_eq!(found.is_none(), words.is_empty(), "{program}: {found:?}");
         assert!(found.unwrap_or_default().contains(words), "{program}");
     }

@@ -38,7 +38,10 @@ fn a_gpu_has_one_lane_which_sees_that_card_alone() {
 #[test]
 fn stray_output_does_no_harm_and_a_result_alone_leaves_no_log() {
     let result = r#"printf '{"v": 1}\r\n \n'"#;
-    assert_eq!(Bench::new(result, json!({})).lane().harvest(0).logs, []);
+    assert_eq!(
+        Bench::new(result, json!({})).lane().batch_output(0).logs,
+        []
+    );
     for stray in [
         r"\377\376h\0\n\0",
         r"caf\351\n",
@@ -47,9 +50,9 @@ fn stray_output_does_no_harm_and_a_result_alone_leaves_no_log() {
         r#"{"v": 2}\n"#,
     ] {
         let script = format!("printf '{stray}'; printf '{stray}' >&2; {result}");
-        let harvest = Bench::new(&script, json!({})).lane().harvest(0);
-        assert_eq!(harvest.rows[0].2, 1, "{stray}");
-        assert_eq!(harvest.logs[0].name, "segment-0.log");
+        let batch_output = Bench::new(&script, json!({})).lane().batch_output(0);
+        assert_eq!(batch_output.rows[0].2, 1, "{stray}");
+        assert_eq!(batch_output.logs[0].name, "segment-0.log");
     }
 }
 
@@ -58,7 +61,7 @@ fn a_log_keeps_its_start_and_end_within_the_limit() {
     let script = r#"echo first; head -c 5000000 /dev/zero | tr '\0' '\377'; echo; echo '{"v": 1}'"#;
     let log = Bench::new(script, json!({}))
         .lane()
-        .harvest(0)
+        .batch_output(0)
         .logs
         .remove(0)
         .text;
@@ -71,7 +74,7 @@ fn a_log_is_whole_up_to_1016_kib() {
     for (bytes, is_whole) in [(1016 << 10, true), ((1016 << 10) + 1, false)] {
         let script = format!("head -c {bytes} /dev/zero | tr '\\0' x");
         let bench = Bench::new(&script, json!({"reduce": {}}));
-        let log = bench.lane().harvest(0).logs.remove(0).text;
+        let log = bench.lane().batch_output(0).logs.remove(0).text;
         assert_eq!(log == "x".repeat(bytes), is_whole);
     }
 }
@@ -108,7 +111,11 @@ fn each_failure_says_what_happened_and_carries_its_log() {
 fn the_whole_group_goes_at_the_end_on_a_timeout_and_on_a_cancel() {
     let start = "trap '' TERM; sleep 600 & echo $! > {node.here}/pid";
     let bench = Bench::new(start, json!({"reduce": {}, "timeout": "1s"}));
-    assert!(bench.lane().harvest(0).logs[0].text.contains("was killed"));
+    assert!(
+        bench.lane().batch_output(0).logs[0]
+            .text
+            .contains("was killed")
+    );
     eventually(|| is_gone(&bench.note("pid")));
 
     let script = format!("{start}; wait");
@@ -144,8 +151,8 @@ fn a_secret_reaches_the_program_and_nothing_that_is_kept_or_shown() {
         .secrets
         .insert("OTHER".into(), "of another stage".into());
     let mut lane = bench.lane();
-    let harvest = lane.harvest(0);
-    assert_eq!(harvest.rows[0].2, json!({"***": ["***", 7]}));
+    let batch_output = lane.batch_output(0);
+    assert_eq!(batch_output.rows[0].2, json!({"***": ["***", 7]}));
     let failures = [lane.failure(1), lane.failure(2)];
     assert!(
         failures
@@ -154,14 +161,14 @@ fn a_secret_reaches_the_program_and_nothing_that_is_kept_or_shown() {
     );
     let shown = shown.lock().unwrap();
     assert!(shown.contains("command: sh -c 'printf hun") && shown.contains("HETMR_START=2"));
-    assert!(!format!("{harvest:?} {failures:?} {shown}").contains("hunter2"));
+    assert!(!format!("{batch_output:?} {failures:?} {shown}").contains("hunter2"));
 }
 
 #[test]
 fn a_float_with_no_value_is_null_and_the_same_word_in_text_stays() {
     let script =
         r#"printf '%s\n' '{"v": [NaN, -Infinity, -nan, Inf, -1e-3, "NaN \" inf \\", inf]}'"#;
-    let rows = Bench::new(script, json!({})).lane().harvest(0).rows;
+    let rows = Bench::new(script, json!({})).lane().batch_output(0).rows;
     let expected = r#"[null,null,null,null,-1e-3,"NaN \" inf \\",null]"#;
     assert_eq!(rows[0].2.to_string(), expected);
 }

@@ -18,7 +18,7 @@ fn one_worker_answers_every_line_and_is_told_when_they_end() {
     let more = json!({"each": {"list": ["a\n\"", "1e-4", "c"]}, "segment": 2});
     let bench = worker("", r#"echo "stray $n"; answer "[$$, $line]""#, more);
     let mut lane = bench.lane();
-    let (first, second) = (lane.harvest(0), lane.value(1));
+    let (first, second) = (lane.batch_output(0), lane.value(1));
     let (pid, request) = (&first.rows[0].2[0], &first.rows[0].2[1]);
     assert_eq!(request["items"].to_string(), r#"["a\n\"",1e-4]"#);
     assert_eq!(
@@ -79,7 +79,7 @@ fn the_workers_log_is_cut_once_and_only_at_its_limit() {
         let body = format!("head -c {bytes} /dev/zero | tr '\\0' x; answer 1");
         let bench = worker("", &body, json!({}));
         let mut lane = bench.lane();
-        let logs = [0; 2].into_iter().flat_map(|at| lane.harvest(at).logs);
+        let logs = [0; 2].into_iter().flat_map(|at| lane.batch_output(at).logs);
         let log: String = logs.map(|log| log.text).collect();
         assert_eq!(log == "x".repeat(2 * bytes), is_whole);
         assert!(log.len() <= 1 << 20 && log.matches("is cut").count() == usize::from(!is_whole));
@@ -95,9 +95,13 @@ fn a_request_larger_than_a_pipe_meets_a_worker_that_prints_first() {
         json!({"items": 100_000, "segment": 100_000, "persistent": true}),
     );
     let mut lane = bench.lane();
-    let harvests = [lane.harvest(0), lane.harvest(0), lane.harvest(0)];
+    let harvests = [
+        lane.batch_output(0),
+        lane.batch_output(0),
+        lane.batch_output(0),
+    ];
     assert_eq!(harvests[2].rows[0].2, 99_999 + 5);
-    let logs = harvests.iter().flat_map(|harvest| &harvest.logs);
+    let logs = harvests.iter().flat_map(|batch_output| &batch_output.logs);
     let log: String = logs.map(|log| &*log.text).collect();
     assert!(log.len() <= 1 << 20 && log.ends_with("a log holds 1 MiB]\n"));
 }

@@ -66,7 +66,7 @@ pub fn read(keys: &Kernel, inputs: &Inputs, catalog: &Catalog) -> Result<Vec<Arr
     for (key, bundle) in bundles {
         for file in &bundle.files {
             let path = inputs
-                .depot
+                .file_store
                 .fetch(&bundle.folder, file, &Cancel::default())?;
             let refuse = |problem| Error::Input(format!("`{key}`: {} {problem}", file.name));
             let mut array = of_file(file, path).map_err(refuse)?;

@@ -7,7 +7,7 @@ use std::process::{Command, Stdio};
 use super::super::program::{Platform, Program};
 use super::super::{cache, diagnosis};
 use crate::environment::{Environment, stamp};
-use crate::{Error, Place};
+use crate::{Error, Placement};
 
 /// There is no `-march=native`: GCC 12.2's vectoriser fuses multiplies and adds where the processor
 /// can, even with `-ffp-contract=off`, and the bits would then differ from a GPU's.
@@ -25,7 +25,7 @@ const FLAGS: [&str; 7] = [
 pub fn compile(
     program: &Program,
     platform: &Platform,
-    place: &Place,
+    place: &Placement,
     env: Environment,
 ) -> Result<Vec<u8>, Error> {
     let (compiler, mut arguments) = find(env)?;

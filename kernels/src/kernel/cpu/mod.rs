@@ -21,7 +21,7 @@ use super::job::Width;
 use super::layout::DESCRIPTION_WORDS;
 use super::program::{Platform, Program};
 use crate::environment::Environment;
-use crate::{Error, Opened, Place, Threading};
+use crate::{Error, Opened, Placement, Threading};
 
 /// A batch has about this many items, which hides the trip to the child, or one segment.
 const BATCH_ITEMS: u64 = 1 << 16;
@@ -33,7 +33,7 @@ pub fn open(
     platform: &Platform,
     cpu: &Cpu,
     threads: u32,
-    place: &Place,
+    place: &Placement,
 ) -> Result<Opened, Error> {
     let code = compile(program, platform, place, Environment::OWN)?;
     let launcher = Arc::new(launcher(program, &code, place).map_err(cannot_start)?);
@@ -68,7 +68,7 @@ fn cannot_start(error: impl std::fmt::Display) -> Error {
 }
 
 /// A private folder that goes when it is dropped, or with the agent.
-fn scratch(place: &Place) -> io::Result<TempDir> {
+fn scratch(place: &Placement) -> io::Result<TempDir> {
     if place.scratch.as_os_str().is_empty() {
         return tempfile::tempdir();
     }
@@ -76,7 +76,7 @@ fn scratch(place: &Place) -> io::Result<TempDir> {
     tempfile::tempdir_in(&place.scratch)
 }
 
-fn launcher(program: &Program, code: &[u8], place: &Place) -> io::Result<Launcher> {
+fn launcher(program: &Program, code: &[u8], place: &Placement) -> io::Result<Launcher> {
     let (folder, mut arguments) = (scratch(place)?, Vec::<OsString>::new());
     let mut arrays = Vec::new();
     for array in &program.arrays {

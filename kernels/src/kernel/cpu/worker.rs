@@ -9,7 +9,7 @@ use std::os::unix::process::CommandExt;
 use std::process::{Child, Command};
 use std::sync::Arc;
 
-use hetmr_schemas::harvest::{Failure, Log};
+use hetmr_schemas::batch::{Failure, Log};
 use tempfile::TempDir;
 
 use super::super::job::{Job, Runner, Terms};

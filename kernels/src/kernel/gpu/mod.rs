@@ -20,13 +20,13 @@ use super::job::Width;
 use super::layout::DESCRIPTION_WORDS;
 use super::program::{GPU, Program};
 use crate::cuda::{Card, open_when_idle};
-use crate::{Error, Opened, Place, Threading};
+use crate::{Error, Opened, Placement, Threading};
 
 /// Enough to fill the largest card with segments of one item.
 const BATCH_MAX: u64 = 1 << 19;
 const UPLOAD_BYTES: usize = 32 << 20;
 
-pub fn open(program: &Program, gpu: &Gpu, place: &Place) -> Result<Opened, Error> {
+pub fn open(program: &Program, gpu: &Gpu, place: &Placement) -> Result<Opened, Error> {
     // The context takes a tenth of a second or more, and so does a first compilation.
     let (card, compiled) = std::thread::scope(|scope| {
         let compiled = scope.spawn(|| compiler::compile(program, gpu, place.watcher.as_ref()));

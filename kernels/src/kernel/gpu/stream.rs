@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use cudarc::driver::sys::CUresult;
 use cudarc::driver::{CudaFunction, CudaSlice, DeviceRepr, LaunchConfig, PushKernelArg};
-use hetmr_schemas::harvest::Failure;
+use hetmr_schemas::batch::Failure;
 
 use super::super::job::{Job, Runner, Terms};
 use super::super::program::GPU;

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::{Case, On, failure, map, on_every_device, refusal};
-use crate::{Cancel, Error, Place};
+use crate::{Cancel, Error, Placement};
 
 on_every_device!(
     an_unfit_value_fails_its_segment_alone,
@@ -58,7 +58,7 @@ fn an_unfit_value_fails_its_segment_alone(on: On) {
     ));
 
     case.keys.work.segment = Some(100);
-    let told = refusal(case.open_at(on, &Place::default()));
+    let told = refusal(case.open_at(on, &Placement::default()));
     assert!(told.ends_with("set `segment` to 85 or less"), "{told}");
 }
 
@@ -128,9 +128,9 @@ fn a_watcher_sees_the_compiler_and_the_prints_and_a_cancel_ends_an_endless_loop(
             flag.set();
         }
     };
-    let place = Place {
+    let place = Placement {
         watcher: Some(Arc::new(watcher)),
-        ..Place::default()
+        ..Placement::default()
     };
     let case = unruly(None);
     let mut mapper = case.open_at(On::Cpu, &place).unwrap().mappers.remove(0);

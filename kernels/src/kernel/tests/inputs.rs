@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
+use super::super::analyze;
 use super::super::arrays::Content;
-use super::super::outlook;
 use super::{Case, On, on_every_device, refusal};
 
 on_every_device!(constants_arrays_and_points_reach_the_source);
@@ -234,16 +234,16 @@ fn keys_that_make_no_sense_for_a_kernel_are_found() {
             "each.grid.new: `new` already has a meaning",
         ),
     ] {
-        let [finding] = &outlook(&plain(keys).keys).findings[..] else {
+        let [finding] = &analyze(&plain(keys).keys).findings[..] else {
             panic!("not one finding for {expected}");
         };
         let told = format!("{}: {}", finding.key, finding.problem);
         assert!(told.contains(expected), "{told}");
     }
     assert_eq!(
-        outlook(&Case::of("", "", json!({})).keys).findings[0].key,
+        analyze(&Case::of("", "", json!({})).keys).findings[0].key,
         "reduce"
     );
-    let sound = outlook(&well_provided().keys);
+    let sound = analyze(&well_provided().keys);
     assert_eq!((sound.findings.len(), sound.stage_fields.len()), (0, 1));
 }

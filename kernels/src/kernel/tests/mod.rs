@@ -9,9 +9,9 @@ mod values;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use hetmr_schemas::batch::{BatchOutput, Failure};
 use hetmr_schemas::device::{Cpu, Device};
 use hetmr_schemas::files::{Bundle, File};
-use hetmr_schemas::harvest::{Failure, Harvest};
 use hetmr_schemas::own::Kernel;
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -19,7 +19,7 @@ use tempfile::TempDir;
 use super::program::{GPU, Platform, WORKER};
 use super::{UserKernel, cpu};
 use crate::cuda::Card;
-use crate::{Cancel, Error, Folder, Inputs, Mapper, Opened, Place, Workload};
+use crate::{Cancel, Error, Folder, Inputs, Mapper, Opened, Placement, Workload};
 
 /// The GPU's own harness, with `emulator.hpp` in place of CUDA.
 const EMULATED: Platform = Platform {
@@ -50,7 +50,7 @@ impl Case {
         let mut case = Self {
             keys: serde_json::from_str(&keys.to_string()).unwrap(),
             inputs: Inputs {
-                depot: Arc::new(Folder(folder.path().into())),
+                file_store: Arc::new(Folder(folder.path().into())),
                 ..Inputs::default()
             },
             folder,
@@ -94,7 +94,7 @@ impl Case {
         UserKernel::new(&self.keys, self.inputs.clone())
     }
 
-    fn open_at(&self, on: On, place: &Place) -> Result<Opened, Error> {
+    fn open_at(&self, on: On, place: &Placement) -> Result<Opened, Error> {
         let cpu = Cpu {
             model: String::new(),
             threads: 1,
@@ -108,7 +108,7 @@ impl Case {
     }
 
     fn mapper(&self, on: On) -> Box<dyn Mapper> {
-        let opened = self.open_at(on, &Place::default());
+        let opened = self.open_at(on, &Placement::default());
         opened
             .unwrap_or_else(|error| panic!("{error}"))
             .mappers
@@ -118,9 +118,9 @@ impl Case {
     /// The result of all segments in one batch.
     fn result(&self, on: On) -> Value {
         let all = Vec::from_iter(0..self.kernel().unwrap().shape().segments);
-        let harvest = map(&mut self.mapper(on), &all).unwrap();
+        let batch_output = map(&mut self.mapper(on), &all).unwrap();
         json!(
-            harvest
+            batch_output
                 .value
                 .finish(&self.keys.work.reduce, Value::from)
                 .unwrap()
@@ -128,22 +128,22 @@ impl Case {
     }
 
     /// What the engine would be told before any work.
-    fn hindrance(&self, env: &[(&str, &str)]) -> Result<(), Error> {
+    fn start_error(&self, env: &[(&str, &str)]) -> Result<(), Error> {
         let cache = self.folder.path().to_str().unwrap();
         let env = [("XDG_CACHE_HOME", cache)]
             .into_iter()
             .chain(env.iter().copied());
         let env = BTreeMap::from_iter(env.map(|(name, value)| (name.into(), value.into())));
-        super::try_out(&self.keys, &self.inputs, &Place::default(), &env)
+        super::try_out(&self.keys, &self.inputs, &Placement::default(), &env)
     }
 }
 
-fn map(mapper: &mut Box<dyn Mapper>, segments: &[u64]) -> Result<Harvest, Error> {
+fn map(mapper: &mut Box<dyn Mapper>, segments: &[u64]) -> Result<BatchOutput, Error> {
     mapper.map(segments, 1, &Cancel::default())
 }
 
 #[track_caller]
-fn failure(outcome: Result<Harvest, Error>) -> Failure {
+fn failure(outcome: Result<BatchOutput, Error>) -> Failure {
     match outcome {
         Err(Error::Failed(failure)) => *failure,
         other => panic!("no failure, but {other:?}"),

@@ -145,7 +145,7 @@ pub fn assert_tells(told: &str, expected: &[&str]) {
 #[test]
 fn a_compile_error_points_at_the_users_line() {
     for (case, expected) in wrong_sources() {
-        let told = refusal(case.hindrance(&[]));
+        let told = refusal(case.start_error(&[]));
         assert_tells(&told, &expected);
     }
 }
@@ -154,14 +154,14 @@ fn a_compile_error_points_at_the_users_line() {
 fn a_guess_at_an_earlier_stage_stops_only_a_wrong_source() {
     let keys = json!({"params": {"p": "{stages.a.x}"}, "reduce": {"n": "sum"}});
     let mut exacting = Case::of("int n;", "static_assert(p == 3);", keys.clone());
-    exacting.hindrance(&[]).unwrap();
-    assert!(refusal(Case::of("int n;", "out.n = p +;", keys).hindrance(&[])).contains("k.cu:3"));
+    exacting.start_error(&[]).unwrap();
+    assert!(refusal(Case::of("int n;", "out.n = p +;", keys).start_error(&[])).contains("k.cu:3"));
     exacting
         .inputs
         .results
         .insert("a".into(), [("x".into(), json!([1]))].into());
     assert_eq!(
-        refusal(exacting.hindrance(&[])),
+        refusal(exacting.start_error(&[])),
         "`params.p`: [1] is not a number"
     );
 }
@@ -181,7 +181,7 @@ fn without_a_compiler_a_node_sits_out_and_is_told_how_to_get_one() {
         ),
         ([("LANG", "C"), ("CXX", "false")], "false does not work"),
     ] {
-        let Err(Error::SitsOut(told)) = case.hindrance(&[env[0], env[1], no_nvrtc]) else {
+        let Err(Error::SitsOut(told)) = case.start_error(&[env[0], env[1], no_nvrtc]) else {
             panic!("{env:?} has a compiler");
         };
         let nvrtc = [

@@ -1,6 +1,6 @@
 //! The harness against Rust: each item's record is worked out here, and reduced as a command's is.
 
-use hetmr_schemas::harvest::Row;
+use hetmr_schemas::batch::Row;
 use hetmr_schemas::order::mix;
 use hetmr_schemas::partial::Partial;
 use rand::seq::SliceRandom;
@@ -125,7 +125,7 @@ pub fn too_large_to_share() -> Case {
 fn what_does_not_fit_shared_memory_is_exact_too(on: On) {
     let case = too_large_to_share();
     let segments = Vec::from_iter((0..34).rev());
-    let mut harvest = map(&mut case.mapper(on), &segments).unwrap();
+    let mut batch_output = map(&mut case.mapper(on), &segments).unwrap();
 
     let (reduce, mut expected) = (&case.keys.work.reduce, Partial::default());
     for (item, h) in (0..100).map(|item| (item, mix(item))) {
@@ -137,10 +137,10 @@ fn what_does_not_fit_shared_memory_is_exact_too(on: On) {
         let part = Partial::of_record(reduce, record.as_object().unwrap(), item);
         expected.merge(&part.unwrap()).unwrap();
     }
-    assert!(harvest.value == expected);
-    harvest.rows.sort_by_key(|row| row.1);
+    assert!(batch_output.value == expected);
+    batch_output.rows.sort_by_key(|row| row.1);
     let row = |item| Row("pair".into(), item, json!([item, -1]));
-    assert_eq!(harvest.rows, Vec::from_iter((0..100).map(row)));
+    assert_eq!(batch_output.rows, Vec::from_iter((0..100).map(row)));
 }
 
 fn ties_go_by_item_and_carries_stay_in_their_element(on: On) {

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::files::File;
 use crate::node::Node;
-use crate::wire::{ToAgent, ToEngine};
+use crate::protocol::agent::{ToAgent, ToEngine};
 
 /// What each end says in the handshake. Every version of hetmr must be able to read it.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

@@ -3,12 +3,12 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::files::{File, Parcel};
+use crate::files::{File, UploadedFile};
 use crate::partial::{Clash, Partial};
 
 /// What some segments have yielded.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Harvest {
+pub struct BatchOutput {
     /// Their merged value.
     #[serde(default)]
     pub value: Partial,
@@ -35,7 +35,7 @@ pub struct Output {
     /// The segment that wrote it.
     pub segment: u64,
     /// Its content.
-    pub parcel: Parcel,
+    pub parcel: UploadedFile,
 }
 
 /// Text to add to a file in the stage's folder of logs.
@@ -72,9 +72,9 @@ impl Output {
     }
 }
 
-impl Harvest {
+impl BatchOutput {
     /// Adds what later segments have yielded. After a clash both are unchanged.
-    pub fn absorb(&mut self, later: &mut Harvest) -> Result<(), Clash> {
+    pub fn absorb(&mut self, later: &mut BatchOutput) -> Result<(), Clash> {
         self.value.merge(&later.value)?;
         self.rows.append(&mut later.rows);
         self.outputs.append(&mut later.outputs);
@@ -83,7 +83,7 @@ impl Harvest {
     }
 }
 
-impl From<Partial> for Harvest {
+impl From<Partial> for BatchOutput {
     fn from(value: Partial) -> Self {
         Self {
             value,

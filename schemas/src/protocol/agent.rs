@@ -5,13 +5,13 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::path::PathBuf;
 
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::agent::Process;
+use crate::batch::{BatchOutput, Failure};
 use crate::device::{Cpu, Device, Gpu};
 use crate::files::File;
-use crate::harvest::{Failure, Harvest};
+pub use crate::ids::{LeaseId, StageId};
 use crate::order::Order;
 use crate::partial::Fields;
 use crate::problem::Problem;
@@ -19,16 +19,6 @@ use crate::shape::Shape;
 
 /// How often an agent says that it is alive, busy or not.
 pub const HEARTBEAT_SECONDS: f64 = 0.5;
-
-/// A stage's place among the plan's, by name.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct StageId(pub usize);
-
-/// Names a lease within one stage of one engine process.
-#[derive(
-    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
-)]
-pub struct LeaseId(pub u64);
 
 /// A run of segments handed to one agent.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -86,7 +76,7 @@ pub struct Answer {
     /// How the lease stands.
     pub reply: Reply,
     /// What the segments that are done have yielded.
-    pub harvest: Harvest,
+    pub batch_output: BatchOutput,
     /// Why the others failed.
     pub failure: Option<Failure>,
 }
@@ -113,7 +103,7 @@ impl Layout {
 
 /// What an agent needs to compute any lease of a stage.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Job {
+pub struct StageSpec {
     /// The stage's name.
     pub stage: String,
     /// What to compute.
@@ -136,7 +126,7 @@ pub struct Job {
     pub cwd: Option<PathBuf>,
     /// The values of the plan's secrets.
     pub secrets: Secrets,
-    /// Whether to tell all that a segment does, with [`ToEngine::Said`].
+    /// Whether to tell all that a segment does, with [`ToEngine::Trace`].
     pub watched: bool,
 }
 
@@ -152,7 +142,7 @@ impl fmt::Debug for Secrets {
 
 /// What a node has.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Survey {
+pub struct Hardware {
     /// All the threads that the agent may use.
     pub cpu: Cpu,
     /// The usable GPUs.
@@ -166,7 +156,7 @@ pub struct Survey {
 #[serde(rename_all = "snake_case")]
 pub enum ToAgent {
     /// List the machine's devices.
-    Survey {
+    Probe {
         /// Whether to start the GPU driver, which takes a moment.
         gpus: bool,
     },
@@ -184,7 +174,7 @@ pub enum ToAgent {
         /// The agent's device, the same for every stage.
         device: Device,
         /// What to compute.
-        job: Box<Job>,
+        job: Box<StageSpec>,
     },
     /// Queue this work.
     Lease(StageId, Lease),
@@ -192,7 +182,7 @@ pub enum ToAgent {
     Cancel(StageId, LeaseId),
     /// Give back what has not been begun of this work.
     Recall(StageId, LeaseId),
-    /// Drop a stage, and send its record home.
+    /// Drop a stage, and send its record.
     Close(StageId),
     /// Close every stage, and exit.
     Leave,
@@ -207,8 +197,8 @@ pub enum ToEngine {
         /// The agent's version of hetmr.
         version: String,
     },
-    /// Answers [`ToAgent::Survey`].
-    Survey(Survey),
+    /// Answers [`ToAgent::Probe`].
+    Hardware(Hardware),
     /// Part of the answer to [`ToAgent::List`]. An empty part is the last.
     Listed(Vec<File>),
     /// Files are arriving for a stage, which may be why it is not open yet.
@@ -222,7 +212,7 @@ pub enum ToEngine {
         /// Its record so far, in case it never sends another.
         record: Box<Process>,
     },
-    /// The agent sits a stage out, and trying again would not help.
+    /// The agent cannot take part in a stage, and trying again would not help.
     Declined {
         /// Which.
         stage: StageId,
@@ -237,7 +227,7 @@ pub enum ToEngine {
     /// A lease has ended, or has come some way.
     Answer(StageId, Box<Answer>),
     /// What a watched segment does and prints.
-    Said(String),
+    Trace(String),
     /// For the user.
     Notice(String),
     /// The device cannot go on.

@@ -8,9 +8,9 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use hetmr_kernels::verified::{Watched, verify};
-use hetmr_kernels::{Cancel, Depot, Error};
+use hetmr_kernels::{Cancel, Error, FileStore};
 use hetmr_schemas::digest;
-use hetmr_schemas::files::{self, INCOMING, Parcel};
+use hetmr_schemas::files::{self, INCOMING, UploadedFile};
 
 /// How often the engine is told that a large file is still being checked.
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(10);
@@ -22,7 +22,7 @@ pub struct Home {
     pub on_progress: Arc<dyn Fn() + Send + Sync>,
 }
 
-impl Depot for Home {
+impl FileStore for Home {
     fn fetch(&self, folder: &str, file: &files::File, cancel: &Cancel) -> Result<PathBuf, Error> {
         let (path, mut told) = (self.run_dir.join(folder).join(&file.name), Instant::now());
         let verified = verify(&path, file, || {
@@ -35,7 +35,7 @@ impl Depot for Home {
         cancel.check().and(verified)
     }
 
-    fn send(&self, path: &Path, cancel: &Cancel) -> Result<Parcel, Error> {
+    fn send(&self, path: &Path, cancel: &Cancel) -> Result<UploadedFile, Error> {
         let sent = deliver(path, &self.run_dir.join(INCOMING), cancel);
         cancel.check()?;
         sent.map_err(|error| {
@@ -46,7 +46,7 @@ impl Depot for Home {
     }
 }
 
-fn deliver(path: &Path, incoming: &Path, cancel: &Cancel) -> io::Result<Parcel> {
+fn deliver(path: &Path, incoming: &Path, cancel: &Cancel) -> io::Result<UploadedFile> {
     // Not its parents: a run that was removed must not come back.
     let _ = fs::create_dir(incoming);
     let (source, parcel) = (
@@ -75,5 +75,5 @@ fn deliver(path: &Path, incoming: &Path, cancel: &Cancel) -> io::Result<Parcel> 
         .unwrap_or_default()
         .to_string_lossy()
         .into();
-    Ok(Parcel { id, bytes, sha256 })
+    Ok(UploadedFile { id, bytes, sha256 })
 }

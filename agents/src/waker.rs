@@ -5,17 +5,17 @@ use std::os::fd::{AsRawFd, RawFd};
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 
-/// Lets threads and signal handlers end a wait on the channel. Clones ring the same bell.
+/// Lets threads and signal handlers end a wait on the channel. Clones ring the same waker.
 #[derive(Clone)]
-pub struct Bell(Arc<Ends>);
+pub struct Waker(Arc<Ends>);
 
 struct Ends {
     rope: UnixStream,
     ear: UnixStream,
 }
 
-impl Bell {
-    /// A silent bell.
+impl Waker {
+    /// A silent waker.
     pub fn new() -> io::Result<Self> {
         let (rope, ear) = UnixStream::pair()?;
         rope.set_nonblocking(true)?;
@@ -24,13 +24,13 @@ impl Bell {
     }
 
     /// Ends the current wait, or the next.
-    pub fn ring(&self) {
+    pub fn wake(&self) {
         // A full buffer means that it is ringing already.
         let _ = (&self.0.rope).write(&[0]);
     }
 
-    /// A descriptor that rings the bell when written to, for signal handlers.
-    pub fn rope(&self) -> io::Result<UnixStream> {
+    /// A descriptor that rings the waker when written to, for signal handlers.
+    pub fn writer(&self) -> io::Result<UnixStream> {
         self.0.rope.try_clone()
     }
 
@@ -43,7 +43,7 @@ impl Bell {
     }
 }
 
-/// Whether this process was started with `signal` ignored, so that it should ring no bell.
+/// Whether this process was started with `signal` ignored, so that it should ring no waker.
 pub fn is_ignored(signal: i32) -> bool {
     // SAFETY: all zeros is a valid `sigaction`, and with a null new action the call only fills it in.
     unsafe {

@@ -1,0 +1,4 @@
+//! Messages between hetmr's processes.
+
+pub mod agent;
+pub mod host;
