@@ -1,24 +1,17 @@
-//! The agent process of hetmr, and both ends of its channel.
+//! The processes that hetmr runs on each machine, and the connections between them. This crate is
+//! internal to `hetmr`, and its interface may change in any release.
 
-mod agent;
-pub mod channel;
-pub mod crew;
-mod file_store;
-pub mod files;
 pub mod host;
-mod job;
-mod keeper;
 pub mod machine;
-pub mod net;
-mod pool;
-mod queue;
-mod turns;
+pub mod process;
+pub mod thread;
+pub mod transfer;
+pub mod transport;
 mod waker;
-mod watchdog;
+pub mod worker;
 
-pub use agent::{Station, serve};
-pub use pool::Pool;
-pub use waker::{Waker, is_ignored};
+pub use process::is_ignored;
+pub use waker::Waker;
 
 /// The version that the engine and its agents must share.
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -40,7 +40,7 @@ pub enum Error {
     #[error("the system refused: {0}")]
     System(#[from] io::Error),
     #[error(transparent)]
-    Channel(#[from] hetmr_agents::channel::Error),
+    Channel(#[from] hetmr_agents::transport::Error),
     #[error(transparent)]
     Workload(hetmr_kernels::Error),
     #[error(transparent)]

@@ -2,9 +2,7 @@
 
 use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
-use hetmr_agents::channel::Peer;
 use hetmr_kernels::Workload;
 use hetmr_schemas::batch::{BatchOutput, Row};
 use hetmr_schemas::device::Device;
@@ -12,11 +10,12 @@ use hetmr_schemas::files::{INCOMING, stays_inside};
 use hetmr_schemas::node::Node;
 use hetmr_schemas::plan::{OrderKind, StageRef};
 use hetmr_schemas::protocol::agent::{Answer, Lease, StageId, StageSpec, ToAgent, ToEngine};
+use hetmr_schemas::protocol::host::Peer;
 
 use crate::Error;
 use crate::driver::Signals;
 use crate::error::Exit;
-use crate::launch::{self, Found, Launcher, Report, Setting};
+use crate::launch::{self, Cluster, ClusterEvent, LaunchOptions, MachineInfo};
 use crate::plan::{Sets, count};
 use crate::project::{Project, Stage};
 use crate::run_dir::RunDir;
@@ -46,7 +45,7 @@ pub struct TryOptions {
 }
 
 struct Trial {
-    launcher: Launcher,
+    cluster: Cluster,
     signals: Signals,
 }
 
@@ -83,12 +82,15 @@ pub fn try_segment(options: &TryOptions) -> Result<Exit, Error> {
         RunDir::create(Some(folder.path()), "")?,
         Signals::install()?,
     );
-    let setting = Setting {
+    let setting = LaunchOptions {
         run_dir: folder.path().into(),
         ..project.setting()
     };
-    let mut launcher = Launcher::new(std::slice::from_ref(node), setting, signals.waker.clone())?;
-    let manifest = project.publish(&stage, &dir, false, |hash, path| launcher.offer(hash, path))?;
+    let mut cluster = Cluster::new(std::slice::from_ref(node), setting, signals.waker.clone())?;
+    for command in &cluster.join_commands {
+        say(&command.text(std::io::IsTerminal::is_terminal(&std::io::stderr())));
+    }
+    let manifest = project.publish(&stage, &dir, false, |hash, path| cluster.offer(hash, path))?;
     let mut job = project.job(&stage, &stage.header, &dir, manifest)?;
     (job.order.kind, job.watched) = (OrderKind::Natural, true);
 
@@ -97,12 +99,12 @@ pub fn try_segment(options: &TryOptions) -> Result<Exit, Error> {
         true => format!("items from {}", abridged(&label)),
         false => format!("item {}", abridged(&label)),
     };
-    let mut trial = Trial { launcher, signals };
+    let mut trial = Trial { cluster, signals };
     let (found, mut refusals) = (trial.find()?, Vec::new());
     for (name, device) in
         launch::select(node, &found.prefix, &found.hardware).map_err(Error::Input)?
     {
-        let peer = trial.launcher.start(found.site)?;
+        let peer = trial.cluster.start_agent(found.id)?;
         let heading = printable(&format!("segment {segment} ({items}) on {name}: {device}"));
         match trial.watch(
             peer,
@@ -165,24 +167,20 @@ fn unknown<'a>(
 }
 
 impl Trial {
-    fn next(&mut self) -> Result<Report, Error> {
+    fn next(&mut self) -> Result<ClusterEvent, Error> {
         loop {
-            if let Some(stop) = self.signals.stop() {
-                return Err(Error::Stopped(stop.exit()));
-            }
-            match self.launcher.next()? {
-                Some(Report::Notice(text)) => say(&notice(&text)),
-                Some(Report::Spent(_, reason)) => return Err(Error::Input(reason)),
-                Some(Report::Gone(_, reason)) => return Err(Error::Run(reason)),
-                Some(report) => return Ok(report),
-                None => self.launcher.wait(Duration::from_secs(1))?,
+            match self.cluster.recv(|| self.signals.check())? {
+                ClusterEvent::Notice(text) => say(&notice(&text)),
+                ClusterEvent::NodeFailed(_, reason) => return Err(Error::Input(reason)),
+                ClusterEvent::MachineLost(_, reason) => return Err(Error::Run(reason)),
+                event => return Ok(event),
             }
         }
     }
 
-    fn find(&mut self) -> Result<Found, Error> {
+    fn find(&mut self) -> Result<MachineInfo, Error> {
         loop {
-            if let Report::Found(found) = self.next()? {
+            if let ClusterEvent::MachineReady(found) = self.next()? {
                 return Ok(found);
             }
         }
@@ -204,12 +202,14 @@ impl Trial {
         };
         loop {
             match self.next()? {
-                Report::Ended(from, ending) if from == peer => return Err(Error::Run(ending)),
-                Report::Message(from, message) if from == peer => match message {
-                    ToEngine::Hello { .. } => self.launcher.send(peer, &open),
+                ClusterEvent::AgentExited(from, ending) if from == peer => {
+                    return Err(Error::Run(ending));
+                }
+                ClusterEvent::Message(from, message) if from == peer => match message {
+                    ToEngine::Hello { .. } => self.cluster.send(peer, &open),
                     ToEngine::Ready { .. } => {
                         print(&format!("{heading}\n"))?;
-                        self.launcher
+                        self.cluster
                             .send(peer, &ToAgent::Lease(STAGE, Lease::new(0, segment, 1)));
                     }
                     ToEngine::Trace(text) => _ = print(&text)?,

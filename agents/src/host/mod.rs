@@ -1,5 +1,5 @@
 //! The host: the one process on a machine that talks to the engine. It starts that machine's agents
-//! and relays for them, so an agent is the same wherever it runs. When the link ends, so do they.
+//! and forwards their messages, so an agent is the same wherever it runs. When the link ends, so do they.
 
 mod session;
 mod setup;
@@ -10,130 +10,120 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use setup::Prepared;
-pub use uplink::{Interrupts, Uplink};
+use hetmr_schemas::protocol::host::FromHost;
+use session::Prepared;
+pub use uplink::{HostExit, StopSignals, Uplink};
 
-use crate::channel::Error;
-use crate::net::{self, Address, Key, Secured, Stream};
-use crate::{keeper, machine};
+use crate::process::supervisor;
+use crate::transport::{self, Address, Error, Key, SecureStream, Stream};
+use crate::{machine, thread};
 
-/// With the 8 s that it takes to notice, and the 10 s that a call may take, this is under a minute.
+/// With the 8 s that it takes to notice, and the 10 s that connecting may take, this is under a minute.
 const LAUNCHED_WAIT: Duration = Duration::from_secs(40);
 const REDIAL: Duration = Duration::from_secs(1);
-
-/// Why a host has stopped.
-#[derive(Debug, PartialEq, Eq)]
-pub enum Ending {
-    /// The engine has no more use for it.
-    Dismissed,
-    /// The engine would not have it, for this reason.
-    Refused(String),
-    /// It lost the engine so, or never found it.
-    Lost(String),
-    /// It was sent this signal.
-    Signalled(i32),
-}
 
 /// Kills all that it has started, however indirectly, when it is dropped.
 pub struct Host {
     machine: String,
     instance: u64,
-    interrupts: Interrupts,
+    signals: StopSignals,
     /// Whether a signal may end the process at once.
     idle: Arc<AtomicBool>,
     /// Kept, so that `setup` is not run again after a lost connection.
-    prepared: Option<Prepared>,
+    prepared: Prepared,
 }
 
 impl Host {
     /// A host whose machine has `name`, or else its own.
     pub fn new(name: Option<String>) -> Result<Self, Error> {
-        keeper::adopt_orphans()?;
+        supervisor::adopt_orphans()?;
         let own = || machine::host().split('.').next().unwrap_or_default().into();
         let idle = Arc::new(AtomicBool::new(true));
         Ok(Self {
             machine: name.unwrap_or_else(own),
-            instance: net::random()?,
-            interrupts: Interrupts::install(&idle)?,
+            instance: transport::random()?,
+            signals: StopSignals::install(&idle)?,
             idle,
             prepared: None,
         })
     }
 
     /// Works for the engine that is at the other end of standard input and output.
-    pub fn serve_stdio(&mut self, key: &Key) -> Result<Ending, Error> {
-        let uplink = Uplink::new(&self.interrupts.waker, |event, _| Some(event))?;
-        match Secured::call(Stream::stdio()?, key, &uplink.post().greeting) {
+    pub fn serve_stdio(&mut self, key: &Key) -> Result<HostExit, Error> {
+        let uplink = Uplink::new(&self.signals.waker, |event, _| Some(event))?;
+        match SecureStream::initiate(Stream::stdio()?, key, &uplink.router().greeting) {
             Ok(secured) => self.work(uplink, secured),
-            Err(refusal) => Ok(Ending::Refused(format!("the engine: {refusal}"))),
+            Err(error) => Ok(HostExit::Refused(format!("the engine: {error}"))),
         }
     }
 
-    /// Works as a task of `srun`, for the foreman at one of `addresses`.
-    pub fn serve_task(&mut self, key: &Key, addresses: &[Address]) -> Result<Ending, Error> {
+    /// Works as a task of `srun`, for the relay at one of `addresses`.
+    pub fn serve_task(&mut self, key: &Key, addresses: &[Address]) -> Result<HostExit, Error> {
         // Every task is sent the binary if one needs it; and when the input ends, `srun` is gone.
-        std::thread::Builder::new().spawn(|| {
+        thread::spawn("stdin", || {
             let _ = io::copy(&mut io::stdin(), &mut io::sink());
-            let _ = signal_hook::low_level::raise(libc::SIGTERM);
+            let _ = signal_hook::low_level::raise(signal_hook::consts::SIGTERM);
         })?;
         self.serve_at(key, addresses, LAUNCHED_WAIT, &|_| {})
     }
 
-    /// Works for the engine at one of `addresses`. Whenever that is away, calls again for `wait`.
+    /// Works for the engine at one of `addresses`. Whenever that is away, reconnects for `wait`.
     pub fn serve_at(
         &mut self,
         key: &Key,
         addresses: &[Address],
         wait: Duration,
-        tell: &dyn Fn(&str),
-    ) -> Result<Ending, Error> {
-        let (mut since, mut has_worked, mut told) = (Instant::now(), false, String::new());
+        notify: &dyn Fn(&str),
+    ) -> Result<HostExit, Error> {
+        let (mut since, mut has_worked, mut last_reason) = (Instant::now(), false, String::new());
         loop {
-            let uplink = Uplink::new(&self.interrupts.waker, |event, _| Some(event))?;
-            let reason = match net::dial(addresses, key, &uplink.post().greeting) {
+            let uplink = Uplink::new(&self.signals.waker, |event, _| Some(event))?;
+            let reason = match transport::dial(addresses, key, &uplink.router().greeting) {
                 Ok(secured) => {
-                    tell("connected to the engine");
+                    notify("connected to the engine");
                     let reason = match self.work(uplink, secured)? {
-                        Ending::Lost(reason) => reason,
-                        ending => return Ok(ending),
+                        HostExit::Lost(reason) => reason,
+                        exit => return Ok(exit),
                     };
-                    (since, has_worked, told) = (Instant::now(), true, String::new());
+                    (since, has_worked, last_reason) = (Instant::now(), true, String::new());
                     format!("lost the engine: {reason}")
                 }
                 // Later on it may be another run that has the port for a while.
-                Err((reason, true)) if !has_worked => {
-                    return Ok(Ending::Refused(format!(
+                Err(reason) if reason.was_refused && !has_worked => {
+                    return Ok(HostExit::Refused(format!(
                         "cannot join the engine at {reason}"
                     )));
                 }
-                Err((reason, _)) => format!("cannot reach the engine at {reason}"),
+                Err(reason) => format!("cannot reach the engine at {reason}"),
             };
             if since.elapsed() + REDIAL > wait {
-                return Ok(Ending::Lost(reason));
+                return Ok(HostExit::Lost(reason));
             }
-            if reason != told {
-                tell(&format!("{reason}; trying again"));
-                told = reason;
+            if reason != last_reason {
+                notify(&format!("{reason}; trying again"));
+                last_reason = reason;
             }
             std::thread::sleep(REDIAL);
         }
     }
 
-    fn work(&mut self, mut uplink: Uplink, secured: Secured) -> Result<Ending, Error> {
+    fn work(&mut self, mut uplink: Uplink, secured: SecureStream) -> Result<HostExit, Error> {
         if let Err(reason) = uplink.open(secured) {
-            return Ok(Ending::Lost(reason));
+            return Ok(HostExit::Lost(reason));
         }
         self.idle.store(false, Ordering::SeqCst);
-        let ending = session::hold(self, &uplink);
+        let (machine, instance) = (self.machine.clone(), self.instance);
+        uplink.send(&FromHost::Hello { machine, instance });
+        let exit = session::run(&uplink, &self.signals, &mut self.prepared);
         self.idle.store(true, Ordering::SeqCst);
-        self.interrupts
-            .signal()
-            .map_or(ending, |signal| Ok(Ending::Signalled(signal)))
+        self.signals
+            .received()
+            .map_or(exit, |signal| Ok(HostExit::Signalled(signal)))
     }
 }
 
 impl Drop for Host {
     fn drop(&mut self) {
-        keeper::kill_descendants();
+        supervisor::kill_descendants();
     }
 }

@@ -2,156 +2,156 @@
 
 use std::time::{Duration, Instant};
 
-use hetmr_schemas::node::Node;
-use hetmr_schemas::protocol::host::{FromHost, ToHost};
+use hetmr_schemas::protocol::host::{FromHost, HostConfig, Peer, ToHost};
+use signal_hook::consts::SIGINT;
 
-use super::setup::{Env, Prepared, Setup};
-use super::{Ending, Host, Interrupts, Uplink};
-use crate::channel::{COUNTER, Error, Peer};
-use crate::crew::{Crew, Heard};
-use crate::files::{Cache, Counter};
+use super::setup::{self, Env, Setup};
+use super::uplink::{HostExit, StopSignals, Uplink};
+use crate::process::{AgentEvent, AgentSet, Executable};
+use crate::transfer::{Cache, FileService};
+use crate::transport::{Error, FILE_SERVICE, decode};
 
-const GLANCE: Duration = Duration::from_millis(5);
+const POLL_INTERVAL: Duration = Duration::from_millis(5);
+const IDLE_INTERVAL: Duration = Duration::from_secs(10);
 /// A batch system signals a whole job at once, and its agents' last answers must still get through.
-const LINGER: Duration = Duration::from_millis(900);
-/// How long agents get to die, and their keepers to tidy up.
-const PARTING: Duration = Duration::from_secs(3);
+const SIGTERM_DELAY: Duration = Duration::from_millis(900);
+/// How long agents get to die, and their supervisors to clean up.
+const KILL_WAIT: Duration = Duration::from_secs(3);
+
+/// The agents' environment, and what it was made from.
+pub(super) type Prepared = Option<(HostConfig, Env)>;
 
 struct Session<'a> {
     uplink: &'a Uplink,
     env: &'a Env,
-    crew: Crew,
-    counter: Counter,
+    agents: AgentSet,
+    files: FileService,
 }
 
 /// Returns when the link is of no more use, and the agents are gone.
-pub(super) fn hold(host: &mut Host, uplink: &Uplink) -> Result<Ending, Error> {
-    let (machine, instance) = (host.machine.clone(), host.instance);
-    uplink.send(&FromHost::Hello { machine, instance });
-    let prepared = match prepare(host.prepared.take(), uplink, &host.interrupts) {
-        Ok(prepared) => host.prepared.insert(prepared),
-        Err(ending) => return Ok(ending),
+pub(super) fn run(
+    uplink: &Uplink,
+    signals: &StopSignals,
+    prepared: &mut Prepared,
+) -> Result<HostExit, Error> {
+    let env = match prepare(prepared.take(), uplink, signals) {
+        Ok(made) => &prepared.insert(made).1,
+        Err(exit) => return Ok(exit),
     };
-    let cache = match Cache::new(&prepared.env) {
+    let cache = match Cache::new(env) {
         Ok(cache) => cache,
-        Err(reason) => return Ok(uplink.resign(reason)),
+        Err(reason) => return Ok(uplink.fail(reason)),
     };
-    let crew = Crew::new(host.interrupts.waker.clone())?;
-    let path = crew.folder().join(COUNTER);
+    let executable = Executable::open(Executable::CURRENT)?;
+    let agents = AgentSet::new(executable, signals.waker.clone())?;
+    let path = agents.folder().join(FILE_SERVICE);
     let mut session = Session {
+        files: FileService::start(&path, cache, uplink.router().clone(), uplink.link)?,
         uplink,
-        env: &prepared.env,
-        counter: Counter::open(&path, cache, uplink.post().clone(), uplink.link)?,
-        crew,
+        env,
+        agents,
     };
     uplink.send(&FromHost::Ready);
-    let ending = session.relay(&host.interrupts);
-    session.crew.disband(PARTING);
-    ending
+    let exit = session.serve(signals);
+    session.agents.kill_all(KILL_WAIT);
+    exit
 }
 
 fn prepare(
-    earlier: Option<Prepared>,
+    earlier: Prepared,
     uplink: &Uplink,
-    interrupts: &Interrupts,
-) -> Result<Prepared, Ending> {
-    let listen = || match interrupts.signal() {
-        Some(signal) => Err(Ending::Signalled(signal)),
-        None => uplink.receive(GLANCE),
+    signals: &StopSignals,
+) -> Result<(HostConfig, Env), HostExit> {
+    let receive = || match signals.received() {
+        Some(signal) => Err(HostExit::Signalled(signal)),
+        None => uplink.receive(POLL_INTERVAL),
     };
-    let node: Box<Node> = loop {
-        if let Some((ToHost::Brief(node), _)) = listen()? {
-            break node;
+    let config = loop {
+        if let Some((ToHost::Configure(config), _)) = receive()? {
+            break config;
         }
     };
-    if let Some(earlier) = earlier.filter(|earlier| earlier.suits(&node)) {
+    if let Some(earlier) = earlier.filter(|earlier| earlier.0 == config) {
         return Ok(earlier);
     }
-    let mut prepared = Prepared::bare(&node);
-    if let Some(lines) = &node.setup {
-        let mut setup = Setup::start(&node, lines, &prepared.env).map_err(|error| {
-            uplink.resign(format!("cannot start bash for its `setup`: {error}"))
-        })?;
-        prepared.env = loop {
+    let mut env = setup::initial_env(&config);
+    if let Some(lines) = &config.setup {
+        let mut setup = Setup::start(&config, lines, &env)
+            .map_err(|error| uplink.fail(format!("cannot start bash for its `setup`: {error}")))?;
+        env = loop {
             match setup.outcome() {
-                Some(outcome) => break outcome.map_err(|reason| uplink.resign(reason))?,
-                None => drop(listen()?),
+                Some(outcome) => break outcome.map_err(|reason| uplink.fail(reason))?,
+                None => drop(receive()?),
             }
         };
     }
-    Ok(prepared)
+    Ok((config, env))
 }
 
 impl Session<'_> {
-    fn relay(&mut self, interrupts: &Interrupts) -> Result<Ending, Error> {
+    fn serve(&mut self, signals: &StopSignals) -> Result<HostExit, Error> {
         let mut signalled = None;
         loop {
-            while let Some((Peer(peer), heard)) = self.crew.hear()? {
-                self.pass_up(peer, heard);
+            while let Some((peer, event)) = self.agents.try_recv()? {
+                self.report(peer, event);
             }
-            while let Some(order) = self.uplink.receive(Duration::ZERO).transpose() {
-                match order {
-                    Ok((order, body)) => self.obey(order, body),
-                    Err(ending) => return Ok(ending),
+            while let Some(received) = self.uplink.receive(Duration::ZERO).transpose() {
+                match received {
+                    Ok((message, body)) => self.handle(message, body),
+                    Err(exit) => return Ok(exit),
                 }
             }
-            if let Some(signal) = interrupts.signal() {
+            if let Some(signal) = signals.received() {
                 let since = signalled.get_or_insert_with(|| {
-                    self.uplink.send(&FromHost::Draining);
+                    self.uplink.send(&FromHost::Expiring);
                     Instant::now()
                 });
-                if signal == libc::SIGINT || since.elapsed() > LINGER {
-                    self.crew.disband(PARTING);
+                if signal == SIGINT || since.elapsed() > SIGTERM_DELAY {
+                    self.agents.kill_all(KILL_WAIT);
                     let name = signal_hook::low_level::signal_name(signal).unwrap_or_default();
-                    return Ok(self.uplink.resign(format!("it was sent {name}")));
+                    return Ok(self.uplink.fail(format!("it was sent {name}")));
                 }
             }
-            self.counter.tend();
-            (self.crew).wait(if signalled.is_some() {
-                GLANCE
-            } else {
-                Duration::from_secs(10)
-            })?;
+            self.files.renew_claims();
+            (self.agents).wait(signalled.map_or(IDLE_INTERVAL, |_| POLL_INTERVAL))?;
         }
     }
 
-    fn pass_up(&self, peer: u64, heard: Heard) {
-        self.uplink.send(&match heard {
-            Heard::Message(message) => {
-                self.counter.note_message(peer, &message);
-                FromHost::Message(peer, message)
+    fn report(&self, peer: Peer, event: AgentEvent) {
+        match event {
+            AgentEvent::Message(message, bytes) => {
+                self.files.note_from_agent(peer, &message);
+                let forward = FromHost::Forward(peer);
+                (self.uplink.router()).send_with(self.uplink.link, &forward, bytes);
             }
-            Heard::Ended(how) => {
-                self.counter.note_end(peer);
-                FromHost::Ended(peer, how)
+            AgentEvent::Exited(how) => {
+                self.files.note_exit(peer);
+                self.uplink.send(&FromHost::Exited(peer, how));
             }
-        });
+        }
     }
 
-    fn obey(&mut self, order: ToHost, body: Vec<u8>) {
-        match order {
+    fn handle(&mut self, message: ToHost, body: Vec<u8>) {
+        match message {
             ToHost::Start(peer) => {
-                self.counter.note_start(peer);
-                let counter = self.crew.folder().join(COUNTER);
-                let started = self.crew.start(Peer(peer), |command| {
-                    command
-                        .arg("--counter")
-                        .arg(counter)
-                        .env_clear()
-                        .envs(self.env);
+                self.files.note_start(peer);
+                let service = self.agents.folder().join(FILE_SERVICE);
+                let started = self.agents.start(peer, |command| {
+                    command.arg("--file-service").arg(service);
+                    command.env_clear().envs(self.env);
                 });
                 if let Err(error) = started {
                     let how = format!("its process could not be started: {error}");
-                    self.pass_up(peer, Heard::Ended(how));
+                    self.report(peer, AgentEvent::Exited(how));
                 }
             }
-            ToHost::Message(peer, message) => {
-                self.counter.note_order(peer, &message);
-                self.crew.send(Peer(peer), &message);
+            ToHost::Forward(peer) => {
+                (decode(&body).iter()).for_each(|message| self.files.note_to_agent(peer, message));
+                self.agents.send(peer, body);
             }
-            ToHost::Kill(peer) => self.crew.kill(Peer(peer)),
-            ToHost::File(transfer, reply) => self.counter.deliver(transfer, reply, body),
-            ToHost::Brief(_) | ToHost::Dismiss(_) => {}
+            ToHost::Kill(peer) => self.agents.kill(peer),
+            ToHost::Transfer(transfer, reply) => self.files.deliver(transfer, reply, body),
+            ToHost::Configure(_) | ToHost::Allocate { .. } | ToHost::Exit(_) => {}
         }
     }
 }

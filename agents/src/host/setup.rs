@@ -11,12 +11,12 @@ use std::process::{Child, Command};
 use std::time::Duration;
 
 use hetmr_kernels::Stopwatch;
-use hetmr_schemas::node::Node;
+use hetmr_schemas::protocol::host::HostConfig;
 
-use crate::crew::{ending, last_words};
+use crate::process::{describe_exit, excerpt, signal_group};
 
 /// Long enough to install packages.
-const PATIENCE: Duration = Duration::from_secs(30 * 60);
+const TIMEOUT: Duration = Duration::from_secs(30 * 60);
 
 /// The lines are `$1`. The node's `env` follows, to be set again after the profile; the environment
 /// goes to the file that is standard input. The first command that fails ends it, but not one inside
@@ -35,12 +35,6 @@ const WRAPPER: &str = concat!(
 
 pub(super) type Env = BTreeMap<OsString, OsString>;
 
-/// An environment, and the node that it is for.
-pub(super) struct Prepared {
-    node: Node,
-    pub env: Env,
-}
-
 /// A `setup` under way.
 pub(super) struct Setup {
     shell: Child,
@@ -49,33 +43,21 @@ pub(super) struct Setup {
     clock: Stopwatch,
 }
 
-impl Prepared {
-    /// As it is before `setup`.
-    pub fn bare(node: &Node) -> Self {
-        // An MPI program that a command starts must not take itself for a rank of the host's job.
-        let is_mpis = |name: &OsStr| {
-            let mut marks = ["OMPI_", "PMIX_", "PMI_"].iter();
-            node.mpi.is_some() && marks.any(|mark| name.as_bytes().starts_with(mark.as_bytes()))
-        };
-        let own = std::env::vars_os().filter(|(name, _)| !is_mpis(name));
-        // Slurm numbers the cards that it grants by their bus, and CUDA otherwise by their speed.
-        let order = ("CUDA_DEVICE_ORDER".into(), "PCI_BUS_ID".into());
-        let usual = node.slurm.is_some().then_some(order).into_iter();
-        let given = (node.env.iter()).map(|(name, value)| (name.into(), value.into()));
-        Self {
-            node: node.clone(),
-            env: usual.chain(own).chain(given).collect(),
-        }
-    }
-
-    pub fn suits(&self, node: &Node) -> bool {
-        (&self.node.env, &self.node.setup) == (&node.env, &node.setup)
-    }
+/// The environment before `setup`.
+pub(super) fn initial_env(config: &HostConfig) -> Env {
+    let owned = |(name, value): (&String, &String)| (name.into(), value.into());
+    let is_unset = |name: &OsStr| {
+        (config.unset_prefixes.iter()).any(|prefix| name.as_bytes().starts_with(prefix.as_bytes()))
+    };
+    (config.default_env.iter().map(owned))
+        .chain(std::env::vars_os().filter(|(name, _)| !is_unset(name)))
+        .chain(config.env.iter().map(owned))
+        .collect()
 }
 
 impl Setup {
-    pub fn start(node: &Node, lines: &str, env: &Env) -> io::Result<Self> {
-        let folder = crate::channel::private_folder()?;
+    pub fn start(config: &HostConfig, lines: &str, env: &Env) -> io::Result<Self> {
+        let folder = crate::transport::private_folder()?;
         let (output, file) = (
             tempfile::tempfile_in(&folder)?,
             tempfile::tempfile_in(&folder)?,
@@ -84,11 +66,11 @@ impl Setup {
         let bash = ["/bin/bash", "/usr/bin/bash"].into_iter();
         let mut bash = bash.filter(|path| std::path::Path::new(path).exists());
         let shell = Command::new(bash.next().unwrap_or("bash"))
-            // `ssh` gives no login shell, and it is the profile that defines `module`.
-            .args(node.ssh.is_some().then_some("-l"))
+            .args(config.login_shell.then_some("-l"))
             .args(["-c", WRAPPER, "setup", &lines.replace("\r\n", "\n")])
             .args(
-                node.env
+                config
+                    .env
                     .iter()
                     .map(|(name, value)| format!("{name}={value}")),
             )
@@ -113,13 +95,16 @@ impl Setup {
             let late = || {
                 format!(
                     "its `setup` did not end in 30 minutes: {}",
-                    last_words(&self.output)
+                    excerpt(&self.output)
                 )
             };
-            return (self.clock.elapsed() > PATIENCE).then(|| Err(late()));
+            return (self.clock.elapsed() > TIMEOUT).then(|| Err(late()));
         };
         if !status.success() {
-            return Some(Err(format!("its `setup` {}", ending(status, &self.output))));
+            return Some(Err(format!(
+                "its `setup` {}",
+                describe_exit(status, &self.output)
+            )));
         }
         let mut bytes = Vec::new();
         let _ = (self.env.rewind()).and_then(|()| self.env.read_to_end(&mut bytes));
@@ -143,10 +128,7 @@ impl Setup {
 
 impl Drop for Setup {
     fn drop(&mut self) {
-        if let Ok(None) = self.shell.try_wait() {
-            // SAFETY: `kill` touches no memory, and the group's leader is a child not yet reaped.
-            unsafe { libc::kill(-(self.shell.id() as i32), libc::SIGKILL) };
-            let _ = self.shell.wait();
-        }
+        signal_group(&mut self.shell, rustix::process::Signal::KILL);
+        let _ = self.shell.wait();
     }
 }

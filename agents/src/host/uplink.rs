@@ -1,4 +1,4 @@
-//! The link to the engine, and the signals, as a host or a foreman sees them.
+//! The link to the engine, and the signals, as a host or a relay sees them.
 
 use std::io;
 use std::sync::Arc;
@@ -7,28 +7,39 @@ use std::sync::mpsc::{self, Receiver};
 use std::time::{Duration, Instant};
 
 use hetmr_schemas::protocol::host::{FromHost, ToHost};
-use libc::{SIGHUP, SIGINT, SIGTERM};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::{flag, low_level};
 
-use super::Ending;
 use crate::Waker;
-use crate::channel::Error;
-use crate::net::{Event, Exchange, LinkId, Post, Secured};
+use crate::transport::{Error, LinkEvent, LinkId, Router, RouterHandle, SecureStream, decode};
 
-/// How long the other end gets to open the link, or to act on last words.
-const COURTESY: Duration = Duration::from_secs(5);
+/// How long the other end gets to open the link, or to act on a failure.
+const REPLY_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// An exchange, one of whose links leads to the engine.
+/// Why a host has stopped.
+#[derive(Debug, PartialEq, Eq)]
+pub enum HostExit {
+    /// The engine has no more use for it.
+    Done,
+    /// It cannot work for the engine, for this reason.
+    Refused(String),
+    /// It lost the engine or never reached it, for this reason.
+    Lost(String),
+    /// It was sent this signal.
+    Signalled(i32),
+}
+
+/// A router, one of whose links leads to the engine.
 pub struct Uplink {
-    exchange: Exchange,
-    events: Receiver<Event>,
+    router: Router,
+    events: Receiver<LinkEvent>,
     /// That link, once it is open.
     pub link: LinkId,
 }
 
 /// Requests to stop.
-pub struct Interrupts {
-    /// Rings for each.
+pub struct StopSignals {
+    /// Is woken for each.
     pub waker: Waker,
     signal: Arc<AtomicUsize>,
 }
@@ -37,35 +48,35 @@ impl Uplink {
     /// The tag of the link to the engine.
     pub const TAG: u64 = 0;
 
-    /// `tap` sees each event first, on the exchange's thread, and must take those of other links.
+    /// `tap` sees each event first, on the router's thread, and must take those of other links.
     pub fn new(
         waker: &Waker,
-        mut tap: impl FnMut(Event, &Post) -> Option<Event> + Send + 'static,
+        mut tap: impl FnMut(LinkEvent, &RouterHandle) -> Option<LinkEvent> + Send + 'static,
     ) -> Result<Self, Error> {
         let ((sender, events), waker) = (mpsc::channel(), waker.clone());
-        let exchange = Exchange::new(move |event, post| {
-            if tap(event, post).is_some_and(|event| sender.send(event).is_ok()) {
+        let router = Router::new(move |event, router| {
+            if tap(event, router).is_some_and(|event| sender.send(event).is_ok()) {
                 waker.wake();
             }
         })?;
         Ok(Self {
-            exchange,
+            router,
             events,
             link: LinkId(0),
         })
     }
 
-    /// Gives the exchange its orders.
-    pub fn post(&self) -> &Post {
-        &self.exchange.post
+    /// Controls the router.
+    pub fn router(&self) -> &RouterHandle {
+        &self.router.handle
     }
 
     /// Makes the link to the engine, and returns when it is ready.
-    pub fn open(&mut self, secured: Secured) -> Result<(), String> {
-        self.post().adopt(Self::TAG, secured);
-        self.link = match self.events.recv_timeout(2 * COURTESY) {
-            Ok(Event::Opened(_, link)) => link,
-            Ok(Event::Closed(.., reason)) => return Err(reason),
+    pub fn open(&mut self, secured: SecureStream) -> Result<(), String> {
+        self.router().adopt(Self::TAG, secured);
+        self.link = match self.events.recv_timeout(2 * REPLY_TIMEOUT) {
+            Ok(LinkEvent::Opened(_, link)) => link,
+            Ok(LinkEvent::Closed(.., reason)) => return Err(reason),
             _ => return Err("the link did not open".into()),
         };
         Ok(())
@@ -73,32 +84,33 @@ impl Uplink {
 
     /// Sends to the engine.
     pub fn send(&self, message: &FromHost) {
-        self.post().send(self.link, message);
+        self.router().send(self.link, message);
     }
 
-    /// The engine's next message and the bytes with it, if one comes within `patience`; or why
+    /// The engine's next message and the bytes with it, if one comes within `timeout`; or why
     /// there will be no more.
-    pub fn receive(&self, patience: Duration) -> Result<Option<(ToHost, Vec<u8>)>, Ending> {
-        match self.events.recv_timeout(patience) {
-            Ok(Event::Packet(_, packet)) => match packet.read().map_err(Ending::Refused)? {
-                ToHost::Dismiss(reason) => Err(reason.map_or(Ending::Dismissed, Ending::Refused)),
+    pub fn receive(&self, timeout: Duration) -> Result<Option<(ToHost, Vec<u8>)>, HostExit> {
+        let malformed = |error: Error| HostExit::Refused(error.to_string());
+        match self.events.recv_timeout(timeout) {
+            Ok(LinkEvent::Packet(_, packet)) => match decode(&packet.header).map_err(malformed)? {
+                ToHost::Exit(reason) => Err(reason.map_or(HostExit::Done, HostExit::Refused)),
                 message => Ok(Some((message, packet.body))),
             },
-            Ok(Event::Closed(.., reason)) => Err(Ending::Lost(reason)),
-            Ok(Event::Opened(..)) | Err(_) => Ok(None),
+            Ok(LinkEvent::Closed(.., reason)) => Err(HostExit::Lost(reason)),
+            Ok(LinkEvent::Opened(..)) | Err(_) => Ok(None),
         }
     }
 
-    /// Tells the engine why this is the end, and returns when it has heard.
-    pub fn resign(&self, reason: String) -> Ending {
-        self.send(&FromHost::Unfit(reason.clone()));
+    /// Tells the engine why this is the end, and returns when it has answered.
+    pub fn fail(&self, reason: String) -> HostExit {
+        self.send(&FromHost::Failed(reason.clone()));
         let began = Instant::now();
-        while began.elapsed() < COURTESY && self.receive(COURTESY / 5).is_ok() {}
-        Ending::Refused(reason)
+        while began.elapsed() < REPLY_TIMEOUT && self.receive(REPLY_TIMEOUT / 5).is_ok() {}
+        HostExit::Refused(reason)
     }
 }
 
-impl Interrupts {
+impl StopSignals {
     /// While `idle` is set, a signal has its usual effect instead.
     pub fn install(idle: &Arc<AtomicBool>) -> io::Result<Self> {
         let (waker, signal) = (Waker::new()?, Arc::<AtomicUsize>::default());
@@ -113,7 +125,7 @@ impl Interrupts {
     }
 
     /// The last that has come.
-    pub fn signal(&self) -> Option<i32> {
+    pub fn received(&self) -> Option<i32> {
         Some(self.signal.load(Ordering::SeqCst) as i32).filter(|&signal| signal != 0)
     }
 }

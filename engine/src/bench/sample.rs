@@ -7,7 +7,7 @@
 use std::collections::BTreeMap;
 use std::sync::mpsc;
 
-use hetmr_agents::{Pool, machine};
+use hetmr_agents::{machine, worker::Pool};
 use hetmr_kernels::{Placement, Threading, Workload};
 use hetmr_schemas::device::Device;
 use hetmr_schemas::order::Order;
@@ -173,7 +173,7 @@ fn time_groups(
     let pool = Pool::start(
         opened,
         (shape, Order { kind, seed }),
-        (device, Pool::turns(device)),
+        (device, Pool::semaphore(device)),
         report,
     )
     .map_err(Error::Run)?;

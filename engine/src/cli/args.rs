@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::builder::PossibleValuesParser;
 use clap::{Args, Parser, Subcommand, ValueEnum};
-use hetmr_agents::net::Address;
+use hetmr_agents::transport::Address;
 use hetmr_schemas::json_schema::FORMATS;
 use hetmr_schemas::span::Span;
 
@@ -204,7 +204,7 @@ pub enum Command {
         #[arg(long)]
         scratch: PathBuf,
         #[arg(long)]
-        counter: Option<PathBuf>,
+        file_service: Option<PathBuf>,
     },
 }
 

@@ -1,7 +1,6 @@
 //! `hetmr devices`: what each node has, and which agents a run would start there.
 
 use std::path::Path;
-use std::time::Duration;
 
 use hetmr_schemas::device::Device;
 use hetmr_schemas::node::Node;
@@ -9,16 +8,16 @@ use hetmr_schemas::protocol::agent::Hardware;
 
 use crate::driver::Signals;
 use crate::error::Exit;
-use crate::launch::{self, Launcher, Report, Setting};
+use crate::launch::{self, Cluster, ClusterEvent, LaunchOptions};
 use crate::voice::{notice, print, say};
 use crate::words::{printable, row, table};
 use crate::{Error, plan};
 
 pub(super) fn list(path: Option<&Path>, sets: &[String]) -> Result<Exit, Error> {
-    let (mut nodes, mut setting) = (vec![Node::default()], Setting::default());
+    let (mut nodes, mut setting) = (vec![Node::default()], LaunchOptions::default());
     if let Some(path) = path {
         let loaded = plan::load(path, sets)?;
-        setting = Setting::of(&loaded.plan, &loaded.folder);
+        setting = LaunchOptions::of(&loaded.plan, &loaded.folder);
         nodes = loaded.plan.nodes;
     } else if !sets.is_empty() {
         return Err(Error::Input(
@@ -40,19 +39,15 @@ pub(super) fn list(path: Option<&Path>, sets: &[String]) -> Result<Exit, Error> 
         Vec::new(),
     );
     let signals = Signals::install()?;
-    let mut launcher = Launcher::new(&nodes, setting, signals.waker.clone())?;
+    let mut cluster = Cluster::new(&nodes, setting, signals.waker.clone())?;
     let (mut unsettled, mut machines) = (nodes.len(), Vec::new());
     while unsettled > 0 {
-        if let Some(stop) = signals.stop() {
-            return Err(Error::Stopped(stop.exit()));
-        }
-        match launcher.next()? {
-            Some(Report::Found(found)) => machines.push(found),
-            Some(Report::Spent(_, reason)) => errors.push(reason),
-            Some(Report::Settled(_)) => unsettled -= 1,
-            Some(Report::Notice(text)) => say(&notice(&text)),
-            Some(_) => {}
-            None => launcher.wait(Duration::from_secs(1))?,
+        match cluster.recv(|| signals.check())? {
+            ClusterEvent::MachineReady(found) => machines.push(found),
+            ClusterEvent::NodeFailed(_, reason) => errors.push(reason),
+            ClusterEvent::NodeSettled(_) => unsettled -= 1,
+            ClusterEvent::Notice(text) => say(&notice(&text)),
+            _ => {}
         }
     }
     machines.sort_by_key(|found| (found.node.0, found.prefix.clone()));

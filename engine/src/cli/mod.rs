@@ -13,10 +13,10 @@ use std::time::Instant;
 
 use args::{Cli, Command, Format, RunOptions, Study};
 use clap::Parser;
-use hetmr_agents::Station;
-use hetmr_agents::channel::Peer;
+use hetmr_agents::worker::{self, AgentOptions};
 use hetmr_schemas::FORMAT_VERSION;
 use hetmr_schemas::plan::Plan;
+use hetmr_schemas::protocol::host::Peer;
 use hetmr_schemas::summary::{Outline, Summary};
 
 use crate::audit::Outputs;
@@ -116,16 +116,16 @@ fn dispatch(command: Command, epoch: Instant) -> Result<Exit, Error> {
             unsafe { launch::serve(role, &options.addresses, options.name, options.wait.0) }
         }
         Command::DeviceAgent {
-            counter,
+            file_service,
             socket,
             peer,
             scratch,
         } => {
-            let station = Station {
+            let options = AgentOptions {
                 socket,
                 peer: Peer(peer),
                 scratch,
-                counter,
+                file_service,
                 list: |folder, glob| {
                     Ok(inputs::list(folder, glob, Wanted::Glob { hashed: false })?
                         .bundle
@@ -133,7 +133,7 @@ fn dispatch(command: Command, epoch: Instant) -> Result<Exit, Error> {
                 },
             };
             // SAFETY: the process has only read its command line.
-            unsafe { hetmr_agents::serve(station) }?;
+            unsafe { worker::serve(options) }?;
             Ok(Exit::Done)
         }
     }

@@ -84,7 +84,7 @@ impl Driver<'_> {
             .transpose()?;
         let member = &mut self.fleet.members[agent.0];
         let last_line = failure.last_words.trim().lines().last().unwrap_or_default();
-        member.stumble = format!("{}: {last_line}", failure.reason)
+        member.segment_error = format!("{}: {last_line}", failure.reason)
             .trim_end_matches([':', ' '])
             .into();
         if reply.failed != 1 {
@@ -248,7 +248,7 @@ impl Driver<'_> {
         let (member, stage) = (&self.fleet.members[agent.0], self.open[&id].stage.name);
         let reason = format!(
             "segments that fail there succeed elsewhere; the last time, {}",
-            member.stumble
+            member.segment_error
         );
         self.tell(News::Fault(Fault {
             at_seconds: self.now(),

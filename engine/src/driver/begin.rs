@@ -14,7 +14,7 @@ use crate::Error;
 use crate::dag::Dag;
 use crate::diff::Expected;
 use crate::error::Exit;
-use crate::launch::Setting;
+use crate::launch::LaunchOptions;
 use crate::project::{Project, Stage};
 use crate::render::Terminal;
 use crate::run_dir::{Lock, PLAN, REPORT, RunDir};
@@ -158,7 +158,7 @@ fn drive(
         project.stow(&run.dir, run.record.legs.len())?;
     }
     let signals = Signals::install()?;
-    let setting = Setting {
+    let setting = LaunchOptions {
         run_dir: run.dir.anchor().into(),
         run_id: run.record.id.clone(),
         ..project.setting()
@@ -174,6 +174,9 @@ fn drive(
         false => &[],
     };
     let mut fleet = Fleet::new(nodes, setting, &signals)?;
+    for command in &fleet.cluster.join_commands {
+        say(&command.text(std::io::IsTerminal::is_terminal(&std::io::stderr())));
+    }
     fleet.hides_machines = run.record.anonymous;
     let mut notices = project.warnings.clone();
     let veil = match run.record.anonymous {
@@ -189,7 +192,7 @@ fn drive(
             format!("{key} decides the result, so it is stored with the name or path that it holds")
         }));
     }
-    notices.extend(fleet.muster(&signals)?);
+    notices.extend(fleet.start_required(&signals)?);
     fleet.check_later_stages(plan, |stage| run.has_ended(plan, stage))?;
     notices.append(&mut run.notices);
     let store = Store::begin(run, lock, project, veil)?;

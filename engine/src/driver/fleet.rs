@@ -3,24 +3,25 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
-use hetmr_agents::channel::Peer;
 use hetmr_kernels::own;
 use hetmr_schemas::device::Device;
 use hetmr_schemas::node::Node;
 use hetmr_schemas::plan::Plan;
 use hetmr_schemas::protocol::agent::ToAgent;
+use hetmr_schemas::protocol::host::Peer;
+use tracing::info;
 
 use super::Signals;
 use crate::Error;
 use crate::dag::NodeId;
-use crate::launch::{self, Found, Launcher, Report, Setting, SiteId};
+use crate::launch::{self, Cluster, ClusterEvent, LaunchOptions, MachineId, MachineInfo};
 use crate::schedule::AgentId;
 use crate::voice::{notice, say};
 use crate::words::in_stage;
 
 /// An agent is started again this many times in a row, and then set aside.
 const RESTARTS_MAX: u32 = 3;
-/// A process that has worked for this long has broken the row.
+/// Failures before a process that worked for this long are not counted.
 const HEALTHY_SECONDS: f64 = 10.0;
 
 /// One agent.
@@ -30,53 +31,81 @@ pub struct Member {
     pub device: Device,
     /// Agents with one number have one model of device.
     pub model: usize,
-    site: SiteId,
-    /// None while it is set aside.
-    process: Option<Peer>,
-    /// Whether its present process can be given a job.
-    pub has_greeted: bool,
-    pub is_draining: bool,
-    /// Whether it has been told to leave, having drained.
-    pub is_leaving: bool,
+    machine: MachineId,
+    pub state: AgentState,
     /// The time that its present process has spent on answers that counted.
     pub worked_seconds: f64,
     failures: u32,
     /// Why it last failed.
     failure: Option<String>,
     /// Why a segment last failed on it.
-    pub stumble: String,
+    pub segment_error: String,
+    /// Why it has no work, as last logged.
+    pub idle_reason: Option<&'static str>,
+}
+
+/// Where an agent is in its life, with its present process.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum AgentState {
+    /// It has not said `Hello` yet.
+    Starting(Peer),
+    Running(Peer),
+    /// It finishes the leases that it holds, and gets no more.
+    Draining(Peer),
+    /// It has drained, and has been told to exit.
+    Exiting(Peer),
+    Stopped,
+}
+
+impl AgentState {
+    fn peer(self) -> Option<Peer> {
+        use AgentState::*;
+        match self {
+            Starting(peer) | Running(peer) | Draining(peer) | Exiting(peer) => Some(peer),
+            Stopped => None,
+        }
+    }
+
+    /// Whether it can be sent a stage.
+    pub fn has_started(self) -> bool {
+        !matches!(self, Self::Starting(_) | Self::Stopped)
+    }
+
+    pub fn is_draining(self) -> bool {
+        matches!(self, Self::Draining(_) | Self::Exiting(_))
+    }
 }
 
 /// How far a node has come with bringing machines.
 #[derive(Clone, Default)]
-struct Prospect {
+struct NodeStatus {
     is_settled: bool,
     /// Why it will bring no more, or why one that it brought has no agent.
-    barren: Option<String>,
-    is_spent: bool,
+    failure: Option<String>,
+    has_failed: bool,
 }
 
 pub struct Fleet {
-    pub launcher: Launcher,
+    pub cluster: Cluster,
     /// Whether agents are named after their machine's number, and not its name.
     pub hides_machines: bool,
     nodes: Vec<Node>,
-    prospects: Vec<Prospect>,
+    statuses: Vec<NodeStatus>,
     /// By id.
     pub members: Vec<Member>,
     peers: BTreeMap<Peer, AgentId>,
-    /// Reports that came while the first nodes were mustered.
-    backlog: VecDeque<Report>,
+    /// Events that came while the first nodes started.
+    backlog: VecDeque<ClusterEvent>,
 }
 
 impl Fleet {
-    /// Sets out for `nodes`.
-    pub fn new(nodes: &[Node], setting: Setting, signals: &Signals) -> Result<Self, Error> {
+    /// Starts `nodes`.
+    pub fn new(nodes: &[Node], setting: LaunchOptions, signals: &Signals) -> Result<Self, Error> {
         Ok(Self {
-            launcher: Launcher::new(nodes, setting, signals.waker.clone())?,
+            cluster: Cluster::new(nodes, setting, signals.waker.clone())?,
             hides_machines: false,
             nodes: nodes.into(),
-            prospects: vec![Prospect::default(); nodes.len()],
+            statuses: vec![NodeStatus::default(); nodes.len()],
             members: Vec::new(),
             peers: BTreeMap::new(),
             backlog: VecDeque::new(),
@@ -85,33 +114,29 @@ impl Fleet {
 
     /// Starts the agents of the nodes that are plainly this machine or are required, so that what
     /// is not there is refused before any work. Gives what the user should know.
-    pub fn muster(&mut self, signals: &Signals) -> Result<Vec<String>, Error> {
+    pub fn start_required(&mut self, signals: &Signals) -> Result<Vec<String>, Error> {
         let first: Vec<_> = (self.nodes.iter())
             .map(|node| node.is_plain() || node.required)
             .collect();
         let (mut notices, mut machines) = (Vec::new(), BTreeMap::new());
-        while (first.iter().zip(&self.prospects))
-            .any(|(is_first, prospect)| *is_first && !prospect.is_settled)
+        while (first.iter().zip(&self.statuses))
+            .any(|(is_first, status)| *is_first && !status.is_settled)
         {
-            if let Some(stop) = signals.stop() {
-                return Err(Error::Stopped(stop.exit()));
-            }
-            match self.launcher.next()? {
-                Some(Report::Found(found)) if first[found.node.0] => {
-                    drop(machines.insert((found.node, found.site), found))
+            match self.cluster.recv(|| signals.check())? {
+                ClusterEvent::MachineReady(found) if first[found.node.0] => {
+                    drop(machines.insert((found.node, found.id), found))
                 }
-                Some(Report::Settled(node)) if first[node.0] => self.settle(node),
-                Some(Report::Spent(node, reason)) if first[node.0] => {
-                    self.spend(node, &reason);
+                ClusterEvent::NodeSettled(node) if first[node.0] => self.settle(node),
+                ClusterEvent::NodeFailed(node, reason) if first[node.0] => {
+                    self.fail_node(node, &reason);
                     notices.push(reason);
                 }
-                Some(Report::Notice(text)) => notices.push(text),
-                Some(report) => self.backlog.push_back(report),
-                None => self.launcher.wait(Duration::from_secs(1))?,
+                ClusterEvent::Notice(text) => notices.push(text),
+                event => self.backlog.push_back(event),
             }
         }
         for found in machines.values() {
-            notices.extend(self.enrol(found).map_err(Error::Input)?.1);
+            notices.extend(self.add_machine(found).map_err(Error::Input)?.1);
         }
         let shortfall = self
             .shortfall(&BTreeMap::new())
@@ -137,50 +162,53 @@ impl Fleet {
         for stage in
             (plan.stages()).filter(|stage| !stage.needs.is_empty() && !has_ended(stage.name))
         {
-            let excuse = |member: &Member| {
+            let refusal = |member: &Member| {
                 let why = own::admit(stage.problem.work()?, &member.device).err()?;
                 Some(format!("{}: {why}", member.name))
             };
-            if let Some(excuses) = self.members.iter().map(excuse).collect::<Option<Vec<_>>>() {
-                let reason = format!("there is nothing to run on: {}", excuses.join("; "));
+            if let Some(refusals) = self.members.iter().map(refusal).collect::<Option<Vec<_>>>() {
+                let reason = format!("there is nothing to run on: {}", refusals.join("; "));
                 return Err(Error::Input(in_stage(stage.name, &reason)));
             }
         }
         Ok(())
     }
 
-    /// Returns when there may be a report, a signal has come or `patience` is over.
-    pub fn wait(&mut self, patience: Duration) -> Result<(), Error> {
+    /// Returns when there may be a event, a signal has come or `timeout` is over.
+    pub fn wait(&mut self, timeout: Duration) -> Result<(), Error> {
         if self.backlog.is_empty() {
-            self.launcher.wait(patience)?;
+            self.cluster.wait(timeout)?;
         }
         Ok(())
     }
 
     /// The next thing that has happened.
-    pub fn next(&mut self) -> Result<Option<Report>, Error> {
+    pub fn try_recv(&mut self) -> Result<Option<ClusterEvent>, Error> {
         match self.backlog.pop_front() {
-            Some(report) => Ok(Some(report)),
-            None => self.launcher.next(),
+            Some(event) => Ok(Some(event)),
+            None => self.cluster.try_recv(),
         }
     }
 
     /// Starts an agent for each device that a machine's node asks for. Gives them, and what the
     /// user should know.
-    pub fn enrol(&mut self, found: &Found) -> Result<(Vec<AgentId>, Vec<String>), String> {
+    pub fn add_machine(
+        &mut self,
+        found: &MachineInfo,
+    ) -> Result<(Vec<AgentId>, Vec<String>), String> {
         let node = &self.nodes[found.node.0].name;
         let prefix = &match self.hides_machines && found.prefix != *node {
-            true => format!("{node}-{}", found.site.0),
+            true => format!("{node}-{}", found.id.0),
             false => found.prefix.clone(),
         };
-        let (survey, prospect) = (&found.hardware, &mut self.prospects[found.node.0]);
+        let (survey, status) = (&found.hardware, &mut self.statuses[found.node.0]);
         let agents = launch::select(&self.nodes[found.node.0], prefix, survey)
-            .inspect_err(|why| prospect.barren = Some(why.clone()))?;
-        let upshot = match survey.gpus.is_empty() {
+            .inspect_err(|why| status.failure = Some(why.clone()))?;
+        let effect = match survey.gpus.is_empty() {
             true => "runs on its CPUs alone",
             false => "leaves out a GPU",
         };
-        let notice = |why| format!("node {prefix} {upshot}: {why}");
+        let notice = |why| format!("node {prefix} {effect}: {why}");
         let mut notices: Vec<_> = survey.notices.iter().map(notice).collect();
         if agents.is_empty() {
             // Only `cpus: none` leaves no agent. An earlier `--set` may have stored it in the run.
@@ -191,7 +219,7 @@ impl Fleet {
             if !survey.notices.is_empty() {
                 why += &format!(" (if it should have a GPU: {})", survey.notices.join("; "));
             }
-            notices = vec![prospect.barren.insert(why).clone()];
+            notices = vec![status.failure.insert(why).clone()];
         }
         let mut ids = Vec::new();
         for (name, device) in agents {
@@ -205,15 +233,13 @@ impl Fleet {
                 name,
                 node: found.node,
                 device,
-                site: found.site,
-                process: None,
-                has_greeted: false,
-                is_draining: false,
-                is_leaving: false,
+                machine: found.id,
+                state: AgentState::Stopped,
                 worked_seconds: 0.0,
                 failures: 0,
                 failure: None,
-                stumble: String::new(),
+                segment_error: String::new(),
+                idle_reason: None,
             };
             // An agent whose machine has come back keeps its id.
             let id = AgentId(
@@ -222,7 +248,7 @@ impl Fleet {
             );
             match self.members.get(id.0) {
                 Some(_) => {
-                    self.dismiss(id);
+                    self.kill(id);
                     self.members[id.0] = member;
                 }
                 None => self.members.push(member),
@@ -236,26 +262,49 @@ impl Fleet {
 
     fn start(&mut self, id: AgentId) -> std::io::Result<()> {
         let member = &mut self.members[id.0];
-        let peer = self.launcher.start(member.site)?;
+        let peer = self.cluster.start_agent(member.machine)?;
         self.peers.insert(peer, id);
-        (member.process, member.has_greeted) = (Some(peer), false);
+        member.state = AgentState::Starting(peer);
+        info!("{}: starting on {}", member.name, member.device);
         Ok(())
     }
 
     pub fn settle(&mut self, node: NodeId) {
-        self.prospects[node.0].is_settled = true;
+        self.statuses[node.0].is_settled = true;
     }
 
-    pub fn spend(&mut self, node: NodeId, reason: &str) {
-        let prospect = &mut self.prospects[node.0];
-        (prospect.is_spent, prospect.barren) = (true, Some(reason.into()));
+    pub fn fail_node(&mut self, node: NodeId, reason: &str) {
+        let status = &mut self.statuses[node.0];
+        (status.has_failed, status.failure) = (true, Some(reason.into()));
     }
 
     /// The nodes that a barrier need wait for no longer.
     pub fn settled(&self) -> impl Iterator<Item = NodeId> {
         (0..self.nodes.len())
-            .filter(|&at| self.prospects[at].is_settled)
+            .filter(|&at| self.statuses[at].is_settled)
             .map(NodeId)
+    }
+
+    pub fn note_hello(&mut self, id: AgentId) {
+        if let AgentState::Starting(peer) = self.members[id.0].state {
+            self.members[id.0].state = AgentState::Running(peer);
+        }
+    }
+
+    pub fn drain(&mut self, id: AgentId) {
+        let member = &mut self.members[id.0];
+        if let AgentState::Starting(peer) | AgentState::Running(peer) = member.state {
+            info!("{}: draining", member.name);
+            member.state = AgentState::Draining(peer);
+        }
+    }
+
+    /// Tells an agent that has drained to exit.
+    pub fn finish_draining(&mut self, id: AgentId) {
+        if let AgentState::Draining(peer) = self.members[id.0].state {
+            self.members[id.0].state = AgentState::Exiting(peer);
+            self.cluster.send(peer, &ToAgent::Leave);
+        }
     }
 
     /// The agent whose present process `peer` is.
@@ -266,20 +315,20 @@ impl Fleet {
     /// The agents that have a process.
     pub fn active(&self) -> impl Iterator<Item = AgentId> {
         (0..self.members.len())
-            .filter(|&at| self.members[at].process.is_some())
+            .filter(|&at| self.members[at].state.peer().is_some())
             .map(AgentId)
     }
 
     /// Those on one machine.
-    pub fn at(&self, site: SiteId) -> Vec<AgentId> {
+    pub fn at(&self, machine: MachineId) -> Vec<AgentId> {
         self.active()
-            .filter(|id| self.members[id.0].site == site)
+            .filter(|id| self.members[id.0].machine == machine)
             .collect()
     }
 
     pub fn send(&mut self, id: AgentId, message: &ToAgent) {
-        if let Some(peer) = self.members[id.0].process {
-            self.launcher.send(peer, message);
+        if let Some(peer) = self.members[id.0].state.peer() {
+            self.cluster.send(peer, message);
         }
     }
 
@@ -293,20 +342,22 @@ impl Fleet {
     }
 
     /// Forgets an agent's failures so far.
-    pub fn pardon(&mut self, id: AgentId) {
+    pub fn reset_failures(&mut self, id: AgentId) {
         self.members[id.0].failures = 0;
     }
 
     pub fn set_aside(&mut self, id: AgentId, reason: &str) {
-        self.dismiss(id);
+        info!("{}: stopped: {reason}", self.members[id.0].name);
+        self.kill(id);
         self.members[id.0].failure = Some(reason.into());
     }
 
     /// Ends an agent's process.
-    pub fn dismiss(&mut self, id: AgentId) {
-        if let Some(peer) = self.members[id.0].process.take() {
+    pub fn kill(&mut self, id: AgentId) {
+        let state = std::mem::replace(&mut self.members[id.0].state, AgentState::Stopped);
+        if let Some(peer) = state.peer() {
             self.peers.remove(&peer);
-            self.launcher.kill(peer);
+            self.cluster.kill(peer);
         }
     }
 
@@ -315,48 +366,53 @@ impl Fleet {
     }
 
     /// Why a stage in which some agents are `excused` cannot go on, if it cannot. A required node
-    /// must have an agent, but that may sit a stage out.
+    /// must have an agent, though that need not take part in every stage.
     pub fn shortfall(&self, excused: &BTreeMap<AgentId, String>) -> Option<String> {
-        let all = (0..self.nodes.len()).map(|at| self.causes(NodeId(at), excused));
-        if let Some(causes) = all.collect::<Option<Vec<_>>>() {
+        let all = (0..self.nodes.len()).map(|at| self.reasons(NodeId(at), excused));
+        if let Some(reasons) = all.collect::<Option<Vec<_>>>() {
             return Some(match self.has_had_faults() {
-                true => format!("no agent is left ({})", causes.join("; ")),
-                false => format!("there is nothing to run on: {}", causes.join("; ")),
+                true => format!("no agent is left ({})", reasons.join("; ")),
+                false => format!("there is nothing to run on: {}", reasons.join("; ")),
             });
         }
         let mut required = (0..self.nodes.len()).filter(|&at| self.nodes[at].required);
         required.find_map(|at| {
-            let causes = self.causes(NodeId(at), &BTreeMap::new())?;
+            let reasons = self.reasons(NodeId(at), &BTreeMap::new())?;
             Some(
                 match self.members.iter().any(|member| member.node.0 == at) {
                     true => format!(
-                        "the required node {} has no agent left ({causes})",
+                        "the required node {} has no agent left ({reasons})",
                         self.nodes[at].name
                     ),
-                    false => format!("{causes}; and it is required"),
+                    false => format!("{reasons}; and it is required"),
                 },
             )
         })
     }
 
     /// Why a node has no agent for a stage and will bring none, if that is so.
-    fn causes(&self, node: NodeId, excused: &BTreeMap<AgentId, String>) -> Option<String> {
-        let prospect = &self.prospects[node.0];
-        if !(prospect.is_spent || (prospect.is_settled && !self.launcher.awaits(node))) {
+    fn reasons(&self, node: NodeId, excused: &BTreeMap<AgentId, String>) -> Option<String> {
+        let status = &self.statuses[node.0];
+        if !(status.has_failed || (status.is_settled && !self.cluster.awaits(node))) {
             return None;
         }
         let members = (0..).map(AgentId).zip(&self.members);
-        let cause = |(id, member): (AgentId, &Member)| {
-            let failure = member.failure.as_ref().filter(|_| member.process.is_none());
+        let reason = |(id, member): (AgentId, &Member)| {
+            let failure = member
+                .failure
+                .as_ref()
+                .filter(|_| member.state.peer().is_none());
             Some(format!(
                 "{}: {}",
                 member.name,
                 excused.get(&id).or(failure)?
             ))
         };
-        let mut causes = (members.filter(|(_, member)| member.node == node).map(cause))
-            .collect::<Option<Vec<_>>>()?;
-        causes.extend(prospect.barren.clone());
-        Some(causes.join("; "))
+        let mut reasons = (members
+            .filter(|(_, member)| member.node == node)
+            .map(reason))
+        .collect::<Option<Vec<_>>>()?;
+        reasons.extend(status.failure.clone());
+        Some(reasons.join("; "))
     }
 }

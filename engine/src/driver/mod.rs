@@ -2,8 +2,8 @@
 
 mod act;
 mod begin;
+mod events;
 mod fleet;
-mod relay;
 mod signals;
 mod solver;
 mod stage;
@@ -93,7 +93,7 @@ impl Driver<'_> {
     fn finish(mut self, notices: Vec<String>) -> Result<(Summary, Exit), Error> {
         let told = (notices.into_iter()).try_for_each(|notice| self.tell(News::Notice(notice)));
         let mapped = told.and_then(|()| self.map());
-        let dismissed = self.send_agents_home();
+        let dismissed = self.stop_agents();
         let outcome = mapped.and_then(|stop| dismissed.map(|()| stop));
         let outcome = outcome.and_then(|stop| match stop {
             None => self.store.write_result().map(|()| None),
@@ -107,7 +107,7 @@ impl Driver<'_> {
             Err(error) => (Status::Failed, Some(error.to_string()), Exit::Failed),
         };
         if status == Status::Complete {
-            self.fleet.launcher.complete();
+            self.fleet.cluster.complete();
         }
         self.terminal.clear();
         self.stamp();
@@ -164,7 +164,7 @@ impl Driver<'_> {
             let due = deadlines.fold(self.stopping.map_or(time_up, |(_, until)| until), f64::min);
             let nap = Duration::from_secs_f64((due - self.now()).clamp(0.0, NAP_SECONDS_MAX));
             self.fleet.wait(nap)?;
-            self.relay()?;
+            self.handle_events()?;
         }
     }
 

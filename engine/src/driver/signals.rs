@@ -60,6 +60,11 @@ impl Signals {
         Ok(signals)
     }
 
+    /// Fails once there is a request to stop.
+    pub fn check(&self) -> Result<(), crate::Error> {
+        (self.stop()).map_or(Ok(()), |stop| Err(crate::Error::Stopped(stop.exit())))
+    }
+
     /// The request to stop, once there is one.
     pub fn stop(&self) -> Option<Stop> {
         match self.stop.load(Ordering::SeqCst) as i32 {

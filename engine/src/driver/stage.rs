@@ -90,7 +90,7 @@ impl<'a> Driver<'a> {
         if let Some(earlier) = retrace.and_then(|retrace| retrace.run.stage(stage.name)) {
             header.order = earlier.header.order;
         }
-        let offer = |hash: &str, path| self.fleet.launcher.offer(hash, path);
+        let offer = |hash: &str, path| self.fleet.cluster.offer(hash, path);
         let manifest = project.publish(&prepared, &run.dir, sampled.is_none(), offer)?;
         let job = project.job(&prepared, &header, &run.dir, manifest)?;
         self.store.pin(header)?;
@@ -148,7 +148,7 @@ impl<'a> Driver<'a> {
         );
         let (started, is_draining) = (
             Event::Started(agent, member.node, member.model),
-            member.is_draining,
+            member.state.is_draining(),
         );
         if open.seats.entry(agent).or_insert(next).0 == next.0 {
             let joined = AgentRun {
@@ -175,7 +175,7 @@ impl<'a> Driver<'a> {
     pub(super) fn send_job(&mut self, stage: StageId, agent: AgentId) {
         let member = &self.fleet.members[agent.0];
         if let Some(open) = self.open.get(&stage)
-            && (member.has_greeted && !open.excused.contains_key(&agent))
+            && (member.state.has_started() && !open.excused.contains_key(&agent))
         {
             let node = &self.project.plan.nodes[member.node.0];
             let job = Box::new(self.project.address(&open.job, &member.name, node));

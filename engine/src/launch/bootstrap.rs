@@ -6,29 +6,26 @@
 
 use std::fs::File;
 use std::io::{self, Write};
-use std::sync::OnceLock;
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::{Child, Command};
+use std::time::Duration;
 
-use hetmr_agents::net::{Key, Stream};
-use hetmr_schemas::digest;
+use hetmr_agents::process::Executable;
+use hetmr_agents::transport::{Key, Stream};
+use hetmr_kernels::text::shell_word;
 use hetmr_schemas::node::Node;
+use rustix::process::{Signal, set_parent_process_death_signal, setsid};
 
 use crate::plan::PLACES;
-use crate::words::shell_word;
 
 /// For `sh -c`: runs a script that comes after its length, and reads not a byte beyond it.
 pub const LOADER: &str = r#"read -r n && eval "$(dd bs=1 count=$n 2>/dev/null)""#;
 const SCRIPT: &str = include_str!("bootstrap.sh");
-/// This build, even if its file has been replaced since.
-const BINARY: &str = "/proc/self/exe";
-
-/// What the script says.
-#[derive(PartialEq, Eq)]
-pub enum Word {
-    /// It needs the binary.
-    Send,
-    /// It has become hetmr.
-    Ready,
-}
+/// How long a login may go without a sign of life.
+pub const LOGIN_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// `words` as a line of sh.
 pub fn line(words: &[String]) -> String {
@@ -36,10 +33,41 @@ pub fn line(words: &[String]) -> String {
     words.join(" ")
 }
 
-/// `words`, and then a shell that runs the loader.
-pub fn then_load(mut words: Vec<String>) -> Vec<String> {
-    words.extend(["sh", "-c", LOADER].map(String::from));
-    words
+/// The arguments of a shell that runs the loader.
+pub fn loader() -> Vec<String> {
+    ["sh", "-c", LOADER].map(String::from).into()
+}
+
+/// The program and arguments in `words`.
+pub fn command(words: &[String]) -> Command {
+    let mut command = Command::new(&words[0]);
+    command.args(&words[1..]);
+    command
+}
+
+/// Starts `command` in a session of its own, where it can neither ask for a password nor get a
+/// Ctrl-C. Returns it, the stream to it, and a file in `folder` that has its standard error.
+pub fn spawn(mut command: Command, folder: &Path) -> io::Result<(Child, Stream, File)> {
+    let ((near, far), stderr) = (UnixStream::pair()?, tempfile::tempfile_in(folder)?);
+    near.set_write_timeout(Some(LOGIN_TIMEOUT))?;
+    command
+        .env("SSH_ASKPASS_REQUIRE", "never")
+        .stdin(OwnedFd::from(far.try_clone()?))
+        .stdout(OwnedFd::from(far))
+        .stderr(stderr.try_clone()?);
+    // SAFETY: both calls are safe between fork and exec.
+    unsafe {
+        command.pre_exec(|| {
+            setsid()?;
+            // `srun` gives up its job on this, and `ssh` its login, however their parent ends.
+            Ok(set_parent_process_death_signal(Some(Signal::TERM))?)
+        });
+    }
+    let child = command.spawn().map_err(|error| {
+        let program = command.get_program().to_string_lossy();
+        io::Error::other(format!("cannot run `{program}`: {error}"))
+    })?;
+    Ok((child, Stream::child(near), stderr))
 }
 
 /// Has the loader become the command `words`, with the node's `env`.
@@ -50,7 +78,13 @@ pub fn hop(stream: &Stream, node: &Node, words: &[String]) -> io::Result<()> {
 }
 
 /// Has the loader become `hetmr ARGS`, with `key`.
-pub fn begin(stream: &Stream, node: &Node, args: &[String], key: &Key) -> io::Result<()> {
+pub fn begin(
+    stream: &Stream,
+    node: &Node,
+    args: &[String],
+    key: &Key,
+    executable: &Executable,
+) -> io::Result<()> {
     let mut script = format!("set -- {}\n", line(args));
     for (name, value) in node
         .env
@@ -62,7 +96,7 @@ pub fn begin(stream: &Stream, node: &Node, args: &[String], key: &Key) -> io::Re
     script += &match node.login().and_then(|login| login.hetmr) {
         Some(named) => format!("named={}\n", shell_word(&named)),
         None => {
-            let ((size, sum), arch) = (own_hash()?, std::env::consts::ARCH);
+            let ((size, sum), arch) = (executable.digest()?, std::env::consts::ARCH);
             format!("named= sum={sum} size={size} system='Linux {arch}'\n")
         }
     };
@@ -78,33 +112,18 @@ pub fn begin(stream: &Stream, node: &Node, args: &[String], key: &Key) -> io::Re
         .write_all(format!("{}\n", key.reveal()).as_bytes())
 }
 
-/// The script's next word. Whatever else comes is skipped.
-pub fn listen(stream: &mut Stream) -> io::Result<Word> {
-    Ok(
-        match stream.skip_to(&[b"<hetmr:send>", b"<hetmr:ready>"])? {
-            0 => Word::Send,
-            _ => Word::Ready,
-        },
-    )
+/// Waits until the script asks for the binary, or has become hetmr. Other output is skipped.
+pub fn needs_binary(stream: &mut Stream) -> io::Result<bool> {
+    Ok(stream.skip_to(&[b"<hetmr:send>", b"<hetmr:ready>"])? == 0)
 }
 
-/// Answers [`Word::Send`].
-pub fn send_binary(stream: &Stream) -> io::Result<()> {
-    let mut binary = io::BufReader::with_capacity(1 << 16, File::open(BINARY)?);
+pub fn send_binary(stream: &Stream, executable: &Executable) -> io::Result<()> {
+    let mut binary = io::BufReader::with_capacity(1 << 16, executable.read()?);
     io::copy(&mut binary, &mut stream.plain()).map(drop)
 }
 
 fn load(stream: &Stream, script: &str) -> io::Result<()> {
     (stream.plain()).write_all(format!("{}\n{script}", script.len()).as_bytes())
-}
-
-fn own_hash() -> io::Result<(u64, String)> {
-    static KNOWN: OnceLock<Result<(u64, String), String>> = OnceLock::new();
-    let hash = || {
-        (File::open(BINARY).and_then(digest::measure))
-            .map_err(|error| format!("hetmr cannot read its own file: {error}"))
-    };
-    KNOWN.get_or_init(hash).clone().map_err(io::Error::other)
 }
 
 #[cfg(test)]

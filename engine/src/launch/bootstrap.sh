@@ -28,7 +28,7 @@ else
     home=${TMPDIR:-/tmp}/hetmr-cache-$(id -u)
     mkdir -p "$home/bin" || exit
     [ -n "$(find "$home" -maxdepth 0 -type d -user "$(id -u)" ! -perm /022)" ] ||
-      fail "$home is not this user's alone; name another folder in HETMR_CACHE"
+      fail "$home belongs to another user, or others can write to it; name another folder in HETMR_CACHE"
     export HETMR_CACHE="$home"
   fi
   case $home in /*) ;; *) home=$PWD/$home ;; esac
@@ -40,7 +40,7 @@ else
     trap 'rm -f "$part"' EXIT
     echo '<hetmr:send>'
     head -c "$size" >"$part" || fail "cannot write $part; name another folder in HETMR_CACHE"
-    [ "$(sha256sum <"$part")" = "$sum  -" ] || fail 'the binary did not arrive whole'
+    [ "$(sha256sum <"$part")" = "$sum  -" ] || fail 'checksum mismatch for the hetmr binary after transfer'
     chmod 700 "$part" && mv -f "$part" "$program" || exit
   fi
   touch "$home/bin/$sum"

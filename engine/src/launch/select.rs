@@ -5,7 +5,7 @@ use hetmr_schemas::node::{Cpus, CpusWord, GpuId, Gpus, GpusWord, Node};
 use hetmr_schemas::protocol::agent::Hardware;
 
 /// `cpus: auto` leaves this many cores to feed each GPU.
-const CORES_A_GPU: u32 = 2;
+const CORES_PER_GPU: u32 = 2;
 
 /// The name and device of each of `node`'s agents, GPUs first; or why it cannot have them.
 pub fn select(
@@ -34,11 +34,12 @@ pub fn select(
             hardware
                 .cpu
                 .threads
-                .saturating_sub(CORES_A_GPU * gpus.len() as u32)
+                .saturating_sub(CORES_PER_GPU * gpus.len() as u32)
                 .max(1),
         ),
-        // An allocation that was there before may be smaller than the plan would have asked for.
-        Cpus::Threads(threads) if node.slurm.is_some() => Some(threads.min(hardware.cpu.threads)),
+        Cpus::Threads(threads) if super::launcher_for(node).limits_cpus() => {
+            Some(threads.min(hardware.cpu.threads))
+        }
         Cpus::Threads(threads) => Some(threads),
     };
     let on_gpu = |gpu: &Gpu| {
@@ -65,7 +66,10 @@ fn find<'a>(id: &GpuId, hardware: &'a Hardware) -> Result<&'a Gpu, String> {
     };
     match hardware.gpus.iter().filter(matches).collect::<Vec<_>>()[..] {
         [gpu] => Ok(gpu),
-        [_, _, ..] => Err("several UUIDs start so: give more of it".into()),
+        ref all @ [_, _, ..] => Err(format!(
+            "that matches {} GPUs; use a longer prefix",
+            all.len()
+        )),
         [] => {
             let there: Vec<_> = (hardware.gpus.iter())
                 .map(|gpu| format!("{} ({}, {})", gpu.index, gpu.model, gpu.uuid))
@@ -133,7 +137,11 @@ mod tests {
         let uuid = |start: &str| GpuId::Uuid(start.into());
         let listed = |ids: &[GpuId]| names(Gpus::Listed(ids.into()), 4);
         assert_eq!(listed(&[uuid("GPU-A1")]).unwrap()[0], "local-gpu1: Card");
-        assert!(listed(&[uuid("GPU-a")]).unwrap_err().contains("several"));
+        assert!(
+            listed(&[uuid("GPU-a")])
+                .unwrap_err()
+                .contains("matches 2 GPUs")
+        );
         assert!(
             listed(&[uuid("GPU-a1b"), GpuId::Index(1)])
                 .unwrap_err()

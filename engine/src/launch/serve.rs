@@ -1,29 +1,17 @@
-//! `hetmr agent`, in each of the parts that it plays on a machine.
+//! `hetmr agent`, in each of the roles that it has on a machine.
 
 use std::time::Duration;
 
-use clap::ValueEnum;
-use hetmr_agents::host::{Ending, Host};
-use hetmr_agents::net::{Address, Key};
+use hetmr_agents::host::{Host, HostExit};
+use hetmr_agents::transport::{Address, Key};
+use signal_hook::consts::SIGINT;
 
-use super::slurm;
+use super::launcher::Role;
+use super::slurm::relay;
 use crate::Error;
 use crate::error::Exit;
 use crate::voice::say;
 use crate::words::printable;
-
-/// Who started the process, and so how it finds the engine.
-#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
-pub enum Role {
-    /// A person did.
-    Guest,
-    /// A trip did, and leads to the engine.
-    Host,
-    /// A trip did, so that it runs `srun`.
-    Foreman,
-    /// `srun` did.
-    Task,
-}
 
 /// Works for an engine on another machine.
 ///
@@ -46,23 +34,23 @@ pub unsafe fn serve(
     }
     // SAFETY: the caller has started no thread.
     let key = unsafe { Key::take_from_environment() }.map_err(Error::Input)?;
-    let ending = match role {
+    let exit = match role {
         Role::Guest => {
-            Host::new(name)?.serve_at(&key, addresses, wait, &|news| say(&printable(news)))?
+            Host::new(name)?.serve_at(&key, addresses, wait, &|text| say(&printable(text)))?
         }
         Role::Host => Host::new(name)?.serve_stdio(&key)?,
-        Role::Foreman => slurm::oversee(&key)?,
-        Role::Task => {
+        Role::SlurmRelay => relay::serve(&key)?,
+        Role::SlurmTask => {
             Host::new(std::env::var("SLURMD_NODENAME").ok())?.serve_task(&key, addresses)?
         }
     };
-    match ending {
-        Ending::Dismissed if role == Role::Guest => say("the run is complete"),
-        Ending::Dismissed => {}
-        Ending::Refused(reason) => return Err(Error::Input(reason)),
-        Ending::Lost(reason) => return Err(Error::Run(reason)),
-        Ending::Signalled(libc::SIGINT) => return Ok(Exit::Interrupted),
-        Ending::Signalled(_) => return Ok(Exit::Stopped),
+    match exit {
+        HostExit::Done if role == Role::Guest => say("the run is complete"),
+        HostExit::Done => {}
+        HostExit::Refused(reason) => return Err(Error::Input(reason)),
+        HostExit::Lost(reason) => return Err(Error::Run(reason)),
+        HostExit::Signalled(SIGINT) => return Ok(Exit::Interrupted),
+        HostExit::Signalled(_) => return Ok(Exit::Stopped),
     }
     Ok(Exit::Done)
 }

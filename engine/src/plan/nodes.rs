@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use hetmr_agents::net::Address;
+use hetmr_agents::transport::Address;
 use hetmr_schemas::size::Size;
 use serde_json::Value;
 

@@ -1,7 +1,6 @@
 //! Files that are read in place on nodes, and that the engine's machine cannot see.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
 use hetmr_agents::Waker;
 use hetmr_schemas::files::{Bundle, File};
@@ -11,7 +10,7 @@ use hetmr_schemas::protocol::agent::{ToAgent, ToEngine};
 
 use super::{Project, root_on};
 use crate::Error;
-use crate::launch::{Launcher, Report, Setting};
+use crate::launch::{Cluster, ClusterEvent, LaunchOptions};
 use crate::voice::{notice, say};
 
 impl Project {
@@ -82,25 +81,25 @@ impl Project {
         nodes
             .iter_mut()
             .for_each(|node| node.gpus = Gpus::Listed(Vec::new()));
-        let mut launcher = Launcher::new(&nodes, self.setting(), Waker::new()?)?;
+        let mut cluster = Cluster::new(&nodes, self.setting(), Waker::new()?)?;
         let (mut asked, mut open) = (BTreeMap::new(), vec![true; nodes.len()]);
         while open.contains(&true) {
-            let (at, failure) = match launcher.next()? {
-                Some(Report::Found(found)) => {
+            let (at, failure) = match cluster.recv(|| Ok(()))? {
+                ClusterEvent::MachineReady(found) => {
                     asked.insert(
-                        launcher.start(found.site)?,
-                        (found.node.0, found.site, Vec::new()),
+                        cluster.start_agent(found.id)?,
+                        (found.node.0, found.id, Vec::new()),
                     );
                     continue;
                 }
-                Some(Report::Message(peer, message)) => {
+                ClusterEvent::Message(peer, message) => {
                     let Some((at, _, files)) = asked.get_mut(&peer) else {
                         continue;
                     };
                     match message {
                         ToEngine::Hello { .. } => {
                             let folder = root_on(&nodes[*at], &root, work).unwrap_or_default();
-                            launcher.send(
+                            cluster.send(
                                 peer,
                                 &ToAgent::List {
                                     folder,
@@ -123,24 +122,22 @@ impl Project {
                         _ => continue,
                     }
                 }
-                Some(Report::Ended(peer, how)) => (asked.get(&peer).map(|asked| asked.0), how),
-                Some(Report::Gone(site, how)) => (
+                ClusterEvent::AgentExited(peer, how) => {
+                    (asked.get(&peer).map(|asked| asked.0), how)
+                }
+                ClusterEvent::MachineLost(machine, how) => (
                     asked
                         .values()
-                        .find(|asked| asked.1 == site)
+                        .find(|asked| asked.1 == machine)
                         .map(|asked| asked.0),
                     how,
                 ),
-                Some(Report::Spent(node, how)) => (Some(node.0), how),
-                Some(Report::Notice(text)) => {
+                ClusterEvent::NodeFailed(node, how) => (Some(node.0), how),
+                ClusterEvent::Notice(text) => {
                     say(&notice(&text));
                     continue;
                 }
-                Some(_) => continue,
-                None => {
-                    launcher.wait(Duration::from_secs(1))?;
-                    continue;
-                }
+                _ => continue,
             };
             if at.is_some_and(|at| std::mem::take(&mut open[at])) {
                 *why += &format!("; {failure}");
@@ -149,8 +146,8 @@ impl Project {
         Ok(None)
     }
 
-    /// For a launcher that serves no run.
-    pub fn setting(&self) -> Setting {
-        Setting::of(&self.plan, &self.folder)
+    /// For a cluster that serves no run.
+    pub fn setting(&self) -> LaunchOptions {
+        LaunchOptions::of(&self.plan, &self.folder)
     }
 }

@@ -178,7 +178,7 @@ impl Scheduler {
         }
         let mut waiting = self.retries.waiting.iter().take(LOOK_AHEAD);
         let Some(at) = waiting.position(|retry| self.suits(retry, id.0)) else {
-            return self.awaits_verdicts(id.0);
+            return self.awaits_retries(id.0);
         };
         let most = agent.fitter.largest().saturating_mul(GROWTH_MAX).max(1);
         if held.is_empty()
@@ -219,7 +219,7 @@ impl Scheduler {
         self.able().all(|other| merit(other) <= merit(id))
     }
 
-    fn awaits_verdicts(&self, id: AgentId) -> bool {
+    pub(super) fn awaits_retries(&self, id: AgentId) -> bool {
         if self.retries.health(id).streak < STRIKES {
             return false;
         }

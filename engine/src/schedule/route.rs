@@ -58,6 +58,27 @@ impl Scheduler {
         }
     }
 
+    /// Why an agent holds no lease, if it holds none.
+    pub fn idle_reason(&self, id: AgentId) -> Option<&'static str> {
+        let agent = self.agents.get(id.0)?.as_ref()?;
+        let is_blocked = |lane: &Lane| {
+            let task = self.progress.dag().route(agent.node)[lane.step];
+            !self.progress.is_open(task)
+        };
+        Some(match agent.layout {
+            _ if agent.held().next().is_some() => return None,
+            _ if self.stopping => "the run is stopping",
+            _ if agent.draining => "it is draining",
+            None => "it is fetching inputs or opening its device",
+            _ if self.awaits_retries(id) => "segments failed on it, and are being tried elsewhere",
+            _ if agent.lanes.iter().all(is_blocked) => {
+                "it waits for other nodes, or for the solver"
+            }
+            _ if self.free.is_empty() => "all remaining segments are with other agents",
+            _ => "the solver gave it no segments, as other agents should finish them sooner",
+        })
+    }
+
     /// The phase of the task that a lane has come to.
     pub(super) fn phase_of(&self, agent: &Agent, lane: &Lane) -> Phase {
         let dag = self.progress.dag();

@@ -238,5 +238,5 @@ pub enum ToEngine {
     /// Its record of a stage that it has closed.
     Record(Box<Process>),
     /// The last message.
-    Farewell,
+    Goodbye,
 }

@@ -1,11 +1,15 @@
 //! Messages between the engine and a *host*: the one process on another machine that starts its
-//! agents, relays for them and keeps its cache. Under Slurm, a *foreman* stands between the two.
+//! agents, forwards their messages and keeps its cache. Under Slurm, a *relay* stands between the two.
+//!
+//! Each message is a header, which is one of these types, and a body of raw bytes.
+
+use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
 use crate::files::File;
+pub use crate::ids::Peer;
 use crate::node::Node;
-use crate::protocol::agent::{ToAgent, ToEngine};
 
 /// What each end says in the handshake. Every version of hetmr must be able to read it.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -16,25 +20,47 @@ pub struct Greeting {
     pub routing_id: u64,
 }
 
-/// From the engine. Numbers name agents' processes.
+/// How a host makes the environment of its agents.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct HostConfig {
+    /// Variables that are set only if the host lacks them.
+    pub default_env: BTreeMap<String, String>,
+    /// The host's variables whose names start with one of these are not passed on.
+    pub unset_prefixes: Vec<String>,
+    /// The node's `env`.
+    pub env: BTreeMap<String, String>,
+    /// The node's `setup`.
+    pub setup: Option<String>,
+    /// Whether `setup` runs in a login shell.
+    pub login_shell: bool,
+}
+
+/// From the engine.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum ToHost {
-    /// Get ready to be a machine of this node.
-    Brief(Box<Node>),
+    /// The first message to a host.
+    Configure(HostConfig),
+    /// The first message to a relay: get machines for this node.
+    Allocate {
+        /// The node.
+        node: Box<Node>,
+        /// How many renewals earlier relays have used.
+        renewed: u32,
+    },
     /// Start an agent.
-    Start(u64),
-    /// Pass this on.
-    Message(u64, ToAgent),
-    /// End an agent.
-    Kill(u64),
-    /// Answers a [`Request`] of the transfer that has this number.
-    File(u64, Reply),
-    /// Go, and do not come back; with the reason, if something is wrong.
-    Dismiss(Option<String>),
+    Start(Peer),
+    /// The body is a message for this agent.
+    Forward(Peer),
+    /// Kill an agent.
+    Kill(Peer),
+    /// Answers a request of the transfer that has this number.
+    Transfer(u64, TransferReply),
+    /// Exit, and do not reconnect; with the reason, if something is wrong.
+    Exit(Option<String>),
 }
 
-/// From a host or a foreman.
+/// From a host or a relay.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum FromHost {
@@ -42,48 +68,36 @@ pub enum FromHost {
     Hello {
         /// What it calls its machine.
         machine: String,
-        /// Random, and the same each time that this process calls.
+        /// Random, and the same each time that this process connects.
         instance: u64,
     },
     /// Its `setup` is done.
     Ready,
     /// It cannot work, or can work no longer, for this reason.
-    Unfit(String),
-    /// An agent has said this.
-    Message(u64, ToEngine),
-    /// An agent has ended so.
-    Ended(u64, String),
+    Failed(String),
+    /// The body is a message from this agent.
+    Forward(Peer),
+    /// An agent has exited, and how.
+    Exited(Peer, String),
     /// Part of the transfer that has this number.
-    File(u64, Request),
-    /// It will be ended soon. From a foreman, all its hosts will.
-    Draining,
-    /// From a foreman, in the name of a host that it has lost for this reason.
+    Transfer(u64, TransferRequest),
+    /// It will be ended soon. From a relay, all its hosts will.
+    Expiring,
+    /// From a relay, in the name of a host that it has lost for this reason.
     Lost(String),
-    /// From a foreman: this many hosts are worth waiting for.
+    /// From a relay: this many hosts are worth waiting for.
     Expect(usize),
-    /// From a foreman: it has used up one of the node's renewals.
+    /// From a relay: it has used one of the node's renewals.
     Renewed,
-    /// From a foreman, for the user.
+    /// From a relay, for the user.
     Notice(String),
 }
 
-impl FromHost {
-    /// Whether `json` is a [`Self::File`]. A thread that only routes need not parse the others.
-    pub fn is_file(json: &[u8]) -> bool {
-        json.starts_with(br#"{"file""#)
-    }
-
-    /// Likewise for [`Self::Lost`].
-    pub fn is_lost(json: &[u8]) -> bool {
-        json.starts_with(br#"{"lost""#)
-    }
-}
-
-/// One step in moving a file. The bytes travel in a frame of their own.
+/// One step in moving a file.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Request {
-    /// Send a piece of a file that is on offer.
+pub enum TransferRequest {
+    /// Send a piece of an input.
     Read {
         /// Which file.
         sha256: String,
@@ -92,60 +106,44 @@ pub enum Request {
         /// How much.
         bytes: u64,
     },
-    /// Add these bytes to the file that is coming home.
+    /// Append the body to the file that is being uploaded.
     Write,
-    /// That file is whole; make it durable.
-    Seal {
+    /// That file is complete; make it durable.
+    Commit {
         /// What it must hash to.
         sha256: String,
         /// Its permissions.
         mode: u32,
     },
-    /// Forget that file.
-    Abandon,
+    /// Delete that file.
+    Abort,
 }
 
-/// What became of a [`Request`].
+/// What became of a [`TransferRequest`].
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Reply {
+pub enum TransferReply {
     /// The piece is read or written.
     Done,
-    /// The file is safe, under this name.
-    Sealed(String),
-    /// It failed so.
+    /// The file is stored under this name.
+    Committed(String),
+    /// It failed, for this reason.
     Refused(String),
 }
 
-/// What an agent asks of its host.
+/// What an agent asks of its host's file service.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Errand {
-    /// Bring a file here, and answer with its path.
+pub enum FileRequest {
+    /// Put a file in the cache, and answer with its path.
     Fetch {
-        /// The agent, for whose sake the cache must keep it.
-        peer: u64,
+        /// The agent for which the cache must keep it.
+        peer: Peer,
         /// The file.
         file: File,
-        /// Whether only the leases in hand need it, and not all that the agent will get.
-        passing: bool,
+        /// Whether only the agent's present leases need it.
+        is_item: bool,
     },
-    /// Take home the file at the path that has these bytes, and answer with its parcel.
-    Send(Vec<u8>),
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_message_is_known_by_its_start() {
-        let kinds = |message: FromHost| {
-            let json = serde_json::to_vec(&message).unwrap();
-            [FromHost::is_file(&json), FromHost::is_lost(&json)]
-        };
-        assert_eq!(kinds(FromHost::File(1, Request::Write)), [true, false]);
-        assert_eq!(kinds(FromHost::Lost(String::new())), [false, true]);
-        assert_eq!(kinds(FromHost::Notice("file".into())), [false, false]);
-    }
+    /// Send the engine the file whose path has these bytes.
+    Upload(Vec<u8>),
 }

@@ -6,12 +6,13 @@ use std::io;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
-use hetmr_agents::crew::{ending, last_words};
-use hetmr_agents::net::{self, Address, Key};
+use hetmr_agents::process::{Executable, describe_exit, excerpt, signal_group};
+use hetmr_agents::transport::{self, Address, Key};
 use hetmr_schemas::node::{Cpus, Node};
 
-use crate::launch::bootstrap::{self, Word};
-use crate::launch::trip;
+use crate::launch::bootstrap;
+use crate::launch::launcher::Role;
+use rustix::process::Signal;
 
 /// A batch script's own layout of tasks, which `srun` would take for its own.
 const LAYOUT: [&str; 6] = [
@@ -23,11 +24,11 @@ const LAYOUT: [&str; 6] = [
     "SRUN_CPUS_PER_TASK",
 ];
 /// How long tasks get to leave by themselves, and then the job to leave the queue.
-const PARTING: Duration = Duration::from_secs(1);
-const CLEARING: Duration = Duration::from_secs(10);
+const EXIT_WAIT: Duration = Duration::from_secs(1);
+const CLEAR_WAIT: Duration = Duration::from_secs(10);
 
 /// Leaves nothing in the queue when it is dropped.
-pub struct Job {
+pub struct SlurmJob {
     srun: Child,
     shown: String,
     errors: File,
@@ -38,7 +39,7 @@ pub struct Job {
 
 /// What `squeue` says.
 #[derive(Debug, PartialEq)]
-pub struct Standing {
+pub struct JobStatus {
     pub id: String,
     pub state: String,
     pub machines: usize,
@@ -47,22 +48,23 @@ pub struct Standing {
     pub reason: String,
 }
 
-impl Job {
-    /// Starts one task a machine, each of which calls one of `addresses` with `key`.
+impl SlurmJob {
+    /// Starts one task a machine, each of which connects to one of `addresses` with `key`.
     pub fn submit(node: &Node, key: &Key, addresses: &[Address]) -> io::Result<Self> {
         let var = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
         let (present, name) = (
             var("SLURM_JOB_ID"),
-            format!("hetmr-{:016x}", net::random()?),
+            format!("hetmr-{:016x}", transport::random()?),
         );
         let machines = present
             .as_ref()
             .map(|_| var("SLURM_JOB_NUM_NODES").unwrap_or("1".into()));
         let words = arguments(node, machines, &name);
-        let mut command = trip::command(&bootstrap::then_load(words.clone()));
+        let mut command = bootstrap::command(&[words.clone(), bootstrap::loader()].concat());
         without(&mut command, &LAYOUT).envs(&node.env);
         let folder = Some(std::env::temp_dir()).filter(|folder| folder.is_dir());
-        let (srun, mut stream, errors) = trip::converse(command, &folder.unwrap_or("/tmp".into()))?;
+        let (srun, mut stream, errors) =
+            bootstrap::spawn(command, &folder.unwrap_or("/tmp".into()))?;
         let job = Self {
             srun,
             shown: bootstrap::line(&words),
@@ -70,26 +72,25 @@ impl Job {
             selector: present.map_or(format!("--name={name}"), |id| format!("--jobs={id}")),
             env: node.env.clone(),
         };
-        let args = ["agent", "--role", "task"].map(String::from).into_iter();
-        let args: Vec<_> = args
-            .chain(addresses.iter().map(Address::to_string))
-            .collect();
+        let mut args = Role::SlurmTask.args();
+        args.extend(addresses.iter().map(Address::to_string));
+        let executable = Executable::open(Executable::CURRENT)?;
         let (node, key) = (node.clone(), key.clone());
         // `srun` copies its input to every task. If this fails it has ended, and will say why.
         std::thread::Builder::new().spawn(move || -> io::Result<()> {
-            stream.set_patience(Duration::MAX);
-            bootstrap::begin(&stream, &node, &args, &key)?;
-            while bootstrap::listen(&mut stream)? != Word::Send {}
-            bootstrap::send_binary(&stream)?;
+            stream.set_timeout(Duration::MAX);
+            bootstrap::begin(&stream, &node, &args, &key, &executable)?;
+            while !bootstrap::needs_binary(&mut stream)? {}
+            bootstrap::send_binary(&stream, &executable)?;
             loop {
-                bootstrap::listen(&mut stream)?;
+                bootstrap::needs_binary(&mut stream)?;
             }
         })?;
         Ok(job)
     }
 
     /// Whether the allocation was there before, and is someone else's to end.
-    pub fn is_borrowed(&self) -> bool {
+    pub fn is_in_allocation(&self) -> bool {
         self.selector.starts_with("--jobs")
     }
 
@@ -98,48 +99,48 @@ impl Job {
     }
 
     pub fn errors(&self) -> String {
-        last_words(&self.errors)
+        excerpt(&self.errors)
     }
 
     /// None if Slurm does not answer, or does not know the job.
-    pub fn standing(&self) -> Option<Standing> {
+    pub fn status(&self) -> Option<JobStatus> {
         let args = [
             "--noheader",
             "--all",
             "--states=all",
             "--format=%i|%T|%D|%L|%r",
         ];
-        parse(&self.ask("squeue", &args)?)
+        parse(&self.run("squeue", &args)?)
     }
 
     /// How it has ended, and whether another job could go on where it stopped. One that a person
     /// has cancelled is not asked for again.
-    pub fn ending(mut self, is_drained: bool) -> (String, bool) {
-        let (status, standing) = (self.srun.wait(), self.clear());
-        let (id, state) = standing.map_or_else(Default::default, |job| (job.id, job.state));
+    pub fn outcome(mut self, is_drained: bool) -> (String, bool) {
+        let (exit, status) = (self.srun.wait(), self.clear());
+        let (id, state) = status.map_or_else(Default::default, |job| (job.id, job.state));
         let how = match &*state {
-            "CANCELLED" if status.as_ref().is_ok_and(|status| !status.success()) => {
+            "CANCELLED" if exit.as_ref().is_ok_and(|exit| !exit.success()) => {
                 return (format!("job {id} was cancelled"), false);
             }
             "PREEMPTED" => "was preempted",
             "NODE_FAIL" => "lost a machine",
-            _ if is_drained || state == "TIMEOUT" => "has used up its time",
+            _ if is_drained || state == "TIMEOUT" => "reached its time limit",
             _ => {
-                let how = status.map_or_else(
+                let how = exit.map_or_else(
                     |error| error.to_string(),
-                    |status| ending(status, &self.errors),
+                    |status| describe_exit(status, &self.errors),
                 );
                 return (format!("`{}` {how}", self.shown), false);
             }
         };
-        (format!("job {id} {how}"), !self.is_borrowed())
+        (format!("job {id} {how}"), !self.is_in_allocation())
     }
 
-    /// Waits until the job is out of the queue, and gives its last standing.
-    fn clear(&self) -> Option<Standing> {
+    /// Waits until the job is out of the queue, and gives its last status.
+    fn clear(&self) -> Option<JobStatus> {
         let (began, mut pause) = (Instant::now(), Duration::from_millis(20));
         loop {
-            let standing = self.standing()?;
+            let status = self.status()?;
             let is_there = [
                 "PENDING",
                 "CONFIGURING",
@@ -147,19 +148,19 @@ impl Job {
                 "SUSPENDED",
                 "COMPLETING",
             ]
-            .contains(&&*standing.state);
-            if self.is_borrowed() || !is_there || began.elapsed() > CLEARING {
-                return Some(standing);
+            .contains(&&*status.state);
+            if self.is_in_allocation() || !is_there || began.elapsed() > CLEAR_WAIT {
+                return Some(status);
             }
-            if standing.state != "COMPLETING" {
-                self.ask("scancel", &["--quiet"]);
+            if status.state != "COMPLETING" {
+                self.run("scancel", &["--quiet"]);
             }
             std::thread::sleep(pause);
             pause *= 2;
         }
     }
 
-    fn ask(&self, program: &str, args: &[&str]) -> Option<String> {
+    fn run(&self, program: &str, args: &[&str]) -> Option<String> {
         let mut command = Command::new(program);
         // A user's own defaults could hide the job, or ask a question.
         without(&mut command, &["SQUEUE_", "SCANCEL_"]).envs(&self.env);
@@ -172,20 +173,20 @@ impl Job {
     }
 }
 
-impl Drop for Job {
+impl Drop for SlurmJob {
     fn drop(&mut self) {
         // A job that is waiting has no tasks to wait for.
         let is_running =
-            !self.has_ended() && self.standing().is_some_and(|job| job.state == "RUNNING");
-        for (patience, signal) in [
-            (PARTING * u32::from(is_running), libc::SIGTERM),
-            (2 * PARTING, libc::SIGKILL),
+            !self.has_ended() && self.status().is_some_and(|job| job.state == "RUNNING");
+        for (wait, signal) in [
+            (EXIT_WAIT * u32::from(is_running), Signal::TERM),
+            (2 * EXIT_WAIT, Signal::KILL),
         ] {
             let began = Instant::now();
-            while !self.has_ended() && began.elapsed() < patience {
+            while !self.has_ended() && began.elapsed() < wait {
                 std::thread::sleep(Duration::from_millis(2));
             }
-            trip::signal(&mut self.srun, signal);
+            signal_group(&mut self.srun, signal);
         }
         let _ = self.srun.wait();
         self.clear();
@@ -237,7 +238,7 @@ fn arguments(node: &Node, machines: Option<String>, name: &str) -> Vec<String> {
     words
 }
 
-fn parse(text: &str) -> Option<Standing> {
+fn parse(text: &str) -> Option<JobStatus> {
     let fields: Vec<_> = text.lines().next()?.trim().splitn(5, '|').collect();
     let [id, state, machines, left, reason] = fields[..] else {
         return None;
@@ -247,7 +248,7 @@ fn parse(text: &str) -> Option<Standing> {
     let left = parts.try_fold(0, |sum, (part, unit)| {
         Some(sum + part.parse::<u64>().ok()? * unit)
     });
-    Some(Standing {
+    Some(JobStatus {
         id: id.into(),
         state: state.into(),
         machines: machines.parse().ok()?,

@@ -1,0 +1,216 @@
+//! The threads that compute an agent's leases of one stage.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::thread::JoinHandle;
+use std::time::Instant;
+
+use hetmr_kernels::{Error, Mapper, Opened, Threading};
+use hetmr_schemas::device::{Device, Kernel};
+use hetmr_schemas::order::Order;
+use hetmr_schemas::protocol::agent::{Answer, Layout, Lease, LeaseId};
+use hetmr_schemas::shape::Shape;
+
+use super::queue::{Batch, Queue};
+use super::semaphore::{Permit, Semaphore};
+
+/// A GPU runs this many streams at once; a lane there has the whole card.
+const STREAMS: u32 = 2;
+/// A lane answers for its work once that has taken this long, so that it reaches the journal.
+const UNANSWERED_SECONDS_MAX: f64 = 0.5;
+
+/// Receives each answer, or the reason why the device cannot go on.
+type Report = Box<dyn Fn(Result<Answer, String>) + Send + Sync>;
+
+/// A workload open on a device, with a thread for each of its mappers.
+pub struct Pool {
+    shared: Arc<Shared>,
+    threads: Vec<JoinHandle<()>>,
+    /// How it takes work.
+    pub layout: Layout,
+    /// The code that runs.
+    pub kernel: Kernel,
+}
+
+struct Shared {
+    shape: Shape,
+    order: Order,
+    lanes: Vec<Lane>,
+    semaphore: Arc<Semaphore>,
+    /// How much of the device one mapper takes.
+    weight: u32,
+    report: Report,
+    epoch: Instant,
+}
+
+struct Lane {
+    /// `None` once the pool is closed.
+    queue: Mutex<Option<Queue>>,
+    work: Condvar,
+}
+
+impl Pool {
+    /// What the pools of one device must share.
+    pub fn semaphore(device: &Device) -> Arc<Semaphore> {
+        Arc::new(Semaphore::new(match device {
+            Device::Cpu(cpu) => cpu.threads,
+            Device::Gpu(_) => STREAMS,
+        }))
+    }
+
+    /// Sets `opened` to work on `device`. Whichever thread has an answer calls `report`.
+    pub fn start(
+        opened: Opened,
+        (shape, order): (Shape, Order),
+        (device, semaphore): (&Device, Arc<Semaphore>),
+        report: impl Fn(Result<Answer, String>) + Send + Sync + 'static,
+    ) -> Result<Self, String> {
+        let (threads, batch_max) = (opened.mappers.len() as u64, opened.batch_max as u64);
+        let together = |parts| vec![Queue::new(batch_max, parts, f64::INFINITY)];
+        let apart = || (0..threads).map(|_| Queue::new(batch_max, 1, UNANSWERED_SECONDS_MAX));
+        let lanes = Layout::Lanes(threads as u32);
+        let (layout, queues, weight) = match (opened.threading, device) {
+            (Threading::Together, Device::Cpu(_)) => {
+                (Layout::Together(threads), together(2 * threads), 1)
+            }
+            // A GPU spreads one launch over the whole card, so its streams take whole leases.
+            (Threading::Together, Device::Gpu(_)) => (Layout::Together(1), together(1), 1),
+            (Threading::Lanes { threads }, Device::Cpu(_)) => (lanes, apart().collect(), threads),
+            (Threading::Lanes { .. }, Device::Gpu(_)) => (lanes, apart().collect(), STREAMS),
+        };
+        let lane = |queue| Lane {
+            queue: Mutex::new(Some(queue)),
+            work: Condvar::new(),
+        };
+        let mut pool = Self {
+            shared: Arc::new(Shared {
+                shape,
+                order,
+                lanes: queues.into_iter().map(lane).collect(),
+                semaphore,
+                weight,
+                report: Box::new(report),
+                epoch: Instant::now(),
+            }),
+            threads: Vec::new(),
+            layout,
+            kernel: opened.kernel,
+        };
+        for (at, mapper) in opened.mappers.into_iter().enumerate() {
+            let shared = Arc::clone(&pool.shared);
+            let thread = (std::thread::Builder::new().name("map".into()))
+                .spawn(move || shared.serve(&shared.lanes[at % shared.lanes.len()], mapper))
+                .map_err(|error| format!("cannot start {threads} threads: {error}"))?;
+            pool.threads.push(thread);
+        }
+        Ok(pool)
+    }
+
+    /// Queues a lease behind those that its lane holds.
+    pub fn submit(&self, lease: Lease) {
+        let end = lease.start.checked_add(lease.segments);
+        let fits = lease.segments > 0 && end.is_some_and(|end| end <= self.shared.shape.segments);
+        let Some(lane) = self.shared.lanes.get(lease.lane as usize).filter(|_| fits) else {
+            return (self.shared.report)(Err(format!("{lease:?} is beyond the last segment")));
+        };
+        if let Some(queue) = lane.lock().as_mut() {
+            queue.push(lease);
+        }
+        lane.work.notify_all();
+    }
+
+    /// Stops a lease, which is then answered with what is done of it.
+    pub fn cancel(&self, lease: Lease) {
+        self.cut_short(lease, Queue::cancel);
+    }
+
+    /// Gives back what has not been begun of a lease.
+    pub fn recall(&self, lease: Lease) {
+        self.cut_short(lease, Queue::recall);
+    }
+
+    fn cut_short(&self, lease: Lease, how: fn(&mut Queue, LeaseId) -> Option<Answer>) {
+        if let Some(lane) = self.shared.lanes.get(lease.lane as usize)
+            && let Some(queue) = lane.lock().as_mut()
+            && let Some(answer) = how(queue, lease.id)
+        {
+            (self.shared.report)(Ok(answer));
+        }
+    }
+
+    /// Stops the work. Gives the threads worth waiting for: those that have programs to end.
+    pub fn close(mut self) -> Vec<JoinHandle<()>> {
+        match self.layout {
+            Layout::Lanes(_) => std::mem::take(&mut self.threads),
+            Layout::Together(_) => Vec::new(),
+        }
+    }
+}
+
+impl Drop for Pool {
+    /// Tells the threads to stop, and does not wait: one may be stuck in a driver.
+    fn drop(&mut self) {
+        for lane in &self.shared.lanes {
+            if let Some(queue) = lane.lock().take() {
+                queue.cancel_all();
+            }
+            lane.work.notify_all();
+        }
+    }
+}
+
+impl Lane {
+    fn lock(&self) -> MutexGuard<'_, Option<Queue>> {
+        crate::thread::lock(&self.queue)
+    }
+}
+
+impl Shared {
+    fn now(&self) -> f64 {
+        self.epoch.elapsed().as_secs_f64()
+    }
+
+    fn serve(&self, lane: &Lane, mut mapper: Box<dyn Mapper>) {
+        // A thread that vanished would leave its lease unanswered while heartbeats go on.
+        let outcome = catch_unwind(AssertUnwindSafe(|| self.map_batches(lane, mapper.as_mut())));
+        if let Err(reason) = outcome.unwrap_or_else(|_| Err("a kernel panicked".into())) {
+            (self.report)(Err(reason));
+        }
+    }
+
+    fn map_batches(&self, lane: &Lane, mapper: &mut dyn Mapper) -> Result<(), String> {
+        let mut segments = Vec::new();
+        while let Some((batch, _permit)) = self.next_batch(lane) {
+            segments.clear();
+            segments
+                .extend((batch.positions.clone()).map(|at| self.order.segment(&self.shape, at)));
+            let outcome = match mapper.map(&segments, batch.lease.attempt, &batch.cancel) {
+                Ok(output) => Some(Ok(output)),
+                Err(Error::Failed(failure)) => Some(Err(failure)),
+                Err(Error::Cancelled) => None,
+                Err(error) => return Err(error.to_string()),
+            };
+            // Reported under the lock, so that answers leave in the order of their times.
+            if let Some(queue) = lane.lock().as_mut() {
+                for answer in queue.finish(batch, outcome, self.now()) {
+                    (self.report)(Ok(answer));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// The permit comes before the batch, so that work which waits for one can still be recalled.
+    fn next_batch(&self, lane: &Lane) -> Option<(Batch, Permit<'_>)> {
+        loop {
+            let is_idle =
+                |queue: &mut Option<Queue>| queue.as_ref().is_some_and(|queue| !queue.has_work());
+            let woken = lane.work.wait_while(lane.lock(), is_idle);
+            woken.unwrap_or_else(PoisonError::into_inner).as_ref()?;
+            let permit = self.semaphore.acquire(self.weight);
+            if let Some(batch) = lane.lock().as_mut()?.take(self.now()) {
+                return Some((batch, permit));
+            }
+        }
+    }
+}
