@@ -3,13 +3,13 @@
 
 pub mod bfs;
 pub mod command;
+mod context;
 pub mod cuda;
 mod environment;
 pub mod folders;
 mod kernel;
 pub mod nqueens;
 pub mod own;
-mod setting;
 mod simd;
 pub mod sleep;
 mod stopwatch;
@@ -17,8 +17,8 @@ pub mod text;
 pub mod verified;
 mod workload;
 
+pub use context::{FileStore, Folder, Inputs, Placement, Watcher};
 use hetmr_schemas::problem::Problem;
-pub use setting::{FileStore, Folder, Inputs, Placement, Watcher};
 pub use stopwatch::Stopwatch;
 pub use workload::{
     Analysis, Cancel, Error, Finding, Mapper, Opened, Rows, Threading, Total, Workload,

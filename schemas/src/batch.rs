@@ -53,7 +53,7 @@ pub struct Failure {
     /// What happened, such as `it exited with status 1`.
     pub reason: String,
     /// The end of its standard error.
-    pub last_words: String,
+    pub stderr_tail: String,
     /// All that it printed.
     pub log: Option<Log>,
     /// Whether it took the device down, so that the agent must be started again.

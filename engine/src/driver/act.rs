@@ -83,7 +83,12 @@ impl Driver<'_> {
             .map(|log| self.store.log(open.stage.name, &log))
             .transpose()?;
         let member = &mut self.fleet.members[agent.0];
-        let last_line = failure.last_words.trim().lines().last().unwrap_or_default();
+        let last_line = failure
+            .stderr_tail
+            .trim()
+            .lines()
+            .last()
+            .unwrap_or_default();
         member.segment_error = format!("{}: {last_line}", failure.reason)
             .trim_end_matches([':', ' '])
             .into();
@@ -105,7 +110,7 @@ impl Driver<'_> {
             agent: member.name.clone(),
             node: self.project.plan.nodes[member.node.0].name.clone(),
             reason: failure.reason,
-            last_words: failure.last_words,
+            last_words: failure.stderr_tail,
             log,
         };
         open.stumbles.insert(position, failed);

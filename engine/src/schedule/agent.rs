@@ -3,11 +3,12 @@
 use hetmr_schemas::protocol::agent::{Layout, LeaseId};
 use hetmr_schemas::run::Fit;
 
+use super::coverage::Coverage;
+use super::event::AgentId;
 use super::fit::Fitter;
 use super::lease::Held;
 use super::sample::Sampler;
 use super::solve::Offer;
-use super::{AgentId, Coverage};
 use crate::dag::NodeId;
 
 /// A lease that takes this many times its prediction says that the device has slowed.
@@ -93,7 +94,7 @@ impl Lane {
 
     /// Each lease that it is working on or has queued, and in how many seconds that should end.
     /// What is overdue, or has no prediction, is expected to take as long again.
-    pub fn outlook(&self, fit: Option<Fit>, now: f64) -> impl Iterator<Item = (&Held, f64)> {
+    pub fn expected_ends(&self, fit: Option<Fit>, now: f64) -> impl Iterator<Item = (&Held, f64)> {
         let slowed = fit.map_or(1.0, |fit| self.slowed(fit, now));
         let mut ends_in = 0.0;
         self.working().enumerate().map(move |(place, held)| {
@@ -110,7 +111,7 @@ impl Lane {
     pub fn offer(&self, fit: Fit, now: f64) -> Offer {
         let (a, last) = (
             fit.a * self.slowed(fit, now),
-            self.outlook(Some(fit), now).last(),
+            self.expected_ends(Some(fit), now).last(),
         );
         // A cancel that is unanswered holds up the lane, and is likewise expected to take as long again.
         let cancels = self.held.iter().filter_map(|held| held.cancelled_seconds);

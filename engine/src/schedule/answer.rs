@@ -32,7 +32,7 @@ impl Scheduler {
         let kept = failed.end..failed.end.saturating_add(reply.left);
         if kept.end > whole.end || !(0.0..f64::INFINITY).contains(&reply.busy_seconds) {
             self.release(&held, whole);
-            return self.evict(agent, "its answer makes no sense");
+            return self.evict(agent, "its answer does not match its lease");
         }
         self.learn(id, &mut held, reply);
         if !done.is_empty() {
@@ -61,8 +61,8 @@ impl Scheduler {
     pub(super) fn close(&mut self, range: Range<u64>) {
         if self.is_complete() {
             self.progress.exhaust(self.now);
-        } else if self.contested.overlaps(&range) {
-            self.end_contest(range);
+        } else if self.duplicated.overlaps(&range) {
+            self.cancel_duplicates(range);
         }
     }
 
@@ -113,13 +113,13 @@ impl Scheduler {
             }
         }
         for held in freed {
-            self.contested.insert(held.range());
+            self.duplicated.insert(held.range());
             self.release(&held, held.range());
         }
     }
 
     /// `won` has counted, so no other lease that touches it can count whole.
-    fn end_contest(&mut self, won: Range<u64>) {
+    fn cancel_duplicates(&mut self, won: Range<u64>) {
         self.free.remove(won.clone());
         let loses = |held: &Held| held.range().start < won.end && won.start < held.range().end;
         let losers = self.live().filter(|(_, agent)| agent.held().any(loses));

@@ -6,8 +6,8 @@ use hetmr_schemas::dag::Phase;
 use hetmr_schemas::protocol::agent::Lease;
 use hetmr_schemas::run::Sample;
 
+use super::event::AgentId;
 use super::fit::Fitter;
-use super::retry::Retry;
 
 /// The most leases that a lane holds.
 pub(super) const DEPTH_MAX: usize = 2;
@@ -48,6 +48,31 @@ pub(super) struct Held {
     pub timed: Sample,
     /// How its positions have failed before.
     pub retry: Option<Box<Retry>>,
+}
+
+/// Positions that have failed: one, or a range that holds at least one.
+#[derive(Debug, Clone, Default)]
+pub(super) struct Retry {
+    pub range: Range<u64>,
+    pub failures: u32,
+    /// Where it has failed, with the model of each.
+    pub tried: Vec<(AgentId, usize)>,
+    pub is_confirmed: bool,
+    pub since_seconds: f64,
+}
+
+impl Retry {
+    /// The same history, for a part of its positions.
+    pub fn of(&self, range: Range<u64>) -> Self {
+        Self {
+            range,
+            ..self.clone()
+        }
+    }
+
+    pub fn failed_on(&self, id: AgentId) -> bool {
+        self.tried.iter().any(|&(tried, _)| tried == id)
+    }
 }
 
 impl Held {

@@ -57,14 +57,14 @@ pub struct Scheduler {
     /// Neither counted, nor reserved, nor owned by a lease.
     free: Coverage,
     /// Taken from a straggler, and so perhaps in more than one lease.
-    contested: Coverage,
+    duplicated: Coverage,
     /// Positions that a lease may start at, but not lie across.
     fences: BTreeSet<u64>,
     leases_issued: u64,
     reviews: Reviews,
     retries: Retries,
     /// How long work that was cancelled before may run, where it cannot be raced.
-    patience_seconds: f64,
+    limit_seconds: f64,
     watch_seconds: f64,
     stopping: bool,
 
@@ -95,12 +95,12 @@ impl Scheduler {
             lane_count: 0,
             counted,
             free,
-            contested: Coverage::default(),
+            duplicated: Coverage::default(),
             fences: BTreeSet::new(),
             leases_issued: 0,
             reviews: Reviews::default(),
             retries: Retries::new(stage.problem.work().map_or(0, |work| work.retries)),
-            patience_seconds: 0.0,
+            limit_seconds: 0.0,
             watch_seconds: 0.0,
             stopping: false,
             now: 0.0,

@@ -1,9 +1,8 @@
 //! Segments that fail: finding them, trying them again, and telling their fault from an agent's.
 //!
-//! An agent *vouches* for its failures if it has had a success, and has not failed several times
-//! since. A segment fails for good once it has used up its retries, and either an agent has vouched
-//! for a failure or none is left to ask. An agent whose failures keep succeeding elsewhere is set
-//! aside.
+//! An agent is *trusted* if it has had a success, and has not failed several times since. A segment
+//! fails for good once it has used up its retries, and either it has failed on a trusted agent or
+//! none is left to try. An agent whose failures keep succeeding elsewhere is set aside.
 
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -11,43 +10,18 @@ use std::ops::Range;
 use hetmr_schemas::dag::Phase;
 
 use super::agent::LaneId;
-use super::lease::{GROWTH_MAX, Held};
+use super::lease::{GROWTH_MAX, Held, Retry};
 use super::{Action, AgentId, Scheduler};
 
-/// This many failures in a row make an agent suspect; as many that succeed elsewhere convict it.
-const STRIKES: u32 = 3;
-/// A segment that has failed on this many agents needs nobody to vouch.
-const WITNESSES_MAX: usize = 8;
+/// This many failures in a row make an agent suspect; if as many succeed elsewhere, it is set aside.
+const FAILURES_MAX: u32 = 3;
+/// A segment that has failed on this many agents need not fail on a trusted one.
+const AGENTS_TRIED_MAX: usize = 8;
 /// A retry waits for another device for these seconds, or this part of the run so far.
-const CHOOSY_SECONDS: f64 = 10.0;
-const CHOOSY_PART: f64 = 0.1;
+const OTHER_DEVICE_WAIT_SECONDS: f64 = 10.0;
+const OTHER_DEVICE_WAIT_PART: f64 = 0.1;
 /// How many waiting retries a lane looks at.
 const LOOK_AHEAD: usize = 64;
-
-/// Positions that have failed: one, or a range that holds at least one.
-#[derive(Debug, Clone, Default)]
-pub(super) struct Retry {
-    range: Range<u64>,
-    pub failures: u32,
-    /// Where it has failed, with the model of each.
-    tried: Vec<(AgentId, usize)>,
-    vouched: bool,
-    since_seconds: f64,
-}
-
-impl Retry {
-    /// The same history, for a part of its positions.
-    pub fn of(&self, range: Range<u64>) -> Self {
-        Self {
-            range,
-            ..self.clone()
-        }
-    }
-
-    fn failed_on(&self, id: AgentId) -> bool {
-        self.tried.iter().any(|&(tried, _)| tried == id)
-    }
-}
 
 /// An agent's record, which outlives its processes.
 #[derive(Debug, Clone, Copy, Default)]
@@ -55,12 +29,12 @@ struct Health {
     has_succeeded: bool,
     /// Failures since its last success, and how many of those then succeeded elsewhere.
     streak: u32,
-    refuted: u32,
+    succeeded_elsewhere: u32,
 }
 
 impl Health {
-    fn vouches(self) -> bool {
-        self.has_succeeded && self.streak < STRIKES
+    fn is_trusted(self) -> bool {
+        self.has_succeeded && self.streak < FAILURES_MAX
     }
 }
 
@@ -103,8 +77,8 @@ impl Scheduler {
         };
         for &(other, _) in retry.iter().flat_map(|retry| &retry.tried) {
             let health = self.retries.health_mut(other);
-            health.refuted = (health.refuted + 1).min(health.streak);
-            if health.refuted >= STRIKES && self.agent(other).is_some() {
+            health.succeeded_elsewhere = (health.succeeded_elsewhere + 1).min(health.streak);
+            if health.succeeded_elsewhere >= FAILURES_MAX && self.agent(other).is_some() {
                 self.actions.push(Action::SetAside(other));
                 self.lose(other);
             }
@@ -135,7 +109,7 @@ impl Scheduler {
                     .tried
                     .extend(self.agent(id).map(|agent| (id, agent.model)));
             }
-            retry.vouched |= self.retries.health(id).vouches();
+            retry.is_confirmed |= self.retries.health(id).is_trusted();
             self.retries.health_mut(id).streak += 1;
         }
         self.retry_later(retry);
@@ -143,13 +117,14 @@ impl Scheduler {
 
     /// Queues a retry, unless it has had its chances.
     pub(super) fn retry_later(&mut self, mut retry: Retry) {
-        let vouches = |&(id, _): &(AgentId, usize)| self.retries.health(id).vouches();
-        retry.vouched |= retry.tried.len() >= WITNESSES_MAX || retry.tried.iter().any(vouches);
-        let is_last_word = retry.vouched
-            || (self.live().next().is_some() && self.able().all(|id| retry.failed_on(id)));
+        let is_trusted = |&(id, _): &(AgentId, usize)| self.retries.health(id).is_trusted();
+        retry.is_confirmed |=
+            retry.tried.len() >= AGENTS_TRIED_MAX || retry.tried.iter().any(is_trusted);
+        let is_final = retry.is_confirmed
+            || (self.live().next().is_some() && self.available().all(|id| retry.failed_on(id)));
         if self.counted.overlaps(&retry.range) {
             self.offer_again(retry.range);
-        } else if retry.failures > self.retries.allowed && is_last_word {
+        } else if retry.failures > self.retries.allowed && is_final {
             self.counted.insert(retry.range.clone());
             self.actions.push(Action::GiveUp(retry.range.start));
             self.close(retry.range);
@@ -160,7 +135,7 @@ impl Scheduler {
     }
 
     /// Agents have come, gone or proved themselves since the waiting retries were judged.
-    pub(super) fn judge_retries(&mut self) {
+    pub(super) fn recheck_retries(&mut self) {
         for retry in std::mem::take(&mut self.retries.waiting) {
             self.retry_later(retry);
         }
@@ -202,8 +177,10 @@ impl Scheduler {
 
     /// Whether no agent would be a better next try.
     fn suits(&self, retry: &Retry, id: AgentId) -> bool {
-        let patience = CHOOSY_SECONDS.max(CHOOSY_PART * self.now);
-        if retry.tried.is_empty() || (retry.vouched && self.now > retry.since_seconds + patience) {
+        let patience = OTHER_DEVICE_WAIT_SECONDS.max(OTHER_DEVICE_WAIT_PART * self.now);
+        if retry.tried.is_empty()
+            || (retry.is_confirmed && self.now > retry.since_seconds + patience)
+        {
             return true;
         }
         let merit = |id: AgentId| {
@@ -212,29 +189,29 @@ impl Scheduler {
             let health = self.retries.health(id);
             (
                 !retry.failed_on(id),
-                health.streak == 0 || health.vouches(),
+                health.streak == 0 || health.is_trusted(),
                 is_new_model,
             )
         };
-        self.able().all(|other| merit(other) <= merit(id))
+        self.available().all(|other| merit(other) <= merit(id))
     }
 
     pub(super) fn awaits_retries(&self, id: AgentId) -> bool {
-        if self.retries.health(id).streak < STRIKES {
+        if self.retries.health(id).streak < FAILURES_MAX {
             return false;
         }
         let running = self.live().flat_map(|(_, agent)| agent.held());
         let open =
             (self.retries.waiting.iter()).chain(running.filter_map(|held| held.retry.as_deref()));
-        self.able().any(|other| other != id)
+        self.available().any(|other| other != id)
             && open
                 .filter(|retry| retry.failed_on(id))
-                .nth(STRIKES as usize - 1)
+                .nth(FAILURES_MAX as usize - 1)
                 .is_some()
     }
 
     /// The agents that take leases, or will once their devices are open.
-    fn able(&self) -> impl Iterator<Item = AgentId> {
+    fn available(&self) -> impl Iterator<Item = AgentId> {
         (self.live().filter(|(_, agent)| !agent.draining)).map(|(id, _)| id)
     }
 }

@@ -70,7 +70,7 @@ impl Scheduler {
     pub(super) fn review(&mut self) {
         let now = self.now;
         self.end_blockers();
-        self.judge_retries();
+        self.recheck_retries();
         let (ids, offers): (Vec<_>, Vec<_>) = self.offers(Phase::Map).unzip();
         let mut left = f64::INFINITY;
         if offers.is_empty() {
@@ -78,7 +78,7 @@ impl Scheduler {
             self.forecast_from_samples();
         } else if self.progress.open(Phase::Solve).is_some() {
             if self.rebalance {
-                self.hand_on_stragglers(&offers, GAP_SECONDS_MIN.max(AGE_PART_MIN * now));
+                self.reassign_stragglers(&offers, GAP_SECONDS_MIN.max(AGE_PART_MIN * now));
             }
             left = self.forecast_and_solve(ids, offers);
         }

@@ -7,8 +7,7 @@ use hetmr_schemas::protocol::agent::{Layout, Lease, LeaseId};
 use hetmr_schemas::run::{Cause, Sample};
 
 use super::agent::{Agent, Lane, LaneId};
-use super::lease::{self, Held};
-use super::retry::Retry;
+use super::lease::{self, Held, Retry};
 use super::sample::{Sampler, Schedule};
 use super::{Action, AgentId, Scheduler};
 
@@ -44,7 +43,7 @@ impl Scheduler {
             let what = self.progress.dag().task(task);
             let (phase, size) = (what.phase, what.segments);
             match self.want(id, phase, size).unwrap_or(Want::Nothing) {
-                Want::Segments(_) if phase != Phase::Map && self.stands_back(id) => return,
+                Want::Segments(_) if phase != Phase::Map && self.skips_sampling(id) => return,
                 Want::Segments(most) if self.issue(id, most, phase).is_some() => {}
                 Want::Nothing | Want::Segments(_) => return,
                 Want::NextTask => {
@@ -87,7 +86,7 @@ impl Scheduler {
 
     /// A sampler whose lease had to be cancelled would only hold up more segments. It leaves them
     /// to agents of known speed, though not for ever, since those may be stuck.
-    fn stands_back(&self, id: LaneId) -> bool {
+    fn skips_sampling(&self, id: LaneId) -> bool {
         let agent = self.agents[id.0.0].as_ref();
         let cut_short = agent.and_then(|agent| agent.lanes[id.1].cut_short_seconds);
         cut_short.is_some_and(|at| self.now < 2.0 * at)

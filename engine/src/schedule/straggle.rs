@@ -9,7 +9,7 @@ use super::solve::{Offer, estimate_seconds};
 use super::{Action, AgentId, Scheduler};
 
 /// A straggler's lease is handed on if it overruns by this many times what redoing it adds.
-const HAND_ON_RATIO: f64 = 2.0;
+const REASSIGN_RATIO: f64 = 2.0;
 /// With no fit to judge by, an idle agent repeats a lease after this long. Nor is a program
 /// killed to save less.
 const UNTIMED_SECONDS_MAX: f64 = 1.0;
@@ -38,7 +38,7 @@ struct Late {
 impl Scheduler {
     /// Finds the leases that the fleet could redo well before their holders end them. Those that
     /// are late by less than `slack_seconds` are left alone.
-    pub(super) fn hand_on_stragglers(&mut self, offers: &[Offer], slack_seconds: f64) {
+    pub(super) fn reassign_stragglers(&mut self, offers: &[Offer], slack_seconds: f64) {
         let (now, free) = (self.now, self.free.len());
         let base = estimate_seconds(offers, free);
         let quickest = offers
@@ -49,14 +49,15 @@ impl Scheduler {
             let is_mapping = self.phase_of(agent, lane) == Phase::Map;
             let relative_speed =
                 (agent.fitter.best_pace_seconds).map_or(1.0, |pace| (quickest / pace).min(1.0));
-            for (place, (held, ends_in)) in lane.outlook(agent.fitter.fit(), now).enumerate() {
+            for (place, (held, ends_in)) in lane.expected_ends(agent.fitter.fit(), now).enumerate()
+            {
                 if !held.is_needed() || ends_in <= base + slack_seconds {
                     continue;
                 }
                 let in_hand = (place == 0 && is_mapping).then(|| lane.spent_on(held, now));
                 let verdict = match agent.works_apart() {
                     true => {
-                        (self.remedy_apart(id.0, agent, held, ends_in, quickest)).zip(Some(0.0))
+                        (self.remedy_for_lanes(id.0, agent, held, ends_in, quickest)).zip(Some(0.0))
                     }
                     false => self.remedy(agent, held, in_hand),
                 };
@@ -79,13 +80,13 @@ impl Scheduler {
             })
             .collect();
         let chosen = totals.partition_point(|&(ends_in, segments)| {
-            ends_in - base > HAND_ON_RATIO * (estimate_seconds(offers, segments) - base)
+            ends_in - base > REASSIGN_RATIO * (estimate_seconds(offers, segments) - base)
         });
         // A slow device's long wait says little of how long the segment is.
         let spent = (late[..chosen].iter()).fold(0.0, |most, late| late.spent.max(most));
-        self.patience_seconds = spent + self.patience_seconds.max(spent);
+        self.limit_seconds = spent + self.limit_seconds.max(spent);
         for late in &late[..chosen] {
-            self.hand_on(late.lane, late.lease, late.remedy);
+            self.reassign(late.lane, late.lease, late.remedy);
         }
     }
 
@@ -98,21 +99,21 @@ impl Scheduler {
         // Work that is late for the second time probably holds a long segment, which would never
         // end if it were cancelled again and again.
         let long =
-            in_hand.filter(|_| !self.is_silent(agent) && self.contested.overlaps(&held.range()));
+            in_hand.filter(|_| !self.is_silent(agent) && self.duplicated.overlaps(&held.range()));
         match long {
             _ if held.retry.is_some() => None,
             _ if self.duplicates && (long.is_some() || held.lease.segments == 1) => {
                 Some((Remedy::Race, 0.0))
             }
             // With no race, each try gets longer than the last.
-            Some(spent) if spent < self.patience_seconds => None,
+            Some(spent) if spent < self.limit_seconds => None,
             _ => Some((Remedy::Cancel, long.unwrap_or(0.0))),
         }
     }
 
     /// A user's segments can differ a thousandfold, so one that is late is probably just long. It
     /// is killed only where the device looks to blame, and only once.
-    fn remedy_apart(
+    fn remedy_for_lanes(
         &self,
         id: AgentId,
         agent: &Agent,
@@ -125,8 +126,8 @@ impl Scheduler {
             .any(|(other, rival)| other != id && rival.fitter.fit().is_some());
         // One long segment spoils an average, so the device is judged at its best.
         let is_slower =
-            (agent.fitter.best_pace_seconds).is_none_or(|pace| pace > HAND_ON_RATIO * quickest);
-        let is_first_time = !self.contested.overlaps(&held.range());
+            (agent.fitter.best_pace_seconds).is_none_or(|pace| pace > REASSIGN_RATIO * quickest);
+        let is_first_time = !self.duplicated.overlaps(&held.range());
         if self.is_silent(agent) {
             Some(Remedy::Cancel)
         } else if !held.recalled {
@@ -153,11 +154,11 @@ impl Scheduler {
         let first = (self.lanes())
             .find_map(|(id, _, lane)| Some((id, lane.held.iter().find(is_old)?.lease)));
         if let Some((id, lease)) = first {
-            self.hand_on(id, lease, Remedy::Race);
+            self.reassign(id, lease, Remedy::Race);
         }
     }
 
-    fn hand_on(&mut self, id: LaneId, lease: Lease, remedy: Remedy) {
+    fn reassign(&mut self, id: LaneId, lease: Lease, remedy: Remedy) {
         let range = lease.start..lease.start + lease.segments;
         let mut held = self.lane(id).into_iter().flat_map(|lane| &mut lane.held);
         let Some(held) = held.find(|held| held.lease.id == lease.id) else {
@@ -174,6 +175,6 @@ impl Scheduler {
             }
             Remedy::Cancel => self.cancel_where(id.0, |held| held.lease.id == lease.id),
         }
-        self.contested.insert(range);
+        self.duplicated.insert(range);
     }
 }

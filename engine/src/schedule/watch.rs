@@ -75,7 +75,7 @@ impl Scheduler {
             return;
         }
         self.watch_seconds = self.now + WATCH_SECONDS;
-        let verdict = |(id, agent)| Some((id, complaint(agent, self.now)?));
+        let verdict = |(id, agent)| Some((id, eviction_reason(agent, self.now)?));
         for (id, reason) in self.live().filter_map(verdict).collect::<Vec<_>>() {
             self.evict(id, reason);
         }
@@ -102,7 +102,7 @@ impl Scheduler {
         for id in blockers.map(|(id, _)| id).collect::<Vec<_>>() {
             self.evict(
                 id,
-                "it left a cancel unanswered while the run waited for it",
+                "it did not respond to a cancel while the run waited for it",
             );
         }
     }
@@ -113,12 +113,12 @@ impl Scheduler {
     }
 }
 
-fn complaint(agent: &Agent, now: f64) -> Option<&'static str> {
+fn eviction_reason(agent: &Agent, now: f64) -> Option<&'static str> {
     let mut cancels = agent.held().filter_map(|held| held.cancelled_seconds);
     if now - agent.heard_seconds > SILENCE_SECONDS_MAX {
         Some("it sent no heartbeat for 10 s")
     } else if cancels.any(|cancelled| now - cancelled > CANCEL_SECONDS_MAX) {
-        Some("it left a cancel unanswered for 2 s")
+        Some("it did not respond to a cancel for 2 s")
     } else if agent.layout.is_none() && now - agent.started_seconds > OPEN_SECONDS_MAX {
         Some("its device did not open in 5 minutes")
     } else {

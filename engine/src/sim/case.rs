@@ -12,7 +12,7 @@ use rand_pcg::Pcg64;
 
 use super::costs::{Profile, Work};
 use super::device::Device;
-use super::fault::Faults;
+use super::fault::{Fault, Faults};
 
 /// The relative speeds of the four GPUs on which the one-shot method was published.
 const PUBLISHED: [f64; 4] = [131.0, 60.0, 60.0, 72.0];
@@ -25,11 +25,11 @@ pub(super) struct Case {
     pub segments: u64,
     pub duplicates: bool,
     pub faults: Faults,
-    /// Until then an agent that meets no mishap sends few heartbeats. They decide nothing before
+    /// Until then an agent that meets no fault sends few heartbeats. They decide nothing before
     /// the tail if no message is lost, and would take most of the time to simulate.
     pub quiet_seconds: f64,
     /// A run that takes longer than this is given up, and said to take for ever.
-    pub patience_seconds: f64,
+    pub limit_seconds: f64,
 }
 
 pub(super) fn log_uniform(rng: &mut impl Rng, least: f64, most: f64) -> f64 {
@@ -48,7 +48,7 @@ impl Case {
             duplicates: true,
             faults: Faults::default(),
             quiet_seconds: 0.0,
-            patience_seconds: f64::INFINITY,
+            limit_seconds: f64::INFINITY,
         }
     }
 
@@ -77,6 +77,47 @@ impl Case {
             profile,
             ..case
         }
+    }
+
+    /// A small case with faults. The first agent never dies or sticks, so the run can end.
+    pub fn faulty(seed: u64) -> Self {
+        let mut case = Case::random(seed, &Profile::FORMULAS, 24, 2e4);
+        let rng = &mut Pcg64::seed_from_u64(!seed);
+        if rng.random_bool(0.2) {
+            case.segments = rng.random_range(1..40);
+        }
+        case.duplicates = rng.random_bool(0.6);
+        let agents = case.fleet.len();
+        let run_seconds =
+            case.segments as f64 / case.fleet.iter().map(|device| device.speed).sum::<f64>();
+        let moment = |rng: &mut Pcg64| run_seconds * rng.random_range(0.0f64..1.1).powi(2);
+        for _ in 0..rng.random_range(1..=2 * agents + 2) {
+            let (at, agent) = (moment(rng), rng.random_range(0..agents));
+            match rng.random_range(0..if agent == 0 { 3 } else { 6 }) {
+                0 => case.faults.events.push((at, agent, Fault::Crash)),
+                1 => case.faults.events.push((at, agent, Fault::Hang)),
+                2 => case.fleet[agent].slows = (at, log_uniform(rng, 1.5, 100.0)),
+                3 => case.faults.events.push((at, agent, Fault::Die)),
+                4 => case.faults.events.push((at, agent, Fault::Stick)),
+                _ => case.faults.joins.push((agent, at)),
+            }
+        }
+        // Until some other segment has been timed, a stuck device looks just like a long segment.
+        if !case.duplicates && case.segments <= agents as u64 {
+            case.faults
+                .events
+                .retain(|&(.., fault)| fault != Fault::Stick);
+        }
+        let mut chance = |most: f64| {
+            if rng.random_bool(0.5) {
+                rng.random_range(0.0..most)
+            } else {
+                0.0
+            }
+        };
+        (case.faults.lost, case.faults.late, case.faults.twice) =
+            (chance(0.1), chance(0.1), chance(0.5));
+        case
     }
 
     pub fn is_published(seed: u64) -> bool {

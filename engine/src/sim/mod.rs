@@ -1,11 +1,11 @@
 //! A seeded simulator around the real scheduler. It checks at every step that no segment counts
 //! twice, and at the end that each has counted.
 
+mod baselines;
 mod case;
 mod costs;
 mod device;
 mod fault;
-mod rivals;
 pub mod study;
 mod timeline;
 mod world;

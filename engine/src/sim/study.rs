@@ -7,11 +7,11 @@ use hetmr_schemas::problem::{Costs, Method};
 use rand::SeedableRng;
 use rand_pcg::Pcg64;
 
+use super::baselines;
 use super::case::{Case, log_uniform};
 use super::costs::{Profile, Work};
 use super::device::Device;
-use super::fault::Mishap;
-use super::rivals;
+use super::fault::Fault;
 use super::world::{Outcome, simulate};
 use crate::Error;
 use crate::words::{row, table, time};
@@ -41,12 +41,12 @@ pub(super) struct Trial {
     /// The relative error of the time predicted a tenth of the way in, where nothing drifts.
     pub misprediction: Option<f64>,
     /// Where segments may run twice at once, and where they may not.
-    pub raced: Burden,
-    pub unraced: Burden,
+    pub raced: Load,
+    pub unraced: Load,
 }
 
 /// How much longer a run is with one more device.
-pub(super) struct Burden {
+pub(super) struct Load {
     /// That is 1,000 times slower than the slowest.
     pub slow: f64,
     /// That hangs.
@@ -61,7 +61,7 @@ pub(super) fn trial(mut case: Case) -> Result<Option<Trial>, String> {
         return Ok(None);
     }
     let (natural, ideal) = (case.work(&one_shot), case.ideal_seconds(&shuffled));
-    (case.quiet_seconds, case.patience_seconds) = (0.95 * ideal, ideal / EFFICIENCY_MIN);
+    (case.quiet_seconds, case.limit_seconds) = (0.95 * ideal, ideal / EFFICIENCY_MIN);
     // A one-shot run has no tail to watch.
     let unwatched = Case {
         quiet_seconds: f64::INFINITY,
@@ -69,14 +69,14 @@ pub(super) fn trial(mut case: Case) -> Result<Option<Trial>, String> {
     };
     let ours = simulate(&case, &plan, &shuffled)?;
     let seconds = [
-        rivals::fastest_alone(&case, &natural),
-        rivals::even_split(&case, &natural),
+        baselines::fastest_alone(&case, &natural),
+        baselines::even_split(&case, &natural),
         simulate(&unwatched, &one_shot, &natural)?.seconds,
-        rivals::best_work_queue(&case, &shuffled),
+        baselines::best_work_queue(&case, &shuffled),
         ours.seconds,
     ];
-    let burden = |duplicates| burden(&case, duplicates, &shuffled, ideal);
-    let (raced, unraced) = (burden(true)?, burden(false)?);
+    let load = |duplicates| load(&case, duplicates, &shuffled, ideal);
+    let (raced, unraced) = (load(true)?, load(false)?);
     let drifts = case.fleet.iter().any(|device| device.slows.0.is_finite());
     let predicted = ours.predicted_seconds.unwrap_or(f64::INFINITY);
     Ok(Some(Trial {
@@ -88,12 +88,7 @@ pub(super) fn trial(mut case: Case) -> Result<Option<Trial>, String> {
     }))
 }
 
-fn burden(
-    case: &Case,
-    duplicates: bool,
-    work: &Work,
-    ideal_seconds: f64,
-) -> Result<Burden, String> {
+fn load(case: &Case, duplicates: bool, work: &Work, ideal_seconds: f64) -> Result<Load, String> {
     let mut calm = Case {
         duplicates,
         ..case.clone()
@@ -107,8 +102,8 @@ fn burden(
     slow.fleet.push(Device::plain(slowest / 1000.0));
     hung.fleet.push(Device::plain(slowest));
     let at = ideal_seconds * (case.seed % 11) as f64 / 11.0;
-    (hung.faults.mishaps).push((at, calm.fleet.len(), Mishap::Hang));
-    Ok(Burden {
+    (hung.faults.events).push((at, calm.fleet.len(), Fault::Hang));
+    Ok(Load {
         slow: seconds(&slow)? / without - 1.0,
         hung: seconds(&hung)? / without - 1.0,
     })
@@ -218,8 +213,8 @@ pub(super) fn with_faults(seed: u64) -> Result<Outcome, String> {
         case.plan()
     };
     case.faults
-        .mishaps
-        .retain(|&(.., mishap)| plan.solver.rebalance || mishap != Mishap::Stick);
+        .events
+        .retain(|&(.., fault)| plan.solver.rebalance || fault != Fault::Stick);
     let replay =
         |broken| format!("{broken}; to replay: hetmr simulate faults --seed {seed} --cases 1");
     simulate(&case, &plan, &case.work(&plan)).map_err(replay)

@@ -5,7 +5,7 @@ use hetmr_schemas::problem::Costs;
 use super::case::Case;
 use super::costs::Profile;
 use super::device::Device;
-use super::fault::Mishap;
+use super::fault::Fault;
 use super::study::{OURS, quantile, trial, with_faults};
 use super::world::{Outcome, simulate};
 
@@ -62,7 +62,7 @@ fn one_shot_solves_once_and_again_only_after_a_loss() {
         (outcome.seconds - (4.0 / 60.0 + 10.0)).abs() < 0.01,
         "{outcome:?}"
     );
-    case.faults.mishaps.push((5.0, 3, Mishap::Die));
+    case.faults.events.push((5.0, 3, Fault::Die));
     assert_eq!(one_shot(&case).solves, 2);
 }
 
@@ -113,8 +113,8 @@ fn an_agent_that_comes_back_works_again_and_its_late_answers_are_dropped() {
         ..Device::plain(1000.0)
     };
     let mut case = Case::plain(vec![distant], 100_000);
-    case.faults.mishaps = (1..10)
-        .map(|n| (f64::from(n) * 9.7, 0, Mishap::Crash))
+    case.faults.events = (1..10)
+        .map(|n| (f64::from(n) * 9.7, 0, Fault::Crash))
         .collect();
     assert!(run(&case).seconds < 200.0);
 }

@@ -10,7 +10,7 @@ use rand_pcg::Pcg64;
 
 use super::case::Case;
 use super::costs::Work;
-use super::fault::Mishap;
+use super::fault::Fault;
 use super::timeline::Timeline;
 use crate::dag::NodeId;
 use crate::schedule::solve::solve;
@@ -18,7 +18,7 @@ use crate::schedule::{Action, AgentId, Coverage, Event, Scheduler};
 
 const SOLVE_SECONDS: f64 = 1e-3;
 const RESTART_SECONDS: f64 = 0.2;
-const QUIET_PULSE_SECONDS: f64 = 8.0;
+const QUIET_HEARTBEAT_SECONDS: f64 = 8.0;
 const LATE_SECONDS_MAX: f64 = 5.0;
 /// A run is stuck if it takes this many times as long as one device would alone.
 const STUCK_RATIO: f64 = 10.0;
@@ -47,14 +47,14 @@ enum Step {
     Lease(Address, Lease),
     /// The lease is through, or a cancel has arrived.
     End(Address, LeaseId),
-    Mishap(usize, Mishap),
+    Fault(usize, Fault),
 }
 
 #[derive(Default)]
 struct Process {
     number: u32,
     /// None while it is well.
-    mishap: Option<Mishap>,
+    fault: Option<Fault>,
     queue: VecDeque<Lease>,
     /// When the first of the queue began, and will end.
     running: Range<f64>,
@@ -113,8 +113,8 @@ impl World<'_> {
         }
         self.timeline
             .add(0.0, Step::AtEngine(Event::Settled(NodeId(0)), 0..0));
-        for &(at, agent, mishap) in &faults.mishaps {
-            self.timeline.add(at, Step::Mishap(agent, mishap));
+        for &(at, agent, fault) in &faults.events {
+            self.timeline.add(at, Step::Fault(agent, fault));
         }
         let cost = self.work.of(0..self.case.segments);
         // Only a one-shot run may have to wait for any device but the first, which never fails.
@@ -133,7 +133,7 @@ impl World<'_> {
             let tick = || (deadline, Step::AtEngine(Event::Tick, 0..0));
             let (now, step) = self.timeline.next_by(deadline).unwrap_or_else(tick);
             self.now = now;
-            if now > self.case.patience_seconds {
+            if now > self.case.limit_seconds {
                 self.now = f64::INFINITY;
                 return Ok(());
             }
@@ -151,7 +151,7 @@ impl World<'_> {
     fn take(&mut self, step: Step) -> Result<(), String> {
         match step {
             Step::AtEngine(event, computed) => self.feed(event, computed)?,
-            Step::Start(agent) if self.processes[agent].mishap != Some(Mishap::Die) => {
+            Step::Start(agent) if self.processes[agent].fault != Some(Fault::Die) => {
                 let number = self.processes[agent].number + 1;
                 self.processes[agent] = Process {
                     number,
@@ -166,9 +166,9 @@ impl World<'_> {
                 self.timeline
                     .add(self.now + HEARTBEAT_SECONDS, Step::Pulse((agent, number)));
             }
-            Step::Mishap(agent, mishap) if self.processes[agent].number > 0 => {
-                self.processes[agent].mishap.get_or_insert(mishap);
-                if let Mishap::Crash | Mishap::Die = mishap {
+            Step::Fault(agent, fault) if self.processes[agent].number > 0 => {
+                self.processes[agent].fault.get_or_insert(fault);
+                if let Fault::Crash | Fault::Die = fault {
                     self.feed(Event::Lost(AgentId(agent)), 0..0)?;
                     self.end_process(agent);
                 }
@@ -180,16 +180,11 @@ impl World<'_> {
                     .map(|lease| lease.id)
                     .collect();
                 self.post(to.0, Event::Heartbeat(AgentId(to.0), holding), 0..0);
-                let troubled = self
-                    .case
-                    .faults
-                    .mishaps
-                    .iter()
-                    .any(|mishap| mishap.1 == to.0);
+                let troubled = self.case.faults.events.iter().any(|fault| fault.1 == to.0);
                 let is_quiet =
-                    !troubled && self.now + QUIET_PULSE_SECONDS < self.case.quiet_seconds;
+                    !troubled && self.now + QUIET_HEARTBEAT_SECONDS < self.case.quiet_seconds;
                 let gap = if is_quiet {
-                    QUIET_PULSE_SECONDS
+                    QUIET_HEARTBEAT_SECONDS
                 } else {
                     HEARTBEAT_SECONDS
                 };
@@ -210,11 +205,11 @@ impl World<'_> {
 
     fn talks(&self, (agent, number): Address) -> bool {
         let process = &self.processes[agent];
-        process.number == number && matches!(process.mishap, None | Some(Mishap::Stick))
+        process.number == number && matches!(process.fault, None | Some(Fault::Stick))
     }
 
     fn end_process(&mut self, agent: usize) {
-        self.processes[agent].mishap.get_or_insert(Mishap::Crash);
+        self.processes[agent].fault.get_or_insert(Fault::Crash);
         self.processes[agent].number += 1;
         self.processes[agent].queue.clear();
         self.timeline
@@ -258,7 +253,7 @@ impl World<'_> {
         let process = &mut self.processes[at.0];
         let place = process.queue.iter().position(|lease| lease.id == id);
         let is_running = place == Some(0);
-        if is_running && process.mishap == Some(Mishap::Stick) {
+        if is_running && process.fault == Some(Fault::Stick) {
             return;
         }
         let Some(lease) = place.and_then(|place| process.queue.remove(place)) else {

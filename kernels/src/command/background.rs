@@ -6,16 +6,16 @@ use rustix::process::Pid;
 
 use super::Stop;
 use super::capture::Capture;
+use super::invocation::{Invocation, Task};
 use super::leftovers::{Helpers, is_busy, name, writer};
 use super::process::{Pipe, Process, Sink};
-use super::recipe::{Recipe, Task};
 use crate::{Cancel, Stopwatch};
 
 const WAIT_MAX: Duration = Duration::from_secs(10);
 
 /// The wait at the end of one attempt.
 pub(super) struct Wait<'a> {
-    pub recipe: &'a Recipe,
+    pub invocation: &'a Invocation,
     pub task: &'a Task<'a>,
     pub cancel: &'a Cancel,
     /// How much of its `timeout` the attempt has used.
@@ -84,9 +84,12 @@ impl Wait<'_> {
     /// The user is told of the first case, and the logs record each.
     fn warn(&self, text: String, capture: &mut Capture) {
         capture.take(Pipe::Err, format!("[hetmr: {text}]\n").as_bytes());
-        let Recipe { job, place, .. } = self.recipe;
-        let text = self.recipe.mask.text(text);
-        (job.leftover_notice).call_once(|| place.notices.iter().for_each(|tell| tell(&text)));
+        let Invocation {
+            definition, place, ..
+        } = self.invocation;
+        let text = self.invocation.mask.text(text);
+        (definition.leftover_notice)
+            .call_once(|| place.notices.iter().for_each(|tell| tell(&text)));
     }
 
     /// Whether `is_done` came to hold in time.
@@ -108,7 +111,7 @@ impl Wait<'_> {
     }
 
     fn limit(&self) -> Duration {
-        let timeout = self.recipe.job.keys.work.timeout;
+        let timeout = self.invocation.definition.keys.work.timeout;
         timeout.map_or(WAIT_MAX, |it| it.0.saturating_sub(self.spent).min(WAIT_MAX))
     }
 

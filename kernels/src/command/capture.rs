@@ -1,4 +1,4 @@
-//! What a program prints, kept in bounded memory: its log, its last words and its result line.
+//! What a program prints, kept in bounded memory: its log, its end of standard error and its result line.
 
 use std::sync::Arc;
 
@@ -13,7 +13,7 @@ pub(super) const LINE_BYTES_MAX: usize = 1 << 20;
 const HEAD_BYTES: usize = LOG_BYTES_MAX / 4;
 /// The rest, less room for hetmr's own notes.
 const TAIL_BYTES: usize = LOG_BYTES_MAX - HEAD_BYTES - (8 << 10);
-const LAST_WORDS_BYTES: usize = 2000;
+const STDERR_TAIL_BYTES: usize = 2000;
 
 pub(super) struct Capture {
     mask: Arc<Mask>,
@@ -39,7 +39,7 @@ pub(super) struct Lines {
     /// The last of them, which is cut one byte beyond the limit.
     pub last: Vec<u8>,
     /// Set when the program has exited. Its result may still be passing through a filter such as
-    /// `tee`, but other text from a background job must not replace the result.
+    /// `tee`, but other text from a background definition must not replace the result.
     pub is_late: bool,
     open: Vec<u8>,
 }
@@ -49,7 +49,7 @@ pub(super) struct Printed {
     /// Both streams as they came, with the middle left out beyond the limit.
     pub text: String,
     /// The end of standard error.
-    pub last_words: String,
+    pub stderr_tail: String,
 }
 
 impl Capture {
@@ -87,7 +87,7 @@ impl Capture {
         }
         Printed {
             text: text + &tail,
-            last_words: std::mem::take(&mut self.errors),
+            stderr_tail: std::mem::take(&mut self.errors),
         }
     }
 
@@ -108,7 +108,7 @@ impl Capture {
         }
         if pipe == Pipe::Err {
             self.errors += &text;
-            keep_end(&mut self.errors, LAST_WORDS_BYTES);
+            keep_end(&mut self.errors, STDERR_TAIL_BYTES);
         }
     }
 }

@@ -1,32 +1,32 @@
 //! Any program as a workload.
 //!
-//! An agent has one [`recipe`] and as many [`lane`]s as its threads allow. For each segment a lane
-//! tidies its [`room`], runs the program [`once`] or asks its [`worker`], keeps what that prints in
-//! a [`capture`], reads the [`verdict`] and sends the [`outputs`] home.
+//! An agent has one [`invocation`] and as many [`lane`]s as its threads allow. For each segment a lane
+//! resets its [`workdir`], runs the program [`once`] or asks its [`worker`], keeps what that prints in
+//! a [`capture`], reads the [`outcome`] and uploads the [`outputs`].
 
+mod analysis;
 mod background;
 mod capture;
-mod findings;
+mod invocation;
 mod lane;
 mod leftovers;
 mod mask;
 mod once;
+mod outcome;
 mod outputs;
 mod process;
 mod program;
-mod recipe;
-mod room;
-mod stock;
+mod staging;
 #[cfg(test)]
 mod tests;
 mod tree;
-mod verdict;
+mod workdir;
 mod worker;
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Once};
 
-pub use findings::{analyze, unexpanded};
+pub use analysis::{analyze, unexpanded};
 use hetmr_schemas::device::{Device, Kernel};
 use hetmr_schemas::own::Command;
 use hetmr_schemas::partial::Fields;
@@ -36,15 +36,15 @@ pub use leftovers::children;
 use serde_json::Value;
 pub use tree::remove;
 
+use self::invocation::Invocation;
 use self::lane::Lane;
-use self::recipe::Recipe;
 use crate::own::{self, Catalog, Template};
 use crate::{Error, Inputs, Opened, Placement, Threading, Total, Workload};
 
 /// The workload of `kind: command`.
-pub struct Program(Arc<Job>);
+pub struct Program(Arc<Definition>);
 
-struct Job {
+struct Definition {
     keys: Command,
     inputs: Inputs,
     catalog: Catalog,
@@ -73,8 +73,8 @@ impl From<Error> for Stop {
 impl Program {
     /// Reads the items, and runs nothing.
     pub fn new(keys: &Command, inputs: Inputs) -> Result<Self, Error> {
-        stock::check_names(keys, &inputs)?;
-        Ok(Self(Arc::new(Job {
+        staging::check_names(keys, &inputs)?;
+        Ok(Self(Arc::new(Definition {
             catalog: Catalog::new(&keys.work, &inputs)?,
             keys: keys.clone(),
             inputs,
@@ -106,8 +106,8 @@ impl Workload for Program {
             Device::Cpu(cpu) => cpu.threads / threads,
             Device::Gpu(_) => 1,
         };
-        let recipe = Arc::new(Recipe::new(self.0.clone(), device, place, threads)?);
-        let lane = |number| Box::new(Lane::new(recipe.clone(), number)) as _;
+        let invocation = Arc::new(Invocation::new(self.0.clone(), device, place, threads)?);
+        let lane = |number| Box::new(Lane::new(invocation.clone(), number)) as _;
         Ok(Opened {
             mappers: (0..lanes).map(lane).collect(),
             threading: Threading::Lanes { threads },
@@ -136,9 +136,9 @@ pub fn start_error(
         (template.map(|it| it.bind(|name| name.of_node(&place.vars)))).transpose()
     };
     let check = || {
-        recipe::folders(keys, place)?;
+        invocation::folders(keys, place)?;
         let (name, path) = (bind(keys.run.first())?, bind(keys.env.get("PATH"))?);
-        recipe::locate(name.as_ref(), path.as_ref(), env, place, inputs)
+        invocation::locate(name.as_ref(), path.as_ref(), env, place, inputs)
     };
     check().err().map(|error| error.to_string())
 }

@@ -4,11 +4,11 @@ use std::process::Stdio;
 
 use super::background::Wait;
 use super::capture::Capture;
+use super::invocation::{Invocation, Task};
 use super::process::{Pipe, Process};
-use super::recipe::{Recipe, Task};
-use super::room::Room;
-use super::tree::unmade;
-use super::{Stop, verdict};
+use super::tree::cannot_prepare;
+use super::workdir::Workdir;
+use super::{Stop, outcome};
 use crate::{Cancel, Error, Stopwatch};
 
 /// Where such a program's result comes.
@@ -16,8 +16,8 @@ pub(super) const RESULT: Pipe = Pipe::Out;
 
 /// Runs it to its end, which is a success if this is.
 pub(super) fn run(
-    recipe: &Recipe,
-    room: &Room,
+    invocation: &Invocation,
+    workdir: &Workdir,
     (task, attempt): (&Task, u32),
     capture: &mut Capture,
     cancel: &Cancel,
@@ -29,22 +29,22 @@ pub(super) fn run(
         ("HETMR_SEED", task.seed.to_string()),
         ("HETMR_ATTEMPT", attempt.to_string()),
     ];
-    let work = &recipe.job.keys.work;
-    if recipe.job.catalog.segment_size() == 1 {
-        variables.push(("HETMR_ITEM", recipe.item(task, task.items.start)));
+    let work = &invocation.definition.keys.work;
+    if invocation.definition.catalog.segment_size() == 1 {
+        variables.push(("HETMR_ITEM", invocation.item(task, task.items.start)));
     }
     if work.each.is_some() && work.segment() > 1 {
-        list(recipe, room, task)?;
-        variables.push(("HETMR_ITEMS", room.list.display().to_string()));
+        list(invocation, workdir, task)?;
+        variables.push(("HETMR_ITEMS", workdir.list.display().to_string()));
     }
-    let mut command = recipe.command(task, &room.home, variables);
-    let mut process = Process::spawn(command.stdin(Stdio::null()), None, &room.tracker)
-        .map_err(|error| verdict::stillborn(&command, &error))?;
+    let mut command = invocation.command(task, &workdir.home, variables);
+    let mut process = Process::spawn(command.stdin(Stdio::null()), None, &workdir.tracker)
+        .map_err(|error| outcome::not_started(&command, &error))?;
     let clock = Stopwatch::start();
     let outcome = loop {
         if process.pump(None, capture) {
             let wait = Wait {
-                recipe,
+                invocation,
                 task,
                 cancel,
                 spent: clock.elapsed(),
@@ -53,11 +53,11 @@ pub(super) fn run(
                 true => wait.for_processes(&mut process, capture),
                 false => Ok(()),
             };
-            break verdict::exit(process.end(capture)).and(waited);
+            break outcome::exit(process.end(capture)).and(waited);
         }
         let stop = match work.timeout {
             _ if cancel.is_set() => Error::Cancelled.into(),
-            Some(limit) if clock.elapsed() >= limit.0 => verdict::timed_out(limit),
+            Some(limit) if clock.elapsed() >= limit.0 => outcome::timed_out(limit),
             _ => continue,
         };
         process.stop(capture);
@@ -68,10 +68,10 @@ pub(super) fn run(
 }
 
 /// Writes the segment's items, one a line.
-fn list(recipe: &Recipe, room: &Room, task: &Task) -> Result<(), Stop> {
+fn list(invocation: &Invocation, workdir: &Workdir, task: &Task) -> Result<(), Stop> {
     let mut text = String::new();
     for number in task.items.clone() {
-        let item = recipe.item(task, number);
+        let item = invocation.item(task, number);
         if item.contains(['\n', '\r']) {
             let remedy = "write `segment: 1`, or `persistent: true`";
             return Err(format!("item {number} would be several lines of a list; {remedy}").into());
@@ -79,6 +79,6 @@ fn list(recipe: &Recipe, room: &Room, task: &Task) -> Result<(), Stop> {
         text += &item;
         text.push('\n');
     }
-    (super::tree::remove(&room.list).and_then(|()| std::fs::write(&room.list, text)))
-        .map_err(|error| unmade(&room.list, &error).into())
+    (super::tree::remove(&workdir.list).and_then(|()| std::fs::write(&workdir.list, text)))
+        .map_err(|error| cannot_prepare(&workdir.list, &error).into())
 }

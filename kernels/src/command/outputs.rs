@@ -1,4 +1,4 @@
-//! Takes home the files that a segment wrote under `{out}`.
+//! Uploads the files that a segment wrote under `{out}`.
 
 use std::path::Path;
 use std::{fs, io};

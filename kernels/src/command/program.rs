@@ -6,8 +6,9 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use hetmr_schemas::files::File;
+use rustix::fs::Access;
 
-use super::stock::{self, beneath, may};
+use super::staging::{self, join_inside, may};
 use crate::{Cancel, Inputs};
 
 /// Where `execvp` looks when there is no `PATH`.
@@ -28,7 +29,9 @@ pub(super) fn find(
             return input(&candidate.to_string_lossy(), inputs);
         }
         let found = cwd.unwrap_or(Path::new("")).join(candidate);
-        found.is_file().then(|| (may(&found, libc::X_OK), found))
+        found
+            .is_file()
+            .then(|| (may(&found, Access::EXEC_OK), found))
     };
     let candidates: Vec<PathBuf> = match name.contains('/') {
         true => vec![name.into()],
@@ -40,7 +43,7 @@ pub(super) fn find(
     for candidate in candidates {
         match locate(&candidate) {
             Some((true, content)) => {
-                return flaw(&content, path)
+                return shebang_problem(&content, path)
                     .map_or(Ok(candidate), |it| Err(format!("`{name}` {it}")));
             }
             found => is_seen |= found.is_some(),
@@ -48,7 +51,7 @@ pub(super) fn find(
     }
     let problem = match cwd {
         _ if is_seen => "is not executable; use `chmod +x`, or name its interpreter first".into(),
-        _ if name.starts_with('/') => "is not there".into(),
+        _ if name.starts_with('/') => "does not exist".into(),
         Some(cwd) if name.contains('/') => format!("is not in the node's `cwd`, {}", cwd.display()),
         None if name.contains('/') => "is not among the `inputs`; list it there".into(),
         _ if input(name, inputs).is_some() => {
@@ -64,16 +67,16 @@ pub(super) fn find(
 
 fn input(name: &str, inputs: &Inputs) -> Option<(bool, PathBuf)> {
     let files =
-        || stock::bundles(inputs).flat_map(|it| it.files.iter().map(move |file| (it, file)));
-    let home = stock::home(files().map(|(_, file)| file));
-    let is_it = |file: &File| beneath(&home, &file.name) == beneath(&home, name);
+        || staging::bundles(inputs).flat_map(|it| it.files.iter().map(move |file| (it, file)));
+    let home = staging::home(files().map(|(_, file)| file));
+    let is_it = |file: &File| join_inside(&home, &file.name) == join_inside(&home, name);
     let (bundle, file) = files().find(|(_, file)| is_it(file))?;
-    let content = stock::fetch(inputs, bundle, file, &Cancel::default()).ok()?;
+    let content = staging::fetch(inputs, bundle, file, &Cancel::default()).ok()?;
     Some((file.executable, content.path))
 }
 
 /// What is wrong with a script's first line. The system would say only that a file is missing.
-fn flaw(content: &Path, path: &OsStr) -> Option<String> {
+fn shebang_problem(content: &Path, path: &OsStr) -> Option<String> {
     let mut start = Vec::new();
     (std::fs::File::open(content)
         .ok()?
@@ -108,7 +111,7 @@ fn flaw(content: &Path, path: &OsStr) -> Option<String> {
         _ => return None,
     };
     Some(format!(
-        "needs the interpreter `{}`, which is not there",
+        "needs the interpreter `{}`, which does not exist",
         missing.display()
     ))
 }

@@ -112,14 +112,15 @@ impl Tree {
                 changed.extend(name.parent());
                 make(&path, entry)
             };
-            made.map_err(|error| unmade(&path, &error))?;
+            made.map_err(|error| cannot_prepare(&path, &error))?;
             changed.insert(name);
         }
         // Only now, as making an entry changes its folder.
         for (at, (name, entry)) in self.layout.0.iter().enumerate() {
             if changed.contains(name.as_path()) {
                 let path = self.path(name);
-                self.stamps[at] = Some(stamp(&path, entry).map_err(|error| unmade(&path, &error))?);
+                self.stamps[at] =
+                    Some(stamp(&path, entry).map_err(|error| cannot_prepare(&path, &error))?);
             }
         }
         Ok(())
@@ -184,6 +185,6 @@ pub fn remove(path: &Path) -> io::Result<()> {
     }
 }
 
-pub(super) fn unmade(path: &Path, error: &io::Error) -> Error {
+pub(super) fn cannot_prepare(path: &Path, error: &io::Error) -> Error {
     Error::Unsupported(format!("cannot prepare {}: {error}", path.display()))
 }

@@ -10,11 +10,11 @@ use serde_json::Value;
 
 use super::background::Wait;
 use super::capture::Capture;
+use super::invocation::{Invocation, Task};
 use super::leftovers::Helpers;
 use super::process::{Pipe, Process, unread};
-use super::recipe::{Recipe, Task};
-use super::room::Room;
-use super::{Stop, verdict};
+use super::workdir::Workdir;
+use super::{Stop, outcome};
 use crate::{Cancel, Error, Stopwatch};
 
 /// Where a worker's results come.
@@ -27,13 +27,13 @@ const NUMBERS_LISTED_MAX: u64 = 100_000;
 const START_FACTOR: u32 = 10;
 const START_MIN: Duration = Duration::from_secs(30);
 /// How long a cancelled segment may take to end by itself, which saves loading a model again.
-const REPRIEVE: Duration = Duration::from_millis(200);
+const CANCEL_GRACE: Duration = Duration::from_millis(200);
 /// How often a worker that has never answered is looked at.
-const SILENCE: Duration = Duration::from_secs(1);
+const STALL_CHECK: Duration = Duration::from_secs(1);
 /// The longest wait for a second line after a worker's first answer.
-const HEARING_MAX: Duration = Duration::from_secs(30);
+const CONFIRM_MAX: Duration = Duration::from_secs(30);
 /// How long a worker has to exit after the end of its input.
-const FAREWELL: Duration = Duration::from_secs(1);
+const EXIT_WAIT: Duration = Duration::from_secs(1);
 
 pub(super) struct Worker {
     process: Process,
@@ -47,45 +47,45 @@ impl Worker {
     /// slot is left empty if the worker is no longer fit for another.
     pub fn run(
         slot: &mut Option<Self>,
-        recipe: &Recipe,
-        (room, task): (&Room, &Task),
+        invocation: &Invocation,
+        (workdir, task): (&Workdir, &Task),
         capture: &mut Capture,
         cancel: &Cancel,
     ) -> Result<(), Stop> {
-        let request = request(recipe, task);
+        let request = request(invocation, task);
         loop {
             let worker = match slot {
                 Some(worker) => worker,
-                None => slot.insert(Self::start(recipe, room, task)?),
+                None => slot.insert(Self::start(invocation, workdir, task)?),
             };
-            recipe.tell(|| format!("request: {request}"));
-            let is_on_trial = !worker.has_answered && task.items.end - task.items.start > 1;
-            let mut outcome = worker.exchange(request.as_bytes(), recipe, capture, cancel);
-            if is_on_trial && let Ok(Exchange::Answered(took)) = outcome {
+            invocation.trace(|| format!("request: {request}"));
+            let is_unconfirmed = !worker.has_answered && task.items.end - task.items.start > 1;
+            let mut outcome = worker.exchange(request.as_bytes(), invocation, capture, cancel);
+            if is_unconfirmed && let Ok(Exchange::Answered(took)) = outcome {
                 outcome = worker
-                    .hear_out(took, capture, cancel)
+                    .confirm_first_answer(took, capture, cancel)
                     .map(|()| Exchange::Answered(took));
             }
             if let Ok(Exchange::Answered(spent) | Exchange::AnsweredLast(spent)) = outcome {
                 let wait = Wait {
-                    recipe,
+                    invocation,
                     task,
                     cancel,
                     spent,
                 };
                 let (process, helpers) = (&mut worker.process, &mut worker.helpers);
-                let has_outputs = !room.out.is_untouched();
+                let has_outputs = !workdir.out.is_untouched();
                 outcome = wait
                     .for_worker(process, helpers, has_outputs, capture)
                     .and(outcome);
                 if capture.lines.count > 1 || capture.lines.is_open() {
-                    outcome = Err(out_of_turn());
+                    outcome = Err(unrequested_answer());
                 }
             }
             let stop = match outcome {
                 Ok(Exchange::Answered(_)) => return Ok(()),
                 Ok(Exchange::AnsweredLast(_)) => Ok(()),
-                Ok(Exchange::Retired) => {
+                Ok(Exchange::ExitedBetween) => {
                     *slot = None;
                     continue;
                 }
@@ -99,24 +99,24 @@ impl Worker {
     }
 
     /// Ends its input, and gives it a moment to exit.
-    pub fn dismiss(self, capture: &mut Capture) {
+    pub fn shut_down(self, capture: &mut Capture) {
         let Self {
             mut process,
             requests,
             ..
         } = self;
         drop(requests);
-        process.wait_for_exit(FAREWELL, capture);
+        process.wait_for_exit(EXIT_WAIT, capture);
         process.stop(capture);
         capture.close();
     }
 
-    fn start(recipe: &Recipe, room: &Room, task: &Task) -> Result<Self, Stop> {
+    fn start(invocation: &Invocation, workdir: &Workdir, task: &Task) -> Result<Self, Stop> {
         let no_pipe = |error| Error::Unsupported(format!("cannot make a pipe: {error}"));
         let (input, requests) = io::pipe().map_err(no_pipe)?;
         let (answers, output) = io::pipe().map_err(no_pipe)?;
         let variables = vec![("HETMR_RESULT_FD", RESULT_FD.to_string())];
-        let mut command = recipe.command(task, &room.home, variables);
+        let mut command = invocation.command(task, &workdir.home, variables);
         rustix::io::ioctl_fionbio(&requests, true).map_err(|error| no_pipe(error.into()))?;
         let fd = output.as_raw_fd();
         // SAFETY: both descriptors stay open until the spawn is over, and the closure makes only
@@ -129,8 +129,8 @@ impl Worker {
                 Ok(())
             });
         }
-        let process = Process::spawn(&mut command, Some(answers.into()), &room.tracker)
-            .map_err(|error| verdict::stillborn(&command, &error))?;
+        let process = Process::spawn(&mut command, Some(answers.into()), &workdir.tracker)
+            .map_err(|error| outcome::not_started(&command, &error))?;
         Ok(Self {
             process,
             helpers: Helpers::new(),
@@ -142,21 +142,24 @@ impl Worker {
     /// A worker that answers for each item gives a first line that would pass for its segment's. So
     /// a first answer, which `took` so long, stands only once the worker asks for more, or has had
     /// time for another item. Behind a wrapper its asking cannot be seen.
-    fn hear_out(
+    fn confirm_first_answer(
         &mut self,
         took: Duration,
         capture: &mut Capture,
         cancel: &Cancel,
     ) -> Result<(), Stop> {
-        let (clock, patience) = (Stopwatch::start(), (2 * took + REPRIEVE).min(HEARING_MAX));
+        let (clock, timeout) = (
+            Stopwatch::start(),
+            (2 * took + CANCEL_GRACE).min(CONFIRM_MAX),
+        );
         loop {
-            let is_through = clock.elapsed() > patience || self.process.awaits_input();
+            let is_through = clock.elapsed() > timeout || self.process.awaits_input();
             if is_through && !self.process.has_unread_answers() {
                 return Ok(());
             }
             let has_ended = self.process.pump(None, capture);
             if capture.lines.count > 1 || capture.lines.is_open() {
-                return Err(out_of_turn());
+                return Err(unrequested_answer());
             } else if has_ended {
                 return Ok(());
             }
@@ -167,14 +170,14 @@ impl Worker {
     fn exchange(
         &mut self,
         request: &[u8],
-        recipe: &Recipe,
+        invocation: &Invocation,
         capture: &mut Capture,
         cancel: &Cancel,
     ) -> Result<Exchange, Stop> {
         if self.has_answered && self.process.has_unread_answers() {
             self.process.pump(None, capture);
             if capture.lines.count > 0 || capture.lines.is_open() {
-                return Err(out_of_turn());
+                return Err(unrequested_answer());
             }
         }
         let (mut sent, mut clock, mut cancelled) = (0, Stopwatch::start(), None);
@@ -200,10 +203,10 @@ impl Worker {
             let read = sent.saturating_sub(unread(&self.requests));
             match (capture.lines.count, has_exited) {
                 (0, false) => {}
-                (0, true) if self.has_answered && read == 0 => return Ok(Exchange::Retired),
+                (0, true) if self.has_answered && read == 0 => return Ok(Exchange::ExitedBetween),
                 (0, true) => {
                     let exit = self.process.end(capture);
-                    let ending = exit.map_or_else(|it| it.to_string(), verdict::ending);
+                    let ending = exit.map_or_else(|it| it.to_string(), outcome::describe);
                     return Err(format!("{ending} before it answered").into());
                 }
                 // Its line end may still be unread.
@@ -219,23 +222,23 @@ impl Worker {
                         false => Exchange::Answered(took),
                     });
                 }
-                _ => return Err(out_of_turn()),
+                _ => return Err(unrequested_answer()),
             }
             if is_starting && read > 0 {
                 (is_starting, clock) = (false, Stopwatch::start());
             }
             if cancel.is_set()
-                && cancelled.get_or_insert_with(Stopwatch::start).elapsed() > REPRIEVE
+                && cancelled.get_or_insert_with(Stopwatch::start).elapsed() > CANCEL_GRACE
             {
                 return Err(Error::Cancelled.into());
             }
-            if !(self.has_answered || is_starting) && clock.elapsed() > SILENCE * looks {
+            if !(self.has_answered || is_starting) && clock.elapsed() > STALL_CHECK * looks {
                 looks += 1;
                 if self.process.awaits_input() {
-                    recipe.tell_of_silence();
+                    invocation.warn_of_missing_answer();
                 }
             }
-            if let Some(limit) = recipe.job.keys.work.timeout {
+            if let Some(limit) = invocation.definition.keys.work.timeout {
                 let start = Span(START_MIN.max(limit.0 * START_FACTOR));
                 if is_starting && clock.elapsed() >= start.0 {
                     let rule = "a start may take 10 times `timeout`, and at least 30s";
@@ -243,7 +246,7 @@ impl Worker {
                         format!("it timed out, with no line read in {start}; {rule}").into(),
                     );
                 } else if !is_starting && clock.elapsed() >= limit.0 {
-                    return Err(verdict::timed_out(limit));
+                    return Err(outcome::timed_out(limit));
                 }
             }
         }
@@ -251,9 +254,9 @@ impl Worker {
 }
 
 /// Such an answer must not be kept, as it would count for the wrong segment.
-fn out_of_turn() -> Stop {
+fn unrequested_answer() -> Stop {
     let rule = "it must write one line to HETMR_RESULT_FD for each that it reads, however many items that has";
-    format!("it answered out of turn; {rule}").into()
+    format!("it wrote an answer that was not asked for; {rule}").into()
 }
 
 enum Exchange {
@@ -262,15 +265,21 @@ enum Exchange {
     /// It answered, and ended.
     AnsweredLast(Duration),
     /// It ended between segments, as one does that limits its own leaks. No segment is to blame.
-    Retired,
+    ExitedBetween,
 }
 
-fn request(recipe: &Recipe, task: &Task) -> String {
+fn request(invocation: &Invocation, task: &Task) -> String {
     let Task { segment, seed, .. } = task;
-    let (start, end, catalog) = (task.items.start, task.items.end, &recipe.job.catalog);
+    let (start, end, catalog) = (
+        task.items.start,
+        task.items.end,
+        &invocation.definition.catalog,
+    );
     let items: Value = if !task.paths.is_empty() {
         task.paths.as_slice().into()
-    } else if recipe.job.keys.work.each.is_some() || catalog.segment_size() <= NUMBERS_LISTED_MAX {
+    } else if invocation.definition.keys.work.each.is_some()
+        || catalog.segment_size() <= NUMBERS_LISTED_MAX
+    {
         (start..end).map(|number| catalog.label(number)).collect()
     } else {
         Value::Null

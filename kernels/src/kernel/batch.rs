@@ -9,9 +9,9 @@ use hetmr_schemas::reduce::Fold;
 
 use super::UserKernel;
 use super::fields::Role;
-use super::job::{Job, Runner, Terms, Width};
+use super::launch::{Launch, Limits, Runner, Width};
 use super::layout::{Layout, Placed};
-use super::top::Contest;
+use super::top::TopRanking;
 use crate::own::Catalog;
 use crate::{Cancel, Error, Mapper};
 
@@ -71,11 +71,11 @@ impl Setup {
         LISTED_WORDS_MAX / self.layout.row_words.max(1) as u64
     }
 
-    fn job(&self, starts: &[u64], segment_items: u64, tile_items: u64) -> Job {
+    fn job(&self, starts: &[u64], segment_items: u64, tile_items: u64) -> Launch {
         let end = self.catalog.numbers().end;
-        Job {
+        Launch {
             words: self.layout.words as u64,
-            ..Job::new(starts, segment_items, end, self.width, tile_items)
+            ..Launch::new(starts, segment_items, end, self.width, tile_items)
         }
     }
 }
@@ -99,13 +99,13 @@ impl<R: Runner> Mapper for BatchMapper<R> {
         let mut batch = Batch {
             setup: &setup,
             runner: &mut self.runner,
-            terms: Terms {
+            limits: Limits {
                 cancel,
                 timeout: setup.timeout,
                 segments: segments.len(),
             },
             batch_output: BatchOutput::default(),
-            contests: Contest::all(&setup.layout),
+            contests: TopRanking::all(&setup.layout),
         };
         match batch.run(&starts, items) {
             Ok(()) => Ok(batch.batch_output),
@@ -123,16 +123,16 @@ impl<R: Runner> Mapper for BatchMapper<R> {
 struct Batch<'a> {
     setup: &'a Setup,
     runner: &'a mut dyn Runner,
-    terms: Terms<'a>,
+    limits: Limits<'a>,
     batch_output: BatchOutput,
-    contests: Vec<Contest<'a>>,
+    contests: Vec<TopRanking<'a>>,
 }
 
 impl Batch<'_> {
     fn run(&mut self, starts: &[u64], items: u64) -> Result<(), Error> {
         let setup = self.setup;
         let size = setup.catalog.segment_size();
-        let kept = self.contests.iter().map(Contest::kept).sum::<u64>();
+        let kept = self.contests.iter().map(TopRanking::kept).sum::<u64>();
         let are_few = items <= RERUN_RARITY * kept * setup.width.warp && size <= setup.rows_max();
         if starts.is_empty() {
             return Ok(());
@@ -146,11 +146,11 @@ impl Batch<'_> {
             let tile_items = rivals.isqrt().min(rivals / RERUN_RARITY);
             self.run_twice(setup.job(starts, size, tile_items), starts, items)?;
         } else {
-            let board = self.run_job(&setup.job(starts, size, u64::MAX), starts)?;
+            let board = self.run_launch(&setup.job(starts, size, u64::MAX), starts)?;
             self.batch_output.value = setup.layout.value(&board, items);
         }
-        for contest in std::mem::take(&mut self.contests) {
-            for winner in contest.winners(&setup.layout) {
+        for ranking in std::mem::take(&mut self.contests) {
+            for winner in ranking.best_items(&setup.layout) {
                 self.add(&winner.map_err(|unfit| failed(unfit.to_string()))?)?;
             }
         }
@@ -159,31 +159,31 @@ impl Batch<'_> {
 
     /// First for the sums and the best item of each claim. The `k` best items lie in the `k` best
     /// claims, and only those are run again for their rows.
-    fn run_twice(&mut self, whole: Job, starts: &[u64], mut items: u64) -> Result<(), Error> {
+    fn run_twice(&mut self, whole: Launch, starts: &[u64], mut items: u64) -> Result<(), Error> {
         let Setup { layout, width, .. } = self.setup;
         let claim_words = 2 * self.contests.len();
         let claims_max = LISTED_WORDS_MAX / claim_words as u64;
         for first_claim in (0..whole.claims).step_by(claims_max as usize) {
             let claims = claims_max.min(whole.claims - first_claim);
-            let job = Job {
+            let job = Launch {
                 first_claim,
                 claims,
                 bests_at: whole.words,
                 words: whole.words + claims * claim_words as u64,
                 ..whole
             };
-            let board = self.run_job(&job, starts)?;
+            let board = self.run_launch(&job, starts)?;
             // A mean needs only the total of the counts, and none may be zero.
             let jobs_left = (whole.claims - first_claim - claims).div_ceil(claims_max);
             self.add(&layout.value(&board, items - jobs_left))?;
             items = jobs_left;
             for (bests, claim) in board[layout.words..].chunks(claim_words).zip(first_claim..) {
-                for (contest, best) in self.contests.iter_mut().zip(bests.as_chunks().0) {
-                    contest.offer_claim(*best, claim);
+                for (ranking, best) in self.contests.iter_mut().zip(bests.as_chunks().0) {
+                    ranking.offer_claim(*best, claim);
                 }
             }
         }
-        let mut claims: Vec<_> = self.contests.iter().flat_map(Contest::claims).collect();
+        let mut claims: Vec<_> = self.contests.iter().flat_map(TopRanking::claims).collect();
         claims.sort_unstable();
         claims.dedup();
         let again = |claim| whole.items_of(claim, starts, width.warp);
@@ -199,7 +199,7 @@ impl Batch<'_> {
         let mut job = self.setup.job(starts, size, u64::MAX);
         job.rows_at = job.words;
         job.words += (starts.len() * segment_words) as u64;
-        let (board, mut items) = (self.run_job(&job, starts)?, 0);
+        let (board, mut items) = (self.run_launch(&job, starts)?, 0);
 
         let is_collected = |placed: &&Placed| placed.field.role == Role::Fold(Fold::Collect);
         for (rows, start) in board[layout.words..].chunks(segment_words).zip(starts) {
@@ -208,16 +208,16 @@ impl Batch<'_> {
                     let value = placed.in_row(row).unwrap_or_default();
                     (self.batch_output.rows).push(Row(placed.field.name.clone(), item, value));
                 }
-                (self.contests.iter_mut()).for_each(|contest| contest.offer_row(row, item));
+                (self.contests.iter_mut()).for_each(|ranking| ranking.offer_row(row, item));
                 items += 1;
             }
         }
         Ok((board, items))
     }
 
-    fn run_job(&mut self, job: &Job, starts: &[u64]) -> Result<Vec<u64>, Error> {
-        self.terms.cancel.check()?;
-        let board = self.runner.run(job, starts, self.terms)?;
+    fn run_launch(&mut self, job: &Launch, starts: &[u64]) -> Result<Vec<u64>, Error> {
+        self.limits.cancel.check()?;
+        let board = self.runner.run(job, starts, self.limits)?;
         match self.setup.layout.fault(&board) {
             Some((item, problem)) => Err(failed(format!("{problem} at item {item}"))),
             None => Ok(board),

@@ -1,4 +1,4 @@
-//! A compiler's log, told in terms of the user's file alone.
+//! A compiler's log, told in limits of the user's file alone.
 
 use super::program::{HARNESS, PRELUDE, TICK};
 use super::source::Source;
@@ -9,7 +9,7 @@ const SHOWN_MAX: usize = 5;
 const LETTERS_MAX: usize = 300;
 
 /// One error.
-struct Complaint<'a> {
+struct Diagnostic<'a> {
     file: &'a str,
     line: usize,
     column: Option<usize>,
@@ -18,11 +18,11 @@ struct Complaint<'a> {
 
 /// Why `compiler` failed: [`Error::Input`] if the source is at fault, and else [`Error::SitsOut`].
 pub fn explain(log: &str, compiler: &str, source: &Source) -> Error {
-    let mut all: Vec<_> = log.lines().filter_map(complaint).collect();
+    let mut all: Vec<_> = log.lines().filter_map(diagnostic).collect();
     let name = &source.name;
     // With a brace astray, the compiler complains of the harness that has slipped in or out.
     if let Some((line, words)) = source.stray_brace.filter(|_| !all.is_empty()) {
-        all = vec![Complaint {
+        all = vec![Diagnostic {
             file: name,
             line,
             column: None,
@@ -41,7 +41,7 @@ pub fn explain(log: &str, compiler: &str, source: &Source) -> Error {
     {
         let line = asked_at.unwrap_or(source.out_line);
         told.push(shown(
-            &Complaint {
+            &Diagnostic {
                 line,
                 column: None,
                 ..*first
@@ -72,7 +72,7 @@ pub fn warnings(log: &str, source: &Source) -> String {
 }
 
 /// Reads `FILE:LINE:COLUMN: error: WORDS`, or NVRTC's `FILE(LINE): error: WORDS`.
-fn complaint(line: &str) -> Option<Complaint<'_>> {
+fn diagnostic(line: &str) -> Option<Diagnostic<'_>> {
     let marks = [": error", ": fatal error", ": catastrophic error"];
     let (place, rest) = marks.iter().find_map(|mark| line.split_once(mark))?;
     let words = rest.split_once(": ")?.1;
@@ -86,7 +86,7 @@ fn complaint(line: &str) -> Option<Complaint<'_>> {
         Some((file, line)) => (file, line, Some(last)),
         None => (place, last, None),
     };
-    Some(Complaint {
+    Some(Diagnostic {
         file,
         line,
         column,
@@ -130,13 +130,13 @@ fn undefined(line: &str, file: &str) -> Option<String> {
     ))
 }
 
-fn shown(complaint: &Complaint, source: &Source) -> String {
-    let Complaint {
+fn shown(diagnostic: &Diagnostic, source: &Source) -> String {
+    let Diagnostic {
         line,
         column,
         words,
         ..
-    } = *complaint;
+    } = *diagnostic;
     // Our own assertions speak for themselves, however the compiler wraps them.
     let ours = words
         .starts_with("static")

@@ -36,7 +36,7 @@ pub fn analyze(keys: &Kernel) -> Analysis {
         let remedy = "name a field of `Out` and its reducer, as in `reduce: {hits: sum}`";
         analysis.refuse(
             "reduce",
-            "a kernel gives nothing but what it reduces",
+            "a kernel needs `reduce`, as it has no other output",
             remedy,
         );
     }

@@ -2,7 +2,7 @@
 //! the loop, the random streams and the reduction.
 //!
 //! GPUs and CPUs run the same harness, to which a CPU thread is a warp of one lane, and the same
-//! host code in `batch`. They differ only in how a [`job::Job`] gets there: `gpu` launches it, and
+//! host code in `batch`. They differ only in how a [`launch::Launch`] gets there: `gpu` launches it, and
 //! `cpu` sends it to a child process.
 
 mod arrays;
@@ -12,8 +12,8 @@ mod cpu;
 mod diagnosis;
 mod fields;
 mod gpu;
-mod job;
 mod keys;
+mod launch;
 mod layout;
 mod number;
 mod program;

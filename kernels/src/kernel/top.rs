@@ -9,22 +9,22 @@ use super::fields::Role;
 use super::layout::{Layout, Placed, Type};
 
 /// A key and an inverted item, as the harness writes them: the greater pair is the better.
-type Merit = [u64; 2];
+type Score = [u64; 2];
 
 /// One `top`.
-pub struct Contest<'a> {
+pub struct TopRanking<'a> {
     name: &'a str,
     top: &'a Top,
     /// The type of the field that ranks, and its word in a row.
     by: (Type, usize),
-    claims: BTreeMap<Merit, u64>,
-    rows: BTreeMap<Merit, Vec<u64>>,
+    claims: BTreeMap<Score, u64>,
+    rows: BTreeMap<Score, Vec<u64>>,
 }
 
-impl<'a> Contest<'a> {
+impl<'a> TopRanking<'a> {
     /// In the order of the fields, which is that of a claim's best items.
     pub fn all(layout: &'a Layout) -> Vec<Self> {
-        let contest = |placed: &'a Placed| {
+        let ranking = |placed: &'a Placed| {
             let Role::Top(top) = &placed.field.role else {
                 return None;
             };
@@ -37,7 +37,7 @@ impl<'a> Contest<'a> {
                 rows: BTreeMap::new(),
             })
         };
-        layout.fields.iter().filter_map(contest).collect()
+        layout.fields.iter().filter_map(ranking).collect()
     }
 
     /// How many records it keeps.
@@ -45,11 +45,11 @@ impl<'a> Contest<'a> {
         self.top.top.into()
     }
 
-    pub fn offer_claim(&mut self, best: Merit, claim: u64) {
+    pub fn offer_claim(&mut self, best: Score, claim: u64) {
         offer(&mut self.claims, self.top, best, || claim);
     }
 
-    /// The claims that hold all its winners.
+    /// The claims that hold all its best_items.
     pub fn claims(&self) -> Vec<u64> {
         self.claims.values().copied().collect()
     }
@@ -64,19 +64,19 @@ impl<'a> Contest<'a> {
     }
 
     /// The value of each winning row.
-    pub fn winners(self, layout: &Layout) -> impl Iterator<Item = Result<Partial, Unfit>> {
+    pub fn best_items(self, layout: &Layout) -> impl Iterator<Item = Result<Partial, Unfit>> {
         let reduce = Reduce::from([(self.name.into(), Reducer::Top(self.top.clone()))]);
         let rows = self.rows.into_iter();
         rows.map(move |([_, item], row)| Partial::of_record(&reduce, &layout.record(&row), !item))
     }
 }
 
-fn offer<T>(kept: &mut BTreeMap<Merit, T>, top: &Top, merit: Merit, value: impl FnOnce() -> T) {
+fn offer<T>(kept: &mut BTreeMap<Score, T>, top: &Top, score: Score, value: impl FnOnce() -> T) {
     if kept.len() >= top.top as usize {
         match kept.first_entry() {
-            Some(worst) if *worst.key() < merit => _ = worst.remove(),
+            Some(worst) if *worst.key() < score => _ = worst.remove(),
             _ => return,
         }
     }
-    kept.insert(merit, value());
+    kept.insert(score, value());
 }

@@ -6,13 +6,13 @@ use rand::{Rng, SeedableRng};
 use rand_pcg::Pcg64;
 use serde_json::json;
 
-use super::stand::Stand;
+use super::harness::Harness;
 use crate::schedule::*;
 
 const WILD_STEPS: u32 = 150;
 
 struct Chaos {
-    stand: Stand,
+    harness: Harness,
     rng: Pcg64,
     agents: Vec<(AgentId, Layout)>,
     /// The positions that fail anywhere.
@@ -28,7 +28,7 @@ impl Chaos {
         } else {
             rng.random_range(1..=lease.segments)
         };
-        let is_cancelled = self.stand.log.contains(&Action::Cancel(id, lease.id));
+        let is_cancelled = self.harness.log.contains(&Action::Cancel(id, lease.id));
         let parts = match self
             .bad
             .iter()
@@ -46,28 +46,28 @@ impl Chaos {
             None => [reach, 0, lease.segments - reach],
         };
         let seconds = 1e-3 * (1 + id.0 as u64 * 3) as f64 * (parts[0] + parts[1]) as f64;
-        let reply = self.stand.reply(lease, parts, seconds);
-        self.stand.now += seconds;
+        let reply = self.harness.reply(lease, parts, seconds);
+        self.harness.now += seconds;
         for _ in 0..if is_wild {
             [0, 1, 1, 1, 1, 1, 1, 2][rng.random_range(0..8)]
         } else {
             1
         } {
-            self.stand.feed(Event::Answered(id, reply));
+            self.harness.feed(Event::Answered(id, reply));
         }
     }
 
     fn step(&mut self, is_wild: bool) {
         let agent = *self.agents.choose(&mut self.rng).unwrap();
-        let lease = self.stand.leases.choose(&mut self.rng).copied();
+        let lease = self.harness.leases.choose(&mut self.rng).copied();
         match (self.rng.random_range(0..40), lease) {
-            (0, _) if is_wild => drop(self.stand.feed(Event::Lost(agent.0))),
-            (1, _) if is_wild => drop(self.stand.feed(Event::Draining(agent.0))),
-            (2..5, _) if is_wild => self.stand.start(&[agent]),
-            (5, _) if is_wild => drop(self.stand.wait(1.5)),
-            (6..12, _) => drop(self.stand.wait(0.02)),
+            (0, _) if is_wild => drop(self.harness.feed(Event::Lost(agent.0))),
+            (1, _) if is_wild => drop(self.harness.feed(Event::Draining(agent.0))),
+            (2..5, _) if is_wild => self.harness.start(&[agent]),
+            (5, _) if is_wild => drop(self.harness.wait(1.5)),
+            (6..12, _) => drop(self.harness.wait(0.02)),
             (_, Some((id, lease))) => self.work(id, lease, is_wild),
-            (_, None) => drop(self.stand.wait(0.3)),
+            (_, None) => drop(self.harness.wait(0.3)),
         }
     }
 }
@@ -89,30 +89,30 @@ fn each_position_counts_once_or_is_given_up_for_its_own_fault() {
         let agents: Vec<_> = (0..=seed as usize % 4).map(agent).collect();
         let bad =
             Vec::from_iter((0..segments).filter(|_| rng.random_bool(0.02 * (seed % 3) as f64)));
-        let mut stand = Stand::new(segments, keys);
-        stand
+        let mut harness = Harness::new(segments, keys);
+        harness
             .scheduler
             .fence(&[segments / 3..segments / 2, segments / 2..segments - 1]);
-        stand.start(&agents);
+        harness.start(&agents);
 
         let mut chaos = Chaos {
-            stand,
+            harness,
             rng,
             agents,
             bad,
         };
         (0..WILD_STEPS).for_each(|_| chaos.step(true));
-        chaos.stand.start(&chaos.agents);
-        while !chaos.stand.scheduler.is_complete() {
-            assert!(chaos.stand.now < 300.0, "it is stuck");
+        chaos.harness.start(&chaos.agents);
+        while !chaos.harness.scheduler.is_complete() {
+            assert!(chaos.harness.now < 300.0, "it is stuck");
             chaos.step(false);
-            if chaos.stand.scheduler.live().next().is_none() {
-                chaos.stand.start(&chaos.agents);
+            if chaos.harness.scheduler.live().next().is_none() {
+                chaos.harness.start(&chaos.agents);
             }
         }
 
         let (mut counted, mut given_up) = (Vec::new(), Vec::new());
-        for action in chaos.stand.log {
+        for action in chaos.harness.log {
             match action {
                 Action::Count(positions, _) => counted.extend(positions),
                 Action::GiveUp(position) => given_up.push(position),
@@ -133,7 +133,7 @@ fn each_position_counts_once_or_is_given_up_for_its_own_fault() {
         );
         assert!(
             chaos
-                .stand
+                .harness
                 .scheduler
                 .progress()
                 .open(Phase::Reduce)

@@ -2,74 +2,74 @@
 
 use serde_json::json;
 
-use super::scenes::*;
+use super::fixtures::*;
 use crate::dag::NodeId;
 use crate::schedule::*;
 
 #[test]
 fn any_message_is_a_sign_of_life_and_an_old_heartbeat_strands_no_lease() {
-    let mut stand = Stand::new(999, json!({}));
-    stand.silent.push(A);
-    stand.feed(Event::Started(A, NodeId(0), 0));
-    stand.wait(9.0);
-    stand.feed(Event::Ready(A, WHOLE));
-    stand.wait(9.0);
-    stand.answer(A, None, 0.0);
+    let mut harness = Harness::new(999, json!({}));
+    harness.silent.push(A);
+    harness.feed(Event::Started(A, NodeId(0), 0));
+    harness.wait(9.0);
+    harness.feed(Event::Ready(A, WHOLE));
+    harness.wait(9.0);
+    harness.answer(A, None, 0.0);
     for _ in 0..9 {
-        stand.wait(9.0);
-        stand.feed(Event::Alive(A));
+        harness.wait(9.0);
+        harness.feed(Event::Alive(A));
     }
     assert!(
-        !stand
+        !harness
             .log
             .iter()
             .any(|action| matches!(action, Action::Evict(..) | Action::Cancel(..)))
     );
     assert_eq!(
-        eviction(&stand.wait(11.0)),
+        eviction(&harness.wait(11.0)),
         Some((A, "it sent no heartbeat for 10 s"))
     );
 }
 
 #[test]
 fn a_lease_that_four_heartbeats_omit_is_given_out_again() {
-    let mut stand = started(999, json!({}), &[A], WHOLE);
-    let lost = stand.leases.remove(0).1;
-    stand.now += 9.0;
+    let mut harness = started(999, json!({}), &[A], WHOLE);
+    let lost = harness.leases.remove(0).1;
+    harness.now += 9.0;
     for _ in 0..3 {
-        assert_eq!(stand.feed(Event::Heartbeat(A, Vec::new())), []);
+        assert_eq!(harness.feed(Event::Heartbeat(A, Vec::new())), []);
     }
     assert!(
-        stand
+        harness
             .feed(Event::Heartbeat(A, Vec::new()))
             .contains(&Action::Cancel(A, lost.id))
     );
-    let again = stand.held(A)[0];
+    let again = harness.held(A)[0];
     assert_eq!(again.start, lost.start);
     // Heartbeats that were all on their way when it was issued say nothing of it.
     for _ in 0..9 {
-        assert_eq!(stand.feed(Event::Heartbeat(A, Vec::new())), []);
+        assert_eq!(harness.feed(Event::Heartbeat(A, Vec::new())), []);
     }
 }
 
 #[test]
 fn an_idle_agent_races_a_lease_that_nobody_can_time_and_the_loser_is_cancelled() {
-    let mut stand = started(2, json!({"duplicates": true}), &[A, B, C], WHOLE);
-    let first = stand.held(A)[0];
-    stand.wait(0.9);
-    assert!(stand.held(C).is_empty());
-    stand.wait(0.5);
-    assert_eq!(stand.held(C)[0].start, first.start);
+    let mut harness = started(2, json!({"duplicates": true}), &[A, B, C], WHOLE);
+    let first = harness.held(A)[0];
+    harness.wait(0.9);
+    assert!(harness.held(C).is_empty());
+    harness.wait(0.5);
+    assert_eq!(harness.held(C)[0].start, first.start);
     assert!(
-        stand
+        harness
             .answer(C, None, 0.1)
             .contains(&Action::Cancel(A, first.id))
     );
 
     for keys in [json!({}), json!({"duplicates": true, "rebalance": false})] {
-        let mut stand = started(1, keys, &[A, B], WHOLE);
-        stand.wait(5.0);
-        assert_eq!(stand.leases.len(), 1);
+        let mut harness = started(1, keys, &[A, B], WHOLE);
+        harness.wait(5.0);
+        assert_eq!(harness.leases.len(), 1);
     }
 }
 
@@ -82,44 +82,44 @@ fn a_cancel_that_holds_up_the_end_must_be_answered_sooner() {
         ),
         (true, None),
     ] {
-        let mut stand = started(2000, json!({"duplicates": duplicates}), &[A, B], WHOLE);
-        stand.reach_the_map(&[A, B], 1e-4);
-        while !stand.scheduler.is_complete() {
-            match stand.held(B).first() {
-                Some(lease) => stand.answer(B, None, 1e-4 * lease.segments as f64),
-                None => stand.wait(0.01),
+        let mut harness = started(2000, json!({"duplicates": duplicates}), &[A, B], WHOLE);
+        harness.reach_the_map(&[A, B], 1e-4);
+        while !harness.scheduler.is_complete() {
+            match harness.held(B).first() {
+                Some(lease) => harness.answer(B, None, 1e-4 * lease.segments as f64),
+                None => harness.wait(0.01),
             };
         }
-        assert_eq!(eviction(&stand.log), reason.map(|reason| (A, reason)));
-        assert!(stand.now < 1.5);
+        assert_eq!(eviction(&harness.log), reason.map(|reason| (A, reason)));
+        assert!(harness.now < 1.5);
     }
 }
 
 #[test]
 fn no_agent_is_blamed_for_the_engines_own_stall() {
-    let mut stand = started(999, json!({}), &[A], WHOLE);
-    stand.wait(0.5);
-    stand.now += 60.0;
+    let mut harness = started(999, json!({}), &[A], WHOLE);
+    harness.wait(0.5);
+    harness.now += 60.0;
     for _ in 0..2 {
-        assert_eq!(eviction(&stand.feed(Event::Tick)), None);
+        assert_eq!(eviction(&harness.feed(Event::Tick)), None);
     }
-    assert_eq!(eviction(&stand.wait(5.0)), None);
-    stand.silent.push(A);
-    assert!(eviction(&stand.wait(11.0)).is_some());
+    assert_eq!(eviction(&harness.wait(5.0)), None);
+    harness.silent.push(A);
+    assert!(eviction(&harness.wait(11.0)).is_some());
 }
 
 #[test]
 fn a_cancelled_lease_is_on_offer_at_once_only_if_it_may_run_twice() {
     for duplicates in [true, false] {
-        let mut stand = mapping(json!({"duplicates": duplicates}));
-        let (free, held) = (stand.scheduler.free.len(), stand.held(A));
-        stand.scheduler.cancel_where(A, |_| true);
+        let mut harness = mapping(json!({"duplicates": duplicates}));
+        let (free, held) = (harness.scheduler.free.len(), harness.held(A));
+        harness.scheduler.cancel_where(A, |_| true);
         let leased: u64 = held.iter().map(|lease| lease.segments).sum();
         assert_eq!(
-            stand.scheduler.free.len(),
+            harness.scheduler.free.len(),
             free + leased * u64::from(duplicates)
         );
-        let agent = stand.scheduler.agents[0].as_ref().unwrap();
+        let agent = harness.scheduler.agents[0].as_ref().unwrap();
         assert!(
             agent
                 .held()
@@ -131,41 +131,41 @@ fn a_cancelled_lease_is_on_offer_at_once_only_if_it_may_run_twice() {
 #[test]
 fn a_lease_that_was_cut_short_tells_only_of_a_device_that_has_slowed() {
     for (done, seconds, has_slowed) in [(0, 1e-4, false), (0, 50.0, true), (1, 50.0, true)] {
-        let mut stand = mapping(json!({}));
-        let slope = |stand: &Stand| fit_of(stand, A).unwrap().a;
-        let (before, asked) = (slope(&stand), stand.held(A)[0].segments);
-        stand.answer(A, Some([done, 0, 0]), seconds);
+        let mut harness = mapping(json!({}));
+        let slope = |harness: &Harness| fit_of(harness, A).unwrap().a;
+        let (before, asked) = (slope(&harness), harness.held(A)[0].segments);
+        harness.answer(A, Some([done, 0, 0]), seconds);
         let pace = seconds / if done > 0 { done } else { asked } as f64;
         let expected = if has_slowed { pace } else { before };
         assert!(
-            (slope(&stand) / expected - 1.0).abs() < 0.01,
+            (slope(&harness) / expected - 1.0).abs() < 0.01,
             "{} for {expected}",
-            slope(&stand)
+            slope(&harness)
         );
     }
 }
 
 /// B has answered all that it could, while A, whose pace is given, is in a long segment.
-fn lanes_at_the_tail(duplicates: bool, pace: f64) -> Stand {
+fn lanes_at_the_tail(duplicates: bool, pace: f64) -> Harness {
     let keys = json!({"duplicates": duplicates, "sizes": [1]});
-    let mut stand = started(400, keys, &[A, B], Layout::Lanes(1));
+    let mut harness = started(400, keys, &[A, B], Layout::Lanes(1));
     for (id, seconds) in [(A, pace), (A, pace), (B, 0.125), (B, 0.125)] {
-        stand.answer(id, None, seconds);
+        harness.answer(id, None, seconds);
     }
-    stand.wait(0.01);
-    let first = stand.held(A)[0];
-    let reply = stand.reply(first, [0, 0, 1], 0.0);
-    stand.feed(Event::Answered(A, reply));
-    stand
+    harness.wait(0.01);
+    let first = harness.held(A)[0];
+    let reply = harness.reply(first, [0, 0, 1], 0.0);
+    harness.feed(Event::Answered(A, reply));
+    harness
 }
 
 /// Lets B work until A's lease is cancelled, the run ends, or two minutes have passed.
-fn outlast(stand: &mut Stand) {
-    while cancels(&stand.log) == 0 && !stand.scheduler.is_complete() && stand.now < 120.0 {
-        if let Some(&lease) = stand.held(B).first() {
-            stand.answer(B, Some([1, 0, lease.segments - 1]), 0.125);
+fn outlast(harness: &mut Harness) {
+    while cancels(&harness.log) == 0 && !harness.scheduler.is_complete() && harness.now < 120.0 {
+        if let Some(&lease) = harness.held(B).first() {
+            harness.answer(B, Some([1, 0, lease.segments - 1]), 0.125);
         }
-        stand.wait(if stand.held(B).is_empty() { 0.1 } else { 0.0 });
+        harness.wait(if harness.held(B).is_empty() { 0.1 } else { 0.0 });
     }
 }
 
@@ -177,13 +177,13 @@ fn a_lanes_long_segment_is_recalled_and_then_raced_killed_or_left_alone() {
         (false, 1.0, true),
         (false, 0.125, false),
     ] {
-        let mut stand = lanes_at_the_tail(duplicates, pace);
-        let late = stand.held(A)[0];
-        outlast(&mut stand);
-        assert!(stand.log.contains(&Action::Recall(A, late.id)));
-        let is_killed = stand.log.contains(&Action::Cancel(A, late.id)) && !duplicates;
+        let mut harness = lanes_at_the_tail(duplicates, pace);
+        let late = harness.held(A)[0];
+        outlast(&mut harness);
+        assert!(harness.log.contains(&Action::Recall(A, late.id)));
+        let is_killed = harness.log.contains(&Action::Cancel(A, late.id)) && !duplicates;
         assert_eq!(
-            stand
+            harness
                 .scheduler
                 .counted
                 .overlaps(&(late.start..late.start + 1))
@@ -196,35 +196,38 @@ fn a_lanes_long_segment_is_recalled_and_then_raced_killed_or_left_alone() {
 
 #[test]
 fn a_silent_lane_is_cancelled_at_once_and_a_lone_agent_never() {
-    let mut stand = lanes_at_the_tail(false, 0.125);
-    stand.silent.push(A);
-    stand.scheduler.free.give(390, &mut stand.scheduler.counted);
-    outlast(&mut stand);
-    assert!(cancels(&stand.log) > 0 && eviction(&stand.log).is_none());
+    let mut harness = lanes_at_the_tail(false, 0.125);
+    harness.silent.push(A);
+    harness
+        .scheduler
+        .free
+        .give(390, &mut harness.scheduler.counted);
+    outlast(&mut harness);
+    assert!(cancels(&harness.log) > 0 && eviction(&harness.log).is_none());
 
-    let mut stand = lanes_at_the_tail(true, 0.125);
-    stand.feed(Event::Lost(B));
-    stand.wait(200.0);
-    assert_eq!(cancels(&stand.log), 0);
-    assert!(stand.scheduler.contested.is_empty());
+    let mut harness = lanes_at_the_tail(true, 0.125);
+    harness.feed(Event::Lost(B));
+    harness.wait(200.0);
+    assert_eq!(cancels(&harness.log), 0);
+    assert!(harness.scheduler.duplicated.is_empty());
 }
 
 #[test]
 fn a_cancel_that_holds_up_nothing_gets_two_seconds() {
     for duplicates in [true, false] {
-        let mut stand = mapping(json!({"duplicates": duplicates}));
+        let mut harness = mapping(json!({"duplicates": duplicates}));
         if duplicates {
             // With nothing left to hand out, it would hold up the end but for the duplicates.
-            stand.feed(Event::Lost(B));
-            stand
+            harness.feed(Event::Lost(B));
+            harness
                 .scheduler
                 .free
-                .give(u64::MAX, &mut stand.scheduler.counted);
+                .give(u64::MAX, &mut harness.scheduler.counted);
         }
-        stand.scheduler.cancel_where(A, |_| true);
-        assert_eq!(eviction(&stand.wait(1.9)), None);
+        harness.scheduler.cancel_where(A, |_| true);
+        assert_eq!(eviction(&harness.wait(1.9)), None);
         assert_eq!(
-            eviction(&stand.wait(0.5)),
+            eviction(&harness.wait(0.5)),
             Some((A, "it left a cancel unanswered for 2 s"))
         );
     }
@@ -232,111 +235,111 @@ fn a_cancel_that_holds_up_nothing_gets_two_seconds() {
 
 #[test]
 fn a_lone_late_segment_is_raced_once_and_not_cancelled() {
-    let mut stand = started(3, json!({"duplicates": true}), &[A, B], WHOLE);
-    stand.answer(B, None, 0.1);
-    stand.answer(B, None, 0.1);
-    stand.wait(1.0);
-    assert_eq!((stand.held(B)[0].start, cancels(&stand.log)), (0, 0));
+    let mut harness = started(3, json!({"duplicates": true}), &[A, B], WHOLE);
+    harness.answer(B, None, 0.1);
+    harness.answer(B, None, 0.1);
+    harness.wait(1.0);
+    assert_eq!((harness.held(B)[0].start, cancels(&harness.log)), (0, 0));
     // The racer owns it now, so the loss of the other puts nothing on offer.
-    stand.feed(Event::Lost(A));
-    assert!(stand.scheduler.free.is_empty());
+    harness.feed(Event::Lost(A));
+    assert!(harness.scheduler.free.is_empty());
 }
 
 #[test]
 fn a_program_is_killed_only_to_save_a_second_and_only_once() {
-    let mut stand = started(3, json!({}), &[A, B], Layout::Lanes(1));
-    stand.answer(B, None, 0.01);
-    stand.answer(B, None, 0.01);
-    assert_eq!(cancels(&stand.wait(0.9)), 0);
-    assert_eq!(cancels(&stand.wait(0.5)), 1);
+    let mut harness = started(3, json!({}), &[A, B], Layout::Lanes(1));
+    harness.answer(B, None, 0.01);
+    harness.answer(B, None, 0.01);
+    assert_eq!(cancels(&harness.wait(0.9)), 0);
+    assert_eq!(cancels(&harness.wait(0.5)), 1);
     // A program gets a moment to die.
-    assert_eq!(eviction(&stand.wait(0.5)), None);
-    stand.answer(A, Some([0; 3]), 0.0);
+    assert_eq!(eviction(&harness.wait(0.5)), None);
+    harness.answer(A, Some([0; 3]), 0.0);
 
     // Its next device is no quicker, and has a rival that has never been slow.
-    stand.feed(Event::Lost(B));
-    stand.start(&[(B, Layout::Lanes(1))]);
-    stand
+    harness.feed(Event::Lost(B));
+    harness.start(&[(B, Layout::Lanes(1))]);
+    harness
         .scheduler
         .agent(A)
         .unwrap()
         .fitter
         .observe(1, 0.01, f64::INFINITY);
-    assert_eq!(cancels(&stand.wait(60.0)), 0);
+    assert_eq!(cancels(&harness.wait(60.0)), 0);
 }
 
 #[test]
 fn a_retry_is_never_raced_or_cancelled_however_late() {
     for layout in [WHOLE, Layout::Lanes(1)] {
-        let mut stand = started(3, json!({"duplicates": true}), &[A, B], layout);
-        stand.answer(A, None, 0.01);
-        stand.answer(A, FAILS, 0.01);
-        stand.answer(B, None, 0.01);
-        stand.wait(60.0);
-        assert!(matches!(stand.leases[..], [(B, lease)] if lease.attempt == 2));
-        assert_eq!(cancels(&stand.log), 0);
+        let mut harness = started(3, json!({"duplicates": true}), &[A, B], layout);
+        harness.answer(A, None, 0.01);
+        harness.answer(A, FAILS, 0.01);
+        harness.answer(B, None, 0.01);
+        harness.wait(60.0);
+        assert!(matches!(harness.leases[..], [(B, lease)] if lease.attempt == 2));
+        assert_eq!(cancels(&harness.log), 0);
     }
 }
 
 #[test]
 fn the_loser_of_a_race_holds_up_nothing() {
-    let mut stand = started(2, json!({"duplicates": true}), &[A, B, C], WHOLE);
-    stand.wait(1.4);
-    assert_eq!(cancels(&stand.answer(C, None, 0.1)), 1);
-    assert_eq!(eviction(&stand.wait(1.0)), None);
+    let mut harness = started(2, json!({"duplicates": true}), &[A, B, C], WHOLE);
+    harness.wait(1.4);
+    assert_eq!(cancels(&harness.answer(C, None, 0.1)), 1);
+    assert_eq!(eviction(&harness.wait(1.0)), None);
 }
 
 #[test]
 fn a_program_gets_no_moment_to_die_if_its_agent_is_silent() {
-    let mut stand = started(1, json!({}), &[A], Layout::Lanes(1));
-    stand.silent.push(A);
-    stand.wait(3.0);
-    stand.scheduler.cancel_where(A, |_| true);
-    assert!(eviction(&stand.wait(1.0)).is_some());
+    let mut harness = started(1, json!({}), &[A], Layout::Lanes(1));
+    harness.silent.push(A);
+    harness.wait(3.0);
+    harness.scheduler.cancel_where(A, |_| true);
+    assert!(eviction(&harness.wait(1.0)).is_some());
 }
 
 #[test]
 fn an_idle_agent_takes_up_at_once_what_another_has_lost_or_given_back() {
-    let mut stand = started(1, json!({}), &[A, B], WHOLE);
-    stand.feed(Event::Lost(A));
-    assert_eq!(stand.held(B).len(), 1);
+    let mut harness = started(1, json!({}), &[A, B], WHOLE);
+    harness.feed(Event::Lost(A));
+    assert_eq!(harness.held(B).len(), 1);
 
-    let mut stand = started(1, json!({}), &[A, B], WHOLE);
-    stand.feed(Event::Draining(A));
-    stand.answer(A, Some([0; 3]), 0.0);
-    assert_eq!(stand.held(B).len(), 1);
+    let mut harness = started(1, json!({}), &[A, B], WHOLE);
+    harness.feed(Event::Draining(A));
+    harness.answer(A, Some([0; 3]), 0.0);
+    assert_eq!(harness.held(B).len(), 1);
 }
 
 #[test]
 fn a_sampler_that_was_cut_short_stands_back_only_for_mappers_and_only_for_a_while() {
     for has_mapper in [false, true] {
-        let mut stand = started(1_000_000, json!({"sizes": [1]}), &[A, B], WHOLE);
+        let mut harness = started(1_000_000, json!({"sizes": [1]}), &[A, B], WHOLE);
         if has_mapper {
-            stand.reach_the_map(&[B], 1.0);
+            harness.reach_the_map(&[B], 1.0);
         }
-        stand.answer(A, None, 0.1);
-        stand.answer(A, Some([0; 3]), 0.1);
-        assert_eq!(stand.held(A).is_empty(), has_mapper);
-        stand.wait(1.5 * stand.now);
+        harness.answer(A, None, 0.1);
+        harness.answer(A, Some([0; 3]), 0.1);
+        assert_eq!(harness.held(A).is_empty(), has_mapper);
+        harness.wait(1.5 * harness.now);
         // With no fit yet, it must sample again.
-        assert_eq!(stand.scheduler.standing(A), Some((Phase::Sample, 1)));
+        assert_eq!(harness.scheduler.standing(A), Some((Phase::Sample, 1)));
     }
 }
 
 #[test]
 fn a_lease_is_cancelled_once() {
-    let mut stand = mapping(json!({}));
-    assert_eq!([0; 2].map(|_| cancels(&stand.feed(Event::Stop))), [4, 0]);
+    let mut harness = mapping(json!({}));
+    assert_eq!([0; 2].map(|_| cancels(&harness.feed(Event::Stop))), [4, 0]);
 }
 
 #[test]
 fn a_queued_leases_time_starts_when_work_on_the_one_before_ends() {
     // A lease that was given back unbegun was no work.
     for (parts, seconds, has_just_begun) in [(None, 5.0, true), (Some([0; 3]), 0.0, false)] {
-        let mut stand = mapping(json!({}));
-        stand.now += 1.0;
-        stand.answer(A, parts, seconds);
-        let (now, lane) = (stand.now, stand.lane(A, 0));
+        let mut harness = mapping(json!({}));
+        harness.now += 1.0;
+        harness.answer(A, parts, seconds);
+        let (now, lane) = (harness.now, harness.lane(A, 0));
         assert_eq!(lane.spent_on(&lane.held[0], now) == 0.0, has_just_begun);
     }
 }

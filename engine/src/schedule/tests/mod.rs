@@ -2,10 +2,10 @@
 
 mod chaos;
 mod failures;
+mod fixtures;
+mod harness;
 mod lanes;
 mod late;
 mod reviews;
 mod rules;
-mod scenes;
-mod stand;
 mod stragglers;

@@ -3,53 +3,55 @@
 use hetmr_schemas::run::Fit;
 use serde_json::json;
 
-use super::scenes::*;
+use super::fixtures::*;
 use crate::schedule::solve::Offer;
 use crate::schedule::*;
 
 /// Looks for stragglers beside a device that takes `pace` a segment. Gives the fate of each lease
 /// of `id`.
-fn judge(stand: &mut Stand, id: AgentId, pace: f64, slack_seconds: f64) -> Vec<&'static str> {
+fn judge(harness: &mut Harness, id: AgentId, pace: f64, slack_seconds: f64) -> Vec<&'static str> {
     let offer = Offer {
         fit: Fit { a: pace, b: 0.0 },
         wait_seconds: 0.0,
     };
-    stand.scheduler.hand_on_stragglers(&[offer], slack_seconds);
+    harness
+        .scheduler
+        .reassign_stragglers(&[offer], slack_seconds);
     let fate = |held: &lease::Held| match (held.cancelled_seconds, held.owns) {
         (Some(_), _) => "cancelled",
         (None, false) => "raced",
         (None, true) => "kept",
     };
-    stand.lane(id, 0).held.iter().map(fate).collect()
+    harness.lane(id, 0).held.iter().map(fate).collect()
 }
 
-fn fates(stand: &mut Stand) -> Vec<&'static str> {
-    judge(stand, A, 1e-12, 0.0)
+fn fates(harness: &mut Harness) -> Vec<&'static str> {
+    judge(harness, A, 1e-12, 0.0)
 }
 
 /// As if all had been taken from stragglers before.
-fn contest_all(stand: &mut Stand) {
-    let all = 0..stand.scheduler.segments;
-    stand.scheduler.contested.insert(all);
+fn contest_all(harness: &mut Harness) {
+    let all = 0..harness.scheduler.segments;
+    harness.scheduler.duplicated.insert(all);
 }
 
 #[test]
 fn a_lease_that_is_late_by_less_than_the_slack_is_left_alone() {
-    let mut stand = mapping(json!({}));
-    assert_eq!(judge(&mut stand, A, 1e-12, 60.0), ["kept"; 2]);
-    assert_eq!(fates(&mut stand), ["cancelled"; 2]);
+    let mut harness = mapping(json!({}));
+    assert_eq!(judge(&mut harness, A, 1e-12, 60.0), ["kept"; 2]);
+    assert_eq!(fates(&mut harness), ["cancelled"; 2]);
 }
 
 #[test]
 fn only_the_latest_leases_go_when_redoing_all_would_take_too_long() {
     // With nothing else to do, both agents' leases end after the rest.
-    let mut stand = mapping(json!({}));
-    let scheduler = &mut stand.scheduler;
+    let mut harness = mapping(json!({}));
+    let scheduler = &mut harness.scheduler;
     scheduler.free.give(u64::MAX, &mut scheduler.counted);
     let slow = &mut scheduler.agent(B).unwrap().fitter;
     slow.observe(1, 100.0, 1e-9);
-    assert_eq!(judge(&mut stand, B, 1e-3, 0.0), ["cancelled"; 2]);
-    assert!(stand.lane(A, 0).held.iter().all(|held| held.is_needed()));
+    assert_eq!(judge(&mut harness, B, 1e-3, 0.0), ["cancelled"; 2]);
+    assert!(harness.lane(A, 0).held.iter().all(|held| held.is_needed()));
 }
 
 #[test]
@@ -61,30 +63,30 @@ fn work_in_hand_that_is_late_a_second_time_is_raced_or_given_longer() {
         (false, 60.0, 0.0, "kept"),
         (false, 0.0, 0.0, "cancelled"),
     ] {
-        let mut stand = mapping(json!({"duplicates": duplicates}));
-        contest_all(&mut stand);
-        stand.scheduler.patience_seconds = patience;
-        stand.scheduler.agent(A).unwrap().heard_seconds -= silence;
-        assert_eq!(fates(&mut stand), [first, "cancelled"]);
+        let mut harness = mapping(json!({"duplicates": duplicates}));
+        contest_all(&mut harness);
+        harness.scheduler.limit_seconds = patience;
+        harness.scheduler.agent(A).unwrap().heard_seconds -= silence;
+        assert_eq!(fates(&mut harness), [first, "cancelled"]);
     }
 }
 
 #[test]
 fn a_late_sample_is_cancelled_every_time() {
-    let mut stand = started(99, json!({"duplicates": true, "sizes": [8]}), &[A], WHOLE);
-    stand.answer(A, None, 0.1);
-    stand.wait(0.1);
-    contest_all(&mut stand);
-    assert_eq!(fates(&mut stand), ["cancelled"]);
+    let mut harness = started(99, json!({"duplicates": true, "sizes": [8]}), &[A], WHOLE);
+    harness.answer(A, None, 0.1);
+    harness.wait(0.1);
+    contest_all(&mut harness);
+    assert_eq!(fates(&mut harness), ["cancelled"]);
 }
 
 #[test]
 fn a_lease_is_put_on_offer_once() {
-    let mut stand = at_the_last_lease(json!({"duplicates": true, "sizes": [1]}));
-    assert_eq!(fates(&mut stand), ["raced"]);
-    assert_eq!(stand.scheduler.free.take(9), Some(2..3));
-    fates(&mut stand);
-    assert!(stand.scheduler.free.is_empty());
+    let mut harness = at_the_last_lease(json!({"duplicates": true, "sizes": [1]}));
+    assert_eq!(fates(&mut harness), ["raced"]);
+    assert_eq!(harness.scheduler.free.take(9), Some(2..3));
+    fates(&mut harness);
+    assert!(harness.scheduler.free.is_empty());
 }
 
 #[test]
@@ -100,38 +102,42 @@ fn a_program_that_was_recalled_is_raced_or_killed_only_if_that_could_help() {
         (true, QUICKER, false, true, "kept"),
     ] {
         let keys = json!({"duplicates": duplicates, "sizes": [1]});
-        let mut stand = started(3, keys, &[A], Layout::Lanes(1));
-        stand.answer(A, None, 10.0);
-        stand.answer(A, None, 10.0);
-        stand.wait(60.0);
-        stand.start(&[(B, Layout::Lanes(1))]);
+        let mut harness = started(3, keys, &[A], Layout::Lanes(1));
+        harness.answer(A, None, 10.0);
+        harness.answer(A, None, 10.0);
+        harness.wait(60.0);
+        harness.start(&[(B, Layout::Lanes(1))]);
         if has_rival {
-            let rival = &mut stand.scheduler.agent(B).unwrap().fitter;
+            let rival = &mut harness.scheduler.agent(B).unwrap().fitter;
             rival.observe(1, pace, f64::INFINITY);
         }
         if is_again {
-            contest_all(&mut stand);
+            contest_all(&mut harness);
         }
-        stand.lane(A, 0).held[0].recalled = true;
-        assert_eq!(judge(&mut stand, A, pace, 0.0), [fate], "{pace} {is_again}");
+        harness.lane(A, 0).held[0].recalled = true;
+        assert_eq!(
+            judge(&mut harness, A, pace, 0.0),
+            [fate],
+            "{pace} {is_again}"
+        );
     }
 }
 
 #[test]
 fn before_any_fit_only_an_open_and_idle_agent_races_and_never_a_retry() {
     let twice = || json!({"duplicates": true});
-    let mut stand = started(1, twice(), &[A], WHOLE);
-    stand.feed(Event::Started(B, crate::dag::NodeId(0), 0));
-    stand.wait(5.0);
-    assert!(stand.scheduler.contested.is_empty());
+    let mut harness = started(1, twice(), &[A], WHOLE);
+    harness.feed(Event::Started(B, crate::dag::NodeId(0), 0));
+    harness.wait(5.0);
+    assert!(harness.scheduler.duplicated.is_empty());
 
-    let mut stand = started(1, twice(), &[A, B, C], WHOLE);
-    stand.answer(A, FAILS, 0.1);
-    stand.wait(5.0);
-    assert_eq!(stand.leases.len(), 1);
+    let mut harness = started(1, twice(), &[A, B, C], WHOLE);
+    harness.answer(A, FAILS, 0.1);
+    harness.wait(5.0);
+    assert_eq!(harness.leases.len(), 1);
 
-    let mut stand = started(2, twice(), &[A, B, C, AgentId(3)], WHOLE);
-    stand.wait(1.9);
-    let starts = stand.leases.iter().map(|held| held.1.start);
+    let mut harness = started(2, twice(), &[A, B, C, AgentId(3)], WHOLE);
+    harness.wait(1.9);
+    let starts = harness.leases.iter().map(|held| held.1.start);
     assert!(starts.eq([0, 1, 0, 1]));
 }

@@ -12,13 +12,13 @@ fn what_an_attempt_does_to_its_folders_reaches_no_later_one_nor_the_store() {
             2) chmod 0 x.sh d .; rmdir {out};;
             3) cd /; rm -r "$HETMR_INPUTS";;
         esac"#;
-    let mut bench = Bench::new(script, json!({"items": 5}));
-    let small = bench.store("inputs.0", "a", "1");
-    bench.store("inputs.1", "../b", "2");
-    bench.store("inputs.2", "d/e", "3");
-    let big = bench.store("inputs.3", "big", &"4".repeat(5 << 20));
-    bench.store("inputs.4", "x.sh", "#!/bin/sh\necho ran");
-    let mut lane = bench.lane();
+    let mut fixture = Fixture::new(script, json!({"items": 5}));
+    let small = fixture.store("inputs.0", "a", "1");
+    fixture.store("inputs.1", "../b", "2");
+    fixture.store("inputs.2", "d/e", "3");
+    let big = fixture.store("inputs.3", "big", &"4".repeat(5 << 20));
+    fixture.store("inputs.4", "x.sh", "#!/bin/sh\necho ran");
+    let mut lane = fixture.lane();
     let first = lane.value(0);
     assert!(
         first
@@ -36,13 +36,13 @@ fn what_an_attempt_does_to_its_folders_reaches_no_later_one_nor_the_store() {
 #[test]
 fn a_segment_gets_its_own_files_alone_wherever_it_works() {
     let script = r#"echo "{\"v\": \"$(xargs cat < "$HETMR_ITEMS") $(find "$HETMR_INPUTS" -type f | wc -l)\"}""#;
-    let mut bench = Bench::new(script, json!({"each": {"files": "*"}, "segment": 2}));
+    let mut fixture = Fixture::new(script, json!({"each": {"files": "*"}, "segment": 2}));
     for (name, content) in [("-n", "1"), ("../../b", "2"), ("c/d", "3")] {
-        bench.store("each.files", name, content);
+        fixture.store("each.files", name, content);
     }
     for cwd in [None, Some("/".into())] {
-        bench.place.cwd = cwd;
-        let mut lane = bench.lane();
+        fixture.place.cwd = cwd;
+        let mut lane = fixture.lane();
         assert_eq!([lane.value(0), lane.value(1)], ["12 1", "3 1"]);
     }
 }
@@ -51,22 +51,22 @@ fn a_segment_gets_its_own_files_alone_wherever_it_works() {
 fn an_output_named_after_its_item_stays_under_out() {
     let keys =
         json!({"each": {"files": "*"}, "reduce": {}, "run": ["cp", "{item}", "{out}/{item}"]});
-    let mut bench = Bench::new("", keys);
-    bench.store("each.files", "../data/a.txt", "1");
+    let mut fixture = Fixture::new("", keys);
+    fixture.store("each.files", "../data/a.txt", "1");
     for cwd in [None, Some("/".into())] {
-        bench.place.cwd = cwd;
-        assert_eq!(bench.lane().batch_output(0).outputs[0].name, "data/a.txt");
+        fixture.place.cwd = cwd;
+        assert_eq!(fixture.lane().output(0).outputs[0].name, "data/a.txt");
     }
 }
 
 #[test]
 fn two_different_files_of_one_name_are_refused() {
     for key in ["inputs.1", "each.files"] {
-        let mut bench = Bench::new("true", json!({"each": {"files": "*"}}));
-        bench.store("each.files", "other", "0");
-        bench.store("inputs.0", "a", "1");
-        bench.store(key, "a", "2");
-        let refusal = Program::new(&bench.keys, bench.inputs)
+        let mut fixture = Fixture::new("true", json!({"each": {"files": "*"}}));
+        fixture.store("each.files", "other", "0");
+        fixture.store("inputs.0", "a", "1");
+        fixture.store(key, "a", "2");
+        let refusal = Program::new(&fixture.keys, fixture.inputs)
             .err()
             .unwrap()
             .to_string();
@@ -77,13 +77,13 @@ fn two_different_files_of_one_name_are_refused() {
 #[test]
 fn files_that_are_not_sent_are_read_in_place_if_their_size_holds() {
     let each = json!({"files": "*", "root": "{node.here}", "send": false});
-    let mut bench = Bench::new(r#"echo "{\"v\": $(cat {item})}""#, json!({"each": each}));
+    let mut fixture = Fixture::new(r#"echo "{\"v\": $(cat {item})}""#, json!({"each": each}));
     for name in ["same", "grown", "gone"] {
-        bench.store("each.files", name, "1");
+        fixture.store("each.files", name, "1");
     }
-    fs::write(bench.folder.path().join("same"), "7").unwrap();
-    fs::write(bench.folder.path().join("grown"), "77").unwrap();
-    let mut lane = bench.lane();
+    fs::write(fixture.folder.path().join("same"), "7").unwrap();
+    fs::write(fixture.folder.path().join("grown"), "77").unwrap();
+    let mut lane = fixture.lane();
     assert_eq!(lane.value(0), 7);
     assert!(
         lane.failure(1)
@@ -97,16 +97,16 @@ fn files_that_are_not_sent_are_read_in_place_if_their_size_holds() {
 fn an_earlier_stage_gives_its_values_and_its_files() {
     let script = r#"echo "{\"v\": [{stages.a.sums}, \"{stages.a.word}\",
         $(cat {stages.a.rows}), $(cat {stages.a.outputs}/d/e)]}" | tr -d '\n'"#;
-    let mut bench = Bench::new(script, json!({}));
-    bench.store("stages.a.outputs", "d/e", "4");
-    bench.store("stages.a.outputs", "rows.jsonl", "3");
+    let mut fixture = Fixture::new(script, json!({}));
+    fixture.store("stages.a.outputs", "d/e", "4");
+    fixture.store("stages.a.outputs", "rows.jsonl", "3");
     let rows = json!({"file": "rows.jsonl", "count": 1, "sha256": ""});
     let result = json!({"sums": [1, 2], "word": "hi", "rows": rows});
-    bench
+    fixture
         .inputs
         .results
         .insert("a".into(), serde_json::from_value(result).unwrap());
-    assert_eq!(bench.lane().value(0), json!([[1, 2], "hi", 3, 4]));
+    assert_eq!(fixture.lane().value(0), json!([[1, 2], "hi", 3, 4]));
 }
 
 #[test]
@@ -122,9 +122,9 @@ fn only_plain_files_of_a_success_go_home() {
             6) seq 10001 | xargs touch;;
             7) ln {node.here}/0 hard;;
         esac"#;
-    let mut bench = Bench::new(script, json!({"items": 8, "reduce": {}}));
-    let outside = bench.store("inputs.0", "a", "3");
-    let mut lane = bench.lane();
+    let mut fixture = Fixture::new(script, json!({"items": 8, "reduce": {}}));
+    let outside = fixture.store("inputs.0", "a", "3");
+    let mut lane = fixture.lane();
     let reasons = [
         "status 1",
         "is a link",
@@ -137,7 +137,7 @@ fn only_plain_files_of_a_success_go_home() {
     for (words, segment) in reasons.into_iter().zip(0..) {
         assert!(lane.failure(segment).reason.contains(words), "{words}");
     }
-    let outputs = lane.batch_output(7).outputs;
+    let outputs = lane.output(7).outputs;
     let outputs: Vec<_> = outputs
         .iter()
         .map(|it| (&*it.name, &*it.parcel.id))

@@ -38,14 +38,14 @@ impl FileStore for Store {
     }
 }
 
-struct Bench {
+struct Fixture {
     folder: tempfile::TempDir,
     keys: Command,
     inputs: Inputs,
     place: Placement,
 }
 
-impl Bench {
+impl Fixture {
     /// Collects the field `v` of a shell script, unless `more` has other keys.
     fn new(script: &str, more: Value) -> Self {
         let mut keys = json!({"run": ["sh", "-c", script], "reduce": {"v": "collect"}});
@@ -106,12 +106,12 @@ impl Bench {
 struct Lane(Box<dyn Mapper>);
 
 impl Lane {
-    fn batch_output(&mut self, segment: u64) -> BatchOutput {
+    fn output(&mut self, segment: u64) -> BatchOutput {
         self.0.map(&[segment], 1, &Cancel::default()).unwrap()
     }
 
     fn value(&mut self, segment: u64) -> Value {
-        self.batch_output(segment).rows.remove(0).2
+        self.output(segment).rows.remove(0).2
     }
 
     fn failure(&mut self, segment: u64) -> Failure {
@@ -154,7 +154,7 @@ fn each_mistake_in_the_keys_is_found_at_its_key() {
             "secrets.0",
         ),
     ] {
-        let findings = analyze(&Bench::new(script, more).keys).findings;
+        let findings = analyze(&Fixture::new(script, more).keys).findings;
         assert_eq!(findings.iter().map(|it| &it.key).collect::<Vec<_>>(), [key]);
     }
 }
@@ -175,13 +175,18 @@ fn a_program_that_cannot_start_is_found_without_running_it() {
         ("./marked.sh", "does not start with `#!`"),
         ("./odd.sh", "interpreter `no-such-shell`"),
     ] {
-        let mut bench = Bench::new("", json!({"run": [program]}));
-        bench.store("inputs.0", "good.sh", "#!/usr/bin/env sh\n");
-        bench.store("inputs.0", "plain", "#!/bin/sh\n");
-        bench.store("inputs.0", "dos.sh", "#!/bin/sh\r\n");
-        bench.store("inputs.0", "marked.sh", "\u{feff}#!/bin/sh\n");
-        bench.store("inputs.0", "odd.sh", "#!/usr/bin/env no-such-shell\n");
-        let found = start_error(&bench.keys, &bench.inputs, &bench.place, &BTreeMap::new());
+        let mut fixture = Fixture::new("", json!({"run": [program]}));
+        fixture.store("inputs.0", "good.sh", "#!/usr/bin/env sh\n");
+        fixture.store("inputs.0", "plain", "#!/bin/sh\n");
+        fixture.store("inputs.0", "dos.sh", "#!/bin/sh\r\n");
+        fixture.store("inputs.0", "marked.sh", "\u{feff}#!/bin/sh\n");
+        fixture.store("inputs.0", "odd.sh", "#!/usr/bin/env no-such-shell\n");
+        let found = start_error(
+            &fixture.keys,
+            &fixture.inputs,
+            &fixture.place,
+            &BTreeMap::new(),
+        );
         assert_eq!(found.is_none(), words.is_empty(), "{program}: {found:?}");
         assert!(found.unwrap_or_default().contains(words), "{program}");
     }
@@ -189,7 +194,7 @@ fn a_program_that_cannot_start_is_found_without_running_it() {
 
 #[test]
 fn seeds_differ_between_segments_and_between_plans() {
-    let of_plan = |seed| (0..100_000).map(move |segment| super::recipe::seed(seed, segment));
+    let of_plan = |seed| (0..100_000).map(move |segment| super::invocation::seed(seed, segment));
     let mut seeds: Vec<u32> = of_plan(0).collect();
     seeds.sort_unstable();
     assert!(

@@ -3,22 +3,22 @@
 use super::*;
 
 /// A worker that runs `body` for each `$line`, where `$n` is the segment and `answer X` answers.
-fn worker(before: &str, body: &str, mut more: Value) -> Bench {
+fn worker(before: &str, body: &str, mut more: Value) -> Fixture {
     more["persistent"] = true.into();
     let script = format!(
         r#"answer() {{ printf '{{"v": %s}}\n' "$1" >&$HETMR_RESULT_FD; }}; {before}
         while read -r line; do n=${{line#*:}}; n=${{n%%,*}}; {body}; done
         echo bye > {{node.here}}/end"#
     );
-    Bench::new(&script, more)
+    Fixture::new(&script, more)
 }
 
 #[test]
 fn one_worker_answers_every_line_and_is_told_when_they_end() {
     let more = json!({"each": {"list": ["a\n\"", "1e-4", "c"]}, "segment": 2});
-    let bench = worker("", r#"echo "stray $n"; answer "[$$, $line]""#, more);
-    let mut lane = bench.lane();
-    let (first, second) = (lane.batch_output(0), lane.value(1));
+    let fixture = worker("", r#"echo "stray $n"; answer "[$$, $line]""#, more);
+    let mut lane = fixture.lane();
+    let (first, second) = (lane.output(0), lane.value(1));
     let (pid, request) = (&first.rows[0].2[0], &first.rows[0].2[1]);
     assert_eq!(request["items"].to_string(), r#"["a\n\"",1e-4]"#);
     assert_eq!(
@@ -31,7 +31,7 @@ fn one_worker_answers_every_line_and_is_told_when_they_end() {
         ("worker-desk-cpu.log", "stray 0\n")
     );
     drop(lane);
-    assert_eq!(bench.note("end"), "bye");
+    assert_eq!(fixture.note("end"), "bye");
 }
 
 #[test]
@@ -43,8 +43,8 @@ fn a_worker_is_started_again_after_each_way_of_failing() {
         3) answer 3; exit;;
         *) answer $n;;
     esac"#;
-    let bench = worker("", body, json!({"items": 5}));
-    let mut lane = bench.lane();
+    let fixture = worker("", body, json!({"items": 5}));
+    let mut lane = fixture.lane();
     for (words, segment) in ["status 4 before it answered", "out of turn", "not JSON"]
         .into_iter()
         .zip(0..)
@@ -59,15 +59,15 @@ fn a_worker_is_started_again_after_each_way_of_failing() {
 #[test]
 fn no_answer_counts_of_a_worker_that_answers_for_each_item() {
     let body = "for item in 1 2; do sleep 0.1; answer $item; done";
-    let bench = worker("", body, json!({"items": 4, "segment": 2}));
-    assert!(bench.lane().failure(0).reason.contains("out of turn"));
+    let fixture = worker("", body, json!({"items": 4, "segment": 2}));
+    assert!(fixture.lane().failure(0).reason.contains("out of turn"));
 }
 
 #[test]
 fn a_slow_start_does_not_count_against_the_timeout() {
     let body = "[ $n = 0 ] || sleep 600; answer $n";
-    let bench = worker("sleep 2.2", body, json!({"items": 2, "timeout": "2s"}));
-    let mut lane = bench.lane();
+    let fixture = worker("sleep 2.2", body, json!({"items": 2, "timeout": "2s"}));
+    let mut lane = fixture.lane();
     assert_eq!(lane.value(0), 0);
     assert_eq!(lane.failure(1).reason, "it timed out after 2s");
 }
@@ -77,9 +77,9 @@ fn the_workers_log_is_cut_once_and_only_at_its_limit() {
     // The last bytes are kept for the note.
     for (bytes, is_whole) in [(524_240, true), (524_288, false)] {
         let body = format!("head -c {bytes} /dev/zero | tr '\\0' x; answer 1");
-        let bench = worker("", &body, json!({}));
-        let mut lane = bench.lane();
-        let logs = [0; 2].into_iter().flat_map(|at| lane.batch_output(at).logs);
+        let fixture = worker("", &body, json!({}));
+        let mut lane = fixture.lane();
+        let logs = [0; 2].into_iter().flat_map(|at| lane.output(at).logs);
         let log: String = logs.map(|log| log.text).collect();
         assert_eq!(log == "x".repeat(2 * bytes), is_whole);
         assert!(log.len() <= 1 << 20 && log.matches("is cut").count() == usize::from(!is_whole));
@@ -90,18 +90,14 @@ fn the_workers_log_is_cut_once_and_only_at_its_limit() {
 fn a_request_larger_than_a_pipe_meets_a_worker_that_prints_first() {
     let script =
         r#"head -c 3000000 /dev/zero; echo "{\"v\": $(head -n 1 | tr -cd , | wc -c)}" >&3"#;
-    let bench = Bench::new(
+    let fixture = Fixture::new(
         script,
         json!({"items": 100_000, "segment": 100_000, "persistent": true}),
     );
-    let mut lane = bench.lane();
-    let harvests = [
-        lane.batch_output(0),
-        lane.batch_output(0),
-        lane.batch_output(0),
-    ];
+    let mut lane = fixture.lane();
+    let harvests = [lane.output(0), lane.output(0), lane.output(0)];
     assert_eq!(harvests[2].rows[0].2, 99_999 + 5);
-    let logs = harvests.iter().flat_map(|batch_output| &batch_output.logs);
+    let logs = harvests.iter().flat_map(|output| &output.logs);
     let log: String = logs.map(|log| &*log.text).collect();
     assert!(log.len() <= 1 << 20 && log.ends_with("a log holds 1 MiB]\n"));
 }

@@ -40,7 +40,7 @@ pub fn read(path: PathBuf, bytes: u64) -> Result<Array, String> {
     );
     if needed != held {
         return Err(format!(
-            "has {held} bytes of data, where its header tells of {needed}"
+            "has {held} bytes of data, but its header says {needed}"
         ));
     }
     Ok(Array::new(

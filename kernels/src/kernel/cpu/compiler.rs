@@ -76,7 +76,7 @@ fn find(env: Environment) -> Result<(PathBuf, Vec<String>), Error> {
     let chosen = chosen.to_string_lossy();
     let mut words = chosen.split_whitespace();
     let found = match words.next() {
-        Some(name) => locate(name).ok_or(format!("`CXX` names {name}, which is not there")),
+        Some(name) => locate(name).ok_or(format!("`CXX` names {name}, which does not exist")),
         None => (["c++", "g++", "clang++"].into_iter().find_map(locate))
             .ok_or("there is no c++, g++ or clang++ on its PATH".into()),
     };

@@ -6,18 +6,18 @@ mod worker;
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, Write};
-use std::os::fd::FromRawFd;
 use std::sync::Arc;
 
 pub use compiler::compile;
 use hetmr_schemas::device::{Cpu, Kernel};
 use hetmr_schemas::digest::sha256;
+use rustix::fs::{MemfdFlags, memfd_create};
 use tempfile::TempDir;
-use worker::{Launcher, Worker};
+use worker::{Spawner, Worker};
 
 use super::arrays::Content;
 use super::batch::Setup;
-use super::job::Width;
+use super::launch::Width;
 use super::layout::DESCRIPTION_WORDS;
 use super::program::{Platform, Program};
 use crate::environment::Environment;
@@ -36,8 +36,8 @@ pub fn open(
     place: &Placement,
 ) -> Result<Opened, Error> {
     let code = compile(program, platform, place, Environment::OWN)?;
-    let launcher = Arc::new(launcher(program, &code, place).map_err(cannot_start)?);
-    let mut first = Worker::new(&launcher);
+    let spawner = Arc::new(spawner(program, &code, place).map_err(cannot_start)?);
+    let mut first = Worker::new(&spawner);
     let description = first.describe().map_err(cannot_start)?;
     let width = Width {
         warp: platform.warp,
@@ -45,7 +45,7 @@ pub fn open(
     };
     let kernel = program.kernel;
     let setup = Setup::new(kernel, &description, width)?;
-    let others = (1..cpu.threads / threads).map(|_| Worker::new(&launcher));
+    let others = (1..cpu.threads / threads).map(|_| Worker::new(&spawner));
     let wanted = match kernel.keys.work.timeout {
         Some(_) => 1,
         None => (BATCH_ITEMS / kernel.catalog.segment_size()).clamp(1, BATCH_SEGMENTS_MAX),
@@ -76,7 +76,7 @@ fn scratch(place: &Placement) -> io::Result<TempDir> {
     tempfile::tempdir_in(&place.scratch)
 }
 
-fn launcher(program: &Program, code: &[u8], place: &Placement) -> io::Result<Launcher> {
+fn spawner(program: &Program, code: &[u8], place: &Placement) -> io::Result<Spawner> {
     let (folder, mut arguments) = (scratch(place)?, Vec::<OsString>::new());
     let mut arrays = Vec::new();
     for array in &program.arrays {
@@ -96,7 +96,7 @@ fn launcher(program: &Program, code: &[u8], place: &Placement) -> io::Result<Lau
         };
         arguments.extend([path.into(), offset.to_string().into()]);
     }
-    Ok(Launcher {
+    Ok(Spawner {
         code: in_memory(code)?,
         arguments,
         description_words: program.kernel.fields.len() * DESCRIPTION_WORDS,
@@ -108,20 +108,7 @@ fn launcher(program: &Program, code: &[u8], place: &Placement) -> io::Result<Lau
 
 /// A file in memory can be run where homes and `/tmp` are `noexec`, and outlasts a cleared cache.
 fn in_memory(code: &[u8]) -> io::Result<File> {
-    // SAFETY: the name is a C string that outlives the call.
-    // It is called by number, because glibc 2.17 has no wrapper.
-    let descriptor = unsafe {
-        libc::syscall(
-            libc::SYS_memfd_create,
-            c"hetmr-kernel".as_ptr(),
-            libc::MFD_CLOEXEC,
-        )
-    } as i32;
-    if descriptor < 0 {
-        return Err(io::Error::last_os_error());
-    }
-    // SAFETY: the descriptor is open, and nothing else owns it.
-    let mut file = unsafe { File::from_raw_fd(descriptor) };
+    let mut file = File::from(memfd_create("hetmr-kernel", MemfdFlags::CLOEXEC)?);
     file.write_all(code)?;
     Ok(file)
 }

@@ -8,21 +8,23 @@ use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command};
 use std::sync::Arc;
+use std::time::Duration;
 
 use hetmr_schemas::batch::{Failure, Log};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use tempfile::TempDir;
 
-use super::super::job::{Job, Runner, Terms};
+use super::super::launch::{Launch, Limits, Runner};
 use crate::{Cancel, Error, Stopwatch, Watcher};
 
 /// How soon a cancel or a timeout is noticed.
-const POLL_MILLISECONDS: i32 = 20;
+const POLL_INTERVAL: Duration = Duration::from_millis(20);
 /// The end of what a job printed is kept, in case it fails.
 const PRINTED_BYTES_MAX: usize = 64 << 10;
 const LAST_LINES: usize = 10;
 
 /// What it takes to start a child.
-pub struct Launcher {
+pub struct Spawner {
     pub code: File,
     pub arguments: Vec<OsString>,
     pub description_words: usize,
@@ -34,7 +36,7 @@ pub struct Launcher {
 
 /// Starts a child when it needs one, and again after each failure or cancel.
 pub struct Worker {
-    launcher: Arc<Launcher>,
+    spawner: Arc<Spawner>,
     process: Option<Process>,
 }
 
@@ -48,35 +50,35 @@ struct Process {
 }
 
 impl Worker {
-    pub fn new(launcher: &Arc<Launcher>) -> Self {
+    pub fn new(spawner: &Arc<Spawner>) -> Self {
         Self {
-            launcher: Arc::clone(launcher),
+            spawner: Arc::clone(spawner),
             process: None,
         }
     }
 
     /// Starts a child, and returns its description of the fields.
     pub fn describe(&mut self) -> Result<Vec<u64>, Error> {
-        let terms = Terms {
+        let limits = Limits {
             cancel: &Cancel::default(),
             timeout: None,
             segments: 0,
         };
-        let (process, description) = self.launcher.start(terms)?;
+        let (process, description) = self.spawner.start(limits)?;
         self.process = Some(process);
         Ok(description)
     }
 }
 
 impl Runner for Worker {
-    fn run(&mut self, job: &Job, starts: &[u64], terms: Terms) -> Result<Vec<u64>, Error> {
+    fn run(&mut self, job: &Launch, starts: &[u64], limits: Limits) -> Result<Vec<u64>, Error> {
         let mut process = match self.process.take() {
             Some(process) => process,
             None => {
-                self.launcher
-                    .start(Terms {
+                self.spawner
+                    .start(Limits {
                         timeout: None,
-                        ..terms
+                        ..limits
                     })?
                     .0
             }
@@ -84,16 +86,16 @@ impl Runner for Worker {
         let words = job.as_words().into_iter().chain(starts.iter().copied());
         // If the child has gone, reading will tell why.
         let _ = (process.socket).write_all(&Vec::from_iter(words.flat_map(u64::to_ne_bytes)));
-        let board = process.receive(job.words as usize, terms)?;
+        let board = process.receive(job.words as usize, limits)?;
         self.process = Some(process);
         Ok(board)
     }
 }
 
-impl Launcher {
-    fn start(&self, terms: Terms) -> Result<(Process, Vec<u64>), Error> {
-        let mut process = self.spawn().map_err(trouble)?;
-        let description = process.receive(self.description_words, terms)?;
+impl Spawner {
+    fn start(&self, limits: Limits) -> Result<(Process, Vec<u64>), Error> {
+        let mut process = self.spawn().map_err(cannot_run)?;
+        let description = process.receive(self.description_words, limits)?;
         Ok((process, description))
     }
 
@@ -118,35 +120,35 @@ impl Launcher {
     }
 }
 
-fn trouble(error: io::Error) -> Error {
+fn cannot_run(error: io::Error) -> Error {
     Error::Unsupported(format!("cannot run the kernel's process: {error}"))
 }
 
 impl Process {
     /// Waits for `words`, and takes in what is printed meanwhile.
-    fn receive(&mut self, words: usize, terms: Terms) -> Result<Vec<u64>, Error> {
+    fn receive(&mut self, words: usize, limits: Limits) -> Result<Vec<u64>, Error> {
         let (clock, mut bytes, mut filled) = (Stopwatch::start(), vec![0; 8 * words], 0);
         self.printed.clear();
         while filled < bytes.len() {
-            terms.cancel.check()?;
+            limits.cancel.check()?;
             let [has_answered, has_printed] = self.poll();
             // Its prints come first, so that none is left behind its answer or its death.
             if has_answered && !has_printed {
                 match self.socket.read(&mut bytes[filled..]) {
                     Ok(read @ 1..) => filled += read,
                     Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-                    _ => return Err(self.death()),
+                    _ => return Err(self.exit_error()),
                 }
                 continue;
             }
             if has_printed {
-                self.listen();
+                self.read_output();
             }
-            if terms
-                .patience()
+            if limits
+                .batch_timeout()
                 .is_some_and(|limit| clock.elapsed() > limit)
             {
-                return Err(self.failure(terms.overdue()));
+                return Err(self.failure(limits.overdue()));
             }
         }
         Ok(bytes
@@ -160,18 +162,17 @@ impl Process {
 
     /// Whether the socket and the pipe can be read. An interrupted wait says neither.
     fn poll(&self) -> [bool; 2] {
-        let pipe = self.pipe.as_ref().map_or(-1, AsRawFd::as_raw_fd);
-        let mut both = [self.socket.as_raw_fd(), pipe].map(|fd| libc::pollfd {
-            fd,
-            events: libc::POLLIN,
-            revents: 0,
-        });
-        // SAFETY: the pointer is to two live entries, and a negative descriptor is ignored.
-        unsafe { libc::poll(both.as_mut_ptr(), 2, POLL_MILLISECONDS) };
-        both.map(|entry| entry.revents != 0)
+        let mut fds = vec![PollFd::new(&self.socket, PollFlags::IN)];
+        fds.extend(
+            self.pipe
+                .iter()
+                .map(|pipe| PollFd::new(pipe, PollFlags::IN)),
+        );
+        let _ = poll(&mut fds, Timespec::try_from(POLL_INTERVAL).ok().as_ref());
+        [0, 1].map(|at| fds.get(at).is_some_and(|fd| !fd.revents().is_empty()))
     }
 
-    fn listen(&mut self) {
+    fn read_output(&mut self) {
         let mut chunk = [0; 16 << 10];
         let Some(Ok(read @ 1..)) = self.pipe.as_mut().map(|pipe| pipe.read(&mut chunk)) else {
             self.pipe = None;
@@ -186,13 +187,13 @@ impl Process {
         }
     }
 
-    fn death(&mut self) -> Error {
+    fn exit_error(&mut self) -> Error {
         // A dying process keeps its own status, and one that only closed the socket must go too.
         let _ = self.child.kill();
         match self.child.wait().map(|status| (status.code(), status)) {
             Ok((Some(code), _)) => self.failure(format!("it exited with status {code}")),
             Ok((None, status)) => self.failure(format!("it crashed with {status}")),
-            Err(error) => trouble(error),
+            Err(error) => cannot_run(error),
         }
     }
 
@@ -204,7 +205,7 @@ impl Process {
         last.reverse();
         Error::Failed(Box::new(Failure {
             reason,
-            last_words: last.join("\n"),
+            stderr_tail: last.join("\n"),
             log: (!text.is_empty()).then_some(Log {
                 name: String::new(),
                 text,

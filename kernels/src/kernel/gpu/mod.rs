@@ -16,7 +16,7 @@ use stream::{Loaded, Stream};
 
 use super::arrays::{Array, Content};
 use super::batch::Setup;
-use super::job::Width;
+use super::launch::Width;
 use super::layout::DESCRIPTION_WORDS;
 use super::program::{GPU, Program};
 use crate::cuda::{Card, open_when_idle};
@@ -39,7 +39,8 @@ pub fn open(program: &Program, gpu: &Gpu, place: &Placement) -> Result<Opened, E
     };
     open_when_idle(|| load(program, &card?, code, kernel)).map_err(|error| match error {
         Error::Cuda(error) if error.0 == CUresult::CUDA_ERROR_OUT_OF_MEMORY => Error::SitsOut(
-            "its free memory does not hold the kernel's inputs and an `Out` for each thread".into(),
+            "it has too little free memory for the kernel's inputs and an `Out` for each thread"
+                .into(),
         ),
         other => other,
     })

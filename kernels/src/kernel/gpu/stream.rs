@@ -8,7 +8,7 @@ use cudarc::driver::sys::CUresult;
 use cudarc::driver::{CudaFunction, CudaSlice, DeviceRepr, LaunchConfig, PushKernelArg};
 use hetmr_schemas::batch::Failure;
 
-use super::super::job::{Job, Runner, Terms};
+use super::super::launch::{Launch, Limits, Runner};
 use super::super::program::GPU;
 use crate::cuda::{Lane, await_turn, describe};
 use crate::{Error, Stopwatch};
@@ -17,17 +17,17 @@ use crate::{Error, Stopwatch};
 const GRACE: Duration = Duration::from_secs(1);
 /// How long a stream waits to be closed once the other has brought the card down.
 const RESTART: Duration = Duration::from_secs(5);
-const NAP: Duration = Duration::from_micros(100);
+const POLL_INTERVAL: Duration = Duration::from_micros(100);
 
-// SAFETY: a `Job` is `repr(C)` and holds only words.
-unsafe impl DeviceRepr for Job {}
+// SAFETY: a `Launch` is `repr(C)` and holds only words.
+unsafe impl DeviceRepr for Launch {}
 
 /// What a card's streams share.
 pub struct Loaded {
     function: CudaFunction,
     blocks: u32,
     _arrays: Vec<CudaSlice<u8>>,
-    /// A crash takes both streams down. A batch of one segment would bear the blame, so it has the
+    /// A crash takes both streams down. A batch of one segment would bear the attribute, so it has the
     /// card to itself; larger ones are only halved.
     card: RwLock<()>,
     is_down: AtomicBool,
@@ -64,27 +64,27 @@ impl Stream {
             lane,
             loaded: Arc::clone(loaded),
         };
-        live.launch(&Job::default())?;
+        live.launch(&Launch::default())?;
         live.lane.stream.synchronize()?;
         Ok(Self(Some(live)))
     }
 }
 
 impl Runner for Stream {
-    fn run(&mut self, job: &Job, starts: &[u64], terms: Terms) -> Result<Vec<u64>, Error> {
+    fn run(&mut self, job: &Launch, starts: &[u64], limits: Limits) -> Result<Vec<u64>, Error> {
         let Some(live) = &mut self.0 else {
-            return Err(await_restart(terms));
+            return Err(await_restart(limits));
         };
         let loaded = Arc::clone(&live.loaded);
-        let (card, cancel) = (&loaded.card, terms.cancel);
-        let _turn = match terms.segments {
+        let (card, cancel) = (&loaded.card, limits.cancel);
+        let _turn = match limits.segments {
             1 => (Some(await_turn(|| card.try_write(), cancel)?), None),
             _ => (None, Some(await_turn(|| card.try_read(), cancel)?)),
         };
         if loaded.is_down.load(Ordering::Relaxed) {
-            return Err(await_restart(terms));
+            return Err(await_restart(limits));
         }
-        let outcome = live.run(job, starts, terms).map_err(blame);
+        let outcome = live.run(job, starts, limits).map_err(attribute);
         if matches!(&outcome, Err(Error::Failed(failure)) if failure.fatal) {
             loaded.is_down.store(true, Ordering::Relaxed);
             // Freeing would wait for a kernel that may never end. The process is about to go.
@@ -95,19 +95,19 @@ impl Runner for Stream {
 }
 
 /// An error now could reach the engine before the failure that explains it.
-fn await_restart(terms: Terms) -> Error {
+fn await_restart(limits: Limits) -> Error {
     let began = Instant::now();
     while began.elapsed() < RESTART {
-        if terms.cancel.is_set() {
+        if limits.cancel.is_set() {
             return Error::Cancelled;
         }
-        std::thread::sleep(NAP);
+        std::thread::sleep(POLL_INTERVAL);
     }
-    Error::Unsupported("an earlier segment has brought the GPU down".into())
+    Error::Unsupported("an earlier segment crashed the GPU".into())
 }
 
 /// Errors that a kernel's own code causes fail its batch. No context survives them.
-fn blame(error: Error) -> Error {
+fn attribute(error: Error) -> Error {
     use CUresult::*;
     let Error::Cuda(cause) = &error else {
         return error;
@@ -140,7 +140,7 @@ fn failed(reason: String, fatal: bool) -> Error {
 }
 
 impl Live {
-    fn run(&mut self, job: &Job, starts: &[u64], terms: Terms) -> Result<Vec<u64>, Error> {
+    fn run(&mut self, job: &Launch, starts: &[u64], limits: Limits) -> Result<Vec<u64>, Error> {
         let (stream, words) = (Arc::clone(&self.lane.stream), job.words as usize);
         for (slice, needed) in [(&mut self.starts, starts.len()), (&mut self.board, words)] {
             if slice.len() < needed {
@@ -150,19 +150,19 @@ impl Live {
         stream.memcpy_htod(starts, &mut self.starts)?;
         stream.memset_zeros(&mut self.board.slice_mut(..words))?;
         self.launch(job)?;
-        if let (Some(timeout), Some(patience)) = (terms.timeout, terms.patience())
-            && self.is_overdue(timeout, patience, terms)?
+        if let (Some(timeout), Some(batch_timeout)) = (limits.timeout, limits.batch_timeout())
+            && self.is_overdue(timeout, batch_timeout, limits)?
         {
             let has_stopped = self.lane.halt(GRACE)?;
-            return Err(failed(terms.overdue(), !has_stopped));
+            return Err(failed(limits.overdue(), !has_stopped));
         }
-        self.lane.wait(terms.cancel)?;
+        self.lane.wait(limits.cancel)?;
         let board = stream.clone_dtoh(&self.board.slice(..words))?;
         stream.synchronize()?;
         Ok(board)
     }
 
-    fn launch(&mut self, job: &Job) -> Result<(), Error> {
+    fn launch(&mut self, job: &Launch) -> Result<(), Error> {
         let warps = u64::from(GPU.block) / GPU.warp;
         let blocks = job
             .claims
@@ -192,17 +192,17 @@ impl Live {
     fn is_overdue(
         &self,
         timeout: Duration,
-        patience: Duration,
-        terms: Terms,
+        batch_timeout: Duration,
+        limits: Limits,
     ) -> Result<bool, Error> {
         let (clock, mut claims) = (Stopwatch::start(), None);
         loop {
             let looked = clock.elapsed();
-            let go_on = || clock.elapsed() - looked < timeout && !terms.cancel.is_set();
-            if self.lane.ends_while(go_on)? || terms.cancel.is_set() {
+            let go_on = || clock.elapsed() - looked < timeout && !limits.cancel.is_set();
+            if self.lane.ends_while(go_on)? || limits.cancel.is_set() {
                 return Ok(false);
             }
-            if clock.elapsed() >= patience {
+            if clock.elapsed() >= batch_timeout {
                 return Ok(true);
             }
             let now = Some(self.lane.peek(&self.board)?);

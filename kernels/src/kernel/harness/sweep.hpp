@@ -1,18 +1,18 @@
-// The loop over items, for GPUs and CPUs alike. job.rs explains tiles, strands and claims.
+// The loop over items, for GPUs and CPUs alike. launch.rs explains tiles, strands and claims.
 //
 // Warps take claims from one counter until none is left, so any number of shuffled segments goes in
 // one launch and unequal items even out. Between two items there is only the step to the next.
 
 namespace hetmr {
 
-// The same as `Job` in job.rs.
-struct Job {
+// The same as `Launch` in launch.rs.
+struct Launch {
   u64 segments, segment_items, end, strand_items, segment_strands;
   u64 first_claim, claims, claims_per_drain;
   u64 bests_at, rows_at, words;
 };
 
-HETMR_INLINE void run_strand(const Job &job, u64 strand, const u64 *starts, Memory memory,
+HETMR_INLINE void run_strand(const Launch &job, u64 strand, const u64 *starts, Memory memory,
                              Keepers &keepers) {
   u64 segment = strand / job.segment_strands, place = strand % job.segment_strands;
   if (segment >= job.segments) return;
@@ -32,7 +32,7 @@ HETMR_INLINE void run_strand(const Job &job, u64 strand, const u64 *starts, Memo
   }
 }
 
-HETMR_INLINE void sweep(const Job &job, const u64 *starts, u64 *words, u32 *near,
+HETMR_INLINE void sweep(const Launch &job, const u64 *starts, u64 *words, u32 *near,
                         const volatile u32 *stop) {
   Board *board = reinterpret_cast<Board *>(words);
   Memory memory = {board, reinterpret_cast<u32 *>(board + 1), near};

@@ -65,7 +65,7 @@ int main(int count, char **arguments) {
   Keepers::describe(description);
   transfer(write, description, sizeof description);
   for (;;) {
-    Job job;
+    Launch job;
     transfer(read, &job, sizeof job);
     u64 *starts = zeros(job.segments), *words = zeros(job.words);
     transfer(read, starts, job.segments * sizeof(u64));

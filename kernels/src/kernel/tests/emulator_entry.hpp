@@ -1,8 +1,8 @@
 // What the worker calls: a launch of the GPU's own entry point.
 
-static void hetmr_run(const hetmr::Job &job, const hetmr::u64 *starts, hetmr::u64 *words) {
+static void hetmr_run(const hetmr::Launch &job, const hetmr::u64 *starts, hetmr::u64 *words) {
   static struct {
-    hetmr::Job job;
+    hetmr::Launch job;
     const hetmr::u64 *starts;
     hetmr::u64 *words;
     hetmr::u32 stop;

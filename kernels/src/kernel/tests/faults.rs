@@ -92,7 +92,7 @@ pub fn unruly(timeout: Option<&str>) -> Case {
 fn a_crash_or_a_timeout_costs_only_the_child() {
     let case = unruly(Some("1s"));
     let mut mapper = case.mapper(On::Cpu);
-    for (segment, reason, last_words) in [
+    for (segment, reason, stderr_tail) in [
         (1, "it crashed with signal: 11 (SIGSEGV)", "item 1"),
         (
             2,
@@ -107,7 +107,7 @@ fn a_crash_or_a_timeout_costs_only_the_child() {
             failure.reason.starts_with(reason) && !failure.fatal,
             "{failure:?}"
         );
-        assert!(failure.last_words.starts_with(last_words), "{failure:?}");
+        assert!(failure.stderr_tail.starts_with(stderr_tail), "{failure:?}");
         let log = failure.log.unwrap();
         assert!(log.name == format!("segment-{segment}.log") && log.text.len() <= 64 << 10);
         assert_eq!(

@@ -3,7 +3,7 @@
 use hetmr_schemas::run::Fit;
 use serde_json::{Value, json};
 
-pub use super::stand::Stand;
+pub use super::harness::Harness;
 use crate::schedule::*;
 
 pub const A: AgentId = AgentId(0);
@@ -12,43 +12,43 @@ pub const C: AgentId = AgentId(2);
 pub const WHOLE: Layout = Layout::Together(1);
 pub const FAILS: Option<[u64; 3]> = Some([0, 1, 0]);
 
-pub fn started(segments: u64, keys: Value, ids: &[AgentId], layout: Layout) -> Stand {
-    let mut stand = Stand::new(segments, keys);
-    stand.start(&Vec::from_iter(ids.iter().map(|&id| (id, layout))));
-    stand
+pub fn started(segments: u64, keys: Value, ids: &[AgentId], layout: Layout) -> Harness {
+    let mut harness = Harness::new(segments, keys);
+    harness.start(&Vec::from_iter(ids.iter().map(|&id| (id, layout))));
+    harness
 }
 
 /// A and B, each at work on the map at a millisecond a segment.
-pub fn mapping(keys: Value) -> Stand {
-    let mut stand = started(100_000, keys, &[A, B], WHOLE);
-    stand.reach_the_map(&[A, B], 1e-3);
-    stand
+pub fn mapping(keys: Value) -> Harness {
+    let mut harness = started(100_000, keys, &[A, B], WHOLE);
+    harness.reach_the_map(&[A, B], 1e-3);
+    harness
 }
 
 /// A and B, at `pace` seconds a segment, after one sample each and the first solve.
-pub fn sampled_once(segments: u64, rebalance: bool, pace: f64) -> Stand {
+pub fn sampled_once(segments: u64, rebalance: bool, pace: f64) -> Harness {
     let keys = json!({"rebalance": rebalance, "sizes": [1]});
-    let mut stand = started(segments, keys, &[A, B], WHOLE);
+    let mut harness = started(segments, keys, &[A, B], WHOLE);
     for id in [A, B, A, B] {
-        stand.answer(id, None, pace);
+        harness.answer(id, None, pace);
     }
-    stand.wait(0.01);
-    stand
+    harness.wait(0.01);
+    harness
 }
 
 /// A on the map, and the solve for the loss of B, which has yet to be answered.
-pub fn solving() -> (Stand, solve::Request) {
-    let mut stand = mapping(json!({}));
-    stand.is_solver_stuck = true;
-    stand.feed(Event::Lost(B));
-    let Some(Action::Solve(request)) = stand.wait(0.002).pop() else {
+pub fn solving() -> (Harness, solve::Request) {
+    let mut harness = mapping(json!({}));
+    harness.is_solver_stuck = true;
+    harness.feed(Event::Lost(B));
+    let Some(Action::Solve(request)) = harness.wait(0.002).pop() else {
         panic!("no solve was asked for");
     };
-    (stand, request)
+    (harness, request)
 }
 
-pub fn fit_of(stand: &Stand, id: AgentId) -> Option<Fit> {
-    stand.scheduler.agents[id.0].as_ref().unwrap().fit()
+pub fn fit_of(harness: &Harness, id: AgentId) -> Option<Fit> {
+    harness.scheduler.agents[id.0].as_ref().unwrap().fit()
 }
 
 pub fn eviction(actions: &[Action]) -> Option<(AgentId, &'static str)> {
@@ -92,10 +92,10 @@ pub fn forecast(actions: &[Action]) -> Option<f64> {
 }
 
 /// A, with nothing on offer, in a lease that has ten seconds to go, twenty seconds into the run.
-pub fn at_the_last_lease(keys: Value) -> Stand {
-    let mut stand = started(3, keys, &[A], WHOLE);
-    stand.answer(A, None, 10.0);
-    stand.answer(A, None, 10.0);
-    stand.wait(0.01);
-    stand
+pub fn at_the_last_lease(keys: Value) -> Harness {
+    let mut harness = started(3, keys, &[A], WHOLE);
+    harness.answer(A, None, 10.0);
+    harness.answer(A, None, 10.0);
+    harness.wait(0.01);
+    harness
 }

@@ -24,9 +24,9 @@ pub(super) fn read(
     item: u64,
     mask: &Mask,
 ) -> Result<BatchOutput, String> {
-    let unfit = |problem: &str| format!("its result {problem}: {}", quote(line, mask));
+    let invalid = |problem: &str| format!("its result {problem}: {}", quote(line, mask));
     if line.len() > LINE_BYTES_MAX {
-        return Err(unfit(
+        return Err(invalid(
             "is longer than 1 MiB, so it belongs in a file under `{out}`",
         ));
     }
@@ -34,28 +34,28 @@ pub(super) fn read(
     let (json, non_finite) = without_non_finite(json);
     let mut value: Value =
         serde_json::from_slice(&json).map_err(|error| match json.trim_ascii() {
-            b"}" => unfit("is not JSON on one line"),
-            [b'{', b'\'', ..] => unfit("is not JSON; in Python, print `json.dumps` of it"),
-            _ => unfit(&format!("is not JSON (at byte {})", error.column())),
+            b"}" => invalid("is not JSON on one line"),
+            [b'{', b'\'', ..] => invalid("is not JSON; in Python, print `json.dumps` of it"),
+            _ => invalid(&format!("is not JSON (at byte {})", error.column())),
         })?;
     mask.value(&mut value);
     let Value::Object(mut record) = value else {
-        return Err(unfit("is not a JSON object, such as {\"field\": 1}"));
+        return Err(invalid("is not a JSON object, such as {\"field\": 1}"));
     };
-    let mut batch_output =
+    let mut output =
         BatchOutput::from(Partial::of_record(reduce, &record, item).map_err(|error| {
             match non_finite {
-                Some(word) => unfit(&format!("holds {word}, which is read as null, and {error}")),
-                None => unfit(&format!("is unfit, as {error}")),
+                Some(word) => invalid(&format!("holds {word}, which is read as null, and {error}")),
+                None => invalid(&format!("cannot be reduced, because {error}")),
             }
         })?);
     for (field, reducer) in reduce {
         if *reducer == Reducer::Word(Fold::Collect) {
             let value = record.swap_remove(field).unwrap_or_default();
-            batch_output.rows.push(Row(field.clone(), item, value));
+            output.rows.push(Row(field.clone(), item, value));
         }
     }
-    Ok(batch_output)
+    Ok(output)
 }
 
 /// `json` with `null` for each float that has no value, as Python, C and R print those; and the
@@ -97,33 +97,24 @@ pub(super) fn quote(line: &[u8], mask: &Mask) -> String {
 }
 
 /// How a process ended, as in `it exited with status 1`.
-pub(super) fn ending(status: ExitStatus) -> String {
+pub(super) fn describe(status: ExitStatus) -> String {
     let Some(signal) = status.signal() else {
         return format!("it exited with status {}", status.code().unwrap_or(-1));
     };
-    let name = match signal {
-        libc::SIGHUP => " (SIGHUP)",
-        libc::SIGINT => " (SIGINT)",
-        libc::SIGILL => " (SIGILL)",
-        libc::SIGABRT => " (SIGABRT)",
-        libc::SIGBUS => " (SIGBUS)",
-        libc::SIGFPE => " (SIGFPE)",
-        libc::SIGKILL => " (SIGKILL), as happens when memory runs out",
-        libc::SIGSEGV => " (SIGSEGV)",
-        libc::SIGPIPE => " (SIGPIPE)",
-        libc::SIGTERM => " (SIGTERM)",
-        libc::SIGXCPU => " (SIGXCPU)",
-        libc::SIGXFSZ => " (SIGXFSZ)",
+    let name = signal_hook::low_level::signal_name(signal);
+    let name = name.map_or(String::new(), |name| format!(" ({name})"));
+    let hint = match signal {
+        signal_hook::consts::SIGKILL => ", as happens when memory runs out",
         _ => "",
     };
-    format!("it was ended by signal {signal}{name}")
+    format!("it was ended by signal {signal}{name}{hint}")
 }
 
 /// Success, or the way that a process failed.
 pub(super) fn exit(status: io::Result<ExitStatus>) -> Result<(), Stop> {
     match status {
         Ok(status) if status.success() => Ok(()),
-        Ok(status) => Err(ending(status).into()),
+        Ok(status) => Err(describe(status).into()),
         Err(error) => Err(Error::Unsupported(format!("cannot wait for a program: {error}")).into()),
     }
 }
@@ -132,7 +123,7 @@ pub(super) fn timed_out(limit: Span) -> Stop {
     format!("it timed out after {limit}").into()
 }
 
-pub(super) fn stillborn(command: &Command, error: &io::Error) -> Stop {
+pub(super) fn not_started(command: &Command, error: &io::Error) -> Stop {
     format!(
         "`{}` could not start: {error}",
         command.get_program().display()

@@ -3,7 +3,7 @@
 use hetmr_schemas::own::Command;
 use hetmr_schemas::written::Written;
 
-use super::recipe::VARIABLES;
+use super::invocation::VARIABLES;
 use crate::Analysis;
 use crate::own::{self, Name, Template};
 
@@ -106,7 +106,7 @@ fn value(key: &str, text: &str, keys: &Command, analysis: &mut Analysis) -> Temp
         (items, None) => work.segment().min(items.map_or(1, |it| it.span().1)),
     };
     if keys.persistent && !template.names().all(is_of_agent) {
-        let problem = "a persistent program starts once, so this has no one segment to stand for";
+        let problem = "a persistent program starts once, so it cannot take a placeholder that differs between segments";
         let remedy = "read `start`, `end`, `items` and `seed` from each line of standard input";
         analysis.refuse(key, problem, remedy);
     } else if size > 1 && template.names().any(is_of_item) {

@@ -14,9 +14,9 @@ use hetmr_schemas::own::Command;
 
 use super::capture::Lines;
 use super::mask::Mask;
-use super::stock::Stock;
-use super::tree::unmade;
-use super::{Job, program};
+use super::staging::StagedInputs;
+use super::tree::cannot_prepare;
+use super::{Definition, program};
 use crate::own::{Item, Name, Piece, Template};
 use crate::text::shell_word;
 use crate::{Error, Placement};
@@ -37,10 +37,10 @@ pub(super) const VARIABLES: [&str; 11] = [
 ];
 
 /// What the lanes of one agent share.
-pub(super) struct Recipe {
-    pub job: Arc<Job>,
+pub(super) struct Invocation {
+    pub definition: Arc<Definition>,
     pub place: Placement,
-    pub stock: Stock,
+    pub staged: StagedInputs,
     pub mask: Arc<Mask>,
     /// Where files that are not sent lie on this node.
     pub root: Option<PathBuf>,
@@ -68,14 +68,14 @@ pub(super) struct Task<'a> {
     pub out: &'a Path,
 }
 
-impl Recipe {
+impl Invocation {
     pub fn new(
-        job: Arc<Job>,
+        definition: Arc<Definition>,
         device: &Device,
         place: &Placement,
         threads: u32,
     ) -> Result<Self, Error> {
-        let Job { keys, inputs, .. } = &*job;
+        let Definition { keys, inputs, .. } = &*definition;
         let parse = |text: &str| Template::parse(text, &keys.work);
         let texts = keys.run.iter().chain(keys.env.values());
         let mut fields = BTreeSet::new();
@@ -86,10 +86,10 @@ impl Recipe {
             }));
         }
         let root = folders(keys, place)?;
-        let stock = Stock::new(inputs, &fields, place.scratch.join("shared"))?;
+        let staged = StagedInputs::new(inputs, &fields, place.scratch.join("shared"))?;
         let bind = |text: &str| {
             parse(text).bind(|name| match name {
-                Name::Stage(stage, field) => stock.stage_field(inputs, stage, field).map(Some),
+                Name::Stage(stage, field) => staged.stage_field(inputs, stage, field).map(Some),
                 _ => name.of_node(&place.vars),
             })
         };
@@ -125,8 +125,8 @@ impl Recipe {
             logged_bytes: AtomicUsize::new(0),
             silence: Once::new(),
             dropped: Once::new(),
-            job,
-            stock,
+            definition,
+            staged,
             root,
             program,
             run,
@@ -159,7 +159,7 @@ impl Recipe {
         variables.push(("HETMR_INPUTS", home.display().to_string()));
         variables.extend(self.of_device.iter().cloned());
         variables.extend(self.env.iter().map(|(name, it)| (&**name, fill(it))));
-        self.tell(|| {
+        self.trace(|| {
             let words: Vec<_> = words.iter().map(|word| shell_word(word)).collect();
             let line = |(name, value): &(&str, String)| format!("  {name}={}\n", shell_word(value));
             let variables: String = variables.iter().map(line).collect();
@@ -169,9 +169,9 @@ impl Recipe {
         command.envs(variables);
         // Those of other stages are here only to be masked.
         for (name, value) in &self.place.secrets {
-            if self.job.keys.secrets.contains(name) {
+            if self.definition.keys.secrets.contains(name) {
                 command.env(name, value);
-            } else if !self.job.keys.env.contains_key(name) {
+            } else if !self.definition.keys.env.contains_key(name) {
                 command.env_remove(name);
             }
         }
@@ -185,35 +185,36 @@ impl Recipe {
             let mut after_out = template.names().skip_while(|name| **name != Name::Out);
             // A script may also change to `{out}`, and then use a file's name on its own.
             if after_out.any(|name| matches!(name, Name::Item | Name::Axis(_)))
-                && let Item::File(file) = self.job.catalog.item(task.items.start)
+                && let Item::File(file) = self.definition.catalog.item(task.items.start)
             {
                 folders.extend(stem(&file.name).parent().map(|it| task.out.join(it)));
             }
             self.fill(template, task, &mut folders);
         }
-        let make =
-            |folder: &PathBuf| std::fs::create_dir_all(folder).map_err(|it| unmade(folder, &it));
+        let make = |folder: &PathBuf| {
+            std::fs::create_dir_all(folder).map_err(|it| cannot_prepare(folder, &it))
+        };
         folders.iter().try_for_each(make)
     }
 
     /// Tells the watcher, if there is one.
-    pub fn tell(&self, text: impl FnOnce() -> String) {
+    pub fn trace(&self, text: impl FnOnce() -> String) {
         if let Some(watcher) = &self.place.watcher {
             watcher(&self.mask.text(text()));
         }
     }
 
     /// Only a notice, since another of the worker's threads may still be at the request.
-    pub fn tell_of_silence(&self) {
+    pub fn warn_of_missing_answer(&self) {
         let text = "a worker waits for its second request, and has not answered its first; it must \
                     write a line to the descriptor HETMR_RESULT_FD, and flush it";
         (self.silence).call_once(|| self.place.notices.iter().for_each(|tell| tell(text)));
     }
 
     /// Only a notice, since the other lines may be reports of progress.
-    pub fn tell_of_dropped_results(&self, task: &Task, lines: &Lines) {
+    pub fn warn_of_dropped_results(&self, task: &Task, lines: &Lines) {
         let items = task.items.end - task.items.start;
-        if items > 1 && lines.objects == items && !self.job.keys.work.reduce.is_empty() {
+        if items > 1 && lines.objects == items && !self.definition.keys.work.reduce.is_empty() {
             let text = format!(
                 "a segment of {items} items printed {items} JSON lines, and only the last counts; \
                  print one line for the whole segment, or write `segment: 1`"
@@ -225,7 +226,7 @@ impl Recipe {
     /// The item with this number, as the program is given it.
     pub fn item(&self, task: &Task, number: u64) -> String {
         let path = task.paths.get((number - task.items.start) as usize);
-        (path.cloned()).unwrap_or_else(|| self.job.catalog.item(number).text())
+        (path.cloned()).unwrap_or_else(|| self.definition.catalog.item(number).text())
     }
 
     /// An item may be absolute or hold `..`, but `{out}/{item}` stays in `{out}`. The folders that
@@ -236,7 +237,7 @@ impl Recipe {
             let text = match (piece, path_under(task.out, &before)) {
                 (Piece::Text(text), _) => text.clone(),
                 (Piece::Name(name @ (Name::Item | Name::Axis(_))), Some(start)) => {
-                    let value = match (name, self.job.catalog.item(task.items.start)) {
+                    let value = match (name, self.definition.catalog.item(task.items.start)) {
                         (Name::Item, Item::File(file)) => inside(&file.name).display().to_string(),
                         _ => without_parents(&self.value(name, task)),
                     };
@@ -252,7 +253,7 @@ impl Recipe {
     }
 
     fn value(&self, name: &Name, task: &Task) -> String {
-        match (name, self.job.catalog.item(task.items.start)) {
+        match (name, self.definition.catalog.item(task.items.start)) {
             (Name::Start, _) => task.items.start.to_string(),
             (Name::End, _) => task.items.end.to_string(),
             (Name::Last, _) => (task.items.end - 1).to_string(),
@@ -269,7 +270,7 @@ impl Recipe {
     }
 }
 
-impl Drop for Recipe {
+impl Drop for Invocation {
     /// An agent outlives its stages, and their copies of inputs must not pile up.
     fn drop(&mut self) {
         let _ = super::remove(&self.place.scratch);
@@ -281,7 +282,7 @@ pub(super) fn folders(keys: &Command, place: &Placement) -> Result<Option<PathBu
     let check = |key: &str, path: &Path| match std::path::absolute(path) {
         Ok(path) if path.is_dir() => Ok(path),
         _ => Err(Error::SitsOut(format!(
-            "`{key}` is {}, which is no folder",
+            "`{key}` is {}, which is not a folder",
             path.display()
         ))),
     };

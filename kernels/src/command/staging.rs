@@ -5,8 +5,6 @@
 //! store if this process cannot write there, and else to one read-only copy that the lanes share.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ffi::CString;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Instant;
@@ -14,6 +12,7 @@ use std::time::Instant;
 use hetmr_schemas::files::{Bundle, File};
 use hetmr_schemas::own::Command;
 use hetmr_schemas::problem::EACH_FILES;
+use rustix::fs::Access;
 use serde_json::Value;
 
 use super::tree::{Entry, Layout, Tree};
@@ -29,7 +28,7 @@ const CHECKED_ALWAYS_MAX: usize = 1000;
 /// How many linked files are checked after each attempt. A move of the run shows in any one.
 const LINKS_CHECKED_MAX: usize = 64;
 
-pub(super) struct Stock {
+pub(super) struct StagedInputs {
     /// What each lane has.
     pub layout: Arc<Layout>,
     /// The plan's folder in that layout, deep enough for names that start with `../`.
@@ -41,7 +40,7 @@ pub(super) struct Stock {
     shared: Mutex<(Tree, Instant)>,
 }
 
-impl Stock {
+impl StagedInputs {
     /// Fetches the inputs, and what `fields` name of earlier stages. Shared files go under `root`.
     pub fn new(
         inputs: &Inputs,
@@ -59,14 +58,14 @@ impl Stock {
         // Light bundles first, so that a data set does not use up the room of the scripts.
         let mut bundles: Vec<_> = bundles(inputs).collect();
         bundles.sort_by_cached_key(|it| it.files.iter().map(|file| file.bytes).sum::<u64>());
-        let mut room_bytes = LANE_BYTES_MAX;
+        let mut free_bytes = LANE_BYTES_MAX;
         for bundle in bundles {
             for file in &bundle.files {
-                let name = beneath(&home, &file.name);
-                let mut entry = private(fetch(bundle, file)?, file, room_bytes, &mut linked);
+                let name = join_inside(&home, &file.name);
+                let mut entry = private(fetch(bundle, file)?, file, free_bytes, &mut linked);
                 match entry {
                     _ if layout.get(&name).is_some() => continue,
-                    Entry::Copy { .. } if is_small(file, room_bytes) => room_bytes -= file.bytes,
+                    Entry::Copy { .. } if is_small(file, free_bytes) => free_bytes -= file.bytes,
                     Entry::Copy { of, mode } => {
                         shared.add(
                             name.clone(),
@@ -82,7 +81,7 @@ impl Stock {
                 layout.add(name, entry);
             }
         }
-        let mut room_bytes = OUTPUTS_BYTES_MAX;
+        let mut free_bytes = OUTPUTS_BYTES_MAX;
         for (stage, field) in fields {
             let only = collected(inputs, stage, field);
             if field != "outputs" && only.is_none() {
@@ -96,14 +95,14 @@ impl Stock {
             let is_named = |file: &&File| field == "outputs" || only == Some(&file.name);
             for file in bundle.files.iter().filter(is_named) {
                 let entry = match private(fetch(bundle, file)?, file, 0, &mut linked) {
-                    Entry::Copy { of, .. } if file.bytes > room_bytes => link(of, &mut linked),
+                    Entry::Copy { of, .. } if file.bytes > free_bytes => link(of, &mut linked),
                     Entry::Copy { of, .. } => {
-                        room_bytes -= file.bytes;
+                        free_bytes -= file.bytes;
                         Entry::Copy { of, mode: 0o444 }
                     }
                     link => link,
                 };
-                shared.add(beneath(&folder, &file.name), entry);
+                shared.add(join_inside(&folder, &file.name), entry);
             }
         }
         let mut shared = Tree::new(root.clone(), Arc::new(shared));
@@ -135,7 +134,7 @@ impl Stock {
         let value = inputs.results.get(stage).and_then(|it| it.get(field));
         match (collected(inputs, stage, field), value) {
             _ if field == "outputs" => Ok(folder.display().to_string()),
-            (Some(name), _) => Ok(beneath(&folder, name).display().to_string()),
+            (Some(name), _) => Ok(join_inside(&folder, name).display().to_string()),
             (None, Some(Value::String(text))) => Ok(text.clone()),
             (None, Some(value)) => Ok(value.to_string()),
             (None, None) => Err(Error::Input(format!(
@@ -195,7 +194,8 @@ pub(super) fn fetch(
     cancel: &Cancel,
 ) -> Result<Verified, Error> {
     let path = inputs.file_store.fetch(&bundle.folder, file, cancel)?;
-    let path = std::path::absolute(&path).map_err(|error| super::tree::unmade(&path, &error))?;
+    let path =
+        std::path::absolute(&path).map_err(|error| super::tree::cannot_prepare(&path, &error))?;
     Ok(Verified::new(path))
 }
 
@@ -204,12 +204,13 @@ pub(super) fn fetch(
 pub(super) fn private(
     stored: Verified,
     file: &File,
-    room_bytes: u64,
+    free_bytes: u64,
     linked: &mut Vec<Verified>,
 ) -> Entry {
     let path = &stored.path;
-    let is_safe = || !may(path, libc::W_OK) && (!file.executable || may(path, libc::X_OK));
-    if !is_small(file, room_bytes) && is_safe() {
+    let is_safe =
+        || !may(path, Access::WRITE_OK) && (!file.executable || may(path, Access::EXEC_OK));
+    if !is_small(file, free_bytes) && is_safe() {
         return link(stored, linked);
     }
     let mode = if file.executable { 0o755 } else { 0o644 };
@@ -221,15 +222,13 @@ fn link(stored: Verified, linked: &mut Vec<Verified>) -> Entry {
     Entry::Link(stored.path)
 }
 
-fn is_small(file: &File, room_bytes: u64) -> bool {
-    file.bytes <= SMALL_BYTES_MAX.min(room_bytes)
+fn is_small(file: &File, free_bytes: u64) -> bool {
+    file.bytes <= SMALL_BYTES_MAX.min(free_bytes)
 }
 
 /// Whether this process has the right to write or run `path`.
-pub(super) fn may(path: &Path, right: libc::c_int) -> bool {
-    CString::new(path.as_os_str().as_bytes())
-        // SAFETY: the pointer is to a live string that ends in a zero.
-        .is_ok_and(|path| unsafe { libc::access(path.as_ptr(), right) } == 0)
+pub(super) fn may(path: &Path, right: Access) -> bool {
+    rustix::fs::access(path, right).is_ok()
 }
 
 /// A relative path from which none of `files` climbs out of the tree.
@@ -239,7 +238,7 @@ pub(super) fn home<'a>(files: impl Iterator<Item = &'a File>) -> PathBuf {
 }
 
 /// Joins `name` to a relative `folder`. The result is relative too, and has no `..`.
-pub(super) fn beneath(folder: &Path, name: &str) -> PathBuf {
+pub(super) fn join_inside(folder: &Path, name: &str) -> PathBuf {
     let mut path = folder.to_owned();
     for part in Path::new(name).components() {
         match part {

@@ -1,4 +1,4 @@
-//! A test stand: a scheduler whose books are checked after every event.
+//! A test harness: a scheduler whose books are checked after every event.
 
 use hetmr_schemas::protocol::agent::{HEARTBEAT_SECONDS, Lease, Reply};
 use serde_json::{Value, json};
@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use crate::dag::NodeId;
 use crate::schedule::*;
 
-pub struct Stand {
+pub struct Harness {
     pub scheduler: Scheduler,
     pub now: f64,
     /// What agents hold, as they see it.
@@ -19,7 +19,7 @@ pub struct Stand {
     pub is_solver_stuck: bool,
 }
 
-impl Stand {
+impl Harness {
     /// `keys` may have `duplicates`, `rebalance`, `retries`, `sizes`, and how many are `done`.
     pub fn new(segments: u64, keys: Value) -> Self {
         let retries = keys["retries"].as_u64().unwrap_or(1);
@@ -182,7 +182,7 @@ impl Stand {
 
     /// Has each of `ids` answer at `pace` seconds a segment until it has a lease of the map.
     pub fn reach_the_map(&mut self, ids: &[AgentId], pace: f64) {
-        let maps = |stand: &Self, id| stand.scheduler.standing(id).unwrap().0 == Phase::Map;
+        let maps = |harness: &Self, id| harness.scheduler.standing(id).unwrap().0 == Phase::Map;
         for &id in ids {
             while !maps(self, id)
                 && let Some(lease) = self.held(id).first()

@@ -20,10 +20,10 @@ const CLAIMS_PER_DRAIN: u64 = if cfg!(test) {
 /// Several for each thread, so that the threads end together.
 const STRANDS_PER_THREAD: u64 = 8;
 
-/// The same as `Job` in `harness/sweep.hpp`.
+/// The same as `Launch` in `harness/sweep.hpp`.
 #[derive(Debug, Clone, Copy, Default)]
 #[repr(C)]
-pub struct Job {
+pub struct Launch {
     /// How many there are. The first item of each goes with the job.
     pub segments: u64,
     pub segment_items: u64,
@@ -54,7 +54,7 @@ pub struct Width {
 
 /// When to give up on a job.
 #[derive(Clone, Copy)]
-pub struct Terms<'a> {
+pub struct Limits<'a> {
     pub cancel: &'a Cancel,
     /// For one segment.
     pub timeout: Option<Duration>,
@@ -65,10 +65,10 @@ pub struct Terms<'a> {
 /// Takes jobs to a device.
 pub trait Runner: Send {
     /// Runs `job` on a board of zeros, and returns the board.
-    fn run(&mut self, job: &Job, starts: &[u64], terms: Terms) -> Result<Vec<u64>, Error>;
+    fn run(&mut self, job: &Launch, starts: &[u64], limits: Limits) -> Result<Vec<u64>, Error>;
 }
 
-impl Job {
+impl Launch {
     /// All of the segments at `starts`, in tiles of at most about `tile_items`. A short segment
     /// should come last, where it costs no empty claims. The job has no board yet.
     pub fn new(
@@ -122,9 +122,9 @@ impl Job {
     }
 }
 
-impl Terms<'_> {
+impl Limits<'_> {
     /// How long the whole batch may take.
-    pub fn patience(&self) -> Option<Duration> {
+    pub fn batch_timeout(&self) -> Option<Duration> {
         let segments = u32::try_from(self.segments).unwrap_or(u32::MAX);
         self.timeout.map(|timeout| timeout.saturating_mul(segments))
     }
