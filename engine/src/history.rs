@@ -109,7 +109,7 @@ fn predict_stage(plan: &Plan, problem: &Problem, segments: u64) -> Option<Predic
             .filter(|known| known.setting == setting)
             .collect();
         let mut hardware = Hardware {
-            cpu: machine::cpu(),
+            cpu: hetmr_kernels::backend::cpu::list(),
             gpus: Vec::new(),
             notices: Vec::new(),
         };

@@ -1,10 +1,10 @@
 //! The workloads of hetmr: segments in, value out. This is the only crate that touches CUDA, and
 //! it knows no network.
 
+pub mod backend;
 pub mod bfs;
 pub mod command;
 mod context;
-pub mod cuda;
 mod environment;
 pub mod folders;
 mod kernel;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use hetmr_schemas::batch::{BatchOutput, Failure};
-use hetmr_schemas::device::{Device, Kernel};
+use hetmr_schemas::device::{Cpu, Device, Gpu, Kernel};
 use hetmr_schemas::partial::{Fields, Partial};
 use hetmr_schemas::shape::Shape;
 use serde_json::Value;
@@ -38,8 +38,22 @@ pub trait Workload: Send + Sync {
         (item < self.shape().segments).then_some(item)
     }
 
-    /// Loads code and allocates buffers on `device`, once for a whole stage.
-    fn open(&self, device: &Device, place: &Placement) -> Result<Opened, Error>;
+    /// Opens it on a device of any kind, if it needs no code of its own for that.
+    fn open_any(&self, _: &Device, _: &Placement) -> Result<Opened, Error> {
+        Err(Error::SitsOut(
+            "this problem has no code for its kind of device".into(),
+        ))
+    }
+
+    /// Opens it on CPU threads.
+    fn open_cpu(&self, cpu: &Cpu, place: &Placement) -> Result<Opened, Error> {
+        self.open_any(&Device::Cpu(cpu.clone()), place)
+    }
+
+    /// Opens it on an NVIDIA GPU.
+    fn open_cuda(&self, gpu: &Gpu, place: &Placement) -> Result<Opened, Error> {
+        self.open_any(&Device::Gpu(gpu.clone()), place)
+    }
 
     /// Turns what all segments have yielded into the result.
     fn finish(&self, total: &Total) -> Result<Fields, Error>;
@@ -200,6 +214,6 @@ pub enum Error {
     #[error("{}", .0.reason)]
     Failed(Box<Failure>),
     /// A CUDA call failed.
-    #[error("CUDA failed: {}", crate::cuda::describe(.0))]
+    #[error("CUDA failed: {}", crate::backend::cuda::describe(.0))]
     Cuda(#[from] cudarc::driver::DriverError),
 }

@@ -148,7 +148,7 @@ impl Agent {
         match message {
             ToAgent::Probe { gpus } => {
                 self.in_background(move |_| {
-                    Event::Message(ToEngine::Hardware(machine::hardware(gpus)))
+                    Event::Message(ToEngine::Hardware(hetmr_kernels::backend::list(gpus)))
                 })?;
             }
             ToAgent::List { folder, glob } => {

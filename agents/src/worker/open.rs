@@ -43,5 +43,5 @@ pub(crate) fn open(
         watcher: spec.watched.then_some(watcher),
         notices: Some(notices),
     };
-    workload.open(device, &place)
+    hetmr_kernels::backend::of(device).open(&*workload, &place)
 }

@@ -5,7 +5,7 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread::JoinHandle;
 use std::time::Instant;
 
-use hetmr_kernels::{Error, Mapper, Opened, Threading};
+use hetmr_kernels::{Error, Mapper, Opened, Threading, backend};
 use hetmr_schemas::device::{Device, Kernel};
 use hetmr_schemas::order::Order;
 use hetmr_schemas::protocol::agent::{Answer, Layout, Lease, LeaseId};
@@ -14,8 +14,6 @@ use hetmr_schemas::shape::Shape;
 use super::queue::{Batch, Queue};
 use super::semaphore::{Permit, Semaphore};
 
-/// A GPU runs this many streams at once; a lane there has the whole card.
-const STREAMS: u32 = 2;
 /// A lane answers for its work once that has taken this long, so that it reaches the journal.
 const UNANSWERED_SECONDS_MAX: f64 = 0.5;
 
@@ -52,10 +50,7 @@ struct Lane {
 impl Pool {
     /// What the pools of one device must share.
     pub fn semaphore(device: &Device) -> Arc<Semaphore> {
-        Arc::new(Semaphore::new(match device {
-            Device::Cpu(cpu) => cpu.threads,
-            Device::Gpu(_) => STREAMS,
-        }))
+        Arc::new(Semaphore::new(backend::of(device).slots()))
     }
 
     /// Sets `opened` to work on `device`. Whichever thread has an answer calls `report`.
@@ -69,14 +64,13 @@ impl Pool {
         let together = |parts| vec![Queue::new(batch_max, parts, f64::INFINITY)];
         let apart = || (0..threads).map(|_| Queue::new(batch_max, 1, UNANSWERED_SECONDS_MAX));
         let lanes = Layout::Lanes(threads as u32);
-        let (layout, queues, weight) = match (opened.threading, device) {
-            (Threading::Together, Device::Cpu(_)) => {
+        let backend = backend::of(device);
+        let (layout, queues, weight) = match opened.threading {
+            Threading::Together if backend.splits_leases() => {
                 (Layout::Together(threads), together(2 * threads), 1)
             }
-            // A GPU spreads one launch over the whole card, so its streams take whole leases.
-            (Threading::Together, Device::Gpu(_)) => (Layout::Together(1), together(1), 1),
-            (Threading::Lanes { threads }, Device::Cpu(_)) => (lanes, apart().collect(), threads),
-            (Threading::Lanes { .. }, Device::Gpu(_)) => (lanes, apart().collect(), STREAMS),
+            Threading::Together => (Layout::Together(1), together(1), 1),
+            Threading::Lanes { threads } => (lanes, apart().collect(), backend.slots_for(threads)),
         };
         let lane = |queue| Lane {
             queue: Mutex::new(Some(queue)),

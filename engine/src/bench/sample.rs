@@ -7,8 +7,8 @@
 use std::collections::BTreeMap;
 use std::sync::mpsc;
 
-use hetmr_agents::{machine, worker::Pool};
-use hetmr_kernels::{Placement, Threading, Workload};
+use hetmr_agents::worker::Pool;
+use hetmr_kernels::{Placement, Threading, Workload, backend};
 use hetmr_schemas::device::Device;
 use hetmr_schemas::order::Order;
 use hetmr_schemas::plan::{OrderKind, Plan};
@@ -60,7 +60,7 @@ pub(super) fn project(
             "--sample runs in this process: set the node's `env` in the shell".into(),
         ));
     }
-    let survey = machine::hardware(!node.gpus.is_none());
+    let survey = backend::list(!node.gpus.is_none());
     let Some((_, device)) = select(node, &node.name, &survey)
         .map_err(Error::Input)?
         .into_iter()
@@ -163,7 +163,8 @@ fn time_groups(
         scratch: scratch.path().into(),
         ..Placement::default()
     };
-    let (opened, (sender, answers)) = (workload.open(device, &place)?, mpsc::channel());
+    let (opened, (sender, answers)) =
+        (backend::of(device).open(workload, &place)?, mpsc::channel());
     if opened.threading != Threading::Together {
         let reason =
             "--sample cannot time commands, or kernels on CPUs: use `run --for`, and then `plan`";

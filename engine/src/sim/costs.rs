@@ -5,7 +5,7 @@ use std::rc::Rc;
 use std::time::Instant;
 
 use hetmr_kernels::{Cancel, sleep};
-use hetmr_schemas::device::{Cpu, Device};
+use hetmr_schemas::device::Cpu;
 use hetmr_schemas::order::Order;
 use hetmr_schemas::problem::{Costs, Method, Nqueens, Problem};
 use hetmr_schemas::shape::Shape;
@@ -35,12 +35,12 @@ impl Profile {
             &Problem::Nqueens(Nqueens { size, method }),
             Default::default(),
         )?;
-        let one_thread = Device::Cpu(Cpu {
+        let one_thread = Cpu {
             model: String::new(),
             threads: 1,
-        });
+        };
         let mut seconds = vec![f64::INFINITY; workload.shape().segments as usize];
-        for mut mapper in workload.open(&one_thread, &Default::default())?.mappers {
+        for mut mapper in workload.open_cpu(&one_thread, &Default::default())?.mappers {
             for segment in (0..3).flat_map(|_| 0..workload.shape().segments) {
                 let began = Instant::now();
                 mapper.map(&[segment], 1, &Cancel::default())?;

@@ -26,14 +26,14 @@ use cut::SEGMENT_SOURCES;
 use graph::Graph;
 use hetmr_schemas::batch::BatchOutput;
 use hetmr_schemas::bfs::{Bfs, Sources};
-use hetmr_schemas::device::{Device, Kernel};
+use hetmr_schemas::device::{Cpu, Gpu, Kernel};
 use hetmr_schemas::partial::Fields;
 use hetmr_schemas::shape::Shape;
 use hetmr_schemas::written::Written;
 use names::Names;
 use serde_json::json;
 
-use crate::cuda::{Card, open_when_idle};
+use crate::backend::cuda::{Card, open_when_idle};
 use crate::{
     Analysis, Cancel, Error, Finding, Inputs, Mapper, Opened, Placement, Threading, Total, Workload,
 };
@@ -219,17 +219,18 @@ impl Workload for Distances {
         self.ambiguity.clone()
     }
 
-    fn open(&self, device: &Device, _: &Placement) -> Result<Opened, Error> {
-        let (graph, count) = (&self.graph, self.source_count());
+    fn open_cpu(&self, cpu: &Cpu, _: &Placement) -> Result<Opened, Error> {
+        let searches = cpu::open(&self.graph, self.source_count(), cpu.threads as usize)?;
+        Ok(self.opened(&self.cut(), searches))
+    }
+
+    fn open_cuda(&self, gpu: &Gpu, _: &Placement) -> Result<Opened, Error> {
         // Cut first, since other stages wait while a card is opened.
         let sources = self.cut();
-        let opened = |searches| self.opened(&sources, searches);
-        match device {
-            Device::Cpu(cpu) => cpu::open(graph, count, cpu.threads as usize).map(opened),
-            Device::Gpu(gpu) => {
-                open_when_idle(|| gpu::open(graph, count, &Card::open(gpu)?).map(opened))
-            }
-        }
+        open_when_idle(|| {
+            let searches = gpu::open(&self.graph, self.source_count(), &Card::open(gpu)?)?;
+            Ok(self.opened(&sources, searches))
+        })
     }
 
     fn finish(&self, total: &Total) -> Result<Fields, Error> {

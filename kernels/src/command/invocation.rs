@@ -108,11 +108,7 @@ impl Invocation {
             inputs,
         )?;
 
-        let card = match device {
-            Device::Gpu(gpu) => gpu.uuid.clone(),
-            Device::Cpu(_) => String::new(),
-        };
-        let mut of_device = vec![("CUDA_VISIBLE_DEVICES", card)];
+        let mut of_device = crate::backend::of(device).variables();
         of_device.push(("HETMR_THREADS", threads.to_string()));
         // Or numpy and PyTorch would start a thread for every core in every lane.
         const OMP: &str = "OMP_NUM_THREADS";

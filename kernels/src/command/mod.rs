@@ -100,12 +100,10 @@ impl Workload for Program {
         self.0.catalog.segment_of(item)
     }
 
-    fn open(&self, device: &Device, place: &Placement) -> Result<Opened, Error> {
+    fn open_any(&self, device: &Device, place: &Placement) -> Result<Opened, Error> {
         let threads = own::admit(&self.0.keys.work, device)?;
-        let lanes = match device {
-            Device::Cpu(cpu) => cpu.threads / threads,
-            Device::Gpu(_) => 1,
-        };
+        let backend = crate::backend::of(device);
+        let lanes = backend.slots() / backend.slots_for(threads);
         let invocation = Arc::new(Invocation::new(self.0.clone(), device, place, threads)?);
         let lane = |number| Box::new(Lane::new(invocation.clone(), number)) as _;
         Ok(Opened {

@@ -25,7 +25,7 @@ mod top;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use hetmr_schemas::device::Device;
+use hetmr_schemas::device::{Cpu, Device, Gpu};
 use hetmr_schemas::own::{Devices, Kernel};
 use hetmr_schemas::partial::Fields;
 use hetmr_schemas::shape::Shape;
@@ -134,13 +134,14 @@ impl Workload for UserKernel {
         self.catalog.segment_of(item)
     }
 
-    fn open(&self, device: &Device, place: &Placement) -> Result<Opened, Error> {
-        let threads = own::admit(&self.keys.work, device)?;
-        let program = self.program(None)?;
-        match device {
-            Device::Cpu(cpu) => cpu::open(&program, &program::CPU, cpu, threads, place),
-            Device::Gpu(gpu) => gpu::open(&program, gpu, place),
-        }
+    fn open_cpu(&self, cpu: &Cpu, place: &Placement) -> Result<Opened, Error> {
+        let threads = own::admit(&self.keys.work, &Device::Cpu(cpu.clone()))?;
+        cpu::open(&self.program(None)?, &program::CPU, cpu, threads, place)
+    }
+
+    fn open_cuda(&self, gpu: &Gpu, place: &Placement) -> Result<Opened, Error> {
+        own::admit(&self.keys.work, &Device::Gpu(gpu.clone()))?;
+        gpu::open(&self.program(None)?, gpu, place)
     }
 
     fn finish(&self, total: &Total) -> Result<Fields, Error> {

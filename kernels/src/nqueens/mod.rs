@@ -8,12 +8,12 @@ pub mod split;
 use std::sync::Arc;
 
 use hetmr_schemas::batch::BatchOutput;
-use hetmr_schemas::device::{Device, Kernel};
+use hetmr_schemas::device::{Cpu, Gpu, Kernel};
 use hetmr_schemas::partial::{Fields, Partial};
 use hetmr_schemas::problem::{Method, Nqueens};
 use hetmr_schemas::shape::Shape;
 
-use crate::cuda::{Card, open_when_idle};
+use crate::backend::cuda::{Card, open_when_idle};
 use crate::{Cancel, Error, Mapper, Opened, Placement, Threading, Total, Workload};
 
 pub(crate) const SOLUTIONS: &str = "solutions";
@@ -68,9 +68,9 @@ impl Workload for Queens {
         }
     }
 
-    fn open(&self, device: &Device, _: &Placement) -> Result<Opened, Error> {
-        match (self, device) {
-            (Self::Split(cut), Device::Cpu(cpu)) => {
+    fn open_cpu(&self, cpu: &Cpu, _: &Placement) -> Result<Opened, Error> {
+        match self {
+            Self::Split(cut) => {
                 let path = split::cpu::Path::chosen()?;
                 let kernel = cpu_kernel(format!("split {}", path.name()));
                 let batch_max = split::cpu::CpuCounter::batch_max(cut);
@@ -81,16 +81,21 @@ impl Workload for Queens {
                     kernel,
                 ))
             }
-            (Self::Split(cut), Device::Gpu(gpu)) => open_when_idle(|| {
-                let (counters, kernel) = split::gpu::GpuCounter::open(cut, &Card::open(gpu)?)?;
-                Ok(opened(counters, split::gpu::GpuCounter::BATCH_MAX, kernel))
-            }),
-            (Self::Rows(cut), Device::Cpu(cpu)) => {
+            Self::Rows(cut) => {
                 let counter = |_| rows::CpuCounter::new(Arc::clone(cut));
                 let kernel = cpu_kernel("rows scalar".into());
                 Ok(opened((0..cpu.threads).map(counter), 1, kernel))
             }
-            (Self::Rows(cut), Device::Gpu(gpu)) => open_when_idle(|| {
+        }
+    }
+
+    fn open_cuda(&self, gpu: &Gpu, _: &Placement) -> Result<Opened, Error> {
+        match self {
+            Self::Split(cut) => open_when_idle(|| {
+                let (counters, kernel) = split::gpu::GpuCounter::open(cut, &Card::open(gpu)?)?;
+                Ok(opened(counters, split::gpu::GpuCounter::BATCH_MAX, kernel))
+            }),
+            Self::Rows(cut) => open_when_idle(|| {
                 let (counters, kernel) = rows::GpuCounter::open(cut, &Card::open(gpu)?)?;
                 Ok(opened(counters, rows::GpuCounter::BATCH_MAX, kernel))
             }),

@@ -48,17 +48,15 @@ impl Workload for Sleep {
         }
     }
 
-    fn open(&self, device: &Device, _: &Placement) -> Result<Opened, Error> {
+    fn open_any(&self, device: &Device, _: &Placement) -> Result<Opened, Error> {
         let sleeper = Sleeper {
             keys: *self,
             speed: positive(SPEED)?.unwrap_or(1.0),
             life_segments: positive(FAIL_AFTER)?.unwrap_or(f64::INFINITY),
             overslept_seconds: 0.0,
         };
-        let threads = match device {
-            Device::Cpu(cpu) => cpu.threads,
-            Device::Gpu(_) => 1,
-        };
+        let backend = crate::backend::of(device);
+        let threads = backend.slots() / backend.slots_for(1);
         let segment_seconds = self.mean.seconds() / sleeper.speed;
         Ok(Opened {
             mappers: (0..threads).map(|_| Box::new(sleeper) as _).collect(),

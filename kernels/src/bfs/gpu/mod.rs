@@ -15,7 +15,7 @@ use super::Searches;
 use super::cut::SEGMENT_SOURCES;
 use super::graph::{Adjacency, Graph};
 use crate::Error;
-use crate::cuda::{Card, Image, image};
+use crate::backend::cuda::{Card, Image, image};
 
 const IMAGE: Image = image!("bfs", "search");
 

@@ -7,9 +7,9 @@ use cudarc::driver::{CudaSlice, DevicePtr, PushKernelArg};
 
 use super::job::{Job, Level, QUAD_SOURCES, Slice};
 use super::{DeviceGraph, Launch};
+use crate::backend::cuda::Lane;
 use crate::bfs::Search;
 use crate::bfs::counts::DistanceCounts;
-use crate::cuda::Lane;
 use crate::{Cancel, Error};
 
 /// The first burst ends most small-world searches, and each later one is twice as long.

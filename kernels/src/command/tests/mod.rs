@@ -92,7 +92,13 @@ impl Fixture {
             threads: 1,
         });
         let program = Program::new(&self.keys, self.inputs.clone()).unwrap();
-        Lane(program.open(&cpu, &self.place).unwrap().mappers.remove(0))
+        Lane(
+            program
+                .open_any(&cpu, &self.place)
+                .unwrap()
+                .mappers
+                .remove(0),
+        )
     }
 
     /// Waits for a program to write a line to `{node.here}/NAME`.

@@ -30,7 +30,7 @@ fn a_gpu_has_one_lane_which_sees_that_card_alone() {
         driver: String::new(),
     });
     let program = Program::new(&fixture.keys, Inputs::default()).unwrap();
-    let mappers = program.open(&gpu, &fixture.place).unwrap().mappers;
+    let mappers = program.open_any(&gpu, &fixture.place).unwrap().mappers;
     let values: Vec<_> = mappers.into_iter().map(|it| Lane(it).value(0)).collect();
     assert_eq!(values, ["GPU-1234"]);
 }

@@ -4,7 +4,7 @@ use hetmr_schemas::device::Gpu;
 
 use super::super::program::{GPU, Program};
 use super::super::{cache, diagnosis};
-use crate::cuda::{Nvrtc, Target, nvrtc_libraries};
+use crate::backend::cuda::{Nvrtc, Target, nvrtc_libraries};
 use crate::environment::{Environment, stamp};
 use crate::{Error, Watcher};
 
@@ -21,7 +21,7 @@ pub fn compile(
     let env = Environment::OWN;
     let (text, libraries) = (program.text(&GPU), nvrtc_libraries(env));
     let make = || {
-        let driver = crate::cuda::version().map_err(Error::Unsupported)?;
+        let driver = crate::backend::cuda::version().map_err(Error::Unsupported)?;
         let (nvrtc, target) = Nvrtc::for_card(&libraries, gpu.capability, driver)?;
         let (code, warnings) = run(program, &text, &nvrtc, target)?;
         watcher.iter().for_each(|watcher| watcher(&warnings));

@@ -19,7 +19,7 @@ use super::batch::Setup;
 use super::launch::Width;
 use super::layout::DESCRIPTION_WORDS;
 use super::program::{GPU, Program};
-use crate::cuda::{Card, open_when_idle};
+use crate::backend::cuda::{Card, open_when_idle};
 use crate::{Error, Opened, Placement, Threading};
 
 /// Enough to fill the largest card with segments of one item.

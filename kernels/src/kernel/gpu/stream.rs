@@ -10,7 +10,7 @@ use hetmr_schemas::batch::Failure;
 
 use super::super::launch::{Launch, Limits, Runner};
 use super::super::program::GPU;
-use crate::cuda::{Lane, await_turn, describe};
+use crate::backend::cuda::{Lane, await_turn, describe};
 use crate::{Error, Stopwatch};
 
 /// How long an overdue kernel gets to notice that it should stop.

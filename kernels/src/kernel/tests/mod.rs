@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use hetmr_schemas::batch::{BatchOutput, Failure};
-use hetmr_schemas::device::{Cpu, Device};
+use hetmr_schemas::device::Cpu;
 use hetmr_schemas::files::{Bundle, File};
 use hetmr_schemas::own::Kernel;
 use serde_json::{Value, json};
@@ -18,7 +18,7 @@ use tempfile::TempDir;
 
 use super::program::{GPU, Platform, WORKER};
 use super::{UserKernel, cpu};
-use crate::cuda::Card;
+use crate::backend::cuda::Card;
 use crate::{Cancel, Error, Folder, Inputs, Mapper, Opened, Placement, Workload};
 
 /// The GPU's own harness, with `emulator.hpp` in place of CUDA.
@@ -101,9 +101,9 @@ impl Case {
         };
         let kernel = self.kernel()?;
         match on {
-            On::Cpu => kernel.open(&Device::Cpu(cpu), place),
+            On::Cpu => kernel.open_cpu(&cpu, place),
             On::Emulator => cpu::open(&kernel.program(None)?, &EMULATED, &cpu, 1, place),
-            On::Gpu => kernel.open(&Device::Gpu(Card::first()?.gpu), place),
+            On::Gpu => kernel.open_cuda(&Card::first()?.gpu, place),
         }
     }
 

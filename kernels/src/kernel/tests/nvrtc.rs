@@ -5,7 +5,7 @@ use super::super::program::GPU;
 use super::sources::{assert_tells, wrong_sources};
 use super::{Case, faults, inputs, refusal, values};
 use crate::Error;
-use crate::cuda::{Nvrtc, Target, nvrtc_libraries};
+use crate::backend::cuda::{Nvrtc, Target, nvrtc_libraries};
 use crate::environment::Environment;
 
 fn for_card(capability: [u32; 2], driver: i32) -> Result<(Nvrtc, Target), Error> {

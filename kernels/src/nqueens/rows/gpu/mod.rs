@@ -12,7 +12,7 @@ use hetmr_schemas::device::Kernel;
 
 use super::Cut;
 use super::board::Board;
-use crate::cuda::{Card, Image, Lane, image};
+use crate::backend::cuda::{Card, Image, Lane, image};
 use crate::nqueens::Counter;
 use crate::{Cancel, Error};
 

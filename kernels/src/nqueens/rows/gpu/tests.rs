@@ -5,7 +5,7 @@ use super::super::tests::LARGEST_START;
 use super::super::{CpuCounter, Cut, reference};
 use super::GpuCounter;
 use crate::Cancel;
-use crate::cuda::Card;
+use crate::backend::cuda::Card;
 use crate::nqueens::Counter;
 use crate::nqueens::known::{assert_cancels, assert_cancels_behind_another, solutions};
 

@@ -7,7 +7,7 @@ use cudarc::driver::{CudaFunction, CudaModule, LaunchConfig};
 
 use super::super::Cut;
 use crate::Error;
-use crate::cuda::Card;
+use crate::backend::cuda::Card;
 
 const WARP: u32 = 32;
 /// The shared memory for one warp's queues. `count.cu` asserts this and the next.

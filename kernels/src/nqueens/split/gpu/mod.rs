@@ -16,7 +16,7 @@ use launch::Launch;
 use tasks::{Batch, Sets, TASKS_PER_SEGMENT};
 
 use super::Cut;
-use crate::cuda::{Card, Image, Lane, image};
+use crate::backend::cuda::{Card, Image, Lane, image};
 use crate::nqueens::Counter;
 use crate::{Cancel, Error};
 

@@ -11,7 +11,7 @@ use super::super::{Cut, Segment};
 use super::launch::Launch;
 use super::tasks::{Batch, Sets};
 use super::{GpuCounter, IMAGE};
-use crate::cuda::{Card, Image};
+use crate::backend::cuda::{Card, Image};
 use crate::nqueens::Counter;
 use crate::nqueens::known::{assert_cancels, assert_cancels_behind_another, solutions};
 use crate::{Cancel, Error};

@@ -7,7 +7,7 @@ use cudarc::nvrtc::Ptx;
 use hetmr_schemas::device::{Gpu, Kernel};
 use hetmr_schemas::digest::sha256;
 
-use super::{Lane, census};
+use super::{Lane, list};
 use crate::Error;
 
 /// The files that `kernels/generate-ptx` makes from one `.cu` file.
@@ -31,10 +31,10 @@ impl Image {
 /// The [`Image`] called `$name`, from the files `images/$stem.*` beside the calling file.
 macro_rules! image {
     ($name:literal, $stem:literal) => {
-        $crate::cuda::image!($name, $stem, 75 80 86 89 90 100 120)
+        $crate::backend::cuda::image!($name, $stem, 75 80 86 89 90 100 120)
     };
     ($name:literal, $stem:literal, $($target:literal)*) => {
-        $crate::cuda::Image {
+        $crate::backend::cuda::Image {
             name: $name,
             ptx: include_str!(concat!("images/", $stem, ".ptx")),
             cubins: &[$((
@@ -66,9 +66,9 @@ impl Card {
     }
 
     fn find(wanted: impl FnMut(&Gpu) -> bool) -> Result<Self, Error> {
-        let mut census = census();
-        let Some(gpu) = census.gpus.into_iter().find(wanted) else {
-            let reason = census.notices.pop();
+        let mut found = list();
+        let Some(gpu) = found.gpus.into_iter().find(wanted) else {
+            let reason = found.notices.pop();
             return Err(Error::Unsupported(
                 reason.unwrap_or_else(|| "the GPU is no longer there".into()),
             ));

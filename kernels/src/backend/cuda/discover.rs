@@ -11,7 +11,7 @@ const CAPABILITY_MIN: [u32; 2] = [6, 0];
 
 /// The GPUs of this machine.
 #[derive(Debug, Default)]
-pub struct Census {
+pub struct GpuList {
     /// Those that can run the kernels.
     pub gpus: Vec<Gpu>,
     /// One sentence for each reason why some or all cannot.
@@ -19,29 +19,29 @@ pub struct Census {
 }
 
 /// Asks the driver for its GPUs, honouring `CUDA_VISIBLE_DEVICES`. Creates no context.
-pub fn census() -> Census {
-    let mut census = Census::default();
+pub fn list() -> GpuList {
+    let mut found = GpuList::default();
     let (count, driver) = match start_driver() {
         Ok(started) => started,
         Err(reason) => {
-            census.notices.push(reason);
-            return census;
+            found.notices.push(reason);
+            return found;
         }
     };
     for index in 0..count {
         match inspect(index, &driver) {
-            Ok(gpu) if gpu.capability >= CAPABILITY_MIN => census.gpus.push(gpu),
-            Ok(gpu) => census.notices.push(format!(
+            Ok(gpu) if gpu.capability >= CAPABILITY_MIN => found.gpus.push(gpu),
+            Ok(gpu) => found.notices.push(format!(
                 "GPU {index} ({}) has compute capability {}.{}, and hetmr needs 6.0 (Pascal) or later",
                 gpu.model, gpu.capability[0], gpu.capability[1]
             )),
-            Err(error) => census.notices.push(format!(
-                "GPU {index} does not answer: {}",
+            Err(error) => found.notices.push(format!(
+                "GPU {index} cannot be queried: {}",
                 super::describe(&error)
             )),
         }
     }
-    census
+    found
 }
 
 /// The newest CUDA that the driver supports, such as 12040 for 12.4.
