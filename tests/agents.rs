@@ -40,7 +40,7 @@ fn agents_get_their_nodes_env_open_no_port_and_leave_when_the_engine_is_killed()
     eventually("the agents to leave", || {
         pids.into_iter().all(is_gone).then_some(())
     });
-    eventually("their keepers to tidy up", || {
+    eventually("their supervisors to clean up", || {
         (fs::read_dir(sandbox.path("tmp")).unwrap().count() == 0).then_some(())
     });
 }

@@ -44,7 +44,7 @@ fn a_cable_that_is_cut_for_20_s_costs_no_answer_and_no_agent() {
     // Packets vanish, and neither end sees its interface go down.
     sh("ip link set lab1 nomaster");
     sleep(Duration::from_secs(20));
-    await_words(&engine, "nothing came for 9 s");
+    await_words(&engine, "no data was received for 9 s");
     sh("ip link set lab1 master switch");
     all_work();
     guest.end_by(libc::SIGTERM).exits(4);
@@ -104,7 +104,7 @@ fn a_killed_engine_leaves_nothing_and_resumes() {
             .replace("cpus: 1", "cpus: 1, env: {PAUSE: 1}"),
     );
     let engine = sandbox.start("run p.yaml --out r");
-    await_words(&engine, "waits in the queue");
+    await_words(&engine, "is waiting in the queue");
     sandbox.await_segments("r", 10);
     engine.end_by(libc::SIGKILL);
     await_nothing_left();

@@ -34,11 +34,11 @@ fn others_work_while_a_job_waits_and_it_joins_when_it_starts() {
     sandbox
         .run("devices p.yaml")
         .exits(0)
-        .says("waits in the queue (Resources)");
+        .says("is waiting in the queue (Resources)");
     assert_eq!(sh("squeue -h -o %i"), blocker);
 
     let engine = sandbox.start("run p.yaml --out r");
-    await_words(&engine, "waits in the queue");
+    await_words(&engine, "is waiting in the queue");
     await_work(&sandbox, "r", "s-cpu");
     sh(&format!("scancel {blocker}"));
     let working = || {
@@ -72,7 +72,7 @@ fn work_stops_before_the_time_limit_and_the_job_is_renewed() {
     let ended = sandbox
         .run("run p.yaml --out r --json")
         .exits(0)
-        .says("job 1 has used up its time");
+        .says("job 1 reached its time limit");
     assert_eq!(ended.json()["result"], sleep_result(70_000));
     assert_eq!(
         sh("squeue -h -t all -S i -o '%i %T'"),
@@ -93,7 +93,7 @@ fn work_stops_before_the_time_limit_and_the_job_is_renewed() {
     let engine = sandbox.start("run p.yaml --out r");
     sandbox.await_segments("r", 1);
     sh("scontrol update JobId=3 EndTime=now+2seconds");
-    engine.wait().exits(3).says("job 3 has used up its time");
+    engine.wait().exits(3).says("job 3 reached its time limit");
     finish(&sandbox, None);
 }
 

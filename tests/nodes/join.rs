@@ -61,7 +61,7 @@ fn strangers_do_not_disturb_a_run() {
     paste(&away, &wrong, "")
         .wait()
         .exits(2)
-        .says("the key is not this run's");
+        .says("wrong key for this run");
     away.run(&format!("agent {address}"))
         .exits(2)
         .says("HETMR_KEY must hold");

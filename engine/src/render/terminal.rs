@@ -72,7 +72,7 @@ impl Terminal {
                 .stages()
                 .all(|stage| stage.problem.work().is_none()),
             name: project.plan.name.clone(),
-            dir: dir.path().into(),
+            dir: dir.path(),
             plan: project.arguments.clone(),
             agents: Vec::new(),
             stumbles: 0,

@@ -203,7 +203,7 @@ impl Harness {
         assert!(!scheduler.agents[id.0].as_ref().unwrap().draining);
     }
 
-    /// Each position that has not counted has a keeper; just one, unless it may run twice at once.
+    /// Each position that has not counted has an owner; just one, unless it may run twice at once.
     fn check_books(&self) {
         let scheduler = &self.scheduler;
         if scheduler.is_complete() {
@@ -219,7 +219,7 @@ impl Harness {
         let mut keep = |range: std::ops::Range<u64>| {
             assert!(
                 scheduler.duplicates || !kept.overlaps(&range),
-                "{range:?} has two keepers"
+                "{range:?} has two owners"
             );
             kept.insert(range);
         };
@@ -245,7 +245,7 @@ impl Harness {
         assert_eq!(
             kept.len(),
             scheduler.segments,
-            "some have no keeper: {kept:?}"
+            "some have no owner: {kept:?}"
         );
     }
 }

@@ -78,7 +78,7 @@ fn a_cancel_that_holds_up_the_end_must_be_answered_sooner() {
     for (duplicates, reason) in [
         (
             false,
-            Some("it left a cancel unanswered while the run waited for it"),
+            Some("it did not respond to a cancel while the run waited for it"),
         ),
         (true, None),
     ] {
@@ -228,7 +228,7 @@ fn a_cancel_that_holds_up_nothing_gets_two_seconds() {
         assert_eq!(eviction(&harness.wait(1.9)), None);
         assert_eq!(
             eviction(&harness.wait(0.5)),
-            Some((A, "it left a cancel unanswered for 2 s"))
+            Some((A, "it did not respond to a cancel for 2 s"))
         );
     }
 }

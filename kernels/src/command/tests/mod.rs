@@ -175,7 +175,7 @@ fn a_program_that_cannot_start_is_found_without_running_it() {
         ("sh -c true", "is a list"),
         ("good.sh", "write `./good.sh`"),
         ("./absent.sh", "not among the `inputs`"),
-        ("/no/such/program", "is not there"),
+        ("/no/such/program", "does not exist"),
         ("./plain", "not executable"),
         ("./dos.sh", "Windows line ends"),
         ("./marked.sh", "does not start with `#!`"),

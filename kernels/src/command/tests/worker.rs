@@ -45,7 +45,7 @@ fn a_worker_is_started_again_after_each_way_of_failing() {
     esac"#;
     let fixture = worker("", body, json!({"items": 5}));
     let mut lane = fixture.lane();
-    for (words, segment) in ["status 4 before it answered", "out of turn", "not JSON"]
+    for (words, segment) in ["status 4 before it answered", "not asked for", "not JSON"]
         .into_iter()
         .zip(0..)
     {
@@ -60,7 +60,7 @@ fn a_worker_is_started_again_after_each_way_of_failing() {
 fn no_answer_counts_of_a_worker_that_answers_for_each_item() {
     let body = "for item in 1 2; do sleep 0.1; answer $item; done";
     let fixture = worker("", body, json!({"items": 4, "segment": 2}));
-    assert!(fixture.lane().failure(0).reason.contains("out of turn"));
+    assert!(fixture.lane().failure(0).reason.contains("not asked for"));
 }
 
 #[test]

@@ -171,7 +171,7 @@ fn an_unfit_input_is_refused_with_its_place() {
         (
             "t.npy",
             array("'<f8'", "False", "(2,)"),
-            "has 8 bytes of data, where its header tells of 16",
+            "has 8 bytes of data, but its header says 16",
         ),
         (
             "t.npy",

@@ -177,7 +177,7 @@ fn without_a_compiler_a_node_sits_out_and_is_told_how_to_get_one() {
         ),
         (
             [("PATH", "/nowhere"), ("CXX", "icpx -O2")],
-            "`CXX` names icpx, which is not there",
+            "`CXX` names icpx, which does not exist",
         ),
         ([("LANG", "C"), ("CXX", "false")], "false does not work"),
     ] {
