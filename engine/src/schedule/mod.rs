@@ -120,7 +120,6 @@ impl Scheduler {
             return Vec::new();
         }
         let now = now - self.epoch;
-        self.skip_stall(now);
         self.now = now;
         let mut openings = self.progress.openings();
         match event {

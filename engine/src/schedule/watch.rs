@@ -48,21 +48,17 @@ impl Scheduler {
         }
     }
 
-    /// Ticks come several times a second, so a long gap before `now` is a pause of the engine. It
-    /// does not count against the agents, which may have been paused too.
-    pub(super) fn skip_stall(&mut self, now: f64) {
-        let gap = now - self.now.max(self.watch_seconds);
-        if gap <= STALL_SECONDS {
-            return;
-        }
+    /// A pause of the engine does not count against the agents, which may have been paused too.
+    fn skip_pause(&mut self, seconds: f64) {
+        let delay = |at: &mut f64| *at = self.now.min(*at + seconds);
         for agent in self.agents.iter_mut().flatten() {
-            agent.heard_seconds += gap;
-            agent.started_seconds += gap;
+            delay(&mut agent.heard_seconds);
+            delay(&mut agent.started_seconds);
             for lane in &mut agent.lanes {
-                lane.answered_seconds += gap;
+                delay(&mut lane.answered_seconds);
                 for held in &mut lane.held {
-                    held.issued_seconds += gap;
-                    held.cancelled_seconds = held.cancelled_seconds.map(|at| at + gap);
+                    delay(&mut held.issued_seconds);
+                    held.cancelled_seconds.iter_mut().for_each(delay);
                 }
             }
         }
@@ -71,6 +67,7 @@ impl Scheduler {
     pub(super) fn watch(&mut self) {
         // If the engine itself stood still, the agents' messages are only now on their way.
         if self.now > self.watch_seconds + STALL_SECONDS {
+            self.skip_pause(self.now - self.watch_seconds);
             self.watch_seconds = self.now + STALL_SECONDS;
             return;
         }

@@ -103,9 +103,10 @@ fn no_agent_is_blamed_for_the_engines_own_stall() {
     for _ in 0..2 {
         assert_eq!(eviction(&harness.feed(Event::Tick)), None);
     }
-    assert_eq!(eviction(&harness.wait(5.0)), None);
+    // It may be slower to wake than the engine was.
     harness.silent.push(A);
-    assert!(eviction(&harness.wait(11.0)).is_some());
+    assert_eq!(eviction(&harness.wait(5.0)), None);
+    assert!(eviction(&harness.wait(6.0)).is_some());
 }
 
 #[test]
