@@ -9,8 +9,11 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::{LazyLock, OnceLock};
+use std::time::Duration;
 
 use rustix::process::{Pid, getpgid, getpid, getppid};
+
+const EXEC_MILLISECONDS_MAX: u32 = 1000;
 
 /// Tells one lane's processes from those of other lanes.
 pub(super) struct Tracker {
@@ -56,17 +59,14 @@ impl Tracker {
 
     /// A process can leave its group or clear its environment, so any trace of the lane counts.
     fn owns(&self, pid: Pid, group: Pid) -> bool {
-        let names_folder = |entry| {
-            let text = fs::read(proc(pid).join(entry)).unwrap_or_default();
-            memchr::memmem::find(&text, self.folder.as_os_str().as_bytes()).is_some()
-        };
+        let names_folder =
+            |text: Vec<u8>| memchr::memmem::find(&text, self.folder.as_os_str().as_bytes()).is_some();
         let uses_folder = |folder: PathBuf| {
             let mut links = descriptors(pid).chain([proc(pid).join("cwd")]);
             links.any(|link| link.read_link().is_ok_and(|to| to.starts_with(&folder)))
         };
         getpgid(Some(pid)) == Ok(group)
-            || names_folder("environ")
-            || names_folder("cmdline")
+            || arguments_and_environment(pid).is_some_and(names_folder)
             || self.folder.canonicalize().is_ok_and(uses_folder)
     }
 }
@@ -143,6 +143,20 @@ pub fn children(parent: Pid) -> Vec<Pid> {
     let all = entries("/proc".into()).filter_map(|path| parse(path.file_name()?.to_str()?));
     all.filter(|&pid| stat(pid, 1).and_then(|id| parse(&id)) == Some(parent))
         .collect()
+}
+
+/// Both read as empty during an `exec`, so this waits for that to end.
+fn arguments_and_environment(pid: Pid) -> Option<Vec<u8>> {
+    let read = |name| fs::read(proc(pid).join(name)).unwrap_or_default();
+    for _ in 0..EXEC_MILLISECONDS_MAX {
+        let [before, environment, after] = ["cmdline", "environ", "cmdline"].map(read);
+        if before == after && !after.is_empty() {
+            return Some([after, environment].concat());
+        }
+        stat(pid, 0).filter(|state| state != "Z")?;
+        std::thread::sleep(Duration::from_millis(1));
+    }
+    None
 }
 
 /// The field of `/proc/PID/stat` that is `nth` after the name, which may hold any text.

@@ -19,7 +19,10 @@ fn an_answer_beyond_its_lease_or_with_no_sound_time_costs_its_agent() {
         let mut harness = started(9, json!({}), &[A], WHOLE);
         let reply = harness.reply(harness.held(A)[0], [done, 0, 0], busy_seconds);
         let actions = harness.feed(Event::Answered(A, reply));
-        assert_eq!(actions, [Action::Evict(A, "its answer does not match its lease")]);
+        assert_eq!(
+            actions,
+            [Action::Evict(A, "its answer does not match its lease")]
+        );
     }
 }
 
