@@ -17,9 +17,9 @@ use hetmr_schemas::summary::{PredictedAgent, Prediction};
 use serde_json::json;
 
 use crate::launch::select;
-use crate::run_dir;
-use crate::schedule::solve::{Offer, Request, solve};
+use crate::scheduler::solve::{Offer, Request, solve};
 use crate::store::Store;
+use crate::store::dir;
 
 const FITS_MAX: usize = 1000;
 
@@ -64,7 +64,7 @@ fn remember_stage(plan: &Plan, stage: StageRef, store: &Store) {
     };
     // A read-only or full home folder is no reason to trouble a run.
     let _ = (path.parent().map_or(Ok(()), std::fs::create_dir_all))
-        .and_then(|()| run_dir::replace(&path, &run_dir::json(&history)?, false));
+        .and_then(|()| dir::replace(&path, &dir::json(&history)?, false));
 }
 
 /// Whether every stage of `plan` has run before, without which it need not be cut for [`predict`].
@@ -192,7 +192,7 @@ fn is_same(one: &Device, other: &Device) -> bool {
 }
 
 fn recall(problem: &Problem) -> Vec<Remembered> {
-    let history = file(problem).and_then(|path| run_dir::read::<History>(&path).ok());
+    let history = file(problem).and_then(|path| dir::read::<History>(&path).ok());
     let mut fits = history.map_or(Vec::new(), |history| history.fits);
     fits.retain(|known| (1e-15..1e9).contains(&known.fit.a) && (0.0..1e9).contains(&known.fit.b));
     fits

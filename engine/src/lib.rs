@@ -1,28 +1,22 @@
 //! The hetmr engine. The product is the `hetmr` command; this library is how it is put together,
 //! and `docs/architecture.md` is its map.
 
-mod audit;
-mod bench;
 mod cli;
 mod dag;
+mod devtools;
 mod diff;
-mod driver;
+mod display;
 mod error;
+mod format;
 mod history;
 mod inputs;
-mod journal;
 mod launch;
 mod plan;
-mod project;
-mod render;
-mod report;
-mod run_dir;
-mod schedule;
-mod sim;
+mod run;
+mod scheduler;
 mod store;
-mod trial;
+mod verify;
 mod voice;
-mod words;
 
 pub use cli::main;
 use error::Error;

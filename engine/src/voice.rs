@@ -4,7 +4,7 @@ use std::io::{self, ErrorKind, Write};
 use std::path::Path;
 
 use crate::error::Exit;
-use crate::{Error, words};
+use crate::{Error, format};
 
 /// Writes a result. A reader that has seen enough, as `head` has, is not an error.
 pub fn print(text: &str) -> Result<Exit, Error> {
@@ -24,5 +24,5 @@ pub fn say(line: &str) {
 
 /// Tells the user something that does not stop the command.
 pub fn notice(text: &str) -> String {
-    format!("notice: {}", words::printable_lines(text))
+    format!("notice: {}", format::printable_lines(text))
 }

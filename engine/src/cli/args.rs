@@ -9,11 +9,11 @@ use hetmr_schemas::json_schema::FORMATS;
 use hetmr_schemas::span::Span;
 
 use super::init::Kind;
-use crate::bench::BenchOptions;
+use crate::devtools::bench::BenchOptions;
 use crate::diff::DiffOptions;
 use crate::launch::Role;
 use crate::plan::Sets;
-use crate::trial::TryOptions;
+use crate::run::trial::TryOptions;
 
 const EXITS: &str = "\
 Example:

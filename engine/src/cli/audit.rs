@@ -6,10 +6,10 @@ use std::path::Path;
 use hetmr_schemas::audit::Audit;
 
 use super::args::AuditOptions;
-use crate::audit::{self, Elsewhere, Outputs};
 use crate::error::Exit;
+use crate::verify::{self, Outputs, Overrides};
 use crate::voice::print;
-use crate::{Error, render, run_dir};
+use crate::{Error, display, store::dir};
 
 pub(super) fn verify(
     part: Option<f64>,
@@ -23,7 +23,7 @@ pub(super) fn verify(
     }
     // Whoever made the run must not be able to foresee the sample.
     let seed = seed.unwrap_or_else(|| RandomState::new().hash_one(()) >> 32);
-    let audit = audit::verify(&options.run, part.zip(Some(seed)), elsewhere(options))?;
+    let audit = verify::verify(&options.run, part.zip(Some(seed)), overrides(options))?;
     conclude(&audit, ["is sound", "is NOT sound"], options)
 }
 
@@ -46,12 +46,12 @@ pub(super) fn reproduce(
             "the original is left untouched, so --out must lie outside it".into(),
         ));
     }
-    let audit = audit::reproduce(&options.run, out, elsewhere(options), outputs)?;
+    let audit = verify::reproduce(&options.run, out, overrides(options), outputs)?;
     conclude(&audit, ["is reproduced", "is NOT reproduced"], options)
 }
 
-fn elsewhere(options: &AuditOptions) -> Elsewhere<'_> {
-    Elsewhere {
+fn overrides(options: &AuditOptions) -> Overrides<'_> {
+    Overrides {
         plan: options.plan.as_deref(),
         sets: &options.sets.all,
     }
@@ -59,8 +59,8 @@ fn elsewhere(options: &AuditOptions) -> Elsewhere<'_> {
 
 fn conclude(audit: &Audit, verdicts: [&str; 2], options: &AuditOptions) -> Result<Exit, Error> {
     print(&match options.json {
-        true => run_dir::json(audit)?,
-        false => render::audit::text(audit, verdicts),
+        true => dir::json(audit)?,
+        false => display::audit::text(audit, verdicts),
     })?;
     Ok(if audit.ok {
         Exit::Done

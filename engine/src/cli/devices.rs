@@ -6,11 +6,11 @@ use hetmr_schemas::device::Device;
 use hetmr_schemas::node::Node;
 use hetmr_schemas::protocol::agent::Hardware;
 
-use crate::driver::Signals;
 use crate::error::Exit;
+use crate::format::{printable, row, table};
 use crate::launch::{self, Cluster, ClusterEvent, LaunchOptions};
+use crate::run::Signals;
 use crate::voice::{notice, print, say};
-use crate::words::{printable, row, table};
 use crate::{Error, plan};
 
 pub(super) fn list(path: Option<&Path>, sets: &[String]) -> Result<Exit, Error> {

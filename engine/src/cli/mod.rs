@@ -19,20 +19,22 @@ use hetmr_schemas::plan::Plan;
 use hetmr_schemas::protocol::host::Peer;
 use hetmr_schemas::summary::{Outline, Summary};
 
-use crate::audit::Outputs;
 use crate::dag::Dag;
 use crate::diff::{Expected, Ignore};
-use crate::driver::{self, Home, Terms};
+use crate::display::{self, outline};
 use crate::error::Exit;
-use crate::inputs::{self, Wanted};
+use crate::format::{in_stage, printable, printable_lines, shell_word};
+use crate::inputs::{self, SourceType};
+use crate::inputs::{Lookup, Project};
 use crate::launch::{self, Role};
-use crate::project::{Lookup, Project};
-use crate::render::{self, outline};
-use crate::run_dir::{self, PLAN, RunDir};
+use crate::run::{self, Destination, LegOptions};
 use crate::store::Stored;
+use crate::store::dir::{self, PLAN, RunDir};
+use crate::verify::Outputs;
 use crate::voice::{notice, print, say};
-use crate::words::{in_stage, printable, printable_lines, shell_word};
-use crate::{Error, bench, diff, history, plan, report, sim, trial};
+use crate::{
+    Error, devtools::bench, devtools::simulate, diff, display::report, history, plan, run::trial,
+};
 
 /// Runs the command on this process's command line. It is all of `main`: some commands fork.
 pub fn main() -> ExitCode {
@@ -43,7 +45,7 @@ pub fn main() -> ExitCode {
 
 fn report(error: &Error) -> Exit {
     match error {
-        Error::Plan(mistakes) => say(mistakes),
+        Error::Plan(diagnostics) => say(diagnostics),
         _ => say(&format!("error: {}", printable_lines(&error.to_string()))),
     }
     error.exit()
@@ -58,12 +60,12 @@ fn dispatch(command: Command, epoch: Instant) -> Result<Exit, Error> {
             anonymous,
             options,
         } => {
-            let project = Project::load(&plan, &options.sets.all)?.ask_nodes()?;
+            let project = Project::load(&plan, &options.sets.all)?.list_on_nodes()?;
             let home = match out.as_deref() {
                 Some(out) if resume && RunDir::holds_a_run(out) => {
-                    Home::resume(RunDir::existing(out)?)?
+                    Destination::resume(RunDir::existing(out)?)?
                 }
-                out => Home::New(out),
+                out => Destination::New(out),
             };
             run(&project, home, &options, anonymous, epoch)
         }
@@ -105,9 +107,9 @@ fn dispatch(command: Command, epoch: Instant) -> Result<Exit, Error> {
         Command::Simulate { study, cases, seed } => {
             let seeds = |default| u64::from(seed)..u64::from(seed) + cases.unwrap_or(default);
             judged(match study {
-                Study::Efficiency => sim::study::efficiency(seeds(300))?,
-                Study::Faults => sim::study::faults(seeds(2000)),
-                Study::Scale => sim::study::scale(seeds(1)),
+                Study::Efficiency => simulate::study::efficiency(seeds(300))?,
+                Study::Faults => simulate::study::faults(seeds(2000)),
+                Study::Scale => simulate::study::scale(seeds(1)),
             })
         }
         Command::Agent(options) => {
@@ -127,9 +129,11 @@ fn dispatch(command: Command, epoch: Instant) -> Result<Exit, Error> {
                 scratch,
                 file_service,
                 list: |folder, glob| {
-                    Ok(inputs::list(folder, glob, Wanted::Glob { hashed: false })?
-                        .bundle
-                        .files)
+                    Ok(
+                        inputs::list(folder, glob, SourceType::Glob { hashed: false })?
+                            .bundle
+                            .files,
+                    )
                 },
             };
             // SAFETY: the process has only read its command line.
@@ -154,9 +158,9 @@ fn judged((report, wrongs): (String, Vec<String>)) -> Result<Exit, Error> {
 
 fn print_summary(summary: &Summary, json: bool) -> Result<Exit, Error> {
     print(&if json {
-        run_dir::json(summary)?
+        dir::json(summary)?
     } else {
-        render::summary::text(summary)
+        display::summary::text(summary)
     })
 }
 
@@ -175,17 +179,17 @@ fn resume(
     }
     let (loaded, home) = (
         plan::load(plan.unwrap_or(&own), &options.sets.all)?,
-        Home::resume(dir)?,
+        Destination::resume(dir)?,
     );
     let earlier = match (&home, plan) {
-        (Home::Resumed(run, _), None) if run.record.plan_is_cut && !run.is_finished() => {
+        (Destination::Resumed(run, _), None) if run.record.plan_is_cut && !run.is_finished() => {
             let (dir, own) = (&run.dir, own.display());
             return Err(Error::Input(format!(
                 "{dir} is anonymous, so its {PLAN} lacks the machines and paths that its nodes had: \
                  give your plan with --plan, or go on without them with --plan {own}"
             )));
         }
-        (Home::Resumed(run, _), None) => run.record.legs.last().map(|leg| &leg.provenance),
+        (Destination::Resumed(run, _), None) => run.record.legs.last().map(|leg| &leg.provenance),
         _ => None,
     };
     let edited = earlier
@@ -199,31 +203,31 @@ fn resume(
         )));
     }
     let project = Project::resolve(loaded, earlier.map_or(Lookup::AsWritten, Lookup::AtOrigin))?;
-    run(&project.ask_nodes()?, home, options, false, epoch)
+    run(&project.list_on_nodes()?, home, options, false, epoch)
 }
 
 fn run(
     project: &Project,
-    home: Home,
+    home: Destination,
     options: &RunOptions,
     anonymous: bool,
     epoch: Instant,
 ) -> Result<Exit, Error> {
     let out = match &home {
-        Home::Resumed(run, _) => Some(run.dir.path()),
-        Home::New(out) => out.map(Path::to_owned),
+        Destination::Resumed(run, _) => Some(run.dir.path()),
+        Destination::New(out) => out.map(Path::to_owned),
     };
     let open = |path: &PathBuf| Expected::open(path, Ignore::new(&options.ignore)?, out.as_deref());
     let expected = options.expect.as_ref().map(open).transpose()?;
-    let terms = Terms {
+    let leg = LegOptions {
         expected: expected.as_ref(),
         epoch,
         anonymous,
-        retrace: None,
+        replay: None,
         limit_seconds: options.limit.map_or(f64::INFINITY, |limit| limit.seconds()),
         accept_changes: options.accept_changes,
     };
-    let (summary, exit) = driver::run(project, home, terms)?;
+    let (summary, exit) = run::run(project, home, leg)?;
     print_summary(&summary, options.json)?;
     let failure = summary.reason.iter().filter(|_| exit == Exit::Failed);
     for complaint in failure.chain(&summary.mismatches) {
@@ -268,7 +272,7 @@ fn inspect(path: &Path, sets: &[String]) -> Result<(Project, BTreeMap<String, u6
         .warnings
         .iter()
         .for_each(|warning| say(&notice(warning)));
-    let stages = project.lone_stages()?;
+    let stages = project.independent_stages()?;
     for (name, stage) in &stages {
         let notices = stage.workload.notices();
         (notices.iter()).for_each(|text| say(&notice(&in_stage(name, text))));
@@ -294,7 +298,7 @@ fn outline_of(path: &Path, sets: &[String], format: Format) -> Result<String, Er
     };
     Ok(match format {
         Format::Text => outline::text(&outline),
-        Format::Json => run_dir::json(&outline)?,
+        Format::Json => dir::json(&outline)?,
         Format::Dot => outline::dot(&outline.graph),
         Format::Mermaid => outline::mermaid(&outline.graph),
     })
@@ -302,7 +306,7 @@ fn outline_of(path: &Path, sets: &[String], format: Format) -> Result<String, Er
 
 /// A run that may be a stranger's, and its plan if that can be read.
 fn observe(path: &Path) -> Result<(Stored, Option<Plan>), Error> {
-    let run = Stored::observe(RunDir::foreign(path)?)?;
+    let run = Stored::observe(RunDir::open_untrusted(path)?)?;
     let plan = plan::load(&run.dir.file(PLAN), &[]).ok();
     if plan.is_none() {
         say(&notice(

@@ -51,7 +51,7 @@ impl Dag {
     }
 
     /// Whether every input of `stage`'s tasks is its own, or belongs to a stage that has ended.
-    pub fn lets_begin(&self, stage: &str, has_ended: impl Fn(&str) -> bool) -> bool {
+    pub fn may_begin(&self, stage: &str, has_ended: impl Fn(&str) -> bool) -> bool {
         let own = self.tasks().filter(|&task| self.task(task).stage == stage);
         (own.flat_map(|task| self.neighbours(task, Direction::Incoming)))
             .all(|input| self.task(input).stage == stage || has_ended(&self.task(input).stage))

@@ -10,14 +10,14 @@ use hetmr_schemas::plan::Tolerance;
 use hetmr_schemas::run::Status;
 use serde_json::{Value, json};
 
-use super::changes::narrow;
+use super::changes::find_differences;
 use super::ignore::Ignore;
 use super::names;
 use crate::Error;
+use crate::format::{abridged, counted, qualified};
 use crate::plan::expect::agree;
-use crate::run_dir::{self, OUTPUTS, RunDir, seal};
 use crate::store::Stored;
-use crate::words::{abridged, counted, qualified};
+use crate::store::dir::{self, OUTPUTS, RunDir, checksums};
 
 /// How many fields or files of one kind are named.
 const NAMED_MAX: usize = 20;
@@ -43,24 +43,24 @@ impl Comparison {
             .copied()
             .collect();
         let notices = ignore.unused(&all);
-        let (mut excused, mut excused_fields) = (BTreeSet::new(), BTreeSet::new());
+        let (mut excluded, mut excused_fields) = (BTreeSet::new(), BTreeSet::new());
         for (id @ (stage, name), field) in collected(runs.before) {
             let hashes = files.map(|files| files.get(&id).copied());
             if ignore.matches(id)
                 || (hashes.before != hashes.after
                     && rows_agree(runs, stage, name, hashes, tolerance).is_some())
             {
-                excused.insert(id);
+                excluded.insert(id);
                 excused_fields.insert(field + ".sha256");
             }
         }
         for files in [&mut files.before, &mut files.after] {
-            files.retain(|&id, _| !ignore.matches(id) && !excused.contains(&id));
+            files.retain(|&id, _| !ignore.matches(id) && !excluded.contains(&id));
         }
         let paths =
             files.map(|files| Vec::from_iter(files.iter().map(|(&id, hash)| (path(id), *hash))));
         let (results, mut fields) = (runs.map(|run| json!(run.result)), Vec::new());
-        narrow("", results.map(Some), &mut |path, values| {
+        find_differences("", results.map(Some), &mut |path, values| {
             let (path, both) = (
                 path.strip_prefix('.').unwrap_or(path),
                 values.before.zip(values.after),
@@ -140,7 +140,7 @@ pub struct Expected {
 impl Expected {
     /// Fails unless the run at `path` is complete, and is not the one at `out`.
     pub fn open(path: &Path, ignore: Ignore, out: Option<&Path>) -> Result<Self, Error> {
-        let run = Stored::observe(RunDir::foreign(path)?)?;
+        let run = Stored::observe(RunDir::open_untrusted(path)?)?;
         let real = path.canonicalize()?;
         if out.is_some_and(|out| out.canonicalize().is_ok_and(|out| out == real)) {
             let path = path.display();
@@ -227,9 +227,9 @@ fn rows_agree(
 ) -> Option<()> {
     let rows = |run: &Stored, hash: Option<&str>| {
         let path = run.dir.outputs(stage).join(name);
-        let file = run_dir::open(&path).ok()?;
+        let file = dir::open(&path).ok()?;
         let parse = |line: std::io::Result<String>| serde_json::from_str::<Value>(&line.ok()?).ok();
-        seal::flaw(&path, hash?)
+        checksums::mismatch(&path, hash?)
             .is_none()
             .then(|| BufReader::new(file).lines().map(parse))
     };

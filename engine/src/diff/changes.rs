@@ -13,7 +13,7 @@ use super::side::{Naming, Side};
 pub fn of_keys(sides: &Pair<Side>) -> Vec<Change> {
     let mut changes = Vec::new();
     let mut note = |class, path: &str, values: Pair<Option<&Value>>| {
-        narrow(path, values, &mut |path, values| {
+        find_differences(path, values, &mut |path, values| {
             let Pair { before, after } = values.map(|value| value.cloned().unwrap_or_default());
             changes.push(Change {
                 path: path.into(),
@@ -35,9 +35,9 @@ pub fn of_keys(sides: &Pair<Side>) -> Vec<Change> {
     for (path, key) in BTreeMap::from_iter(keys.before.iter().chain(&keys.after)) {
         let values = keys.map(|keys| keys.get(path).map(|key| &key.value));
         // A new stage, or another kind of problem, brings defaults that nobody wrote.
-        let is_unsaid = key.is_default && values.before.and(values.after).is_none();
+        let is_implicit = key.is_default && values.before.and(values.after).is_none();
         let is_ignored = path == "name" && Naming::is_incidental(sides.map(|side| side.naming));
-        if key.class != Class::Result && !is_unsaid && !is_ignored {
+        if key.class != Class::Result && !is_implicit && !is_ignored {
             note(key.class, path, values);
         }
     }
@@ -46,7 +46,7 @@ pub fn of_keys(sides: &Pair<Side>) -> Vec<Change> {
 }
 
 /// Shows `visit` each difference at its deepest key. Unequal values give at least one.
-pub fn narrow(
+pub fn find_differences(
     path: &str,
     values: Pair<Option<&Value>>,
     visit: &mut dyn FnMut(&str, Pair<Option<&Value>>),
@@ -56,7 +56,7 @@ pub fn narrow(
         (Some(Value::Object(before)), Some(Value::Object(after))) => {
             for key in BTreeSet::from_iter(before.keys().chain(after.keys())) {
                 let parts = values.map(|value| value.and_then(|value| value.get(key)));
-                narrow(&format!("{path}.{key}"), parts, visit);
+                find_differences(&format!("{path}.{key}"), parts, visit);
             }
         }
         _ => visit(path, values),

@@ -2,10 +2,10 @@
 //! agent, and knows no key by name beyond those that storing a plan rewrites.
 
 pub mod answer;
+mod base;
 mod changes;
 mod git;
 mod ignore;
-mod past;
 mod runs;
 mod side;
 
@@ -20,7 +20,7 @@ use side::Side;
 
 use crate::error::Exit;
 use crate::voice::print;
-use crate::{Error, render, run_dir};
+use crate::{Error, display, store::dir};
 
 #[derive(clap::Args)]
 pub struct DiffOptions {
@@ -73,7 +73,7 @@ pub fn diff(options: &DiffOptions) -> Result<Exit, Error> {
         }
         (Some(reference), _) => Pair {
             after: Side::open(first)?,
-            before: past::side(reference, first)?,
+            before: base::side(reference, first)?,
         },
         (None, second) => Pair {
             before: Side::open(first)?,
@@ -98,9 +98,9 @@ pub fn diff(options: &DiffOptions) -> Result<Exit, Error> {
         options.format
     };
     print(&match format {
-        DiffFormat::Text => render::diff::text(&diff),
-        DiffFormat::Json => run_dir::json(&diff)?,
-        DiffFormat::Markdown => render::diff::markdown(&diff),
+        DiffFormat::Text => display::diff::text(&diff),
+        DiffFormat::Json => dir::json(&diff)?,
+        DiffFormat::Markdown => display::diff::markdown(&diff),
     })?;
     Ok(match fails(&diff, options) {
         true => Exit::Different,

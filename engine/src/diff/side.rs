@@ -13,11 +13,11 @@ use hetmr_schemas::result::Identity;
 use serde_json::Value;
 
 use crate::dag::Dag;
+use crate::inputs::{Lookup, Project};
 use crate::plan::keys::{self, Keys};
 use crate::plan::{self, Loaded, identity};
-use crate::project::{Lookup, Project};
-use crate::run_dir::{self, PLAN, RECORD, RunDir};
 use crate::store::Stored;
+use crate::store::dir::{self, PLAN, RECORD, RunDir};
 use crate::{Error, history, inputs};
 
 /// A prediction gets no longer than this for its solve, whatever the plan allows a run.
@@ -66,7 +66,7 @@ impl Side {
     pub fn open(path: &Path) -> Result<Self, Error> {
         let label = path.display().to_string();
         match path.is_dir() {
-            true => Self::of_run(label, RunDir::foreign(path)?),
+            true => Self::of_run(label, RunDir::open_untrusted(path)?),
             false => Self::of_plan(label, plan::load(path, &[])?),
         }
     }
@@ -117,15 +117,15 @@ impl Side {
         let record = &run.record;
         if record.identity.is_empty() {
             let path = run.dir.file(RECORD);
-            run_dir::read::<hetmr_schemas::run::RunRecord>(&path)?;
+            dir::read::<hetmr_schemas::run::RunRecord>(&path)?;
             return Err(Error::reading(&path)("it names no problem"));
         }
         let plan = plan::load(&run.dir.file(PLAN), &[])?.plan;
         let mut lists = BTreeMap::new();
         for stage in plan.stages() {
-            let name = run_dir::manifest(stage.name);
-            run.dir.check_own(&name)?;
-            if let Ok(Manifest { bundles, .. }) = run_dir::read(&run.dir.file(&name)) {
+            let name = dir::manifest(stage.name);
+            run.dir.check_regular(&name)?;
+            if let Ok(Manifest { bundles, .. }) = dir::read(&run.dir.file(&name)) {
                 lists.extend(bundles.into_values().map(list));
             }
         }
@@ -182,7 +182,7 @@ impl Side {
             written.base = base.to_string_lossy().into();
             for (path, key) in keys::of(&written) {
                 let value = key.value.clone();
-                overlay(&mut keys.entry(path).or_insert(key).value, value);
+                merge_into(&mut keys.entry(path).or_insert(key).value, value);
             }
         }
         keys
@@ -196,7 +196,7 @@ impl Side {
     pub fn predicted_seconds(&self) -> Option<f64> {
         let mut plan = self.plan.clone().filter(history::knows)?;
         plan.solver.time_limit.0 = plan.solver.time_limit.0.min(SOLVE_MAX);
-        let cut = (self.project.as_ref()).and_then(|project| project.lone_stages().ok());
+        let cut = (self.project.as_ref()).and_then(|project| project.independent_stages().ok());
         let segments = |stage: &str| match &self.run {
             Some(run) => Some(run.stage(stage)?.header.shape.segments),
             None => Some(cut.as_ref()?.get(stage)?.header.shape.segments),
@@ -215,11 +215,11 @@ fn list(bundle: Bundle) -> (String, Vec<File>) {
 }
 
 /// Keeps what only `under` has, such as the hosts that were read from a file.
-fn overlay(under: &mut Value, over: Value) {
+fn merge_into(under: &mut Value, over: Value) {
     match (under, over) {
         (Value::Object(under), Value::Object(over)) => {
             for (key, part) in over {
-                overlay(under.entry(key).or_insert(Value::Null), part);
+                merge_into(under.entry(key).or_insert(Value::Null), part);
             }
         }
         (under, over) => *under = over,

@@ -10,10 +10,10 @@ use hetmr_schemas::digest;
 use hetmr_schemas::files::{Bundle, File};
 use walkdir::WalkDir;
 
-use super::Wanted;
+use super::SourceType;
 use super::pattern::{Glob, is_pattern, with_folders};
-use crate::run_dir::RunDir;
-use crate::words::counted;
+use crate::format::counted;
+use crate::store::dir::RunDir;
 
 const FILES_MAX: usize = 500_000;
 /// Folders that change by themselves.
@@ -29,16 +29,16 @@ pub struct Selection<'a> {
 
 impl<'a> Selection<'a> {
     /// `exists` says whether something has just the name `path`, which then is no pattern in `inputs`.
-    pub fn new(path: &'a str, wanted: Wanted, exists: bool) -> Result<Self, String> {
+    pub fn new(path: &'a str, wanted: SourceType, exists: bool) -> Result<Self, String> {
         let is_glob = match wanted {
-            Wanted::File => false,
-            Wanted::Tree => !exists && is_pattern(path),
-            Wanted::Glob { .. } => true,
+            SourceType::File => false,
+            SourceType::Tree => !exists && is_pattern(path),
+            SourceType::Glob { .. } => true,
         };
         Ok(Self {
             path,
             glob: is_glob.then(|| Glob::new(path)).transpose()?,
-            recursive: wanted == Wanted::Tree,
+            recursive: wanted == SourceType::Tree,
         })
     }
 
@@ -74,7 +74,7 @@ pub struct Listing {
 }
 
 /// The files that `path` names from `folder`; or why there are none, to follow the path.
-pub fn list(folder: &Path, path: &str, wanted: Wanted) -> Result<Listing, String> {
+pub fn list(folder: &Path, path: &str, wanted: SourceType) -> Result<Listing, String> {
     let found = fs::metadata(folder.join(path));
     let selection = Selection::new(path, wanted, found.is_ok())?;
     let mut search = Search::default();
@@ -97,7 +97,7 @@ pub fn list(folder: &Path, path: &str, wanted: Wanted) -> Result<Listing, String
         };
         return Err(none + &skipped.map_or(String::new(), |it| format!("; it {it}")));
     }
-    let hashed = wanted != Wanted::Glob { hashed: false };
+    let hashed = wanted != SourceType::Glob { hashed: false };
     let describe = |name: String| {
         describe(folder, &name, hashed).map_err(|error| format!("cannot be read: {name}: {error}"))
     };

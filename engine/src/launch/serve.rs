@@ -10,8 +10,8 @@ use super::launcher::Role;
 use super::slurm::relay;
 use crate::Error;
 use crate::error::Exit;
+use crate::format::printable;
 use crate::voice::say;
-use crate::words::printable;
 
 /// Works for an engine on another machine.
 ///

@@ -6,13 +6,18 @@ use hetmr_schemas::span::Span;
 use hetmr_schemas::written::Scalar;
 use serde_json::{Map, Value, json};
 
-use super::mistake::{Mistakes, excerpt, near_miss, suggest};
+use super::diagnostics::{Diagnostics, excerpt, near_miss, suggest};
 use super::number;
 use super::schema::Schema;
 use super::tree::{Entry, Kind, Node, Quotes};
 
 /// `path` names `node` in messages, and is empty for the whole plan.
-pub(super) fn conform(node: &Node, schema: Schema, path: &str, mistakes: &mut Mistakes) -> Value {
+pub(super) fn conform(
+    node: &Node,
+    schema: Schema,
+    path: &str,
+    diagnostics: &mut Diagnostics,
+) -> Value {
     let forms = schema.forms();
     let form = |kind| forms.iter().copied().find(|form| form.kind() == Some(kind));
     let anything = forms.iter().all(|form| form.kind().is_none());
@@ -27,10 +32,10 @@ pub(super) fn conform(node: &Node, schema: Schema, path: &str, mistakes: &mut Mi
         }
         _ if anything => Some(free_form(node)),
         Kind::Map(_) if forms.iter().any(|form| form.tag().is_some()) => {
-            Some(tagged(node, &forms, path, mistakes))
+            Some(tagged(node, &forms, path, diagnostics))
         }
         Kind::Map(entries) => match (form("object"), &entries[..]) {
-            (Some(form), _) => Some(mapping(node, form, path, mistakes)),
+            (Some(form), _) => Some(mapping(node, form, path, diagnostics)),
             // To YAML a placeholder with no quotes is a mapping.
             (None, [Entry { key, value, .. }]) if form("string").is_some() => {
                 matches!(&value.kind, Kind::Null(text) if text.is_empty())
@@ -38,7 +43,7 @@ pub(super) fn conform(node: &Node, schema: Schema, path: &str, mistakes: &mut Mi
             }
             _ => None,
         },
-        Kind::List(items) => form("array").and_then(|form| list(items, form, path, mistakes)),
+        Kind::List(items) => form("array").and_then(|form| list(items, form, path, diagnostics)),
         Kind::Null(text) => takes_any_text.then(|| json!(text)),
         Kind::Scalar(text, Quotes::Single | Quotes::Double) if quotes_matter => {
             Some(json!(Scalar::quoted(text)))
@@ -63,7 +68,7 @@ pub(super) fn conform(node: &Node, schema: Schema, path: &str, mistakes: &mut Mi
             Some(tag) => format!("expected a mapping, such as `kind: {tag}` and its keys"),
             None => format!("expected {}", schema.describe()),
         });
-        mistakes.add(node.place, problem, remedy);
+        diagnostics.add(node.place, problem, remedy);
         Value::Null
     })
 }
@@ -115,15 +120,22 @@ fn scalar(text: &str, form: Schema) -> Option<Value> {
     }
 }
 
-fn list(items: &[Node], form: Schema, path: &str, mistakes: &mut Mistakes) -> Option<Value> {
+fn list(items: &[Node], form: Schema, path: &str, diagnostics: &mut Diagnostics) -> Option<Value> {
     let (least, most) = form.bounds("minItems", "maxItems");
-    let each = |(at, item)| conform(item, form.part("items"), &format!("{path}[{at}]"), mistakes);
+    let each = |(at, item)| {
+        conform(
+            item,
+            form.part("items"),
+            &format!("{path}[{at}]"),
+            diagnostics,
+        )
+    };
     ((least..=most).contains(&(items.len() as i128)))
         .then(|| items.iter().enumerate().map(each).collect())
 }
 
 /// A mapping whose `kind` says which keys it has.
-fn tagged(node: &Node, forms: &[Schema], path: &str, mistakes: &mut Mistakes) -> Value {
+fn tagged(node: &Node, forms: &[Schema], path: &str, diagnostics: &mut Diagnostics) -> Value {
     let tags: Vec<_> = forms.iter().filter_map(|form| form.tag()).collect();
     let kind = node.get("kind");
     let written = kind.and_then(Node::text).unwrap_or_default().trim();
@@ -142,28 +154,28 @@ fn tagged(node: &Node, forms: &[Schema], path: &str, mistakes: &mut Mistakes) ->
             .filter(|_| written.is_empty())
     };
     if let Some(form) = near_miss(written, &tags).and_then(chosen).or_else(guess) {
-        return mapping(node, form, path, mistakes);
+        return mapping(node, form, path, diagnostics);
     }
     let problem = match kind {
         Some(kind) => format!("`{path}.kind` cannot be {}", kind.describe()),
         None => format!("`{path}` has no `kind`"),
     };
-    mistakes.add(kind.unwrap_or(node).place, problem, suggest(written, &tags));
+    diagnostics.add(kind.unwrap_or(node).place, problem, suggest(written, &tags));
     Value::Null
 }
 
-fn mapping(node: &Node, form: Schema, path: &str, mistakes: &mut Mistakes) -> Value {
+fn mapping(node: &Node, form: Schema, path: &str, diagnostics: &mut Diagnostics) -> Value {
     let (keys, mut fields, mut meant) = (form.keys(), Map::new(), Vec::new());
     for entry in node.entries() {
         let Some(schema) = form.of_key(&entry.key) else {
             let problem = format!("{} has no key `{}`", name(path), excerpt(&entry.key));
-            mistakes.add(entry.place, problem, misplaced(&entry.key, &keys));
+            diagnostics.add(entry.place, problem, misplaced(&entry.key, &keys));
             meant.extend(near_miss(&entry.key, &keys));
             continue;
         };
         // A known key with nothing after it, as when its lines are commented out, is its default.
         if !(matches!(entry.value.kind, Kind::Null(_)) && keys.contains(&&*entry.key)) {
-            let value = conform(&entry.value, schema, &join(path, &entry.key), mistakes);
+            let value = conform(&entry.value, schema, &join(path, &entry.key), diagnostics);
             fields.insert(entry.key.clone(), value);
         }
     }
@@ -177,7 +189,7 @@ fn mapping(node: &Node, form: Schema, path: &str, mistakes: &mut Mistakes) -> Va
                     None => format!("add `{key}:` and {}", schema.describe()),
                 },
             };
-            mistakes.add(node.place, format!("{} needs `{key}`", name(path)), remedy);
+            diagnostics.add(node.place, format!("{} needs `{key}`", name(path)), remedy);
         }
     }
     Value::Object(fields)

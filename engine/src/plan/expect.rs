@@ -5,7 +5,7 @@ use hetmr_schemas::plan::{StageRef, Tolerance};
 use serde_json::Value;
 
 use super::number;
-use crate::words::{abridged, qualified};
+use crate::format::{abridged, qualified};
 
 /// A sentence for each field that `stage` expects and its `result` does not match.
 pub fn mismatches(stage: StageRef, result: &Fields, tolerance: Tolerance) -> Vec<String> {

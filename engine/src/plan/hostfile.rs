@@ -8,7 +8,7 @@ use hetmr_kernels::text;
 use hetmr_schemas::launcher::MACHINES_MAX;
 use hetmr_schemas::node::Node;
 
-use super::mistake::excerpt;
+use super::diagnostics::excerpt;
 use crate::Error;
 
 /// A batch system writes a line for each core.

@@ -8,7 +8,7 @@ use hetmr_schemas::result::Identity;
 use serde_json::Value;
 
 use super::keys;
-use crate::words::abridged;
+use crate::format::abridged;
 
 /// The identity of `plan`'s problems, without the content of their inputs.
 pub fn of(plan: &Plan) -> Identity {

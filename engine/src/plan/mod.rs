@@ -2,11 +2,11 @@
 //! schema → typed. Every mistake is gathered on the way, and all are reported together.
 
 mod conform;
+mod diagnostics;
 pub mod expect;
 mod hostfile;
 pub mod identity;
 pub mod keys;
-mod mistake;
 mod nodes;
 mod number;
 mod overrides;
@@ -22,10 +22,10 @@ mod yaml;
 
 use std::path::{Path, PathBuf};
 
+use diagnostics::Diagnostics;
 use hetmr_schemas::digest::sha256;
 use hetmr_schemas::plan::Plan;
 pub use hostfile::user_and_machine;
-use mistake::Mistakes;
 pub use nodes::PLACES;
 pub use number::count;
 pub use overrides::Sets;
@@ -33,7 +33,7 @@ pub use stages::{OUTPUTS, analyze, stage_name_fits};
 pub use write::to_yaml;
 
 use crate::Error;
-use crate::run_dir::RunDir;
+use crate::store::dir::RunDir;
 
 /// A plan, and where it came from.
 pub struct Loaded {
@@ -48,9 +48,9 @@ pub struct Loaded {
     /// What is probably not as the user meant it.
     pub warnings: Vec<String>,
     /// Whether an input that cannot be found is only a warning, as it is in a plan of the past.
-    pub is_forgiving: bool,
+    pub allows_missing_inputs: bool,
     tree: tree::Node,
-    sources: Mistakes,
+    sources: Diagnostics,
 }
 
 impl Loaded {
@@ -101,7 +101,7 @@ pub fn load_as(path: &Path, file: &str, sets: &[String]) -> Result<Loaded, Error
         file: (!is_stored).then(|| (whole.to_string_lossy().into(), hash)),
         sets: sets.into(),
         warnings: sources.warnings(),
-        is_forgiving: false,
+        allows_missing_inputs: false,
         tree,
         sources,
     })
@@ -119,19 +119,19 @@ fn parse(
     text: String,
     sets: &[String],
     is_stored: bool,
-) -> Result<(Plan, tree::Node, Mistakes), Error> {
-    let mut mistakes = Mistakes::default();
-    let Some(mut root) = yaml::parse_file(file, text, &mut mistakes) else {
-        return Err(mistakes.into());
+) -> Result<(Plan, tree::Node, Diagnostics), Error> {
+    let mut diagnostics = Diagnostics::default();
+    let Some(mut root) = yaml::parse_file(file, text, &mut diagnostics) else {
+        return Err(diagnostics.into());
     };
-    read_old_stored_numbers(&mut root, is_stored, &mut mistakes);
+    read_old_stored_numbers(&mut root, is_stored, &mut diagnostics);
     for set in sets {
-        overrides::apply(&mut root, set, &mut mistakes);
+        overrides::apply(&mut root, set, &mut diagnostics);
     }
-    let value = conform::conform(&root, schema::plan(), "", &mut mistakes);
-    validate::validate(&value, &root, &mut mistakes);
-    if !mistakes.is_empty() {
-        return Err(mistakes.into());
+    let value = conform::conform(&root, schema::plan(), "", &mut diagnostics);
+    validate::validate(&value, &root, &mut diagnostics);
+    if !diagnostics.is_empty() {
+        return Err(diagnostics.into());
     }
     let mut plan: Plan =
         serde_json::from_value(value).map_err(|error| Error::Input(format!("{file}: {error}")))?;
@@ -139,12 +139,12 @@ fn parse(
         plan.name = stem.into();
     }
     stages::settle(&mut plan);
-    Ok((plan, root, mistakes))
+    Ok((plan, root, diagnostics))
 }
 
 /// The first release stored every number of `each` and the longest of `expect` in single quotes.
 /// A copy of such a plan is known by its keys, all of which hetmr writes and few people do.
-fn read_old_stored_numbers(root: &mut tree::Node, is_stored: bool, mistakes: &mut Mistakes) {
+fn read_old_stored_numbers(root: &mut tree::Node, is_stored: bool, diagnostics: &mut Diagnostics) {
     let written = [
         "version",
         "name",
@@ -169,7 +169,7 @@ fn read_old_stored_numbers(root: &mut tree::Node, is_stored: bool, mistakes: &mu
     }
     if let Some(place) = first.filter(|_| !is_stored) {
         let problem = "this plan looks like one that a run stored, so numbers in single quotes are read as numbers";
-        mistakes.warn(
+        diagnostics.warn(
             place,
             problem,
             "remove the quotes, or use double quotes for text",

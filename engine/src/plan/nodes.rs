@@ -6,8 +6,8 @@ use hetmr_agents::transport::Address;
 use hetmr_schemas::size::Size;
 use serde_json::Value;
 
+use super::diagnostics::{Diagnostics, excerpt};
 use super::hostfile::{is_host, user_and_machine};
-use super::mistake::{Mistakes, excerpt};
 use super::tree::{Kind, Node};
 
 /// The variables of a node's `env` that say where hetmr itself puts things.
@@ -21,7 +21,7 @@ const SRUN_TAKEN: [&str; 6] = [
     "--job-name",
 ];
 
-pub(super) fn validate(plan: &Value, root: &Node, mistakes: &mut Mistakes) {
+pub(super) fn validate(plan: &Value, root: &Node, diagnostics: &mut Diagnostics) {
     if let (Some(tree), Some(nodes)) = (root.get("nodes"), plan["nodes"].as_array()) {
         let mut names = BTreeSet::new();
         for (tree, node) in tree
@@ -30,18 +30,23 @@ pub(super) fn validate(plan: &Value, root: &Node, mistakes: &mut Mistakes) {
             .zip(nodes)
             .filter(|(_, node)| node.is_object())
         {
-            check_name(tree, node, &mut names, mistakes);
-            check_devices(tree, node, mistakes);
-            check_env(tree, mistakes);
-            check_kind(tree, mistakes);
-            check_reach(tree, mistakes);
-            check_exclusive(tree, node, mistakes);
+            check_name(tree, node, &mut names, diagnostics);
+            check_devices(tree, node, diagnostics);
+            check_env(tree, diagnostics);
+            check_kind(tree, diagnostics);
+            check_reach(tree, diagnostics);
+            check_exclusive(tree, node, diagnostics);
         }
     }
 }
 
 /// Names become file names and parts of task ids.
-fn check_name(tree: &Node, node: &Value, names: &mut BTreeSet<String>, mistakes: &mut Mistakes) {
+fn check_name(
+    tree: &Node,
+    node: &Value,
+    names: &mut BTreeSet<String>,
+    diagnostics: &mut Diagnostics,
+) {
     let place = tree.get("name").unwrap_or(tree).place;
     let name = match node.get("name") {
         Some(Value::String(name)) => name.clone(),
@@ -51,22 +56,22 @@ fn check_name(tree: &Node, node: &Value, names: &mut BTreeSet<String>, mistakes:
     let fits = |c: char| c.is_alphanumeric() || "_-.".contains(c);
     if !name.chars().all(fits) || name.starts_with(['.', '-']) {
         let remedy = "use letters, digits, `_`, `-` and `.`, and start with a letter or a digit";
-        mistakes.add(
+        diagnostics.add(
             place,
             format!("a node cannot be called `{}`", excerpt(&name)),
             remedy,
         );
     } else if !names.insert(name.clone()) {
         let problem = format!("two nodes are called `{name}`");
-        mistakes.add(place, problem, "give each node a `name` of its own");
+        diagnostics.add(place, problem, "give each node a `name` of its own");
     }
 }
 
-fn check_devices(tree: &Node, node: &Value, mistakes: &mut Mistakes) {
+fn check_devices(tree: &Node, node: &Value, diagnostics: &mut Diagnostics) {
     let listed = node["gpus"].as_array();
     if node["cpus"] == "none" && (node["gpus"] == "none" || listed.is_some_and(Vec::is_empty)) {
         let place = tree.get("cpus").unwrap_or(tree).place;
-        mistakes.add(
+        diagnostics.add(
             place,
             "this node has no device",
             "give it `cpus` or `gpus`, or remove it",
@@ -78,37 +83,37 @@ fn check_devices(tree: &Node, node: &Value, mistakes: &mut Mistakes) {
     for (at, (gpu, tree)) in gpus.iter().zip(tree.items()).enumerate() {
         if !gpu.is_null() && gpus[..at].contains(gpu) {
             let remedy = "list it once; for two agents on one card, use two nodes";
-            mistakes.add(tree.place, "this GPU is listed twice", remedy);
+            diagnostics.add(tree.place, "this GPU is listed twice", remedy);
         }
     }
 }
 
-fn check_env(tree: &Node, mistakes: &mut Mistakes) {
+fn check_env(tree: &Node, diagnostics: &mut Diagnostics) {
     for entry in tree.get("env").map_or(&[][..], Node::entries) {
         let holds_nul = entry.value.text().is_some_and(|text| text.contains('\0'));
         if entry.key.is_empty() || entry.key.contains(['=', '\0']) || holds_nul {
             let problem = format!("`{}` cannot be put in an environment", excerpt(&entry.key));
             let remedy = "write `NAME: value`, with no `=` in the name and no zero byte";
-            mistakes.add(entry.place, problem, remedy);
+            diagnostics.add(entry.place, problem, remedy);
         }
         let (name, place) = (&*entry.key, entry.value.place);
         let text = entry.value.text().unwrap_or_default();
         let literal = "a value in `env` is taken as it is written";
         if PLACES.contains(&name) && text.starts_with(['~', '$']) {
-            mistakes.add(place, literal, "write the path in full");
+            diagnostics.add(place, literal, "write the path in full");
         } else if let Some((problem, _)) = hetmr_kernels::command::unexpanded(name, text) {
             let remedy = format!(
                 "write it in full, or in the node's `setup` as `export {name}=\"{}\"`",
                 excerpt(text)
             );
-            mistakes.warn(place, problem, remedy);
+            diagnostics.warn(place, problem, remedy);
         } else if let ("HETMR_CACHE_LIMIT", Err(why)) = (name, text.parse::<Size>()) {
-            mistakes.add(place, "this is no size", why);
+            diagnostics.add(place, "this is no size", why);
         }
     }
 }
 
-fn check_kind(tree: &Node, mistakes: &mut Mistakes) {
+fn check_kind(tree: &Node, diagnostics: &mut Diagnostics) {
     let is_kind = |key: &str| ["ssh", "slurm", "mpi", "join"].contains(&key);
     let kinds: Vec<_> = tree
         .entries()
@@ -124,13 +129,13 @@ fn check_kind(tree: &Node, mistakes: &mut Mistakes) {
                 "mpi" => "write `mpi: {hostfile: FILE}`".into(),
                 _ => format!("write `{key}: {{}}` for its defaults"),
             };
-            mistakes.add(entry.place, format!("`{key}` is empty"), remedy);
+            diagnostics.add(entry.place, format!("`{key}` is empty"), remedy);
         }
         let clashes =
             |other: &str| other == "join" || key == "join" || !(is_login || other == "ssh");
         if let Some(other) = kinds[..at].iter().find(|other| clashes(&other.key)) {
             let problem = format!("a node cannot have both `{}` and `{key}`", other.key);
-            mistakes.add(entry.place, problem, "make them two nodes");
+            diagnostics.add(entry.place, problem, "make them two nodes");
         }
     }
     if let Some(mpi) = tree
@@ -144,29 +149,29 @@ fn check_kind(tree: &Node, mistakes: &mut Mistakes) {
                 .is_none_or(|hosts| hosts.items().is_empty())
         {
             let remedy = "give it either `hostfile` or `hosts`";
-            mistakes.add(mpi.place, "`mpi` needs one list of machines", remedy);
+            diagnostics.add(mpi.place, "`mpi` needs one list of machines", remedy);
         }
     }
 }
 
-fn check_exclusive(tree: &Node, node: &Value, mistakes: &mut Mistakes) {
+fn check_exclusive(tree: &Node, node: &Value, diagnostics: &mut Diagnostics) {
     let args = tree.at("slurm.args").items();
     if let Some(word) = args.iter().find(|word| word.text() == Some("--exclusive"))
         && !(node["cpus"].is_number() || node["cpus"] == "none")
     {
         let problem = "`srun --exclusive` holds a whole machine, but grants its task one CPU";
-        mistakes.warn(word.place, problem, "give the node a number of `cpus`");
+        diagnostics.warn(word.place, problem, "give the node a number of `cpus`");
     }
 }
 
 /// Each of these becomes an argument of a program.
-fn check_reach(tree: &Node, mistakes: &mut Mistakes) {
+fn check_reach(tree: &Node, diagnostics: &mut Diagnostics) {
     let part = |key, inner| tree.get(key).and_then(|outer| outer.get(inner));
     let mut check = |value: Option<&Node>, is_fit: &dyn Fn(&str) -> bool, what, remedy: &str| {
         if let Some((text, value)) = value.and_then(|value| Some((value.text()?, value)))
             && !is_fit(text)
         {
-            mistakes.add(
+            diagnostics.add(
                 value.place,
                 format!("`{}` is not {what}", excerpt(text)),
                 remedy,

@@ -2,7 +2,7 @@
 
 use hetmr_schemas::node;
 
-use super::mistake::{Mistakes, Place, excerpt};
+use super::diagnostics::{Diagnostics, Place, excerpt};
 use super::tree::{Entry, Kind, Node};
 use super::visit::DEPTH_MAX;
 use super::yaml;
@@ -16,21 +16,21 @@ pub struct Sets {
     pub all: Vec<String>,
 }
 
-pub(super) fn apply(root: &mut Node, set: &str, mistakes: &mut Mistakes) {
+pub(super) fn apply(root: &mut Node, set: &str, diagnostics: &mut Diagnostics) {
     let key = set.split_once('=').map_or(set, |(key, _)| key);
     let place = Place {
-        source: mistakes.next_source(),
+        source: diagnostics.next_source(),
         start: 0,
         end: key.len(),
     };
     let dotted = key.replace('[', ".").replace(']', "");
     let steps: Vec<&str> = dotted.split('.').map(str::trim).collect();
     if key.len() == set.len() || steps.contains(&"") || steps.len() > DEPTH_MAX {
-        mistakes.add_source(SOURCE, set.into());
+        diagnostics.add_source(SOURCE, set.into());
         let remedy = "expected KEY=VALUE, such as `problem.size=21`";
-        return mistakes.add(place, "this is not a setting", remedy);
+        return diagnostics.add(place, "this is not a setting", remedy);
     }
-    let Some(mut value) = yaml::parse(SOURCE, set.into(), key.len() + 1, mistakes) else {
+    let Some(mut value) = yaml::parse(SOURCE, set.into(), key.len() + 1, diagnostics) else {
         return;
     };
     if value.text().is_none() {
@@ -42,7 +42,7 @@ pub(super) fn apply(root: &mut Node, set: &str, mistakes: &mut Mistakes) {
             excerpt(&first.key),
             excerpt(key)
         );
-        return mistakes.add(
+        return diagnostics.add(
             place,
             "this plan has stages, each with its own problem",
             remedy,
@@ -60,7 +60,7 @@ pub(super) fn apply(root: &mut Node, set: &str, mistakes: &mut Mistakes) {
             Ok(inner) => inner,
             Err(remedy) => {
                 let problem = format!("cannot reach `{}`", excerpt(&steps[..=depth].join(".")));
-                return mistakes.add(place, problem, remedy);
+                return diagnostics.add(place, problem, remedy);
             }
         };
     }

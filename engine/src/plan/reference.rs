@@ -77,7 +77,7 @@ fn takes(schema: Schema) -> String {
             .replace(" in brackets,", "")
             .replace(" in brackets", ""),
     };
-    super::mistake::either(&schema.forms().into_iter().map(brief).collect::<Vec<_>>())
+    super::diagnostics::either(&schema.forms().into_iter().map(brief).collect::<Vec<_>>())
 }
 
 fn meaning(schema: Schema) -> String {

@@ -6,7 +6,7 @@ use hetmr_schemas::json_schema;
 use hetmr_schemas::plan::Plan;
 use serde_json::Value;
 
-use super::mistake::either;
+use super::diagnostics::either;
 use super::number;
 
 /// The schema of one key or item.

@@ -8,10 +8,10 @@ use hetmr_schemas::problem::Problem;
 use petgraph::algo::{astar, tarjan_scc};
 use petgraph::graph::DiGraph;
 
-use super::mistake::{Mistakes, Place, excerpt, suggest};
+use super::diagnostics::{Diagnostics, Place, excerpt, suggest};
 use super::tree::Node;
 use super::validate::Written;
-use crate::inputs::Later;
+use crate::inputs::StagePath;
 
 const STAGES_MAX: usize = 256;
 const NAME_CHARS_MAX: usize = 60;
@@ -27,7 +27,7 @@ pub fn stage_name_fits(name: &str) -> bool {
 pub fn analyze(problem: &mut Problem) -> Analysis {
     let mut analysis = hetmr_kernels::analyze(problem);
     for source in problem.sources() {
-        let later = Later::of(source.path);
+        let later = StagePath::of(source.path);
         (analysis.stage_fields)
             .extend(later.map(|later| (source.key, later.stage.into(), later.field.into())));
     }
@@ -51,11 +51,15 @@ pub(super) fn settle(plan: &mut Plan) {
     }
 }
 
-pub(super) fn validate(root: &Node, stages: &BTreeMap<&str, Written>, mistakes: &mut Mistakes) {
+pub(super) fn validate(
+    root: &Node,
+    stages: &BTreeMap<&str, Written>,
+    diagnostics: &mut Diagnostics,
+) {
     let entries = root.at("stages").entries();
     if let Some(entry) = entries.get(STAGES_MAX) {
         let problem = format!("a plan has at most {STAGES_MAX} stages");
-        return mistakes.add(
+        return diagnostics.add(
             entry.place,
             problem,
             "use `each` for many things of one kind",
@@ -65,7 +69,7 @@ pub(super) fn validate(root: &Node, stages: &BTreeMap<&str, Written>, mistakes: 
         if !stage_name_fits(&entry.key) {
             let problem = format!("a stage cannot be called `{}`", excerpt(&entry.key));
             let remedy = format!("use up to {NAME_CHARS_MAX} letters, digits, `_` and `-`");
-            mistakes.add(entry.place, problem, remedy);
+            diagnostics.add(entry.place, problem, remedy);
         }
     }
     let names: Vec<&str> = stages.keys().copied().collect();
@@ -78,7 +82,7 @@ pub(super) fn validate(root: &Node, stages: &BTreeMap<&str, Written>, mistakes: 
         for (needed, field, place) in needs(stage) {
             let Some(other) = stages.get(needed) else {
                 let problem = format!("there is no stage `{}`", excerpt(needed));
-                mistakes.add(place, problem, suggest(needed, &names));
+                diagnostics.add(place, problem, suggest(needed, &names));
                 continue;
             };
             graph.add_edge(ids[name], ids[needed], place);
@@ -92,12 +96,12 @@ pub(super) fn validate(root: &Node, stages: &BTreeMap<&str, Written>, mistakes: 
                 if !fields.contains(&field) {
                     let problem =
                         format!("the result of `{needed}` has no field `{}`", excerpt(field));
-                    mistakes.add(place, problem, suggest(field, &fields));
+                    diagnostics.add(place, problem, suggest(field, &fields));
                 }
             }
         }
     }
-    check_cycles(&graph, mistakes);
+    check_cycles(&graph, diagnostics);
 }
 
 /// Each stage that `stage` needs, the field that it uses if it does, and where it says so.
@@ -113,7 +117,7 @@ fn needs<'a>(stage: &'a Written) -> impl Iterator<Item = (&'a str, Option<&'a st
     listed.chain(used.map(|(key, name, field)| (&**name, Some(&**field), keys.at(key).place)))
 }
 
-fn check_cycles(graph: &DiGraph<&str, Place>, mistakes: &mut Mistakes) {
+fn check_cycles(graph: &DiGraph<&str, Place>, diagnostics: &mut Diagnostics) {
     for group in tarjan_scc(graph) {
         let first = group.iter().copied().min().unwrap_or_default();
         let mut onward = graph.neighbors(first).filter(|next| group.contains(next));
@@ -126,7 +130,7 @@ fn check_cycles(graph: &DiGraph<&str, Place>, mistakes: &mut Mistakes) {
         if let Some((edge, way)) = onward.find_map(way_back) {
             let names: Vec<_> = [first].iter().chain(&way).map(|&at| graph[at]).collect();
             let problem = format!("the stages form a cycle: {}", names.join(" → "));
-            mistakes.add(
+            diagnostics.add(
                 graph[edge],
                 problem,
                 "each of them needs the next, so none can begin",

@@ -5,7 +5,7 @@ use std::io::Read;
 use std::path::Path;
 
 use crate::Error;
-use crate::run_dir::RunDir;
+use crate::store::dir::RunDir;
 
 pub(super) const BYTES_MAX: u64 = 256 << 10;
 

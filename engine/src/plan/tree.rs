@@ -1,6 +1,6 @@
 //! YAML with its places, and its scalars as they were written: `1.10` is not `1.1`.
 
-use super::mistake::{Mistakes, Place, excerpt, near_miss};
+use super::diagnostics::{Diagnostics, Place, excerpt, near_miss};
 use super::number;
 
 #[derive(Debug, Clone)]
@@ -70,9 +70,9 @@ impl Node {
 
     /// Whether it has a key that is a slip for one of `keys`.
     pub fn resembles(&self, keys: &[&str]) -> bool {
-        let is_slip =
+        let is_typo =
             |entry: &Entry| !keys.contains(&&*entry.key) && near_miss(&entry.key, keys).is_some();
-        self.entries().iter().any(is_slip)
+        self.entries().iter().any(is_typo)
     }
 
     pub fn text(&self) -> Option<&str> {
@@ -94,10 +94,10 @@ impl Node {
     }
 
     /// Reports repeated keys and applies `<<` merges, at every depth.
-    pub fn resolve(&mut self, mistakes: &mut Mistakes) {
+    pub fn resolve(&mut self, diagnostics: &mut Diagnostics) {
         match &mut self.kind {
-            Kind::List(items) => items.iter_mut().for_each(|item| item.resolve(mistakes)),
-            Kind::Map(entries) => *entries = resolve(std::mem::take(entries), mistakes),
+            Kind::List(items) => items.iter_mut().for_each(|item| item.resolve(diagnostics)),
+            Kind::Map(entries) => *entries = resolve(std::mem::take(entries), diagnostics),
             Kind::Null(_) | Kind::Scalar(..) => {}
         }
     }
@@ -133,14 +133,14 @@ impl Node {
     }
 }
 
-fn resolve(written: Vec<Entry>, mistakes: &mut Mistakes) -> Vec<Entry> {
+fn resolve(written: Vec<Entry>, diagnostics: &mut Diagnostics) -> Vec<Entry> {
     let mut seen = std::collections::BTreeSet::new();
     let (mut entries, mut merged) = (Vec::new(), Vec::new());
     for mut entry in written {
-        entry.value.resolve(mistakes);
+        entry.value.resolve(diagnostics);
         if !seen.insert(entry.key.clone()) {
             let problem = format!("the key `{}` is repeated", excerpt(&entry.key));
-            mistakes.add(entry.place, problem, "keep only one of the two");
+            diagnostics.add(entry.place, problem, "keep only one of the two");
         } else if entry.key != "<<" {
             entries.push(entry);
         } else if let Kind::List(parents) = entry.value.kind {
@@ -159,7 +159,7 @@ fn resolve(written: Vec<Entry>, mistakes: &mut Mistakes) -> Vec<Entry> {
             );
         } else {
             let problem = format!("`<<` cannot merge {}", parent.describe());
-            mistakes.add(place, problem, "expected a mapping, as in `<<: *anchor`");
+            diagnostics.add(place, problem, "expected a mapping, as in `<<: *anchor`");
         }
     }
     entries

@@ -7,7 +7,7 @@ use hetmr_kernels::Analysis;
 use hetmr_schemas::problem::Problem;
 use serde_json::Value;
 
-use super::mistake::{Mistakes, excerpt, suggest};
+use super::diagnostics::{Diagnostics, excerpt, suggest};
 use super::tree::Node;
 use super::{nodes, stages};
 
@@ -19,19 +19,19 @@ pub(super) struct Written<'a> {
     pub analysis: Option<Analysis>,
 }
 
-pub(super) fn validate(plan: &Value, root: &Node, mistakes: &mut Mistakes) {
-    nodes::validate(plan, root, mistakes);
+pub(super) fn validate(plan: &Value, root: &Node, diagnostics: &mut Diagnostics) {
+    nodes::validate(plan, root, diagnostics);
     let entries = root.get("stages").map_or(&[][..], Node::entries);
     match (plan.get("problem"), entries.first()) {
         (Some(_), Some(first)) => {
             let remedy = "make the problem one more stage";
-            mistakes.add(first.place, "`stages` stands in place of `problem`", remedy);
+            diagnostics.add(first.place, "`stages` stands in place of `problem`", remedy);
         }
-        (Some(_), None) => _ = check_stage(plan, root, plan, mistakes),
+        (Some(_), None) => _ = check_stage(plan, root, plan, diagnostics),
         // Where a key is misspelt, that is the mistake to tell of.
         (None, None) if plan.is_object() && !root.resembles(&["problem", "stages"]) => {
             let remedy = "add `problem:`, with `kind: command` and its keys below it";
-            mistakes.add(root.place, "the plan needs `problem`", remedy);
+            diagnostics.add(root.place, "the plan needs `problem`", remedy);
         }
         (None, None) => {}
         (None, Some(_)) => {
@@ -40,11 +40,11 @@ pub(super) fn validate(plan: &Value, root: &Node, mistakes: &mut Mistakes) {
                 let value = &plan["stages"][&entry.key];
                 written.insert(
                     &*entry.key,
-                    check_stage(plan, &entry.value, value, mistakes),
+                    check_stage(plan, &entry.value, value, diagnostics),
                 );
             }
-            stages::validate(root, &written, mistakes);
-            check_expect_by_stage(plan, root, &written, mistakes);
+            stages::validate(root, &written, diagnostics);
+            check_expect_by_stage(plan, root, &written, diagnostics);
         }
     }
 }
@@ -53,7 +53,7 @@ fn check_stage<'a>(
     plan: &Value,
     tree: &'a Node,
     value: &'a Value,
-    mistakes: &mut Mistakes,
+    diagnostics: &mut Diagnostics,
 ) -> Written<'a> {
     let problem = serde_json::from_value::<Problem>(value["problem"].clone()).ok();
     let analysis = problem.map(|mut problem| stages::analyze(&mut problem));
@@ -66,16 +66,16 @@ fn check_stage<'a>(
                 &finding.remedy,
             );
             match finding.is_warning {
-                true => mistakes.warn(place, problem, remedy),
-                false => mistakes.add(place, problem, remedy),
+                true => diagnostics.warn(place, problem, remedy),
+                false => diagnostics.add(place, problem, remedy),
             }
         }
-        check_vars(plan, keys, analysis, mistakes);
-        check_expect(tree.get("expect"), &value["expect"], analysis, mistakes);
+        check_vars(plan, keys, analysis, diagnostics);
+        check_expect(tree.get("expect"), &value["expect"], analysis, diagnostics);
         if std::ptr::eq(plan, value) {
             for (key, stage, _) in &analysis.stage_fields {
                 let problem = format!("there is no stage `{}`", excerpt(stage));
-                mistakes.add(keys.at(key).place, problem, "this plan has no `stages`");
+                diagnostics.add(keys.at(key).place, problem, "this plan has no `stages`");
             }
         }
     }
@@ -87,7 +87,7 @@ fn check_stage<'a>(
 }
 
 /// A node that lacks one of them sits out, but some node must have it.
-fn check_vars(plan: &Value, keys: &Node, analysis: &Analysis, mistakes: &mut Mistakes) {
+fn check_vars(plan: &Value, keys: &Node, analysis: &Analysis, diagnostics: &mut Diagnostics) {
     let nodes = plan["nodes"].as_array().into_iter().flatten();
     let vars = nodes
         .filter_map(|node| node["vars"].as_object())
@@ -103,12 +103,17 @@ fn check_vars(plan: &Value, keys: &Node, analysis: &Analysis, mistakes: &mut Mis
             false => suggest(var, &known),
         };
         let problem = format!("no node has `{}` under `vars`", excerpt(var));
-        mistakes.add(keys.at(key).place, problem, remedy);
+        diagnostics.add(keys.at(key).place, problem, remedy);
     }
 }
 
 /// A slip in `expect` should not come to light only after a week's run.
-fn check_expect(tree: Option<&Node>, expect: &Value, analysis: &Analysis, mistakes: &mut Mistakes) {
+fn check_expect(
+    tree: Option<&Node>,
+    expect: &Value,
+    analysis: &Analysis,
+    diagnostics: &mut Diagnostics,
+) {
     let fields: Vec<&str> = analysis.fields.iter().map(String::as_str).collect();
     let is_whole = |value: &Value| {
         let value = value
@@ -123,7 +128,7 @@ fn check_expect(tree: Option<&Node>, expect: &Value, analysis: &Analysis, mistak
                 true => "its fields are those of `reduce`, and there are none".into(),
                 false => suggest(&entry.key, &fields),
             };
-            mistakes.add(
+            diagnostics.add(
                 entry.place,
                 format!("the result has no field `{key}`"),
                 remedy,
@@ -131,7 +136,7 @@ fn check_expect(tree: Option<&Node>, expect: &Value, analysis: &Analysis, mistak
         } else if analysis.counts.contains(&entry.key) && !is_whole(&expect[&entry.key]) {
             let problem = format!("`expect.{key}` cannot be {}", entry.value.describe());
             let remedy = "expected a whole number of 0 or more";
-            mistakes.add(entry.value.place, problem, remedy);
+            diagnostics.add(entry.value.place, problem, remedy);
         }
     }
 }
@@ -141,19 +146,19 @@ fn check_expect_by_stage(
     plan: &Value,
     root: &Node,
     stages: &BTreeMap<&str, Written>,
-    mistakes: &mut Mistakes,
+    diagnostics: &mut Diagnostics,
 ) {
     for entry in root.get("expect").map_or(&[][..], Node::entries) {
         let expect = &plan["expect"][&entry.key];
         match stages.get(&*entry.key) {
             Some(stage) if expect.is_object() => {
                 if let Some(analysis) = &stage.analysis {
-                    check_expect(Some(&entry.value), expect, analysis, mistakes);
+                    check_expect(Some(&entry.value), expect, analysis, diagnostics);
                 }
             }
             _ => {
                 let remedy = "write `STAGE: {FIELD: VALUE}`, or put `expect` in the stage";
-                mistakes.add(entry.place, "the result is keyed by stage", remedy);
+                diagnostics.add(entry.place, "the result is keyed by stage", remedy);
             }
         }
     }

@@ -10,14 +10,14 @@ use std::fmt;
 use hetmr_schemas::written::TEXT_TAG;
 use serde::de::{DeserializeSeed, Deserializer, EnumAccess, Error, MapAccess, SeqAccess, Visitor};
 
-use super::mistake::Place;
+use super::diagnostics::Place;
 use super::tree::{Entry, Kind, Node, Quotes};
 
 pub(super) const DEPTH_MAX: usize = 32;
 /// Aliases are expanded as they are met, so these bound the memory whatever they refer to.
 const VALUES_MAX: usize = 50_000;
 const TEXT_BYTES_MAX: usize = 1 << 20;
-const SKETCHED_DIGITS_MAX: usize = 200;
+const DIGITS_MAX: usize = 200;
 
 pub(super) enum Outline {
     Null,
@@ -38,32 +38,32 @@ fn count_text<E: Error>(bytes: &Cell<usize>, text: &str) -> Result<(), E> {
 
 /// `yaml` as the first pass should see it. That is not told how long a number is, so a letter turns
 /// a very long one into text, whose length counts.
-pub(super) fn for_sketch(yaml: &str) -> String {
+pub(super) fn for_first_pass(yaml: &str) -> String {
     let mut digits = 0;
-    let spoil = |letter: char| {
+    let shorten = |letter: char| {
         digits = if letter.is_ascii_digit() {
             digits + 1
         } else {
             0
         };
-        if digits == SKETCHED_DIGITS_MAX + 1 {
+        if digits == DIGITS_MAX + 1 {
             'x'
         } else {
             letter
         }
     };
-    yaml.chars().map(spoil).collect()
+    yaml.chars().map(shorten).collect()
 }
 
 /// The first pass.
 #[derive(Clone, Copy)]
-pub(super) struct Sketch<'a> {
+pub(super) struct FirstPass<'a> {
     pub depth: usize,
     pub values: &'a Cell<usize>,
     pub text_bytes: &'a Cell<usize>,
 }
 
-impl<'de> DeserializeSeed<'de> for Sketch<'_> {
+impl<'de> DeserializeSeed<'de> for FirstPass<'_> {
     type Value = Outline;
 
     fn deserialize<D: Deserializer<'de>>(self, input: D) -> Result<Outline, D::Error> {
@@ -71,7 +71,7 @@ impl<'de> DeserializeSeed<'de> for Sketch<'_> {
     }
 }
 
-impl Sketch<'_> {
+impl FirstPass<'_> {
     /// Counts a value, and gives the seed for its parts.
     fn enter<E: Error>(self) -> Result<Self, E> {
         self.values.set(self.values.get() + 1);
@@ -98,7 +98,7 @@ macro_rules! scalars {
     )*};
 }
 
-impl<'de> Visitor<'de> for Sketch<'_> {
+impl<'de> Visitor<'de> for FirstPass<'_> {
     type Value = Outline;
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
@@ -150,7 +150,7 @@ impl<'de> Visitor<'de> for Sketch<'_> {
 
 /// The second pass.
 #[derive(Clone, Copy)]
-pub(super) struct Fill<'a> {
+pub(super) struct SecondPass<'a> {
     pub outline: &'a Outline,
     /// The whole source, of which the document may be the end.
     pub source: &'a str,
@@ -159,7 +159,7 @@ pub(super) struct Fill<'a> {
     pub text_bytes: &'a Cell<usize>,
 }
 
-impl<'de> DeserializeSeed<'de> for Fill<'_> {
+impl<'de> DeserializeSeed<'de> for SecondPass<'_> {
     type Value = Node;
 
     fn deserialize<D: Deserializer<'de>>(self, input: D) -> Result<Node, D::Error> {
@@ -171,7 +171,7 @@ impl<'de> DeserializeSeed<'de> for Fill<'_> {
     }
 }
 
-impl<'a> Fill<'a> {
+impl<'a> SecondPass<'a> {
     fn part(self, outline: &'a Outline, near: Place) -> Self {
         Self {
             outline,
@@ -188,7 +188,7 @@ impl<'a> Fill<'a> {
     }
 }
 
-impl<'de> Visitor<'de> for Fill<'_> {
+impl<'de> Visitor<'de> for SecondPass<'_> {
     type Value = Node;
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {

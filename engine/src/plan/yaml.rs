@@ -5,9 +5,9 @@ use std::cell::Cell;
 use serde::de::DeserializeSeed;
 use serde_yaml::Deserializer;
 
-use super::mistake::{Mistakes, Place};
+use super::diagnostics::{Diagnostics, Place};
 use super::tree::{Kind, Node};
-use super::visit::{DEPTH_MAX, Fill, Outline, Sketch, for_sketch};
+use super::visit::{DEPTH_MAX, FirstPass, Outline, SecondPass, for_first_pass};
 
 /// The scanner's time is quadratic in open brackets, so it is not shown more than this many.
 const BRACKETS_MAX: usize = 256;
@@ -21,20 +21,24 @@ struct Syntax {
 }
 
 /// The plan in a file, unless its syntax hides it.
-pub(super) fn parse_file(name: &str, mut text: String, mistakes: &mut Mistakes) -> Option<Node> {
+pub(super) fn parse_file(
+    name: &str,
+    mut text: String,
+    diagnostics: &mut Diagnostics,
+) -> Option<Node> {
     if document(&text, 0, 0).is_err() {
         // Text copied from a web page has no-break spaces, which YAML does not take for spaces.
         if let Some(start) = text.find('\u{a0}') {
-            let (source, end) = (mistakes.next_source(), start + 1);
+            let (source, end) = (diagnostics.next_source(), start + 1);
             let problem =
                 "this no-break space, and any other in the plan, is read as an ordinary space";
-            mistakes.warn(Place { source, start, end }, problem, "replace them");
+            diagnostics.warn(Place { source, start, end }, problem, "replace them");
         }
-        text = mend_indents(name, text.replace('\u{a0}', " "), mistakes);
+        text = replace_tabs(name, text.replace('\u{a0}', " "), diagnostics);
     }
-    let root = parse(name, text, 0, mistakes)?;
+    let root = parse(name, text, 0, diagnostics)?;
     if let Kind::Null(_) = root.kind {
-        mistakes.add(root.place, "the plan is empty", SMALLEST_PLAN);
+        diagnostics.add(root.place, "the plan is empty", SMALLEST_PLAN);
         return None;
     }
     Some(root)
@@ -45,12 +49,12 @@ pub(super) fn parse(
     name: &str,
     text: String,
     from: usize,
-    mistakes: &mut Mistakes,
+    diagnostics: &mut Diagnostics,
 ) -> Option<Node> {
-    let source = mistakes.next_source();
+    let source = diagnostics.next_source();
     let root = match document(&text, from, source) {
         Ok(mut root) => {
-            root.resolve(mistakes);
+            root.resolve(diagnostics);
             Some(root)
         }
         Err(Syntax {
@@ -61,7 +65,7 @@ pub(super) fn parse(
             // The end of the text has no line to show.
             let last = text.trim_end().len().saturating_sub(1);
             let start = text.floor_char_boundary(at.min(last));
-            mistakes.add(
+            diagnostics.add(
                 Place {
                     source,
                     start,
@@ -73,7 +77,7 @@ pub(super) fn parse(
             None
         }
     };
-    mistakes.add_source(name, text);
+    diagnostics.add_source(name, text);
     root
 }
 
@@ -93,19 +97,19 @@ fn document(text: &str, from: usize, source: usize) -> Result<Node, Syntax> {
         start: from,
         end: from,
     };
-    let sketch = Sketch {
+    let first_pass = FirstPass {
         depth: 0,
         values: &Cell::new(0),
         text_bytes: &Cell::new(0),
     };
-    let (sketched, text_bytes, mut found) = (for_sketch(yaml), &Cell::new(0), None);
-    for (first, second) in Deserializer::from_str(&sketched).zip(Deserializer::from_str(yaml)) {
-        let outline = &sketch.deserialize(first).map_err(located)?;
+    let (shortened, text_bytes, mut found) = (for_first_pass(yaml), &Cell::new(0), None);
+    for (first, second) in Deserializer::from_str(&shortened).zip(Deserializer::from_str(yaml)) {
+        let outline = &first_pass.deserialize(first).map_err(located)?;
         // Markers such as a closing `---` leave empty documents.
         if let Outline::Null = outline {
             continue;
         }
-        let fill = Fill {
+        let fill = SecondPass {
             outline,
             source: text,
             near,
@@ -188,9 +192,9 @@ fn explain(error: &serde_yaml::Error, from: usize) -> Syntax {
 
 /// Reports lines indented with tabs, and gives the text with spaces instead, so that the plan's
 /// other mistakes are found in the same go. On blank and comment lines a tab is no mistake.
-fn mend_indents(name: &str, text: String, mistakes: &mut Mistakes) -> String {
+fn replace_tabs(name: &str, text: String, diagnostics: &mut Diagnostics) -> String {
     let indent = |line: &str| line.len() - line.trim_start_matches([' ', '\t']).len();
-    let (source, mut start) = (mistakes.next_source(), 0);
+    let (source, mut start) = (diagnostics.next_source(), 0);
     for line in text.split_inclusive('\n') {
         let (margin, rest) = line.split_at(indent(line));
         if margin.contains('\t') && !rest.trim().is_empty() && !rest.starts_with('#') {
@@ -199,7 +203,7 @@ fn mend_indents(name: &str, text: String, mistakes: &mut Mistakes) -> String {
                 start,
                 end: start + margin.len(),
             };
-            mistakes.add(
+            diagnostics.add(
                 place,
                 "this line is indented with a tab",
                 "indent with spaces",
@@ -208,18 +212,18 @@ fn mend_indents(name: &str, text: String, mistakes: &mut Mistakes) -> String {
         start += line.len();
     }
     let with_tab_width = |width: usize| -> String {
-        let mend = |line: &str| {
+        let replace = |line: &str| {
             let (margin, rest) = line.split_at(indent(line));
             margin.replace('\t', &" ".repeat(width)) + rest
         };
-        text.split_inclusive('\n').map(mend).collect()
+        text.split_inclusive('\n').map(replace).collect()
     };
     let mut tries = [2, 4, 8]
         .into_iter()
         .filter(|_| text.contains('\t'))
         .map(with_tab_width);
-    let mended = tries.find(|mended| document(mended, 0, 0).is_ok());
-    let mended = mended.unwrap_or_else(|| with_tab_width(2));
-    mistakes.add_source(name, text);
-    mended
+    let replaced = tries.find(|replaced| document(replaced, 0, 0).is_ok());
+    let replaced = replaced.unwrap_or_else(|| with_tab_width(2));
+    diagnostics.add_source(name, text);
+    replaced
 }

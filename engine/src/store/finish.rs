@@ -9,8 +9,8 @@ use hetmr_schemas::result::{Missing, ResultFile};
 
 use super::{Store, Stored};
 use crate::Error;
-use crate::journal::Rows;
-use crate::run_dir::{self, RESULT};
+use crate::store::dir::{self, RESULT};
+use crate::store::journal::Rows;
 
 impl Stored {
     /// Reduces a stage's answers. The files of its result go in `made`, which is empty.
@@ -90,7 +90,7 @@ impl Store {
     /// Writes `result.json`, once every stage has ended.
     pub fn write_result(&mut self) -> Result<(), Error> {
         let file = self.run.result_file();
-        let text = run_dir::json(&file)?;
+        let text = dir::json(&file)?;
         self.run.dir.write(RESULT, &text)?;
         self.run.record.digest = Some(sha256(text.as_bytes()));
         self.run.result = Some(file.result);

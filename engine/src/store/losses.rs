@@ -9,12 +9,12 @@ use hetmr_schemas::journal::{Counted, Record, Retraction};
 use hetmr_schemas::plan::{Plan, StageRef};
 use hetmr_schemas::run::Status;
 
-use super::files::move_file;
+use super::outputs::move_file;
 use super::{Store, Stored};
-use crate::project::Upstream;
-use crate::run_dir::{OUTPUTS, seal};
-use crate::words::{counted, in_stage};
-use crate::{Error, journal};
+use crate::format::{counted, in_stage};
+use crate::inputs::Upstream;
+use crate::store::dir::{OUTPUTS, checksums};
+use crate::{Error, store::journal};
 
 impl Stored {
     /// The outputs of a stage's segments. After a crash some still wait where they arrived, and those
@@ -35,7 +35,7 @@ impl Stored {
                 let path = folder.join(&file.name);
                 !stays_inside(&file.name)
                     || !path.is_file()
-                    || seal::flaw(&path, &file.sha256).is_some()
+                    || checksums::mismatch(&path, &file.sha256).is_some()
             };
             let lost =
                 BTreeSet::from_iter(self.placed_outputs(name).filter(is_lost).map(|it| it.name));
@@ -59,7 +59,7 @@ impl Stored {
             .filter(|it| !it.needs.is_empty() && !self.lost.is_empty())
             .collect::<Vec<_>>()
         {
-            let digest = Upstream::of(stage, Some(self.so_far())).map(|it| it.digest());
+            let digest = Upstream::of(stage, Some(self.earlier_stages())).map(|it| it.digest());
             if let Some(record) = self.stage_mut(stage.name) {
                 record.built_on = record.built_on.take().or(digest.ok());
                 incomplete.insert(stage.name.into());
@@ -94,7 +94,7 @@ impl Store {
         else {
             return Ok(None);
         };
-        let is_stale = Upstream::of(stage, Some(self.run.so_far()))?.digest() != then;
+        let is_stale = Upstream::of(stage, Some(self.run.earlier_stages()))?.digest() != then;
         if is_stale {
             self.retract(stage.name, None)?;
         }
@@ -194,7 +194,7 @@ impl Store {
             for file in self.run.placed_outputs(stage) {
                 let path = aside.join(stage).join(&file.name);
                 if path.is_file()
-                    && seal::flaw(&path, &file.sha256).is_none()
+                    && checksums::mismatch(&path, &file.sha256).is_none()
                     && fs::remove_file(&path).is_ok()
                 {
                     let folders = path

@@ -1,13 +1,15 @@
 //! A run as it is stored. [`Stored`] reads one; [`Store`] is the one that this engine writes.
 
-mod continuity;
-mod files;
+pub mod dir;
 mod finish;
+pub mod journal;
 mod losses;
 mod news;
+mod outputs;
 mod read;
-mod summarise;
-mod veil;
+mod redact;
+mod resume;
+mod summary;
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -17,16 +19,16 @@ use hetmr_schemas::FORMAT_VERSION;
 use hetmr_schemas::agent::{AgentRecord, Process};
 use hetmr_schemas::journal::{Header, Record};
 use hetmr_schemas::run::{AgentRun, Leg, Provenance, Status};
-pub use news::{News, Seat};
+pub use news::{AgentIndex, News};
 pub use read::Stored;
-pub use veil::Veil;
+pub use redact::Redactor;
 
 use crate::dag::Dag;
-use crate::journal::Writer;
-use crate::project::Project;
-use crate::run_dir::{
-    self, AGENTS, CHECKSUMS, JOURNAL, Lock, PLAN, RECORD, REPORT, RESULT, RunDir, seal,
+use crate::inputs::Project;
+use crate::store::dir::{
+    AGENTS, CHECKSUMS, JOURNAL, Lock, PLAN, RECORD, REPORT, RESULT, RunDir, checksums,
 };
+use crate::store::journal::Writer;
 use crate::{Error, plan};
 
 /// The run that this engine is writing.
@@ -39,7 +41,7 @@ pub struct Store {
     /// What each agent did in the earlier legs, by stage.
     inherited: BTreeMap<String, BTreeMap<String, (u64, f64)>>,
     journal: Writer,
-    veil: Veil,
+    redactor: Redactor,
     _lock: Lock,
 }
 
@@ -49,18 +51,18 @@ impl Store {
         mut run: Stored,
         lock: Lock,
         project: &Project,
-        veil: Veil,
+        redactor: Redactor,
     ) -> Result<Self, Error> {
         let plan = &project.plan;
         // These would soon be out of date.
         for name in [CHECKSUMS, REPORT] {
             let _ = fs::remove_file(run.dir.file(name));
         }
-        let provenance = provenance(project, &run, &veil);
-        let veiled = veil.plan(plan);
-        run.record.plan_is_cut = veiled != *plan;
-        let yaml = plan::to_yaml(&veiled).map_err(std::io::Error::other)?;
-        let yaml = veil::heading(&run.record).to_owned() + &yaml;
+        let provenance = provenance(project, &run, &redactor);
+        let redacted = redactor.plan(plan);
+        run.record.plan_is_cut = redacted != *plan;
+        let yaml = plan::to_yaml(&redacted).map_err(std::io::Error::other)?;
+        let yaml = redact::heading(&run.record).to_owned() + &yaml;
         match fs::read_to_string(run.dir.file(PLAN)) {
             Ok(earlier) if earlier == yaml => {}
             Ok(earlier) => {
@@ -95,11 +97,11 @@ impl Store {
             },
             run,
             forecasts: Vec::new(),
-            veil,
+            redactor,
             _lock: lock,
         };
         store.reopen(project)?;
-        store.sort_incoming()?;
+        store.move_incoming()?;
         store.retract_losses()?;
         Ok(store)
     }
@@ -117,27 +119,27 @@ impl Store {
             let _ = fs::remove_file(self.run.dir.file(RESULT));
         }
         for at in 0..self.run.record.stages.len() {
-            let pinned = &self.run.record.stages[at].header;
-            let header = self.run.amended(pinned, &project.identity);
+            let recorded = &self.run.record.stages[at].header;
+            let header = self.run.amended(recorded, &project.identity);
             if self.run.is_due(project, &header.stage) {
                 self.run.record.stages[at].result = None;
             }
             if header != self.run.record.stages[at].header {
-                self.pin(header)?;
+                self.set_header(header)?;
             }
         }
         Ok(())
     }
 
     /// Opens a stage in the journal.
-    pub fn pin(&mut self, header: Header) -> Result<(), Error> {
+    pub fn set_header(&mut self, header: Header) -> Result<(), Error> {
         self.append(&Record::Header(header.clone()))?;
         let is_recut =
             (self.run.stage(&header.stage)).is_some_and(|stage| !stage.header.cuts_as(&header));
         if is_recut {
             self.run.tallies.remove(&header.stage);
         }
-        self.run.pin(header);
+        self.run.set_header(header);
         Ok(())
     }
 
@@ -163,11 +165,11 @@ impl Store {
     /// Rewrites `run.json`.
     pub fn save(&mut self) -> Result<(), Error> {
         self.run.record.legs.push(self.leg.clone());
-        let text = run_dir::json(&self.run.record);
+        let text = dir::json(&self.run.record);
         self.run.record.legs.pop();
         let (text, record) = (text?, &self.run.record);
         if record.status != Status::Running {
-            seal::write(
+            checksums::write(
                 &self.run.dir,
                 &text,
                 record.stages.iter().map(|stage| &*stage.header.stage),
@@ -177,18 +179,18 @@ impl Store {
     }
 
     /// Files what an agent's process has sent home, in place of what it sent before.
-    pub fn file_agent(
+    pub fn save_agent_record(
         &mut self,
         name: &str,
         node: &str,
         mut process: Process,
     ) -> Result<(), Error> {
-        self.veil.learn(&process.host);
-        self.veil.scrub(&mut process.host);
-        self.veil.scrub(&mut process.kernel.name);
+        self.redactor.add_name(&process.host);
+        self.redactor.redact(&mut process.host);
+        self.redactor.redact(&mut process.kernel.name);
         let path = self.run.dir.file(AGENTS).join(format!("{name}.json"));
         let mut processes =
-            run_dir::read(&path).map_or(Vec::new(), |record: AgentRecord| record.processes);
+            dir::read(&path).map_or(Vec::new(), |record: AgentRecord| record.processes);
         let key = |process: &Process| (process.pid, process.started.clone(), process.stage.clone());
         processes.retain(|other| key(other) != key(&process));
         processes.push(process);
@@ -198,7 +200,7 @@ impl Store {
             node: node.into(),
             processes,
         };
-        run_dir::replace(&path, &run_dir::json(&record)?, false).map_err(Error::writing(&path))
+        dir::replace(&path, &dir::json(&record)?, false).map_err(Error::writing(&path))
     }
 
     /// Ends the leg. If the record cannot be written, the run has failed, whatever `status` says.
@@ -207,9 +209,9 @@ impl Store {
         self.leg
             .ending
             .iter_mut()
-            .for_each(|ending| self.veil.scrub(ending));
+            .for_each(|ending| self.redactor.redact(ending));
         if let Err(error) =
-            (self.sync().and_then(|()| self.sort_incoming())).and_then(|()| self.save())
+            (self.sync().and_then(|()| self.move_incoming())).and_then(|()| self.save())
         {
             self.run.record.status = Status::Failed;
             if status != Status::Failed {
@@ -233,7 +235,7 @@ impl Store {
     }
 }
 
-fn provenance(project: &Project, run: &Stored, veil: &Veil) -> Provenance {
+fn provenance(project: &Project, run: &Stored, redactor: &Redactor) -> Provenance {
     use std::env::{self, consts};
     let open = Provenance {
         hetmr: crate::BUILD.into(),
@@ -241,7 +243,7 @@ fn provenance(project: &Project, run: &Stored, veil: &Veil) -> Provenance {
         started: machine::timestamp(),
         ..Provenance::default()
     };
-    match veil.is_on() {
+    match redactor.is_on() {
         true => open,
         false => Provenance {
             host: machine::host(),

@@ -6,7 +6,7 @@ use hetmr_schemas::run::{AgentRun, Fault, Fit, Sample, SolveRecord};
 
 use super::Store;
 use crate::Error;
-use crate::words::in_stage;
+use crate::format::in_stage;
 
 /// The prediction on record is the first forecast made this far into the run.
 const PREDICTED_AT_PART: f64 = 0.1;
@@ -15,7 +15,7 @@ const FORECAST_SPACING: f64 = 1.05;
 
 /// One agent in one stage. Seats count up from zero, in the order of joining.
 #[derive(Debug, Clone, Copy)]
-pub struct Seat(pub usize);
+pub struct AgentIndex(pub usize);
 
 /// Something that the record should know.
 #[derive(Debug, Clone)]
@@ -23,9 +23,9 @@ pub enum News {
     /// The agent with the next seat.
     Joined(Box<AgentRun>),
     /// Its device is open, with this many lanes.
-    Ready(Seat, u32),
-    Sampled(Seat, Sample),
-    Fitted(Seat, Fit),
+    Ready(AgentIndex, u32),
+    Sampled(AgentIndex, Sample),
+    Fitted(AgentIndex, Fit),
     Planned(SolveRecord),
     Forecast {
         /// When the open stages should end.
@@ -48,10 +48,12 @@ impl Store {
     /// Records `news`, which came at `now`.
     pub fn take(&mut self, mut news: News, now: f64) -> Result<(), Error> {
         match &mut news {
-            News::Fault(Fault { reason: text, .. }) | News::Notice(text) => self.veil.scrub(text),
+            News::Fault(Fault { reason: text, .. }) | News::Notice(text) => {
+                self.redactor.redact(text)
+            }
             News::GaveUp(failed) => {
-                self.veil.scrub(&mut failed.reason);
-                self.veil.scrub(&mut failed.last_words);
+                self.redactor.redact(&mut failed.reason);
+                self.redactor.redact(&mut failed.last_words);
             }
             _ => {}
         }

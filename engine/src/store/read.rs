@@ -10,11 +10,11 @@ use hetmr_schemas::partial::Fields;
 use hetmr_schemas::result::ResultFile;
 use hetmr_schemas::run::{RunRecord, StageRecord, Status};
 
-use super::veil;
+use super::redact;
 use crate::Error;
-use crate::journal::{self, Recovered, Tally};
 use crate::plan::stage_name_fits;
-use crate::run_dir::{self, JOURNAL, Lock, PLAN, RECORD, RESULT, RunDir};
+use crate::store::dir::{self, JOURNAL, Lock, PLAN, RECORD, RESULT, RunDir};
+use crate::store::journal::{self, Recovered, Tally};
 
 /// A run as its directory has it.
 pub struct Stored {
@@ -34,7 +34,7 @@ impl Stored {
     /// Reads `dir`. A run that was killed before it had written anything reads as one with no stage.
     pub fn read(dir: RunDir) -> Result<Self, Error> {
         // Before the journal, so that a live run's status is never ahead of its answers.
-        let record = run_dir::read::<RunRecord>(&dir.file(RECORD));
+        let record = dir::read::<RunRecord>(&dir.file(RECORD));
         let (recovered, path) = (journal::read(&dir, drop)?, dir.file(JOURNAL));
         let damage = recovered.damage().map(|places| {
             format!(
@@ -54,12 +54,12 @@ impl Stored {
             Err(newer @ Error::Newer { .. }) => return Err(newer),
             Err(error) => {
                 notices.extend(dir.file(RECORD).exists().then(|| error.to_string()));
-                let (mut record, plan) = (blank_record(), run_dir::bytes(&dir.file(PLAN)));
-                veil::recall(&mut record, &plan.unwrap_or_default());
+                let (mut record, plan) = (blank_record(), dir::bytes(&dir.file(PLAN)));
+                redact::recall(&mut record, &plan.unwrap_or_default());
                 record
             }
         };
-        let bytes = run_dir::bytes(&dir.file(RESULT)).unwrap_or_default();
+        let bytes = dir::bytes(&dir.file(RESULT)).unwrap_or_default();
         let file = (record.digest == Some(sha256(&bytes)))
             .then(|| serde_json::from_slice::<ResultFile>(&bytes));
         let mut run = Self {
@@ -126,7 +126,7 @@ impl Stored {
                 Some(copy) if copy.revision == header.revision => {
                     return Err("it belongs to another run than run.json does");
                 }
-                _ => self.pin(header),
+                _ => self.set_header(header),
             }
         }
         if !self
@@ -150,7 +150,7 @@ impl Stored {
     }
 
     /// Makes `header` the one that stands for its stage.
-    pub(super) fn pin(&mut self, header: Header) {
+    pub(super) fn set_header(&mut self, header: Header) {
         self.record.mixed |= header.mixed;
         match self.stage_mut(&header.stage) {
             Some(stage) => stage.header = header,
@@ -169,7 +169,7 @@ impl Stored {
     }
 
     /// Where later stages find what earlier ones have made.
-    pub fn so_far(&self) -> (&RunDir, &RunRecord) {
+    pub fn earlier_stages(&self) -> (&RunDir, &RunRecord) {
         (&self.dir, &self.record)
     }
 

@@ -59,8 +59,9 @@ impl Tracker {
 
     /// A process can leave its group or clear its environment, so any trace of the lane counts.
     fn owns(&self, pid: Pid, group: Pid) -> bool {
-        let names_folder =
-            |text: Vec<u8>| memchr::memmem::find(&text, self.folder.as_os_str().as_bytes()).is_some();
+        let names_folder = |text: Vec<u8>| {
+            memchr::memmem::find(&text, self.folder.as_os_str().as_bytes()).is_some()
+        };
         let uses_folder = |folder: PathBuf| {
             let mut links = descriptors(pid).chain([proc(pid).join("cwd")]);
             links.any(|link| link.read_link().is_ok_and(|to| to.starts_with(&folder)))

@@ -1,0 +1,4 @@
+//! Tools that measure hetmr itself.
+
+pub mod bench;
+pub mod simulate;

@@ -1,0 +1,173 @@
+//! The closing summary of a run.
+
+use hetmr_schemas::partial::Fields;
+use hetmr_schemas::run::Status;
+use hetmr_schemas::summary::{AgentSummary, Summary};
+
+use super::failure;
+use crate::format::{
+    abridged, counted, formula, percent, printable, qualified, row, shell_word, table, time,
+};
+
+/// How many failures are listed, and how many entries of a ranking.
+const LISTED_MAX: usize = 20;
+
+/// `summary` as text.
+pub fn text(summary: &Summary) -> String {
+    let mut text = headline(summary) + "\n";
+    match (&summary.stages[..], &summary.result) {
+        ([], Some(result)) => text += &fields("", result),
+        (stages, _) => text.extend(
+            stages
+                .iter()
+                .filter_map(|stage| Some(fields(&stage.name, stage.result.as_ref()?))),
+        ),
+    }
+    text += &failures(summary);
+    if summary.mixed {
+        text += "MIXED: some segments were computed before a change that --accept-changes let in\n";
+    }
+    for mismatch in &summary.mismatches {
+        text += &format!("MISMATCH: {}\n", printable(mismatch));
+    }
+    let mut rows = vec![row(["agent", "device", "fit", "segments", "share", "busy"])];
+    rows.extend(summary.agents.iter().map(|agent| {
+        let fit = agent.fit.map(formula);
+        vec![
+            agent.name.clone(),
+            agent.device.clone(),
+            fit.unwrap_or_else(|| "none".into()),
+            agent.segments.to_string(),
+            percent(agent.segments, summary.segments),
+            time(agent.busy_seconds),
+        ]
+    }));
+    text += &format!("\n{}\n", table(&rows, 3));
+
+    let predicted = summary.predicted_seconds.map_or("none".into(), time);
+    let mut facts = vec![(
+        "time",
+        format!("{} (predicted: {predicted})", time(summary.wall_seconds)),
+    )];
+    facts.extend(gain(summary).map(|gain| ("gain", gain)));
+    facts.extend(
+        summary
+            .left_seconds
+            .map(|left| ("left", format!("about {} (an estimate)", time(left)))),
+    );
+    facts.extend(summary.digest.clone().map(|digest| ("digest", digest)));
+    facts.push(("run", summary.run_dir.clone()));
+    if let Status::Stopped | Status::Failed = summary.status {
+        facts.push((
+            "go on",
+            format!("hetmr resume {}", shell_word(&summary.run_dir)),
+        ));
+    }
+    let facts: Vec<_> = facts
+        .into_iter()
+        .map(|(name, fact)| vec![name.into(), fact])
+        .collect();
+    text + &table(&facts, 2)
+}
+
+/// A list of records gets a line for each. `result.json` and `--json` have whatever is cut here.
+fn fields(stage: &str, result: &Fields) -> String {
+    let mut lines = Vec::new();
+    for (field, value) in result {
+        let field = qualified(stage, field);
+        match value
+            .as_array()
+            .filter(|list| list.first().is_some_and(|first| first.is_object()))
+        {
+            Some(records) => {
+                lines.push(format!("{field}:"));
+                lines.extend(
+                    records
+                        .iter()
+                        .take(LISTED_MAX)
+                        .map(|record| format!("  {}", abridged(record))),
+                );
+                lines.extend((records.len() > LISTED_MAX).then(|| "  …".into()));
+            }
+            None => lines.push(format!("{field}: {}", abridged(value))),
+        }
+    }
+    lines.iter().map(|line| printable(line) + "\n").collect()
+}
+
+fn failures(summary: &Summary) -> String {
+    if summary.segments_failed == 0 {
+        return String::new();
+    }
+    let listed = summary.failures.iter().take(LISTED_MAX);
+    let mut lines = vec![format!(
+        "FAILED: {}",
+        counted(summary.segments_failed, "segment")
+    )];
+    lines.extend(listed.map(|failed| {
+        let log = (failed.log.as_ref()).map_or(String::new(), |log| format!(" ({log})"));
+        format!("  {}{log}", failure::headline(failed))
+    }));
+    lines.extend((summary.segments_failed > LISTED_MAX as u64).then(|| "  …".into()));
+    lines.iter().map(|line| printable(line) + "\n").collect()
+}
+
+fn headline(summary: &Summary) -> String {
+    let Summary {
+        segments,
+        segments_done,
+        ..
+    } = *summary;
+    let state = match summary.status {
+        Status::Complete => return format!("{} is complete", printable(&summary.name)),
+        Status::Running => "is running",
+        Status::Stopped => "has stopped",
+        Status::Failed => "has failed",
+    };
+    // A failed segment is listed just below.
+    let is_listed = |reason: &str| {
+        summary
+            .failures
+            .iter()
+            .any(|failed| reason.starts_with(&failure::headline(failed)))
+    };
+    let reason = summary.reason.as_ref().filter(|reason| !is_listed(reason));
+    let reason = reason.map_or(String::new(), |reason| {
+        format!(": {}", reason.lines().next().unwrap_or_default())
+    });
+    // Stages that have not begun have no segments yet.
+    let done = match segments_done == segments && !summary.stages.is_empty() {
+        true => format!("after {}", counted(segments, "segment")),
+        false => format!(
+            "with {segments_done} of {segments} segments done ({})",
+            percent(segments_done, segments)
+        ),
+    };
+    printable(&format!("{} {state}, {done}{reason}", summary.name))
+}
+
+/// The fastest agent alone would have had its own start-up, and all segments at its own pace.
+pub fn gain(summary: &Summary) -> Option<String> {
+    let pace = |agent: &AgentSummary| agent.busy_seconds / agent.segments as f64;
+    let worked = || summary.agents.iter().filter(|agent| agent.segments > 0);
+    // The pace of a few segments says little, since they differ in cost.
+    let most = worked().map(|agent| agent.segments).max()?;
+    let fastest = worked()
+        .filter(|agent| agent.segments >= most / 10)
+        .min_by(|x, y| pace(x).total_cmp(&pace(y)))?;
+    // One that had every segment was alone.
+    let alone = match fastest.segments == summary.segments {
+        true => summary.wall_seconds,
+        false => fastest.startup_seconds + pace(fastest) * summary.segments as f64,
+    };
+    (summary.status == Status::Complete
+        && summary.stages.is_empty()
+        && summary.segments_failed == 0)
+        .then(|| {
+            let (times, name) = (alone / summary.wall_seconds, &fastest.name);
+            format!(
+                "{times:.2} × over {name} alone, which would take {} (an estimate)",
+                time(alone)
+            )
+        })
+}

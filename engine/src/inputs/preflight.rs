@@ -1,0 +1,71 @@
+//! Finds, before any work, what would stop a later stage after a week of it.
+
+use std::collections::BTreeMap;
+
+use hetmr_kernels::Placement;
+use hetmr_schemas::node::Node;
+use hetmr_schemas::problem::Problem;
+
+use super::{Project, Stage};
+use crate::Error;
+use crate::format::in_stage;
+use crate::inputs::StagePath;
+
+impl Project {
+    /// Prepares every stage that needs no other. It reads inputs, and runs nothing.
+    pub fn independent_stages(&self) -> Result<BTreeMap<String, Stage>, Error> {
+        let alone = self
+            .plan
+            .stages()
+            .filter(|&stage| self.is_independent(stage));
+        alone
+            .map(|stage| Ok((stage.name.into(), self.stage(stage, None)?)))
+            .collect()
+    }
+
+    /// Fails if a secret is missing, or if some stage could start on no node. Only this machine can
+    /// be asked so soon.
+    pub fn preflight(&self, has_ended: impl Fn(&str) -> bool) -> Result<(), Error> {
+        self.secrets(self.plan.stages())?;
+        if !self.plan.nodes.iter().all(Node::is_plain) {
+            return Ok(());
+        }
+        for stage in self
+            .plan
+            .stages()
+            .filter(|stage| !has_ended(stage.name) && !awaits_files(stage.problem))
+        {
+            let inputs = self.inputs(stage.name);
+            let hindrance = |node: &Node| {
+                let place = Placement {
+                    vars: node.vars.clone(),
+                    cwd: node.cwd.as_ref().map(|cwd| self.here(cwd)),
+                    ..Placement::default()
+                };
+                hetmr_kernels::start_error(stage.problem, &inputs, &place, &node.env)
+            };
+            if let Some(reasons) = self
+                .plan
+                .nodes
+                .iter()
+                .map(hindrance)
+                .collect::<Option<Vec<_>>>()
+            {
+                return Err(Error::Input(in_stage(stage.name, &reasons[0])));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Whether it may need an earlier stage's files even to start: a kernel is compiled against them,
+/// and a program that is named by its path may be one of them.
+fn awaits_files(problem: &Problem) -> bool {
+    let is_own = |word: &str| word.contains('/') && !word.starts_with('/');
+    let may_need = match problem {
+        Problem::Command(keys) => keys.run.first().is_some_and(|program| is_own(&program.0)),
+        _ => true,
+    };
+    may_need
+        && (problem.clone().sources().iter()).any(|source| StagePath::of(source.path).is_some())
+}
