@@ -90,7 +90,7 @@ impl Project {
             other => other?,
         };
         // A stored run keeps the reading that it began with.
-        let has_begun = match self.stands_alone(stage) {
+        let has_begun = match self.is_independent(stage) {
             true => self.loaded.path.parent().is_some_and(RunDir::holds_a_run),
             false => run.is_some_and(|(_, record)| record.stage(stage.name).is_some()),
         };
