@@ -367,7 +367,7 @@ fn a_tolerance_excuses_no_wrong_value_of_a_built_in_workload() {
     sandbox.write("g", "1 2\n2 3\n3 4\n");
     sandbox.run("run p.yaml --out r").exits(0);
     let forged = |line: &str| {
-        let edited: Value = serde_json::from_str(&line.replace("[4,6,", "[4,60,")).unwrap();
+        let edited: Value = serde_json::from_str(&line.replace("[4,6,4,", "[4,6,40,")).unwrap();
         journal_line(&edited["record"]) + "\n"
     };
     sandbox.write(
@@ -377,7 +377,7 @@ fn a_tolerance_excuses_no_wrong_value_of_a_built_in_workload() {
     for name in ["r/run.json", "r/result.json"] {
         fs::remove_file(sandbox.path(name)).unwrap();
     }
-    sandbox.run("resume r").exits(0).prints("[4,60,");
+    sandbox.run("resume r").exits(0).prints("[4,6,40,");
     sandbox.run("verify r").exits(0);
     sandbox
         .run("verify r --recompute 100%")

@@ -18,6 +18,8 @@ mod golden;
 mod gpu;
 mod inputs;
 mod kernel;
+mod library;
+mod logging;
 mod nodes;
 mod own_work;
 mod processes;

@@ -30,7 +30,7 @@ struct Program {
 using Function = void (*(*)(void **arguments, void *copy))(void *copy);
 
 static const char LAUNCHERS[] = R"(
-struct Arguments { hetmr::Job job; hetmr::u64 *starts, *words; hetmr::u32 *stop; };
+struct Arguments { hetmr::Launch job; hetmr::u64 *starts, *words; hetmr::u32 *stop; };
 static Arguments given;
 template <class T> static void take(T &to, void *from) { memcpy(&to, from, sizeof to); }
 extern "C" void (*launch_hetmr_describe(void **from, Arguments *to))(Arguments *) {

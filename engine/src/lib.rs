@@ -1,30 +1,8 @@
-//! The hetmr engine. The product is the `hetmr` command; this library is how it is put together,
-//! and `docs/architecture.md` is its map.
+#![doc = include_str!("library.md")]
 
 mod cli;
-mod dag;
-mod devtools;
-mod diff;
 mod display;
-mod error;
-mod format;
-mod history;
-mod inputs;
-mod launch;
-mod plan;
-mod run;
-mod scheduler;
-mod store;
-mod verify;
-mod voice;
+pub mod report;
 
 pub use cli::main;
-use error::Error;
-
-/// This build's version and commit.
-const BUILD: &str = concat!(
-    env!("CARGO_PKG_VERSION"),
-    " (commit ",
-    env!("HETMR_COMMIT"),
-    ")"
-);
+pub use hetmr_core::*;

@@ -1,7 +1,7 @@
 //! Nodes, as far as one machine and its loopback can show them. `tests/cluster` has the rest.
 
 mod files;
-mod fixtures;
+pub mod fixtures;
 mod gpus;
-mod join;
+pub mod join;
 mod launch;

@@ -71,7 +71,7 @@ fn a_node_that_lacks_a_library_is_set_aside_and_the_run_completes() {
     for retries in [0, 1] {
         let keys = format!("items: 60, retries: {retries}, reduce: {{n: sum}}");
         let ended = shell(&script, &keys, &[1, 2]).run(RUN);
-        let ended = ended.says("n1").says("set aside").says("libfoo.so.1");
+        let ended = ended.says("n1").says("is disabled").says("libfoo.so.1");
         assert_eq!(result(ended), json!({"n": 59 * 60 / 2}));
     }
 }

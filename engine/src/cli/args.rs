@@ -4,16 +4,12 @@ use std::path::PathBuf;
 
 use clap::builder::PossibleValuesParser;
 use clap::{Args, Parser, Subcommand, ValueEnum};
-use hetmr_agents::transport::Address;
-use hetmr_schemas::json_schema::FORMATS;
-use hetmr_schemas::span::Span;
 
 use super::init::Kind;
-use crate::devtools::bench::BenchOptions;
-use crate::diff::DiffOptions;
-use crate::launch::Role;
-use crate::plan::Sets;
-use crate::run::trial::TryOptions;
+use crate::agent::{DeviceOptions, HostOptions};
+use crate::devtools::{BenchOptions, SimulateOptions};
+use crate::schemas::json_schema::FORMATS;
+use crate::{DiffOptions, Overrides, ReproduceOptions, RunOptions, TryOptions, VerifyOptions};
 
 const EXITS: &str = "\
 Example:
@@ -32,6 +28,9 @@ Exit codes:
 pub struct Cli {
     #[command(subcommand)]
     pub command: Command,
+    /// Show what the engine does, such as why an agent is idle; -vv shows more
+    #[arg(short, long, global = true, action = clap::ArgAction::Count)]
+    pub verbose: u8,
 }
 
 #[derive(Subcommand)]
@@ -52,7 +51,7 @@ pub enum Command {
         #[arg(long)]
         anonymous: bool,
         #[command(flatten)]
-        options: RunOptions,
+        arguments: RunArguments,
     },
     /// Go on with a run that was stopped, killed or has failed
     #[command(after_help = "Example:\n  hetmr resume runs/q27 --plan more-nodes.yaml")]
@@ -63,11 +62,17 @@ pub enum Command {
         #[arg(long)]
         plan: Option<PathBuf>,
         #[command(flatten)]
-        options: RunOptions,
+        arguments: RunArguments,
     },
-    /// Run one segment in the open: its arguments, its directory and its live output
+    /// Run one segment in the foreground, and show its arguments, directory and output
     #[command(after_help = "Example:\n  hetmr try plans/primes.yaml --item 5000000")]
-    Try(TryOptions),
+    Try {
+        plan: PathBuf,
+        #[command(flatten)]
+        options: TryOptions,
+        #[command(flatten)]
+        overrides: Overrides,
+    },
     /// Write a commented plan, and its sources, into the current folder. It overwrites nothing
     #[command(after_help = "Example:\n  hetmr init && hetmr run command.yaml")]
     Init {
@@ -80,7 +85,7 @@ pub enum Command {
         #[arg(required = true, value_name = "PLAN")]
         plans: Vec<PathBuf>,
         #[command(flatten)]
-        sets: Sets,
+        overrides: Overrides,
     },
     /// Show a plan's tasks and, from earlier runs, the likely split and time
     #[command(
@@ -91,34 +96,29 @@ pub enum Command {
         #[arg(long, value_enum, default_value_t = Format::Text)]
         format: Format,
         #[command(flatten)]
-        sets: Sets,
+        overrides: Overrides,
     },
     /// Run a finished run again from its directory alone, and compare
     #[command(after_help = "Example:\n  hetmr reproduce runs/q20")]
     Reproduce {
-        /// Keep the new run here [default: keep it only if it differs, or a segment fails]
-        #[arg(long, value_name = "DIR")]
-        out: Option<PathBuf>,
-        /// Exit with 1 if output files differ too
-        #[arg(long)]
-        outputs: bool,
-        /// Leave out the output files that match, such as '*.log'
-        #[arg(long, value_name = "GLOB")]
-        ignore: Vec<String>,
+        /// The run directory
+        run: PathBuf,
         #[command(flatten)]
-        options: AuditOptions,
+        options: ReproduceOptions,
+        /// Print one JSON object
+        #[arg(long)]
+        json: bool,
     },
     /// Check a run's record, and perhaps compute some of it again
     #[command(after_help = "Example:\n  hetmr verify runs/q27 --recompute 1%")]
     Verify {
-        /// Compute this part of the answers again, on another kind of device if there is one
-        #[arg(long, value_name = "PERCENT", value_parser = percent)]
-        recompute: Option<f64>,
-        /// Chooses those answers [default: a new one each time]
-        #[arg(long, requires = "recompute")]
-        seed: Option<u64>,
+        /// The run directory
+        run: PathBuf,
         #[command(flatten)]
-        options: AuditOptions,
+        options: VerifyOptions,
+        /// Print one JSON object
+        #[arg(long)]
+        json: bool,
     },
     /// Summarise a run: finished, live or interrupted
     #[command(after_help = "Example:\n  hetmr show runs/q27")]
@@ -143,13 +143,21 @@ pub enum Command {
         after_help = "Examples:\n  hetmr diff runs/q27 plans/27queens.yaml\n  \
         hetmr diff --base origin/main plans/27queens.yaml --format markdown --fail-on result"
     )]
-    Diff(DiffOptions),
+    Diff {
+        #[command(flatten)]
+        options: DiffOptions,
+        #[arg(long, value_enum, default_value_t = DiffFormat::Text)]
+        format: DiffFormat,
+        /// The same as --format json
+        #[arg(long, conflicts_with = "format")]
+        json: bool,
+    },
     /// List the devices of this machine, or of a plan's nodes
     #[command(after_help = "Example:\n  hetmr devices plans/23queens.yaml")]
     Devices {
         plan: Option<PathBuf>,
         #[command(flatten)]
-        sets: Sets,
+        overrides: Overrides,
     },
     /// Print the JSON Schema of the plan, or of another format
     #[command(after_help = "Example:\n  hetmr schema > plan.schema.json")]
@@ -181,90 +189,24 @@ pub enum Command {
     #[command(
         after_help = "Examples:\n  hetmr simulate efficiency\n  hetmr simulate faults --seed 1234 --cases 1"
     )]
-    Simulate {
-        #[arg(value_enum)]
-        study: Study,
-        /// How many cases [default: 300 for efficiency, 2000 for faults, 1 for scale]
-        #[arg(long, value_parser = clap::value_parser!(u64).range(1..=1_000_000))]
-        cases: Option<u64>,
-        /// The seed of the first case; the others follow it
-        #[arg(long, default_value_t = 0)]
-        seed: u32,
-    },
+    Simulate(SimulateOptions),
     /// Lend this machine to a run that has a `join` node, with the line that its engine prints
     #[command(after_help = "Example:\n  HETMR_KEY=… hetmr agent lab1:7700")]
-    Agent(AgentOptions),
+    Agent(HostOptions),
     /// The process that is started for each device
     #[command(hide = true)]
-    DeviceAgent {
-        #[arg(long)]
-        socket: PathBuf,
-        #[arg(long)]
-        peer: u64,
-        #[arg(long)]
-        scratch: PathBuf,
-        #[arg(long)]
-        file_service: Option<PathBuf>,
-    },
+    DeviceAgent(DeviceOptions),
 }
 
 #[derive(Args)]
-pub struct AgentOptions {
-    /// Where the engine listens. All are tried
-    #[arg(value_name = "HOST:PORT", required_unless_present = "role")]
-    pub addresses: Vec<Address>,
-    /// How long to go on calling, at first and after each lost connection
-    #[arg(long, value_name = "DURATION", default_value = "1h")]
-    pub wait: Span,
-    /// What the run calls this machine [default: its host name]
-    #[arg(long)]
-    pub name: Option<String>,
-    #[arg(long, hide = true)]
-    pub role: Option<Role>,
-}
-
-#[derive(Args)]
-pub struct RunOptions {
+pub struct RunArguments {
     #[command(flatten)]
-    pub sets: Sets,
-    /// Stop within this time, such as 30s or 8h, and keep the work
-    #[arg(long = "for", value_name = "DURATION")]
-    pub limit: Option<Span>,
-    /// On a resume, keep the finished segments although a script or its arguments have changed
-    #[arg(long)]
-    pub accept_changes: bool,
-    /// Exit with 1 if the result, within `tolerance`, or an output file differs from this run's
-    #[arg(long, value_name = "RUN")]
-    pub expect: Option<PathBuf>,
-    /// Leave the output files that match, such as '*.log', out of that comparison
-    #[arg(long, value_name = "GLOB", requires = "expect")]
-    pub ignore: Vec<String>,
+    pub overrides: Overrides,
+    #[command(flatten)]
+    pub options: RunOptions,
     /// Print one JSON object in place of the summary
     #[arg(long)]
     pub json: bool,
-}
-
-#[derive(Args)]
-pub struct AuditOptions {
-    /// The run directory
-    pub run: PathBuf,
-    /// A plan of the same problem, whose nodes and settings compute [default: this machine]
-    #[arg(long)]
-    pub plan: Option<PathBuf>,
-    #[command(flatten)]
-    pub sets: Sets,
-    /// Print one JSON object
-    #[arg(long)]
-    pub json: bool,
-}
-
-/// A percentage, as a part of one.
-fn percent(text: &str) -> Result<f64, &'static str> {
-    let number = text.trim_end_matches('%').trim().parse::<f64>().ok();
-    (number
-        .filter(|&number| number > 0.0 && number <= 100.0)
-        .map(|number| number / 100.0))
-    .ok_or("expected more than 0% and at most 100%, such as 1%")
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -275,12 +217,9 @@ pub enum Format {
     Mermaid,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
-pub enum Study {
-    /// The default beside four rivals, on the same cases
-    Efficiency,
-    /// Random faults, with every segment checked to count once
-    Faults,
-    /// A ten-minute run on 10,000 agents
-    Scale,
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum DiffFormat {
+    Text,
+    Json,
+    Markdown,
 }

@@ -2,10 +2,10 @@
 
 use std::io::{self, Write};
 
+use crate::schemas::json_schema::FORMATS;
 use clap::CommandFactory;
 use clap_complete::Shell;
 use clap_mangen::Man;
-use hetmr_schemas::json_schema::FORMATS;
 
 use super::args::Cli;
 

@@ -1,6 +1,6 @@
 //! What `verify` and `reproduce` have found.
 
-use hetmr_schemas::audit::{Audit, Disagreement};
+use crate::schemas::audit::{Audit, Disagreement};
 
 use crate::format::{differing_outputs, in_stage, printable_lines};
 

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
+use crate::schemas::device::Device;
+use crate::schemas::diff::{AgentFacts, Change, Class, Diff, Names, Pair, RunFacts, Runs};
 use console::Color;
-use hetmr_schemas::device::Device;
-use hetmr_schemas::diff::{AgentFacts, Change, Class, Diff, Names, Pair, RunFacts, Runs};
 use serde_json::Value;
 
 use super::layout::{self, Block, Cell};
@@ -151,7 +151,7 @@ fn differing_parts(path: &str, before: &Value, after: &Value) -> [Cell; 2] {
 }
 
 fn runs(runs: &Runs) -> Vec<Block> {
-    let field = |field: &hetmr_schemas::diff::FieldChange| {
+    let field = |field: &crate::schemas::diff::FieldChange| {
         let [before, after] = differing_parts("", &field.before, &field.after);
         let tolerated = Cell::ours(if field.tolerated { "yes" } else { "no" });
         vec![name(&field.path), before, after, tolerated]

@@ -2,34 +2,14 @@
 
 use std::path::Path;
 
-use hetmr_schemas::journal::FailedSegment;
+use crate::schemas::journal::FailedSegment;
 
-use crate::format::{abridged, in_stage, printable, printable_lines, shell_word};
-
-/// Which segment failed, where and how.
-pub fn headline(failed: &FailedSegment) -> String {
-    let FailedSegment {
-        segment,
-        agent,
-        node,
-        reason,
-        ..
-    } = failed;
-    let times = match failed.attempts {
-        0 | 1 => String::new(),
-        attempts => format!(" {attempts} times, last"),
-    };
-    let item = abridged(&failed.item);
-    let text = format!(
-        "segment {segment} (item {item}) failed{times} on {agent} of node {node}: {reason}"
-    );
-    in_stage(&failed.stage, &text)
-}
+use crate::format::{failed_segment, printable, printable_lines, shell_word};
 
 /// The headline, the end of its standard error, its log, and the command that repeats it. `plan`
 /// is the plan and its overrides, as arguments for a shell.
 pub fn report(failed: &FailedSegment, run_dir: &Path, plan: &str) -> String {
-    let mut lines = vec![printable(&headline(failed))];
+    let mut lines = vec![printable(&failed_segment(failed))];
     let last_words = printable_lines(failed.last_words.trim_end());
     lines.extend(last_words.lines().map(|line| format!("  | {line}")));
     let log = (failed.log.as_ref()).map(|log| format!("  log: {}", run_dir.join(log).display()));

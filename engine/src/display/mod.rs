@@ -1,11 +1,12 @@
-//! What people read. Nothing here decides anything.
+//! What people read in a terminal. Nothing here decides anything.
 
 pub mod audit;
+pub mod devices;
 pub mod diff;
-pub mod failure;
+mod failure;
 mod layout;
 pub mod outline;
-pub mod report;
+pub mod output;
 pub mod summary;
 mod terminal;
 

@@ -1,7 +1,7 @@
 //! A plan's DAG as text, DOT and Mermaid.
 
-use hetmr_schemas::dag::{Gate, Graph, Task};
-use hetmr_schemas::summary::Outline;
+use crate::schemas::dag::{Gate, Graph, Task};
+use crate::schemas::summary::Outline;
 
 use crate::format::{abridged, counted, percent, printable, row, table, time};
 

@@ -1,10 +1,10 @@
 //! The closing summary of a run.
 
-use hetmr_schemas::partial::Fields;
-use hetmr_schemas::run::Status;
-use hetmr_schemas::summary::{AgentSummary, Summary};
+use crate::schemas::partial::Fields;
+use crate::schemas::run::Status;
+use crate::schemas::summary::{AgentSummary, Summary};
 
-use super::failure;
+use crate::format::failed_segment;
 use crate::format::{
     abridged, counted, formula, percent, printable, qualified, row, shell_word, table, time,
 };
@@ -106,7 +106,7 @@ fn failures(summary: &Summary) -> String {
     )];
     lines.extend(listed.map(|failed| {
         let log = (failed.log.as_ref()).map_or(String::new(), |log| format!(" ({log})"));
-        format!("  {}{log}", failure::headline(failed))
+        format!("  {}{log}", failed_segment(failed))
     }));
     lines.extend((summary.segments_failed > LISTED_MAX as u64).then(|| "  …".into()));
     lines.iter().map(|line| printable(line) + "\n").collect()
@@ -129,7 +129,7 @@ fn headline(summary: &Summary) -> String {
         summary
             .failures
             .iter()
-            .any(|failed| reason.starts_with(&failure::headline(failed)))
+            .any(|failed| reason.starts_with(&failed_segment(failed)))
     };
     let reason = summary.reason.as_ref().filter(|reason| !is_listed(reason));
     let reason = reason.map_or(String::new(), |reason| {

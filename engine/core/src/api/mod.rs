@@ -1,0 +1,10 @@
+//! The library's main types, as thin wrappers around the engine's own.
+
+pub mod agent;
+mod plan;
+mod start;
+mod stored;
+
+pub use plan::Plan;
+pub use start::RunOptions;
+pub use stored::StoredRun;

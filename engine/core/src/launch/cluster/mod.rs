@@ -1,0 +1,330 @@
+//! The one loop that drives every launcher. This file is its interface; `machines` follows machines
+//! as they come and go, and `hosts` deals with the commands and links that lead to them.
+
+mod hosts;
+mod machines;
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::io;
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use hetmr_agents::Waker;
+use hetmr_agents::process::{AgentEvent, AgentSet, Executable};
+use hetmr_agents::transfer::ServedFiles;
+use hetmr_agents::transport::{LinkId, Listener, Route, encode};
+use hetmr_schemas::node::Node;
+use hetmr_schemas::protocol::agent::ToAgent;
+use hetmr_schemas::protocol::host::{Peer, ToHost};
+use machines::{Machine, State};
+use tracing::info;
+
+use super::connection::{self, Connection};
+use super::event::{ClusterEvent, JoinCommand, MachineId};
+use super::launcher::{Access, LaunchOptions};
+use super::launcher_for;
+use super::network::Network;
+use crate::context::Context;
+use crate::dag::NodeId;
+use crate::{Error, RunEvent};
+
+/// Timeouts and the ends of commands are looked for this often.
+const CHECK_INTERVAL: Duration = Duration::from_millis(50);
+
+/// The machines of a plan's nodes, and the agents' processes on them. Dropping it ends all that it
+/// started.
+pub struct Cluster {
+    /// One for each `join` node, until the client has been told.
+    join_commands: Vec<JoinCommand>,
+    options: LaunchOptions,
+    executable: Executable,
+    waker: Waker,
+    nodes: Vec<NodeState>,
+    machines: Vec<Machine>,
+    /// The agents that are the engine's own children.
+    local: AgentSet,
+    /// The machine of each agent.
+    peers: BTreeMap<Peer, MachineId>,
+    peers_started: u64,
+
+    network: Option<Network>,
+    connections: Vec<Connection>,
+    listeners: Vec<Listener>,
+    /// The node of each tag, and of each link that is open.
+    tags: Vec<NodeId>,
+    links: BTreeMap<LinkId, NodeId>,
+    /// The machine of each host that has said hello.
+    routes: BTreeMap<Route, MachineId>,
+    served: ServedFiles,
+    state_files: Vec<PathBuf>,
+
+    events: VecDeque<ClusterEvent>,
+    /// Notices that others can cause again and again, and that are given once.
+    noticed: BTreeSet<String>,
+    checked: Instant,
+    is_complete: bool,
+}
+
+struct NodeState {
+    keys: Node,
+    membership: Membership,
+    /// How many machines are worth waiting for, once that is known.
+    expected: Option<usize>,
+    /// The machines that have become ready, or have failed.
+    arrived: BTreeSet<String>,
+    is_settled: bool,
+}
+
+/// Who decides which machines a node has.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Membership {
+    Plan,
+    Relay,
+    /// Whoever connects.
+    Open,
+}
+
+impl Cluster {
+    /// Starts all `nodes` at once.
+    pub fn new(nodes: &[Node], options: LaunchOptions, context: &Context) -> Result<Self, Error> {
+        let state = |keys: &Node| NodeState {
+            keys: keys.clone(),
+            membership: Membership::Plan,
+            expected: None,
+            arrived: BTreeSet::new(),
+            is_settled: false,
+        };
+        let executable = Executable::open(context.executable()?)?;
+        let waker = context.shared.waker.clone();
+        let mut cluster = Self {
+            local: AgentSet::new(executable.clone(), waker.clone())?,
+            options,
+            executable,
+            waker,
+            nodes: nodes.iter().map(state).collect(),
+            machines: Vec::new(),
+            peers: BTreeMap::new(),
+            peers_started: 0,
+            network: None,
+            connections: Vec::new(),
+            listeners: Vec::new(),
+            join_commands: Vec::new(),
+            tags: Vec::new(),
+            links: BTreeMap::new(),
+            routes: BTreeMap::new(),
+            served: ServedFiles::default(),
+            state_files: Vec::new(),
+            events: VecDeque::new(),
+            noticed: BTreeSet::new(),
+            checked: Instant::now(),
+            is_complete: false,
+        };
+        for id in (0..nodes.len()).map(NodeId) {
+            if let Err(reason) = cluster.launch(id) {
+                cluster.fail_node(id, cluster.did_not_start(id, "", &reason));
+            }
+        }
+        (cluster.join_commands.drain(..)).for_each(|it| context.emit(RunEvent::JoinCommand(it)));
+        cluster.check_connections();
+        Ok(cluster)
+    }
+
+    fn launch(&mut self, id: NodeId) -> Result<(), String> {
+        let node = &mut self.nodes[id.0];
+        match launcher_for(&node.keys).access(&node.keys, &self.options)? {
+            Access::Direct => {
+                let machine = self.add_machine(id, String::new());
+                self.expect(id, 1);
+                self.probe(machine, None);
+            }
+            Access::Hosts(commands) => {
+                self.expect(id, commands.len());
+                let connect = |command| Connection::new(id, command);
+                self.connections.extend(commands.into_iter().map(connect));
+            }
+            Access::Relay(command) => {
+                node.membership = Membership::Relay;
+                self.connections.push(Connection::new(id, command));
+            }
+            Access::Port(port) => {
+                node.membership = Membership::Open;
+                self.listen(id, port).map_err(|error| error.to_string())?;
+                self.expect(id, 0);
+            }
+        }
+        Ok(())
+    }
+
+    /// Waits for the next event. A request to stop ends the wait.
+    pub fn recv(&mut self, context: &Context) -> Result<ClusterEvent, Error> {
+        loop {
+            context.check()?;
+            match self.try_recv()? {
+                Some(event) => return Ok(event),
+                None => self.wait(Duration::MAX)?,
+            }
+        }
+    }
+
+    /// The next event, if there is one.
+    pub fn try_recv(&mut self) -> Result<Option<ClusterEvent>, Error> {
+        while self.events.is_empty() {
+            // One of each, so that neither can starve the other.
+            let (had_remote, local) = (self.poll_network(), self.local.try_recv()?);
+            match local {
+                Some((peer, AgentEvent::Message(message, _))) => self.on_message(peer, message),
+                Some((peer, AgentEvent::Exited(how))) => self.on_exit(peer, how),
+                None if had_remote => {}
+                None if self.checked.elapsed() < CHECK_INTERVAL => break,
+                None => {
+                    self.checked = Instant::now();
+                    self.check_probes();
+                    self.check_connections();
+                }
+            }
+        }
+        Ok(self.events.pop_front())
+    }
+
+    /// Returns when there may be an event, the waker has been woken or `timeout` is over.
+    pub fn wait(&mut self, timeout: Duration) -> Result<(), Error> {
+        if self.events.is_empty() {
+            self.local.wait(timeout.min(2 * CHECK_INTERVAL))?;
+        }
+        Ok(())
+    }
+
+    /// Starts an agent on a machine that is ready. It says `Hello`, and waits for `Open`.
+    pub fn start_agent(&mut self, id: MachineId) -> io::Result<Peer> {
+        let machine = &mut self.machines[id.0];
+        if !matches!(machine.state, State::Ready) {
+            return Err(io::Error::other("its machine is gone, or about to go"));
+        }
+        let Some((peer, hello)) = machine.spare.take() else {
+            return self.spawn(id);
+        };
+        self.events.push_back(ClusterEvent::Message(peer, hello));
+        Ok(peer)
+    }
+
+    /// Drops the message if `peer` is gone or has stopped reading; its silence will show.
+    pub fn send(&mut self, peer: Peer, message: &ToAgent) {
+        match self.route_to(peer) {
+            Some(route) => self.send_to_host_with(route, &ToHost::Forward(peer), encode(message)),
+            None => self.local.send(peer, encode(message)),
+        }
+    }
+
+    /// Kills an agent and all that it started. `AgentExited` tells when that is done; messages that
+    /// were on their way may come before it.
+    pub fn kill(&mut self, peer: Peer) {
+        match self.route_to(peer) {
+            Some(route) => self.send_to_host(route, &ToHost::Kill(peer)),
+            None => self.local.kill(peer),
+        }
+    }
+
+    /// Lets agents fetch the file at `path`, by its hash. They can fetch nothing else.
+    pub fn offer(&mut self, sha256: &str, path: PathBuf) {
+        self.served.add(sha256, path);
+    }
+
+    /// The run will never be resumed, so machines that joined it can go, and their key with them.
+    pub fn complete(&mut self) {
+        self.is_complete = true;
+    }
+
+    /// Whether a node may yet bring a machine that has not been reported. Anyone may join an open
+    /// node, but a required one is judged by those who have.
+    pub fn awaits(&self, id: NodeId) -> bool {
+        let node = &self.nodes[id.0];
+        let machines = || self.machines.iter().filter(|machine| machine.node == id);
+        let is_ready = |machine: &Machine| matches!(machine.state, State::Ready);
+        let is_missing = |it: &Connection| {
+            it.node == id
+                && !matches!(it.state, connection::State::Failed)
+                && !machines()
+                    .any(|machine| is_ready(machine) && machine.name == it.command.machine)
+        };
+        let is_coming = match node.membership {
+            Membership::Plan => self.connections.iter().any(is_missing),
+            Membership::Open if !node.keys.required => true,
+            Membership::Open | Membership::Relay => {
+                !machines().any(is_ready)
+                    || machines().any(|machine| machine.route.is_some() && !is_ready(machine))
+                    || node.expected > Some(machines().count())
+            }
+        };
+        is_coming
+            || (self.events.iter()).any(|event| matches!(event, ClusterEvent::MachineReady(_)))
+    }
+
+    fn route_to(&self, peer: Peer) -> Option<Route> {
+        self.machines[self.peers.get(&peer)?.0].route
+    }
+
+    fn spawn(&mut self, id: MachineId) -> io::Result<Peer> {
+        self.peers_started += 1;
+        let (peer, machine) = (Peer(self.peers_started), &self.machines[id.0]);
+        let env = &self.nodes[machine.node.0].keys.env;
+        match machine.route {
+            Some(route) => self.send_to_host(route, &ToHost::Start(peer)),
+            None => self.local.start(peer, |command| _ = command.envs(env))?,
+        }
+        self.peers.insert(peer, id);
+        Ok(peer)
+    }
+
+    /// This many of a node's machines are worth waiting for.
+    fn expect(&mut self, id: NodeId, machines: usize) {
+        self.nodes[id.0].expected = Some(machines);
+        self.settle(id);
+    }
+
+    fn arrive(&mut self, id: NodeId, machine: String) {
+        self.nodes[id.0].arrived.insert(machine);
+        self.settle(id);
+    }
+
+    fn settle(&mut self, id: NodeId) {
+        let node = &mut self.nodes[id.0];
+        let is_due = node.expected.is_some_and(|it| node.arrived.len() >= it);
+        if is_due && !std::mem::replace(&mut node.is_settled, true) {
+            self.events.push_back(ClusterEvent::NodeSettled(id));
+        }
+    }
+
+    fn fail_node(&mut self, id: NodeId, reason: String) {
+        info!("{reason}");
+        self.events.push_back(ClusterEvent::NodeFailed(id, reason));
+        self.expect(id, 0);
+    }
+
+    fn notify(&mut self, text: String) {
+        info!("{text}");
+        self.events.push_back(ClusterEvent::Notice(text));
+    }
+
+    /// Names a node, or one of its several machines, in a message.
+    fn title(&self, id: NodeId, machine: &str) -> String {
+        let node = &self.nodes[id.0].keys.name;
+        match machine {
+            "" => format!("node {node}"),
+            _ => format!("{machine} of node {node}"),
+        }
+    }
+
+    fn did_not_start(&self, id: NodeId, machine: &str, reason: &str) -> String {
+        format!("{} did not start: {reason}", self.title(id, machine))
+    }
+}
+
+impl Drop for Cluster {
+    fn drop(&mut self) {
+        self.disconnect();
+        let can_resume = !self.options.run_id.is_empty() && self.options.run_dir.exists();
+        if self.is_complete || !can_resume {
+            (self.state_files.iter()).for_each(|path| _ = std::fs::remove_file(path));
+        }
+    }
+}

@@ -1,0 +1,271 @@
+//! Gives a stage's scheduler its events, and turns its actions into messages, records and events.
+
+use std::ops::Range;
+
+use hetmr_schemas::batch::{BatchOutput, Failure};
+use hetmr_schemas::dag::Phase;
+use hetmr_schemas::journal::{Counted, FailedSegment};
+use hetmr_schemas::protocol::agent::{Answer, Reply, StageId, ToAgent};
+use hetmr_schemas::run::{Fault, SolveRecord};
+
+use super::Driver;
+use crate::Error;
+use crate::RunEvent;
+use crate::format::{failed_segment, in_stage};
+use crate::scheduler::{Action, AgentId, Event, Planned};
+
+/// The answer that an event tells of, until it counts.
+type PendingAnswer = Option<(AgentId, Reply, BatchOutput)>;
+
+impl Driver<'_> {
+    pub(super) fn feed(&mut self, id: StageId, event: Event) -> Result<(), Error> {
+        self.feed_with(id, event, &mut None)
+    }
+
+    pub(super) fn feed_all(&mut self, event: &Event) -> Result<(), Error> {
+        (self.open_ids().into_iter()).try_for_each(|id| self.feed(id, event.clone()))
+    }
+
+    pub(super) fn take_answer(
+        &mut self,
+        id: StageId,
+        agent: AgentId,
+        answer: Answer,
+    ) -> Result<(), Error> {
+        let Answer {
+            reply,
+            mut batch_output,
+            failure,
+        } = answer;
+        if let Some(open) = self.open.get(&id) {
+            for log in std::mem::take(&mut batch_output.logs) {
+                self.store.log(open.stage.name, &log)?;
+            }
+        }
+        let reason = failure.as_ref().map(|failure| failure.reason.clone());
+        let failed_attempt = failure
+            .map(|failure| self.note_failure(id, agent, reply, failure))
+            .transpose()?;
+        let mut pending = Some((agent, reply, batch_output));
+        self.feed_with(id, Event::Answered(agent, reply), &mut pending)?;
+        if let Some((.., dropped)) = pending {
+            self.store.discard(&dropped.outputs);
+        }
+        let waits = |position| self.open.get(&id)?.failed_attempts.get(&position).cloned();
+        if let Some(failed_attempt) = failed_attempt.flatten().and_then(waits) {
+            self.emit(RunEvent::AttemptFailed(Box::new(failed_attempt)))?;
+        }
+        match reason.filter(|_| reply.fatal) {
+            Some(reason) => self.replace(agent, reason),
+            None => Ok(()),
+        }
+    }
+
+    /// Keeps the log, and if one segment is to blame, the failure. Gives its position then.
+    fn note_failure(
+        &mut self,
+        id: StageId,
+        agent: AgentId,
+        reply: Reply,
+        failure: Failure,
+    ) -> Result<Option<u64>, Error> {
+        let position = reply.start.saturating_add(reply.done);
+        let Some(open) = self
+            .open
+            .get_mut(&id)
+            .filter(|open| position < open.job.shape.segments)
+        else {
+            return Ok(None);
+        };
+        let log = failure
+            .log
+            .map(|log| self.store.log(open.stage.name, &log))
+            .transpose()?;
+        let member = &mut self.fleet.members[agent.0];
+        let last_line = failure
+            .stderr_tail
+            .trim()
+            .lines()
+            .last()
+            .unwrap_or_default();
+        member.segment_error = format!("{}: {last_line}", failure.reason)
+            .trim_end_matches([':', ' '])
+            .into();
+        if reply.failed != 1 {
+            return Ok(None);
+        }
+        let segment = open.job.order.segment(&open.job.shape, position);
+        let (item_number, item) = open.workload.first_item(segment);
+        let failed = FailedSegment {
+            stage: open.stage.name.into(),
+            position,
+            segment,
+            item_number,
+            item,
+            attempts: 1 + open
+                .failed_attempts
+                .get(&position)
+                .map_or(0, |earlier| earlier.attempts),
+            agent: member.name.clone(),
+            node: self.project.plan.nodes[member.node.0].name.clone(),
+            reason: failure.reason,
+            last_words: failure.stderr_tail,
+            log,
+        };
+        open.failed_attempts.insert(position, failed);
+        Ok(Some(position))
+    }
+
+    fn feed_with(
+        &mut self,
+        id: StageId,
+        event: Event,
+        pending: &mut PendingAnswer,
+    ) -> Result<(), Error> {
+        let now = self.now();
+        let actions =
+            (self.open.get_mut(&id)).map_or(Vec::new(), |open| open.scheduler.handle(event, now));
+        // These feed the scheduler again, so they wait until its other actions have been taken.
+        let (removals, actions): (Vec<_>, Vec<_>) = (actions.into_iter())
+            .partition(|action| matches!(action, Action::Evict(..) | Action::Disable(_)));
+        (actions.into_iter().chain(removals)).try_for_each(|action| self.act(id, action, pending))
+    }
+
+    fn act(
+        &mut self,
+        id: StageId,
+        action: Action,
+        pending: &mut PendingAnswer,
+    ) -> Result<(), Error> {
+        let Some(open) = self.open.get_mut(&id) else {
+            return Ok(());
+        };
+        match action {
+            Action::Lease(agent, lease) => self.fleet.send(agent, &ToAgent::Lease(id, lease)),
+            Action::Cancel(agent, lease) => self.fleet.send(agent, &ToAgent::Cancel(id, lease)),
+            Action::Recall(agent, lease) => self.fleet.send(agent, &ToAgent::Recall(id, lease)),
+            Action::Solve(request) => return self.solver.ask(id, request),
+            Action::Evict(agent, reason) => return self.fail(agent, reason.into()),
+            Action::Disable(agent) => return self.disable(id, agent),
+            Action::GiveUp(position) => return self.give_up(id, position),
+            Action::Count(positions, phase) => return self.count(id, positions, phase, pending),
+            Action::Sampled(agent, sample) => {
+                (self.store.leg.agents[open.agents[&agent]].samples).push(sample)
+            }
+            Action::Fitted(agent, fit) => {
+                let record = &mut self.store.leg.agents[open.agents[&agent]];
+                record.first_fit.get_or_insert(fit);
+                record.fit = Some(fit);
+            }
+            Action::Planned(Planned {
+                cause,
+                shares,
+                finish_seconds,
+                optimal,
+            }) => {
+                let named = |(agent, share): (AgentId, u64)| {
+                    (self.fleet.members[agent.0].name.clone(), share)
+                };
+                let solve = SolveRecord {
+                    stage: open.stage.name.into(),
+                    shares: shares.into_iter().map(named).collect(),
+                    at_seconds: self.now(),
+                    cause,
+                    finish_seconds,
+                    optimal,
+                };
+                self.store.leg.solves.push(solve);
+            }
+            Action::Forecast(finish_seconds) => {
+                open.finish_seconds = Some(finish_seconds);
+                if let (Some(finish), false) = (self.finish_seconds(), self.has_more_stages()) {
+                    let one_shot = !self.project.plan.solver.rebalance;
+                    self.store.forecast(finish, one_shot, self.now());
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn count(
+        &mut self,
+        id: StageId,
+        positions: Range<u64>,
+        phase: Phase,
+        pending: &mut PendingAnswer,
+    ) -> Result<(), Error> {
+        let (Some((agent, reply, batch_output)), Some(open)) =
+            (pending.take(), self.open.get_mut(&id))
+        else {
+            return Err(Error::Run("segments counted with no answer".into()));
+        };
+        open.failed_attempts
+            .extract_if(positions.clone(), |_, _| true)
+            .for_each(drop);
+        let lanes = self.store.leg.agents[open.agents[&agent]].lanes;
+        let busy_seconds = reply.busy_seconds / f64::from(lanes);
+        let member = &mut self.fleet.members[agent.0];
+        member.worked_seconds += busy_seconds;
+        let answer = Counted {
+            stage: open.stage.name.into(),
+            start: positions.start,
+            segments: positions.end - positions.start,
+            value: batch_output.value,
+            rows: batch_output.rows,
+            outputs: batch_output.outputs,
+            agent: member.name.clone(),
+            lease: reply.lease,
+            phase,
+            at_seconds: self.now(),
+            busy_seconds,
+        };
+        self.store.count(answer)
+    }
+
+    fn give_up(&mut self, id: StageId, position: u64) -> Result<(), Error> {
+        let found = (self.open.get_mut(&id))
+            .and_then(|open| Some((open.failed_attempts.remove(&position)?, open)));
+        let Some((failed, open)) = found else {
+            return Err(Error::Run(
+                "a segment was given up that had not failed".into(),
+            ));
+        };
+        open.given_up += 1;
+        let allowed = open
+            .stage
+            .problem
+            .work()
+            .map_or(0, |work| work.max_failures);
+        // In a sample, a failure is one more thing to tell of.
+        let excess = (open.given_up > allowed && self.options.sampled().is_none()).then(|| {
+            let many = match allowed {
+                0 => String::new(),
+                _ => format!(
+                    "{} segments have failed, and `max_failures` is {allowed}; the last: ",
+                    open.given_up
+                ),
+            };
+            Error::Run(many + &failed_segment(&failed))
+        });
+        self.emit(RunEvent::SegmentFailed {
+            failure: Box::new(failed),
+            ends_run: excess.is_some(),
+        })?;
+        excess.map_or(Ok(()), Err)
+    }
+
+    fn disable(&mut self, id: StageId, agent: AgentId) -> Result<(), Error> {
+        let (member, stage) = (&self.fleet.members[agent.0], self.open[&id].stage.name);
+        let reason = format!(
+            "segments that fail there succeed elsewhere; the last time, {}",
+            member.segment_error
+        );
+        self.emit(RunEvent::AgentFailed(Fault {
+            at_seconds: self.now(),
+            agent: member.name.clone(),
+            reason: in_stage(stage, &reason),
+            restarted: false,
+        }))?;
+        self.exclude(id, agent, reason)
+    }
+}

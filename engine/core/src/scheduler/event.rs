@@ -1,0 +1,87 @@
+//! What goes into the scheduler, and what comes out.
+
+use std::ops::Range;
+
+use hetmr_schemas::dag::Phase;
+use hetmr_schemas::protocol::agent::{Layout, Lease, LeaseId, Reply};
+use hetmr_schemas::run::{Cause, Fit, Sample};
+
+use super::solve::{Request, Split};
+use crate::dag::NodeId;
+
+/// Names an agent. Ids count up from zero, and an agent that is started again keeps its own.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct AgentId(pub usize);
+
+/// Something has happened.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Event {
+    /// An agent's process has been started, in place of any that it had. Agents with the same
+    /// number have the same model of device.
+    Started(AgentId, NodeId, usize),
+    /// The node has started all the agents that a barrier should wait for.
+    Settled(NodeId),
+    /// An agent's device is open.
+    Ready(AgentId, Layout),
+    /// An agent is alive, and holds these leases.
+    Heartbeat(AgentId, Vec<LeaseId>),
+    /// An agent has answered for a lease, or for a part of one.
+    Answered(AgentId, Reply),
+    /// An agent is waiting for files, which may take any time.
+    Fetching(AgentId),
+    /// A heartbeat has come, too late for its list of leases to mean anything.
+    Alive(AgentId),
+    /// An agent will soon be gone, and is to take no more leases.
+    Draining(AgentId),
+    /// An agent is gone.
+    Lost(AgentId),
+    /// The answer to [`Action::Solve`].
+    Solved(Split),
+    /// Cancel all work, and hand out no more.
+    Stop,
+    /// The scheduler's deadline has come. Send it only after all messages that have arrived, so
+    /// that the engine's own stall is not taken for the agents' silence.
+    Tick,
+}
+
+/// Something is to be done, or to be noted.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Action {
+    /// Send a lease.
+    Lease(AgentId, Lease),
+    /// Send a cancel.
+    Cancel(AgentId, LeaseId),
+    /// Ask for whatever has not been begun of a lease.
+    Recall(AgentId, LeaseId),
+    /// The answer in the event just handled counts, for these positions.
+    Count(Range<u64>, Phase),
+    /// The segment at this position has failed for good.
+    GiveUp(u64),
+    /// What fails on this agent succeeds on others. The scheduler already treats it as lost.
+    Disable(AgentId),
+    /// Solve this, and answer with [`Event::Solved`].
+    Solve(Request),
+    /// End an agent's process, for this reason. The scheduler already treats it as lost.
+    Evict(AgentId, &'static str),
+    /// An agent has timed a sample.
+    Sampled(AgentId, Sample),
+    /// An agent has a new fit.
+    Fitted(AgentId, Fit),
+    /// A split has taken effect.
+    Planned(Planned),
+    /// The run should end at this time.
+    Forecast(f64),
+}
+
+/// A split that has taken effect.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Planned {
+    /// Why it was solved.
+    pub cause: Cause,
+    /// Who gets how many more segments.
+    pub shares: Vec<(AgentId, u64)>,
+    /// When the last share should end.
+    pub finish_seconds: f64,
+    /// Whether the busy time is proved least.
+    pub optimal: bool,
+}

@@ -1,0 +1,89 @@
+//! The commands that only read plans and runs.
+
+use std::path::{Path, PathBuf};
+
+use super::args::{DiffFormat, Format};
+use crate::display::output::{notice, print, print_as, say, say_notices};
+use crate::display::{self, outline};
+use crate::format::printable;
+use crate::schemas::summary::Outline;
+use crate::{DiffOptions, Error, Exit, Overrides, Plan, StoredRun, report};
+
+pub fn check(paths: &[PathBuf], overrides: &Overrides) -> Result<Exit, Error> {
+    let mut worst = Exit::Done;
+    for path in paths {
+        worst = worst.max(match outline_of(path, overrides) {
+            Ok(_) => print(&format!("{}: ok\n", printable(&path.to_string_lossy())))?,
+            Err(error) => super::report(&error),
+        });
+    }
+    Ok(worst)
+}
+
+pub fn plan(path: &Path, overrides: &Overrides, format: Format) -> Result<Exit, Error> {
+    let it = outline_of(path, overrides)?;
+    match format {
+        Format::Text | Format::Json => print_as(&it, matches!(format, Format::Json), outline::text),
+        Format::Dot => print(&outline::dot(&it.graph)),
+        Format::Mermaid => print(&outline::mermaid(&it.graph)),
+    }
+}
+
+fn outline_of(path: &Path, overrides: &Overrides) -> Result<Outline, Error> {
+    let plan = Plan::load(path, overrides)?;
+    say_notices(plan.warnings());
+    let (outline, notices) = plan.outline()?;
+    say_notices(&notices);
+    Ok(outline)
+}
+
+pub fn diff(options: &DiffOptions, format: DiffFormat, json: bool) -> Result<Exit, Error> {
+    let diff = crate::diff(options)?;
+    match format {
+        DiffFormat::Markdown => print(&display::diff::markdown(&diff))?,
+        _ => print_as(
+            &diff,
+            json || format == DiffFormat::Json,
+            display::diff::text,
+        )?,
+    };
+    Ok(if options.fails(&diff) {
+        Exit::Different
+    } else {
+        Exit::Done
+    })
+}
+
+fn open(path: &Path) -> Result<StoredRun, Error> {
+    let run = StoredRun::open(path)?;
+    if run.plan().is_none() {
+        say(&notice(
+            "its plan.yaml cannot be read, so `expect` is not checked",
+        ));
+    }
+    say_notices(run.notices());
+    Ok(run)
+}
+
+pub fn show(path: &Path, json: bool) -> Result<Exit, Error> {
+    print_as(open(path)?.summary(), json, display::summary::text)
+}
+
+pub fn report(path: &Path, out: Option<PathBuf>) -> Result<Exit, Error> {
+    let run = open(path)?;
+    let file = match out {
+        Some(out) => {
+            let is_page = (out.extension()).is_some_and(|end| end == "html" || end == "htm");
+            if out.metadata().is_ok_and(|it| it.is_file() && it.len() > 0) && !is_page {
+                let out = out.display();
+                return Err(Error::Input(format!(
+                    "{out} exists, and only an .html file is replaced"
+                )));
+            }
+            std::fs::write(&out, report::page(&run)?).map_err(Error::writing(&out))?;
+            out
+        }
+        None => report::write(&run)?,
+    };
+    print(&format!("{}\n", printable(&file.to_string_lossy())))
+}

@@ -1,4 +1,0 @@
-//! Tools that measure hetmr itself.
-
-pub mod bench;
-pub mod simulate;
