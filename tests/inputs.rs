@@ -139,11 +139,11 @@ fn an_output_that_a_crash_left_on_its_way_is_put_in_its_place() {
         "{kind: command, run: [sh, -c, 'test {item} = 0 && echo kept >{out}/f'], items: 2}";
     let sandbox = Sandbox::new(&format!("problem: {problem}\n{NODE}"));
     sandbox.run("run p.yaml --out r").exits(3);
-    let parcel = &sandbox.answers("r")[0].outputs[0].parcel;
+    let upload = &sandbox.answers("r")[0].outputs[0].upload;
     fs::create_dir(sandbox.path("r/.incoming")).unwrap();
     fs::rename(
         sandbox.path("r/outputs/f"),
-        sandbox.path("r/.incoming").join(&parcel.id),
+        sandbox.path("r/.incoming").join(&upload.id),
     )
     .unwrap();
     sandbox.write("r/.incoming/stray", "never counted");

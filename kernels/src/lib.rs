@@ -21,7 +21,7 @@ pub use context::{FileStore, Folder, Inputs, Placement, Watcher};
 use hetmr_schemas::problem::Problem;
 pub use stopwatch::Stopwatch;
 pub use workload::{
-    Analysis, Cancel, Error, Finding, Mapper, Opened, Rows, Threading, Total, Workload,
+    Analysis, Cancel, Diagnostic, Error, Mapper, Opened, Rows, Threading, Total, Workload,
 };
 
 /// The workload that computes `problem`. It may read `inputs`, and runs nothing.

@@ -40,7 +40,7 @@ pub trait Workload: Send + Sync {
 
     /// Opens it on a device of any kind, if it needs no code of its own for that.
     fn open_any(&self, _: &Device, _: &Placement) -> Result<Opened, Error> {
-        Err(Error::SitsOut(
+        Err(Error::Ineligible(
             "this problem has no code for its kind of device".into(),
         ))
     }
@@ -87,7 +87,7 @@ pub struct Analysis {
     /// Those that are always whole numbers.
     pub counts: Vec<String>,
     /// What is wrong, or probably so.
-    pub findings: Vec<Finding>,
+    pub diagnostics: Vec<Diagnostic>,
     /// Each `{stages.NAME.FIELD}`: the key that has it, the stage, and the field or `outputs`.
     pub stage_fields: BTreeSet<(String, String, String)>,
     /// Each `{node.NAME}`: the key that has it, and the name.
@@ -108,7 +108,7 @@ impl Analysis {
 
 /// Something that is wrong with a problem's keys, or probably so.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Finding {
+pub struct Diagnostic {
     /// The key's path under the problem, such as `run.2`.
     pub key: String,
     /// What is wrong.
@@ -209,7 +209,7 @@ pub enum Error {
     },
     /// This device cannot take part, and trying again would not help; the text says why.
     #[error("{0}")]
-    SitsOut(String),
+    Ineligible(String),
     /// The batch failed, perhaps by its own fault. It is halved until the segment is found.
     #[error("{}", .0.reason)]
     Failed(Box<Failure>),

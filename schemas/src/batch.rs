@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::files::{File, UploadedFile};
-use crate::partial::{Clash, Partial};
+use crate::partial::{MergeError, Partial};
 
 /// What some segments have yielded.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -35,7 +35,8 @@ pub struct Output {
     /// The segment that wrote it.
     pub segment: u64,
     /// Its content.
-    pub parcel: UploadedFile,
+    #[serde(rename = "parcel")]
+    pub upload: UploadedFile,
 }
 
 /// Text to add to a file in the stage's folder of logs.
@@ -65,8 +66,8 @@ impl Output {
     pub fn file(&self) -> File {
         File {
             name: self.name.clone(),
-            bytes: self.parcel.bytes,
-            sha256: self.parcel.sha256.clone(),
+            bytes: self.upload.bytes,
+            sha256: self.upload.sha256.clone(),
             executable: false,
         }
     }
@@ -74,7 +75,7 @@ impl Output {
 
 impl BatchOutput {
     /// Adds what later segments have yielded. After a clash both are unchanged.
-    pub fn absorb(&mut self, later: &mut BatchOutput) -> Result<(), Clash> {
+    pub fn append(&mut self, later: &mut BatchOutput) -> Result<(), MergeError> {
         self.value.merge(&later.value)?;
         self.rows.append(&mut later.rows);
         self.outputs.append(&mut later.outputs);

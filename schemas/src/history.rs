@@ -12,12 +12,13 @@ pub struct History {
     /// The version of this format.
     pub version: u32,
     /// The latest fit of each device, newest first.
-    pub fits: Vec<Remembered>,
+    pub fits: Vec<DeviceFit>,
 }
 
 /// One device's fit.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Remembered {
+#[schemars(rename = "Remembered")]
+pub struct DeviceFit {
     /// SHA-256 of the engine's machine, how it reaches the node, and the node's `env`.
     pub setting: String,
     /// The device.

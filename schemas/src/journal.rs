@@ -75,7 +75,7 @@ pub struct Header {
 
 impl Header {
     /// Whether a segment's number means the same under both.
-    pub fn cuts_as(&self, other: &Header) -> bool {
+    pub fn has_same_cut(&self, other: &Header) -> bool {
         let (ours, theirs) = (&self.shape, &other.shape);
         (&ours.cut, ours.segments) == (&theirs.cut, theirs.segments)
     }
@@ -134,7 +134,8 @@ pub struct FailedSegment {
     /// What happened.
     pub reason: String,
     /// The end of its standard error.
-    pub last_words: String,
+    #[serde(rename = "last_words")]
+    pub stderr_tail: String,
     /// The path of its log in the run directory.
     pub log: Option<String>,
 }

@@ -10,6 +10,8 @@ use crate::size::Size;
 use crate::span::Span;
 use crate::written::{Scalar, Written};
 
+/// The most items that `each` may list.
+pub const LISTED_MAX: u64 = 10_000_000;
 /// By default a count of items is cut into at most this many segments.
 const SEGMENTS_BY_DEFAULT_MAX: u64 = 10_000;
 
@@ -252,7 +254,7 @@ impl Each {
 
 impl Command {
     /// Whether the program or the result can tell the item `"1"` from the item `1`.
-    pub fn sees_quotes(&self) -> bool {
+    pub fn depends_on_quotes(&self) -> bool {
         let list = self.work.each.as_ref().and_then(|each| each.list.as_ref());
         let lists_items =
             |it: &Reducer| matches!(it, Reducer::Top(_) | Reducer::Word(Fold::Collect));
@@ -273,7 +275,7 @@ impl Work {
     }
 
     /// Gives each way of writing one thing the same form, so that they have the same identity.
-    pub(crate) fn settle(&mut self) {
+    pub(crate) fn normalize(&mut self) {
         self.segment = Some(self.segment());
         if let Some((0, count)) = self.items.map(Items::span) {
             self.items = Some(Items::Count(count));

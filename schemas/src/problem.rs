@@ -111,7 +111,7 @@ impl Problem {
     }
 
     /// Whether segments computed before and after a change of `key` may still be put together.
-    pub fn may_amend(&self, key: &str) -> bool {
+    pub fn allows_mixing(&self, key: &str) -> bool {
         let keys = [
             "run",
             "env",
@@ -126,13 +126,13 @@ impl Problem {
     }
 
     /// Fills in the defaults that depend on other keys.
-    pub fn settle(&mut self) {
+    pub fn normalize(&mut self) {
         match self {
             Problem::Nqueens(_) | Problem::Sleep(_) => {}
             Problem::Bfs(keys) => keys.distances = Some(keys.writes_distances()),
-            Problem::Command(keys) => keys.work.settle(),
+            Problem::Command(keys) => keys.work.normalize(),
             Problem::Kernel(keys) => {
-                keys.work.settle();
+                keys.work.normalize();
                 // A kernel takes only numbers.
                 keys.work.each.iter_mut().for_each(Each::drop_quotes);
             }

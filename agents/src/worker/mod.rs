@@ -305,7 +305,7 @@ fn open_stage(
     options: &AgentOptions,
     events: EventSender,
 ) -> Event {
-    use hetmr_kernels::Error::{Input, SitsOut};
+    use hetmr_kernels::Error::{Ineligible, Input};
     let progress = events.clone();
     let on_progress = Arc::new(move || progress.send(Event::Message(ToEngine::Fetching(stage))));
     let file_store = |manifest: &_| -> Arc<dyn FileStore> {
@@ -317,7 +317,7 @@ fn open_stage(
                 on_progress.clone(),
             )),
             None => Arc::new(LocalStore {
-                run_dir: job.home.clone(),
+                run_dir: job.run_dir.clone(),
                 on_progress: on_progress.clone(),
             }),
         }
@@ -330,7 +330,7 @@ fn open_stage(
     let watchers = [watcher(ToEngine::Trace), watcher(ToEngine::Notice)];
     let opened = match open::open(&job, &device, file_store, scratch, watchers) {
         Ok(opened) => opened,
-        Err(SitsOut(reason) | Input(reason)) => {
+        Err(Ineligible(reason) | Input(reason)) => {
             return Event::Message(ToEngine::Declined { stage, reason });
         }
         Err(error) => return failed(error.to_string()),

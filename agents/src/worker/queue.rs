@@ -130,7 +130,7 @@ impl Queue {
         }
         let held = &self.held[at];
         let is_overdue = now - self.busy_since(at) >= self.unanswered_seconds_max;
-        let is_large = || held.listed_bytes + held.output.value.weight() >= ANSWER_BYTES;
+        let is_large = || held.listed_bytes + held.output.value.size() >= ANSWER_BYTES;
         if held.has_ended() {
             if answers.last().is_none_or(|answer| answer.reply.left > 0) {
                 answers.push(self.answer(at, None, now));
@@ -172,7 +172,7 @@ impl Queue {
     /// Values that clash are sent apart, so that the engine finds it whatever the split.
     fn merge(&mut self, at: usize, end: u64, mut output: BatchOutput, now: f64) -> Option<Answer> {
         let (bytes, mut earlier) = (listed_bytes(&output), None);
-        if self.held[at].output.absorb(&mut output).is_err() {
+        if self.held[at].output.append(&mut output).is_err() {
             earlier = Some(self.answer(at, None, now));
             self.held[at].output = output;
         }

@@ -53,8 +53,8 @@ impl From<hetmr_agents::transport::Error> for Error {
     }
 }
 
-impl From<hetmr_schemas::partial::Clash> for Error {
-    fn from(error: hetmr_schemas::partial::Clash) -> Self {
+impl From<hetmr_schemas::partial::MergeError> for Error {
+    fn from(error: hetmr_schemas::partial::MergeError) -> Self {
         Error::Run(error.to_string())
     }
 }

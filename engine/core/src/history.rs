@@ -7,7 +7,7 @@ use hetmr_agents::machine;
 use hetmr_schemas::FORMAT_VERSION;
 use hetmr_schemas::device::Device;
 use hetmr_schemas::digest::sha256;
-use hetmr_schemas::history::{History, Remembered};
+use hetmr_schemas::history::{DeviceFit, History};
 use hetmr_schemas::node::Node;
 use hetmr_schemas::plan::{Plan, StageRef};
 use hetmr_schemas::problem::Problem;
@@ -45,7 +45,7 @@ fn remember_stage(plan: &Plan, stage: StageRef, store: &Store) {
         let (Some(node), Some(fit), 1..) = (node, agent.fit, segments) else {
             continue;
         };
-        let new = Remembered {
+        let new = DeviceFit {
             setting: setting(node),
             device: agent.device.clone(),
             // The whole leg's average, because the last fit has forgotten all but the end.
@@ -134,7 +134,7 @@ fn predict_stage(plan: &Plan, problem: &Problem, segments: u64) -> Option<Predic
         for (name, device) in select(node, &node.name, &hardware).ok()? {
             if problem
                 .work()
-                .is_some_and(|work| hetmr_kernels::own::admit(work, &device).is_err())
+                .is_some_and(|work| hetmr_kernels::own::threads_on(work, &device).is_err())
             {
                 continue;
             }
@@ -169,7 +169,7 @@ fn predict_stage(plan: &Plan, problem: &Problem, segments: u64) -> Option<Predic
 }
 
 /// A CPU that was timed with another number of threads is scaled.
-fn fit_of(device: &Device, known: &[&Remembered]) -> Option<Fit> {
+fn fit_of(device: &Device, known: &[&DeviceFit]) -> Option<Fit> {
     let same = known.iter().find(|known| is_same(&known.device, device));
     same.map(|known| known.fit).or_else(|| {
         known
@@ -191,7 +191,7 @@ fn is_same(one: &Device, other: &Device) -> bool {
     }
 }
 
-fn recall(problem: &Problem) -> Vec<Remembered> {
+fn recall(problem: &Problem) -> Vec<DeviceFit> {
     let history = file(problem).and_then(|path| dir::read::<History>(&path).ok());
     let mut fits = history.map_or(Vec::new(), |history| history.fits);
     fits.retain(|known| (1e-15..1e9).contains(&known.fit.a) && (0.0..1e9).contains(&known.fit.b));

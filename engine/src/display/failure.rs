@@ -10,8 +10,8 @@ use crate::format::{failed_segment, printable, printable_lines, shell_word};
 /// is the plan and its overrides, as arguments for a shell.
 pub fn report(failed: &FailedSegment, run_dir: &Path, plan: &str) -> String {
     let mut lines = vec![printable(&failed_segment(failed))];
-    let last_words = printable_lines(failed.last_words.trim_end());
-    lines.extend(last_words.lines().map(|line| format!("  | {line}")));
+    let stderr_tail = printable_lines(failed.stderr_tail.trim_end());
+    lines.extend(stderr_tail.lines().map(|line| format!("  | {line}")));
     let log = (failed.log.as_ref()).map(|log| format!("  log: {}", run_dir.join(log).display()));
     let mut again = format!(
         "  again: hetmr try {plan} --item {} --node {}",

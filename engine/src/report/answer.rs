@@ -183,7 +183,7 @@ pub fn problems_section(run: &StoredRun, summary: &Summary, legs: &[Work]) -> Ht
 }
 
 fn failure_item(failed: &FailedSegment) -> Html {
-    let words = Some(failed.last_words.trim_end()).filter(|words| !words.is_empty());
+    let words = Some(failed.stderr_tail.trim_end()).filter(|words| !words.is_empty());
     html!(
         "<li>{}{}{}</li>",
         failed_segment(failed),

@@ -35,7 +35,8 @@ use serde_json::json;
 
 use crate::backend::cuda::{Card, open_when_idle};
 use crate::{
-    Analysis, Cancel, Error, Finding, Inputs, Mapper, Opened, Placement, Threading, Total, Workload,
+    Analysis, Cancel, Diagnostic, Error, Inputs, Mapper, Opened, Placement, Threading, Total,
+    Workload,
 };
 
 /// The engine writes them alone: a few gigabytes, in under a minute.
@@ -94,7 +95,7 @@ pub(crate) fn analyze(keys: &Bfs) -> Analysis {
     Analysis {
         fields: names(&["vertices", "edges", HOPS, "diameter", "mean_distance"]),
         counts: names(&["vertices", "edges", "diameter"]),
-        findings: Vec::from_iter(is_backwards.then(|| Finding {
+        diagnostics: Vec::from_iter(is_backwards.then(|| Diagnostic {
             key: "directed".into(),
             problem: "every edge leads from left to right, so no path is longer than one".into(),
             remedy: "leave out `directed` or `bipartite`".into(),

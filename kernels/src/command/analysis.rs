@@ -31,7 +31,7 @@ pub fn analyze(keys: &Command) -> Analysis {
     }
     if keys.run.first().is_none_or(|it| it.0.trim().is_empty()) {
         let remedy = "start with the program, as in `[python3, work.py]`";
-        analysis.refuse("run", "`run` names no program", remedy);
+        analysis.error("run", "`run` names no program", remedy);
     }
     for (name, text) in &keys.env {
         let key = format!("env.{name}");
@@ -46,7 +46,7 @@ pub fn analyze(keys: &Command) -> Analysis {
         variable(&key, name, &mut analysis);
         if keys.env.contains_key(name) {
             let problem = format!("`{name}` is also under `env`, whose values are stored");
-            analysis.refuse(&key, &problem, "remove it from `env`");
+            analysis.error(&key, &problem, "remove it from `env`");
         }
     }
     analysis
@@ -90,10 +90,10 @@ fn is_lone_argument(keys: &Command, at: usize) -> bool {
 
 fn value(key: &str, text: &str, keys: &Command, analysis: &mut Analysis) -> Template {
     let (work, template) = (&keys.work, Template::parse(text, &keys.work));
-    template.survey(key, analysis);
+    template.analyze(key, analysis);
     if text.contains('\0') || text.len() >= VALUE_BYTES_MAX {
         let problem = "no program can be given a zero byte, or 128 KiB in one value";
-        analysis.refuse(
+        analysis.error(
             key,
             problem,
             "put it in a file, and list that under `inputs`",
@@ -108,14 +108,14 @@ fn value(key: &str, text: &str, keys: &Command, analysis: &mut Analysis) -> Temp
     if keys.persistent && !template.names().all(is_of_agent) {
         let problem = "a persistent program starts once, so it cannot take a placeholder that differs between segments";
         let remedy = "read `start`, `end`, `items` and `seed` from each line of standard input";
-        analysis.refuse(key, problem, remedy);
+        analysis.error(key, problem, remedy);
     } else if size > 1 && template.names().any(is_of_item) {
         let problem = format!("this stands for one item, and a segment has {size}");
         let remedy = match work.each {
             Some(_) => "write `segment: 1`, or read the items from the file `$HETMR_ITEMS`",
             None => "write `segment: 1`, or use `{start}` and `{end}`",
         };
-        analysis.refuse(key, &problem, remedy);
+        analysis.error(key, &problem, remedy);
     }
     template
 }
@@ -124,11 +124,11 @@ fn variable(key: &str, name: &str, analysis: &mut Analysis) {
     if name.is_empty() || name.contains(['=', '\0']) {
         // What follows an `=` may be a secret's value.
         let problem = "this cannot be the name of a variable";
-        analysis.refuse(key, problem, "give the name alone, with no `=`");
+        analysis.error(key, problem, "give the name alone, with no `=`");
     } else if name == "CUDA_VISIBLE_DEVICES" {
         let problem = format!("hetmr sets `{name}` to each agent's card");
-        analysis.refuse(key, &problem, "choose cards with a node's `gpus`");
+        analysis.error(key, &problem, "choose cards with a node's `gpus`");
     } else if VARIABLES.contains(&name) {
-        analysis.refuse(key, &format!("hetmr sets `{name}`"), "choose another name");
+        analysis.error(key, &format!("hetmr sets `{name}`"), "choose another name");
     }
 }

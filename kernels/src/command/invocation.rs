@@ -277,7 +277,7 @@ impl Drop for Invocation {
 pub(super) fn folders(keys: &Command, place: &Placement) -> Result<Option<PathBuf>, Error> {
     let check = |key: &str, path: &Path| match std::path::absolute(path) {
         Ok(path) if path.is_dir() => Ok(path),
-        _ => Err(Error::SitsOut(format!(
+        _ => Err(Error::Ineligible(format!(
             "`{key}` is {}, which is not a folder",
             path.display()
         ))),
@@ -312,7 +312,7 @@ pub(super) fn locate(
         None => (node_env.get("PATH").map(OsString::from)).or_else(|| std::env::var_os("PATH")),
     };
     let find = |name| program::find(name, path.as_deref(), place.cwd.as_deref(), inputs);
-    (name.and_then(Template::plain).map(find).transpose()).map_err(Error::SitsOut)
+    (name.and_then(Template::plain).map(find).transpose()).map_err(Error::Ineligible)
 }
 
 /// A segment's seed. It is below 2^31, which numpy, R and C's `int` all take, and it is a

@@ -101,7 +101,7 @@ impl Workload for Program {
     }
 
     fn open_any(&self, device: &Device, place: &Placement) -> Result<Opened, Error> {
-        let threads = own::admit(&self.0.keys.work, device)?;
+        let threads = own::threads_on(&self.0.keys.work, device)?;
         let backend = crate::backend::of(device);
         let lanes = backend.slots() / backend.slots_for(threads);
         let invocation = Arc::new(Invocation::new(self.0.clone(), device, place, threads)?);

@@ -33,11 +33,11 @@ pub(super) fn send(
         let path = out.join(&name);
         // The file_store would take this for a fault of the node.
         fs::File::open(&path).map_err(|it| format!("its output `{name}` cannot be read: {it}"))?;
-        let parcel = file_store.send(&path, cancel)?;
+        let upload = file_store.send(&path, cancel)?;
         outputs.push(Output {
             name,
             segment,
-            parcel,
+            upload,
         });
     }
     outputs.sort_by(|x, y| x.name.cmp(&y.name));

@@ -16,7 +16,7 @@ struct Diagnostic<'a> {
     words: &'a str,
 }
 
-/// Why `compiler` failed: [`Error::Input`] if the source is at fault, and else [`Error::SitsOut`].
+/// Why `compiler` failed: [`Error::Input`] if the source is at fault, and else [`Error::Ineligible`].
 pub fn explain(log: &str, compiler: &str, source: &Source) -> Error {
     let mut all: Vec<_> = log.lines().filter_map(diagnostic).collect();
     let name = &source.name;
@@ -52,7 +52,7 @@ pub fn explain(log: &str, compiler: &str, source: &Source) -> Error {
     if told.is_empty() {
         let end: Vec<_> = log.lines().take(SHOWN_MAX).map(short).collect();
         let end = end.join("\n");
-        return Error::SitsOut(format!("{compiler} does not work, or lacks C++17:\n{end}"));
+        return Error::Ineligible(format!("{compiler} does not work, or lacks C++17:\n{end}"));
     }
     let mut seen = std::collections::BTreeSet::new();
     told.retain(|one| seen.insert(one.clone()));

@@ -34,7 +34,7 @@ pub fn analyze(keys: &Kernel) -> Analysis {
     let mut analysis = own::analyze(&keys.work);
     if keys.work.reduce.is_empty() {
         let remedy = "name a field of `Out` and its reducer, as in `reduce: {hits: sum}`";
-        analysis.refuse(
+        analysis.error(
             "reduce",
             "a kernel needs `reduce`, as it has no other output",
             remedy,
@@ -44,12 +44,12 @@ pub fn analyze(keys: &Kernel) -> Analysis {
         let key = format!("params.{name}");
         declarable(&key, name, &mut analysis);
         let template = Template::parse(text, &keys.work);
-        template.survey(&key, &mut analysis);
+        template.analyze(&key, &mut analysis);
         let is_field = |name: &Name| matches!(name, Name::Stage(_, field) if field != "outputs");
         if !template.names().all(is_field) {
             let problem = "a parameter is one number, the same for every item and node";
             let remedy = "use no placeholder here but `{stages.NAME.FIELD}`";
-            analysis.refuse(&key, problem, remedy);
+            analysis.error(&key, problem, remedy);
         } else if let Some(text) = template.plain() {
             numeric(&key, text, &mut analysis);
         }
@@ -63,7 +63,7 @@ pub fn analyze(keys: &Kernel) -> Analysis {
 fn declarable(key: &str, name: &str, analysis: &mut Analysis) {
     if let Some(problem) = misnamed(name) {
         let remedy = "choose another name, of letters, digits and `_`";
-        analysis.refuse(key, &format!("`{name}` {problem}"), remedy);
+        analysis.error(key, &format!("`{name}` {problem}"), remedy);
     }
 }
 
@@ -71,7 +71,7 @@ fn declarable(key: &str, name: &str, analysis: &mut Analysis) {
 fn numeric(key: &str, text: &str, analysis: &mut Analysis) -> bool {
     let refuse = |problem: &&str| {
         let remedy = "a kernel takes numbers, such as `3`, `0.5` or `1e-4`";
-        analysis.refuse(key, &format!("{text:?} {problem}"), remedy);
+        analysis.error(key, &format!("{text:?} {problem}"), remedy);
     };
     Number::parse_finite(text).inspect_err(refuse).is_ok()
 }
@@ -79,7 +79,7 @@ fn numeric(key: &str, text: &str, analysis: &mut Analysis) -> bool {
 fn listed(each: &Each, analysis: &mut Analysis) {
     if each.files.is_some() {
         let remedy = "list them under `inputs`, which become arrays, or use `kind: command`";
-        analysis.refuse("each.files", "a kernel cannot open files", remedy);
+        analysis.error("each.files", "a kernel cannot open files", remedy);
     }
     for (name, values) in each.grid.iter().flatten() {
         let key = format!("each.grid.{name}");

@@ -86,8 +86,8 @@ impl UserKernel {
             return on_gpu();
         }
         match on_cpu() {
-            Err(Error::SitsOut(lack)) if work.devices == Devices::Any => match on_gpu() {
-                Err(Error::SitsOut(other)) => Err(Error::SitsOut(format!("{lack}\n{other}"))),
+            Err(Error::Ineligible(lack)) if work.devices == Devices::Any => match on_gpu() {
+                Err(Error::Ineligible(other)) => Err(Error::Ineligible(format!("{lack}\n{other}"))),
                 outcome => outcome,
             },
             outcome => outcome,
@@ -135,12 +135,12 @@ impl Workload for UserKernel {
     }
 
     fn open_cpu(&self, cpu: &Cpu, place: &Placement) -> Result<Opened, Error> {
-        let threads = own::admit(&self.keys.work, &Device::Cpu(cpu.clone()))?;
+        let threads = own::threads_on(&self.keys.work, &Device::Cpu(cpu.clone()))?;
         cpu::open(&self.program(None)?, &program::CPU, cpu, threads, place)
     }
 
     fn open_cuda(&self, gpu: &Gpu, place: &Placement) -> Result<Opened, Error> {
-        own::admit(&self.keys.work, &Device::Gpu(gpu.clone()))?;
+        own::threads_on(&self.keys.work, &Device::Gpu(gpu.clone()))?;
         gpu::open(&self.program(None)?, gpu, place)
     }
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use hetmr_schemas::partial::{Partial, Unfit};
+use hetmr_schemas::partial::{BadValue, Partial};
 use hetmr_schemas::reduce::{Best, Reduce, Reducer, Top};
 
 use super::fields::Role;
@@ -64,7 +64,7 @@ impl<'a> TopRanking<'a> {
     }
 
     /// The value of each winning row.
-    pub fn best_items(self, layout: &Layout) -> impl Iterator<Item = Result<Partial, Unfit>> {
+    pub fn best_items(self, layout: &Layout) -> impl Iterator<Item = Result<Partial, BadValue>> {
         let reduce = Reduce::from([(self.name.into(), Reducer::Top(self.top.clone()))]);
         let rows = self.rows.into_iter();
         rows.map(move |([_, item], row)| Partial::of_record(&reduce, &layout.record(&row), !item))

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use hetmr_schemas::files::{Bundle, File};
-use hetmr_schemas::own::{Each, Listed, Work};
+use hetmr_schemas::own::{Each, LISTED_MAX, Listed, Work};
 use hetmr_schemas::problem::EACH_FILES;
 use hetmr_schemas::shape::Shape;
 use hetmr_schemas::written::Scalar;
@@ -14,9 +14,6 @@ use sha2::{Digest, Sha256};
 
 use super::lines::Lines;
 use crate::{Error, Inputs};
-
-/// The most items that `each` may list.
-pub(super) const LISTED_MAX: u64 = 10_000_000;
 
 /// The items of a problem. Listed ones are numbered from 0.
 pub struct Catalog {

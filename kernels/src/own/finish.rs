@@ -14,7 +14,7 @@ use crate::{Error, Total};
 /// The result's fields. Each `collect` field is written to `FIELD.jsonl` among the outputs.
 pub fn finish(reduce: &Reduce, catalog: &Catalog, total: &Total) -> Result<Fields, Error> {
     let mut fields = (total.value.finish(reduce, |item| catalog.label(item)))
-        .map_err(|unfit| Error::Input(unfit.to_string()))?;
+        .map_err(|error| Error::Input(error.to_string()))?;
     for (field, reducer) in reduce {
         if *reducer == Reducer::Word(Fold::Collect) {
             let name = format!("{field}.jsonl");

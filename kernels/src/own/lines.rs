@@ -3,9 +3,9 @@
 use std::io::Read;
 use std::path::Path;
 
+use hetmr_schemas::own::LISTED_MAX;
 use hetmr_schemas::problem::LINES_BYTES_MAX;
 
-use super::catalog::LISTED_MAX;
 use crate::{Error, text};
 
 /// Half of what Linux takes in one argument.

@@ -1,15 +1,15 @@
 //! What users' own work has in common, whether it is a `command` or a `kernel`.
 
+mod analysis;
 mod catalog;
-mod findings;
 mod finish;
 mod lines;
 mod placeholder;
 #[cfg(test)]
 mod tests;
 
+pub use analysis::{analyze, is_name};
 pub use catalog::{Catalog, Item};
-pub use findings::{analyze, is_name};
 pub use finish::finish;
 use hetmr_schemas::device::Device;
 use hetmr_schemas::own::{Devices, Threads, Work};
@@ -19,7 +19,7 @@ pub use placeholder::{Name, Piece, Template};
 use crate::Error;
 
 /// How many of `device`'s threads one segment takes, or why the device sits out.
-pub fn admit(work: &Work, device: &Device) -> Result<u32, Error> {
+pub fn threads_on(work: &Work, device: &Device) -> Result<u32, Error> {
     let needs = work.resources;
     let reason = match (device, work.devices, needs.gpu_memory, needs.threads) {
         (Device::Cpu(_), Devices::Gpu, ..) => "the plan has `devices: gpu`".into(),
@@ -39,5 +39,5 @@ pub fn admit(work: &Work, device: &Device) -> Result<u32, Error> {
         (Device::Cpu(cpu), .., Threads::Word(_)) => return Ok(cpu.threads.max(1)),
         (Device::Gpu(_), .., Threads::Word(_)) => return Ok(1),
     };
-    Err(Error::SitsOut(reason))
+    Err(Error::Ineligible(reason))
 }

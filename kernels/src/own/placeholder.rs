@@ -74,8 +74,8 @@ impl Template {
                 continue;
             }
             let Some(name) = known(word, &axes) else {
-                let meant = resembled(word, &axes);
-                if meant.is_some() || looks_like_one(word, &text[..open], after) {
+                let meant = near_miss(word, &axes);
+                if meant.is_some() || looks_like_placeholder(word, &text[..open], after) {
                     template.unfilled.push((word.into(), meant));
                 }
                 continue;
@@ -134,7 +134,7 @@ impl Template {
     }
 
     /// Notes what the value of `key` asks of nodes and stages, and warns of braces that nothing fills.
-    pub fn survey(&self, key: &str, analysis: &mut Analysis) {
+    pub fn analyze(&self, key: &str, analysis: &mut Analysis) {
         for name in self.names().cloned() {
             match name {
                 Name::Node(var) => _ = analysis.node_vars.insert((key.into(), var)),
@@ -171,7 +171,7 @@ impl Name {
         let Name::Node(var) = self else {
             return Ok(None);
         };
-        let lacking = || Error::SitsOut(format!("its node has no `{var}` under `vars`"));
+        let lacking = || Error::Ineligible(format!("its node has no `{var}` under `vars`"));
         vars.get(var).cloned().map(Some).ok_or_else(lacking)
     }
 }
@@ -207,7 +207,7 @@ fn is_path(text: &str) -> bool {
 
 /// Whether `word`, in braces between `before` and `after`, is more likely meant for hetmr than for
 /// awk, Python, LaTeX or a template.
-fn looks_like_one(word: &str, before: &str, after: &str) -> bool {
+fn looks_like_placeholder(word: &str, before: &str, after: &str) -> bool {
     const AWK: [&str; 5] = ["print", "next", "exit", "getline", "nextfile"];
     let last_word = before
         .rsplit(char::is_whitespace)
@@ -219,7 +219,7 @@ fn looks_like_one(word: &str, before: &str, after: &str) -> bool {
 }
 
 /// The placeholder that `word` is one slip away from.
-fn resembled(word: &str, axes: &[&str]) -> Option<String> {
+fn near_miss(word: &str, axes: &[&str]) -> Option<String> {
     let word = word.trim();
     // `{}` and `{x}` are one slip from too much, and `{2}` is a regular expression's.
     if !is_path(word) || !word.starts_with(char::is_alphabetic) {

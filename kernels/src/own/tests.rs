@@ -121,8 +121,8 @@ fn only_exact_known_names_are_replaced() {
             Piece::Name(_) => "#".into(),
         };
         assert_eq!(template.fill(text_of), filled);
-        template.survey("run.0", &mut analysis);
-        assert_eq!(analysis.findings.len(), warnings, "{text}");
+        template.analyze("run.0", &mut analysis);
+        assert_eq!(analysis.diagnostics.len(), warnings, "{text}");
     }
 }
 
@@ -154,8 +154,11 @@ fn each_mistake_in_the_shared_keys_is_found_at_its_key() {
         (json!({"reduce": {"../a": "collect"}}), "reduce.../a"),
         (json!({"timeout": "0s"}), "timeout"),
     ] {
-        let findings = analyze(&work(keys)).findings;
-        assert_eq!(findings.iter().map(|it| &it.key).collect::<Vec<_>>(), [key]);
+        let diagnostics = analyze(&work(keys)).diagnostics;
+        assert_eq!(
+            diagnostics.iter().map(|it| &it.key).collect::<Vec<_>>(),
+            [key]
+        );
     }
 }
 
@@ -187,7 +190,7 @@ fn smaller_devices_sit_out() {
         (json!({"resources": {"gpu_memory": "9GB"}}), [None, None]),
     ] {
         let work = work(keys);
-        assert_eq!([&cpu, &gpu].map(|it| admit(&work, it).ok()), threads);
+        assert_eq!([&cpu, &gpu].map(|it| threads_on(&work, it).ok()), threads);
     }
 }
 

@@ -181,7 +181,7 @@ impl Exact {
         }
     }
 
-    pub(super) fn weight(&self) -> usize {
+    pub(super) fn size(&self) -> usize {
         self.mantissa.bits() as usize / 3 + if self.is_float { 8 } else { 2 }
     }
 }

@@ -27,7 +27,7 @@ impl Leaf for Exact {
         }
     }
 
-    fn absorb(&mut self, other: &Self) {
+    fn merge(&mut self, other: &Self) {
         self.add(other);
     }
 
@@ -43,8 +43,8 @@ impl Leaf for Exact {
         Exact::of_stored(value)
     }
 
-    fn weight(&self) -> usize {
-        Exact::weight(self)
+    fn size(&self) -> usize {
+        Exact::size(self)
     }
 }
 
@@ -68,7 +68,7 @@ impl Leaf for Mean {
         Ok(Self::new(Exact::of_value(value)?, 1))
     }
 
-    fn absorb(&mut self, other: &Self) {
+    fn merge(&mut self, other: &Self) {
         self.sum.add(&other.sum);
         self.count = self.count.saturating_add(other.count);
     }
@@ -89,8 +89,8 @@ impl Leaf for Mean {
         })
     }
 
-    fn weight(&self) -> usize {
-        self.sum.weight() + 10
+    fn size(&self) -> usize {
+        self.sum.size() + 10
     }
 }
 
@@ -120,7 +120,7 @@ impl<const GREATEST: bool> Leaf for Extreme<GREATEST> {
         })
     }
 
-    fn absorb(&mut self, other: &Self) {
+    fn merge(&mut self, other: &Self) {
         match other.compare(self) {
             Ordering::Greater if GREATEST => self.clone_from(other),
             Ordering::Less if !GREATEST => self.clone_from(other),
@@ -143,7 +143,7 @@ impl<const GREATEST: bool> Leaf for Extreme<GREATEST> {
         Self::of_value(value).ok()
     }
 
-    fn weight(&self) -> usize {
-        self.value.weight()
+    fn size(&self) -> usize {
+        self.value.size()
     }
 }

@@ -15,7 +15,7 @@ pub use ranking::Ranking;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
-use tree::Flaw;
+use tree::Invalid;
 pub use tree::{Leaf, Tree};
 
 use crate::reduce::{Fold, Reduce, Reducer};
@@ -53,15 +53,15 @@ pub enum Accumulator {
 /// Two values cannot be merged.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
-pub struct Clash(String);
+pub struct MergeError(String);
 
 /// A value does not suit its reducer. The text names the field, and the place in it.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
-pub struct Unfit(String);
+pub struct BadValue(String);
 
-impl Flaw {
-    fn told(self, field: &str) -> String {
+impl Invalid {
+    fn message(self, field: &str) -> String {
         format!("`{field}{}` {}", self.place, self.problem)
     }
 }
@@ -78,10 +78,10 @@ impl Partial {
         reduce: &Reduce,
         record: &Map<String, Value>,
         item: u64,
-    ) -> Result<Self, Unfit> {
+    ) -> Result<Self, BadValue> {
         if let Some((field, _)) = record.iter().find(|(_, value)| too_deep(value, DEPTH_MAX)) {
             let problem = format!("is nested more than {DEPTH_MAX} deep");
-            return Err(Unfit(Flaw::here(problem).told(field)));
+            return Err(BadValue(Invalid::new(problem).message(field)));
         }
         let mut fields = BTreeMap::new();
         for (name, reducer) in reduce {
@@ -98,9 +98,9 @@ impl Partial {
                 Reducer::Word(Fold::Max) => Tree::of_value(value).map(Accumulator::Max),
                 Reducer::Top(top) => (fold::number(value).and_then(Exact::of_number))
                     .map(|by| Accumulator::Top(Ranking::of_one(top, by, item, record)))
-                    .map_err(Flaw::here),
+                    .map_err(Invalid::new),
             };
-            let accumulator = accumulator.map_err(|flaw| Unfit(flaw.told(field)))?;
+            let accumulator = accumulator.map_err(|error| BadValue(error.message(field)))?;
             fields.insert(name.clone(), accumulator);
         }
         Ok(Self(fields))
@@ -123,14 +123,17 @@ impl Partial {
     }
 
     /// Adds the value of other segments to this one, which is unchanged after an error.
-    pub fn merge(&mut self, other: &Partial) -> Result<(), Clash> {
+    pub fn merge(&mut self, other: &Partial) -> Result<(), MergeError> {
         for (field, theirs) in &other.0 {
-            let admitted = self.0.get(field).map_or(Ok(()), |ours| ours.admits(theirs));
-            admitted.map_err(|flaw| Clash(flaw.told(field)))?;
+            let checked = self
+                .0
+                .get(field)
+                .map_or(Ok(()), |ours| ours.accepts(theirs));
+            checked.map_err(|error| MergeError(error.message(field)))?;
         }
         for (field, theirs) in &other.0 {
             match self.0.get_mut(field) {
-                Some(ours) => ours.absorb(theirs),
+                Some(ours) => ours.merge(theirs),
                 None => _ = self.0.insert(field.clone(), theirs.clone()),
             }
         }
@@ -138,13 +141,17 @@ impl Partial {
     }
 
     /// About how many bytes its stored form takes. It visits each number once.
-    pub fn weight(&self) -> usize {
-        let weight = |(field, kept): (&String, &Accumulator)| field.len() + 12 + kept.weight();
-        2 + self.0.iter().map(weight).sum::<usize>()
+    pub fn size(&self) -> usize {
+        let size = |(field, kept): (&String, &Accumulator)| field.len() + 12 + kept.size();
+        2 + self.0.iter().map(size).sum::<usize>()
     }
 
     /// Rounds every field but those of `collect`. `label` gives an item as results show it.
-    pub fn finish(&self, reduce: &Reduce, label: impl Fn(u64) -> Value) -> Result<Fields, Unfit> {
+    pub fn finish(
+        &self,
+        reduce: &Reduce,
+        label: impl Fn(u64) -> Value,
+    ) -> Result<Fields, BadValue> {
         let mut fields = Fields::new();
         for (field, reducer) in reduce {
             let value = match (reducer, self.0.get(field)) {
@@ -157,9 +164,9 @@ impl Partial {
                 (Reducer::Word(Fold::Min), Some(Accumulator::Min(tree))) => tree.finish(),
                 (Reducer::Word(Fold::Max), Some(Accumulator::Max(tree))) => tree.finish(),
                 (Reducer::Top(_), Some(Accumulator::Top(ranking))) => Ok(ranking.finish(&label)),
-                _ => Err(Flaw::here(OTHER_REDUCER)),
+                _ => Err(Invalid::new(OTHER_REDUCER)),
             };
-            let value = value.map_err(|flaw| Unfit(flaw.told(field)))?;
+            let value = value.map_err(|error| BadValue(error.message(field)))?;
             fields.insert(field.clone(), value);
         }
         Ok(fields)
@@ -175,39 +182,39 @@ impl FromIterator<(String, Accumulator)> for Partial {
 const OTHER_REDUCER: &str = "was kept by another reducer";
 
 impl Accumulator {
-    fn admits(&self, other: &Self) -> Result<(), Flaw> {
+    fn accepts(&self, other: &Self) -> Result<(), Invalid> {
         match (self, other) {
             (Self::Count(ours), Self::Count(theirs)) => (ours.checked_add(*theirs).map(drop))
-                .ok_or_else(|| Flaw::here("has a sum that does not fit in 128 bits")),
-            (Self::Sum(ours), Self::Sum(theirs)) => ours.admits(theirs),
-            (Self::Mean(ours), Self::Mean(theirs)) => ours.admits(theirs),
-            (Self::Min(ours), Self::Min(theirs)) => ours.admits(theirs),
-            (Self::Max(ours), Self::Max(theirs)) => ours.admits(theirs),
+                .ok_or_else(|| Invalid::new("has a sum that does not fit in 128 bits")),
+            (Self::Sum(ours), Self::Sum(theirs)) => ours.accepts(theirs),
+            (Self::Mean(ours), Self::Mean(theirs)) => ours.accepts(theirs),
+            (Self::Min(ours), Self::Min(theirs)) => ours.accepts(theirs),
+            (Self::Max(ours), Self::Max(theirs)) => ours.accepts(theirs),
             (Self::Top(ours), Self::Top(theirs)) if ours.keep == theirs.keep => Ok(()),
-            _ => Err(Flaw::here(OTHER_REDUCER)),
+            _ => Err(Invalid::new(OTHER_REDUCER)),
         }
     }
 
-    fn absorb(&mut self, other: &Self) {
+    fn merge(&mut self, other: &Self) {
         match (self, other) {
             (Self::Count(ours), Self::Count(theirs)) => *ours += theirs,
-            (Self::Sum(ours), Self::Sum(theirs)) => ours.absorb(theirs),
-            (Self::Mean(ours), Self::Mean(theirs)) => ours.absorb(theirs),
-            (Self::Min(ours), Self::Min(theirs)) => ours.absorb(theirs),
-            (Self::Max(ours), Self::Max(theirs)) => ours.absorb(theirs),
-            (Self::Top(ours), Self::Top(theirs)) => ours.absorb(theirs),
-            _ => debug_assert!(false, "`admits` lets no other pair through"),
+            (Self::Sum(ours), Self::Sum(theirs)) => ours.merge(theirs),
+            (Self::Mean(ours), Self::Mean(theirs)) => ours.merge(theirs),
+            (Self::Min(ours), Self::Min(theirs)) => ours.merge(theirs),
+            (Self::Max(ours), Self::Max(theirs)) => ours.merge(theirs),
+            (Self::Top(ours), Self::Top(theirs)) => ours.merge(theirs),
+            _ => debug_assert!(false, "`accepts` lets no other pair through"),
         }
     }
 
-    fn weight(&self) -> usize {
+    fn size(&self) -> usize {
         match self {
             Self::Count(_) => 20,
-            Self::Sum(tree) => tree.weight(),
-            Self::Mean(tree) => tree.weight(),
-            Self::Min(tree) => tree.weight(),
-            Self::Max(tree) => tree.weight(),
-            Self::Top(ranking) => ranking.weight(),
+            Self::Sum(tree) => tree.size(),
+            Self::Mean(tree) => tree.size(),
+            Self::Min(tree) => tree.size(),
+            Self::Max(tree) => tree.size(),
+            Self::Top(ranking) => ranking.size(),
         }
     }
 }
@@ -220,7 +227,7 @@ fn too_deep(value: &Value, room: usize) -> bool {
     }
 }
 
-fn missing(field: &str, record: &Map<String, Value>) -> Unfit {
+fn missing(field: &str, record: &Map<String, Value>) -> BadValue {
     let name = |key: &String| format!("`{}`", key.escape_debug().take(40).collect::<String>());
     let names: Vec<_> = record.keys().take(12).map(name).collect();
     let has = match record.len() {
@@ -228,7 +235,7 @@ fn missing(field: &str, record: &Map<String, Value>) -> Unfit {
         1..=12 => names.join(", "),
         _ => names.join(", ") + " and more",
     };
-    Unfit(format!(
+    BadValue(format!(
         "`{field}` is missing from the record, which has {has}"
     ))
 }

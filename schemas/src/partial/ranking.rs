@@ -44,7 +44,7 @@ impl Ranking {
         }
     }
 
-    pub(super) fn absorb(&mut self, other: &Self) {
+    pub(super) fn merge(&mut self, other: &Self) {
         let keep = self.keep as usize;
         for entry in &other.best {
             if self.best.len() >= keep && self.best.last().is_some_and(|worst| worst < entry) {
@@ -62,9 +62,9 @@ impl Ranking {
         self.best.iter().map(shown).collect()
     }
 
-    pub(super) fn weight(&self) -> usize {
-        let weight = |entry: &Entry| entry.rank.weight() + 16 + entry.record.len();
-        24 + self.best.iter().map(weight).sum::<usize>()
+    pub(super) fn size(&self) -> usize {
+        let size = |entry: &Entry| entry.rank.size() + 16 + entry.record.len();
+        24 + self.best.iter().map(size).sum::<usize>()
     }
 }
 

@@ -12,7 +12,7 @@ fn reduce(keys: Value) -> Reduce {
     serde_json::from_value(keys).unwrap()
 }
 
-fn of(reduce: &Reduce, record: &str, item: u64) -> Result<Partial, Unfit> {
+fn of(reduce: &Reduce, record: &str, item: u64) -> Result<Partial, BadValue> {
     Partial::of_record(reduce, &serde_json::from_str(record).unwrap(), item)
 }
 
@@ -37,7 +37,7 @@ fn merged(mut parts: Vec<Partial>, rng: &mut Pcg64) -> Partial {
         let mut part = parts.swap_remove(rng.random_range(0..parts.len()));
         if rng.random_bool(0.3) {
             let text = serde_json::to_string(&part).unwrap();
-            assert!((text.len() / 3..text.len() * 3).contains(&part.weight()));
+            assert!((text.len() / 3..text.len() * 3).contains(&part.size()));
             part = serde_json::from_str(&text).unwrap();
         }
         let into = rng.random_range(0..parts.len());
@@ -225,7 +225,7 @@ fn a_float_has_one_form_however_it_came_about() {
 #[test]
 fn a_short_numbers_weight_is_near_its_stored_length() {
     for number in [Exact::whole(70), Exact::of_float(5e-324)] {
-        assert!(number.weight().abs_diff(number.stored().to_string().len()) <= 2);
+        assert!(number.size().abs_diff(number.stored().to_string().len()) <= 2);
     }
 }
 

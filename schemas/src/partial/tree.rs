@@ -12,7 +12,7 @@ pub trait Leaf: Clone {
     /// Reads one value of a record. The error goes on from the value's name.
     fn of_value(value: &Value) -> Result<Self, String>;
     /// Merges `other` into this.
-    fn absorb(&mut self, other: &Self);
+    fn merge(&mut self, other: &Self);
     /// As a result shows it, or `None` if no float can hold it.
     fn finish(&self) -> Option<Number>;
     /// Its stored form: a number or a string.
@@ -20,7 +20,7 @@ pub trait Leaf: Clone {
     /// Reads its stored form.
     fn of_stored(value: &Value) -> Option<Self>;
     /// About how many bytes that takes.
-    fn weight(&self) -> usize;
+    fn size(&self) -> usize;
 }
 
 /// A number, or nested arrays and objects of them.
@@ -35,17 +35,15 @@ pub enum Tree<L> {
 }
 
 /// What is wrong, and where below the field, as in `[2].loss`.
-pub(super) struct Flaw {
+pub(super) struct Invalid {
     pub place: String,
     pub problem: String,
 }
 
-impl Flaw {
-    pub fn here(problem: impl Into<String>) -> Self {
-        Self {
-            place: String::new(),
-            problem: problem.into(),
-        }
+impl Invalid {
+    pub fn new(problem: impl Into<String>) -> Self {
+        let (place, problem) = (String::new(), problem.into());
+        Self { place, problem }
     }
 
     fn in_array(mut self, at: usize) -> Self {
@@ -61,39 +59,39 @@ impl Flaw {
 }
 
 impl<L: Leaf> Tree<L> {
-    pub(super) fn of_value(value: &Value) -> Result<Self, Flaw> {
+    pub(super) fn of_value(value: &Value) -> Result<Self, Invalid> {
         Self::read(value, &L::of_value)
     }
 
-    fn read(value: &Value, leaf: &impl Fn(&Value) -> Result<L, String>) -> Result<Self, Flaw> {
+    fn read(value: &Value, leaf: &impl Fn(&Value) -> Result<L, String>) -> Result<Self, Invalid> {
         match value {
             Value::Array(values) => (values.iter().enumerate())
-                .map(|(at, value)| Self::read(value, leaf).map_err(|flaw| flaw.in_array(at)))
+                .map(|(at, value)| Self::read(value, leaf).map_err(|it| it.in_array(at)))
                 .collect::<Result<_, _>>()
                 .map(Self::Array),
             Value::Object(values) => (values.iter())
                 .map(|(key, value)| match Self::read(value, leaf) {
                     Ok(tree) => Ok((key.clone(), tree)),
-                    Err(flaw) => Err(flaw.in_object(key)),
+                    Err(error) => Err(error.in_object(key)),
                 })
                 .collect::<Result<_, _>>()
                 .map(Self::Object),
-            scalar => leaf(scalar).map(Self::Leaf).map_err(Flaw::here),
+            scalar => leaf(scalar).map(Self::Leaf).map_err(Invalid::new),
         }
     }
 
-    /// Whether [`Self::absorb`] can take all of `other`.
-    pub(super) fn admits(&self, other: &Self) -> Result<(), Flaw> {
+    /// Whether [`Self::merge`] can take all of `other`.
+    pub(super) fn accepts(&self, other: &Self) -> Result<(), Invalid> {
         match (self, other) {
             (Self::Leaf(_), Self::Leaf(_)) => Ok(()),
             (Self::Array(ours), Self::Array(theirs)) if ours.len() == theirs.len() => {
                 let mut pairs = ours.iter().zip(theirs).enumerate();
-                pairs.try_for_each(|(at, (a, b))| a.admits(b).map_err(|flaw| flaw.in_array(at)))
+                pairs.try_for_each(|(at, (a, b))| a.accepts(b).map_err(|it| it.in_array(at)))
             }
             (Self::Object(ours), Self::Object(theirs)) => (theirs.iter())
                 .filter_map(|(key, b)| Some((key, ours.get(key)?, b)))
-                .try_for_each(|(key, a, b)| a.admits(b).map_err(|flaw| flaw.in_object(key))),
-            _ => Err(Flaw::here(format!(
+                .try_for_each(|(key, a, b)| a.accepts(b).map_err(|it| it.in_object(key))),
+            _ => Err(Invalid::new(format!(
                 "is {} here, and {} in other segments",
                 other.form(),
                 self.form()
@@ -109,43 +107,43 @@ impl<L: Leaf> Tree<L> {
         }
     }
 
-    pub(super) fn absorb(&mut self, other: &Self) {
+    pub(super) fn merge(&mut self, other: &Self) {
         match (self, other) {
-            (Self::Leaf(ours), Self::Leaf(theirs)) => ours.absorb(theirs),
+            (Self::Leaf(ours), Self::Leaf(theirs)) => ours.merge(theirs),
             (Self::Array(ours), Self::Array(theirs)) => {
-                ours.iter_mut().zip(theirs).for_each(|(a, b)| a.absorb(b));
+                ours.iter_mut().zip(theirs).for_each(|(a, b)| a.merge(b));
             }
             (Self::Object(ours), Self::Object(theirs)) => {
                 for (key, tree) in theirs {
                     match ours.get_mut(key) {
-                        Some(found) => found.absorb(tree),
+                        Some(found) => found.merge(tree),
                         None => _ = ours.insert(key.clone(), tree.clone()),
                     }
                 }
             }
-            _ => debug_assert!(false, "`admits` lets no other pair through"),
+            _ => debug_assert!(false, "`accepts` lets no other pair through"),
         }
     }
 
-    pub(super) fn finish(&self) -> Result<Value, Flaw> {
+    pub(super) fn finish(&self) -> Result<Value, Invalid> {
         match self {
             Self::Leaf(leaf) => (leaf.finish().map(Value::Number))
-                .ok_or_else(|| Flaw::here("comes to more than a 64-bit float can hold")),
+                .ok_or_else(|| Invalid::new("comes to more than a 64-bit float can hold")),
             Self::Array(trees) => (trees.iter().enumerate())
-                .map(|(at, tree)| tree.finish().map_err(|flaw| flaw.in_array(at)))
+                .map(|(at, tree)| tree.finish().map_err(|it| it.in_array(at)))
                 .collect(),
             Self::Object(trees) => (trees.iter())
-                .map(|(key, tree)| Ok((key, tree.finish().map_err(|flaw| flaw.in_object(key))?)))
+                .map(|(key, tree)| Ok((key, tree.finish().map_err(|it| it.in_object(key))?)))
                 .collect(),
         }
     }
 
-    pub(super) fn weight(&self) -> usize {
+    pub(super) fn size(&self) -> usize {
         match self {
-            Self::Leaf(leaf) => leaf.weight(),
-            Self::Array(trees) => trees.iter().fold(2, |sum, tree| sum + tree.weight()),
+            Self::Leaf(leaf) => leaf.size(),
+            Self::Array(trees) => trees.iter().fold(2, |sum, tree| sum + tree.size()),
             Self::Object(trees) => {
-                (trees.iter()).fold(2, |sum, (key, tree)| sum + key.len() + 3 + tree.weight())
+                (trees.iter()).fold(2, |sum, (key, tree)| sum + key.len() + 3 + tree.size())
             }
         }
     }
@@ -164,9 +162,8 @@ impl<L: Leaf> Serialize for Tree<L> {
 impl<'de, L: Leaf> Deserialize<'de> for Tree<L> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let leaf = |value: &Value| L::of_stored(value).ok_or_else(|| "is malformed".into());
-        Self::read(&Value::deserialize(deserializer)?, &leaf).map_err(|Flaw { place, problem }| {
-            de::Error::custom(format!("a stored value{place} {problem}"))
-        })
+        Self::read(&Value::deserialize(deserializer)?, &leaf)
+            .map_err(|it| de::Error::custom(format!("a stored value{} {}", it.place, it.problem)))
     }
 }
 

@@ -113,7 +113,7 @@ pub struct StageSpec {
     /// Turns positions into segments.
     pub order: Order,
     /// The run directory on the engine's machine.
-    pub home: PathBuf,
+    pub run_dir: PathBuf,
     /// The file there that lists the stage's inputs, if it has any.
     pub manifest: Option<File>,
     /// The results of earlier stages, as far as this one uses them.

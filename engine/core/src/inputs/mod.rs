@@ -43,7 +43,6 @@ use crate::store::dir::RunDir;
 pub struct Project {
     /// With every input's path made relative, so that it also suits the copies in a run.
     pub plan: Plan,
-
     /// What its paths are relative to; absolute.
     pub folder: PathBuf,
     pub identity: Identity,
@@ -92,7 +91,6 @@ impl Project {
             identity: Identity::new(),
             warnings: loaded.warnings.clone(),
             arguments: shell_word(&loaded.path.to_string_lossy()),
-
             bundles: BTreeMap::new(),
             copy_folders: BTreeMap::new(),
             unlisted: BTreeMap::new(),
@@ -131,7 +129,7 @@ impl Project {
                 }
             }
             if let Lookup::AsWritten = lookup {
-                let unseen = project.unseen_files(stage, problem);
+                let unseen = project.missing_input_warnings(stage, problem);
                 project.warnings.extend(unseen);
             }
         }
@@ -142,7 +140,7 @@ impl Project {
             .filter(|folder| folder.is_dir())
             .unwrap_or_else(|| loaded.folder.clone());
         project.plan = plan;
-        project.settle();
+        project.compute_identity();
         project.check_patterns()?;
         Ok(project)
     }
@@ -218,7 +216,7 @@ impl Project {
     }
 
     /// Works out where the copies go, and the identity.
-    fn settle(&mut self) {
+    fn compute_identity(&mut self) {
         let sent = self
             .bundles
             .values()
@@ -246,7 +244,7 @@ impl Project {
                     format!("{key}[{}]", source.path),
                     content.map_or(Value::Null, Value::from),
                 );
-                let home = match source.kind {
+                let copy = match source.kind {
                     SourceKind::Glob { send: false, .. } => continue,
                     SourceKind::Glob {
                         root: Some(root), ..
@@ -254,7 +252,7 @@ impl Project {
                     _ => base.clone(),
                 };
                 self.copy_folders
-                    .extend(bundle.map(|_| ((stage.into(), source.key), home)));
+                    .extend(bundle.map(|_| ((stage.into(), source.key), copy)));
             }
         }
         self.plan.base = if self.copy_folders.is_empty() {
@@ -265,7 +263,7 @@ impl Project {
     }
 
     fn copied(&self) -> impl Iterator<Item = (&(String, String), &Bundle, &str)> {
-        (self.copy_folders.iter()).map(|(id, home)| (id, &self.bundles[&id.0][&id.1], &**home))
+        (self.copy_folders.iter()).map(|(id, copy)| (id, &self.bundles[&id.0][&id.1], &**copy))
     }
 
     /// The folder that each input was found in, by its key.
@@ -298,11 +296,8 @@ impl Project {
 
     /// Copies the inputs into `dir`, whose `leg`th leg is about to begin.
     pub fn copy_inputs(&self, dir: &RunDir, leg: usize) -> Result<(), Error> {
-        let files = (self.copied()).flat_map(|(_, bundle, home)| {
-            bundle
-                .files
-                .iter()
-                .map(move |file| (&*bundle.folder, home, file))
+        let files = (self.copied()).flat_map(|(_, bundle, copy)| {
+            (bundle.files.iter()).map(move |file| (&*bundle.folder, copy, file))
         });
         copy::copy_inputs(dir, files, &format!("inputs.leg-{leg}"))
     }

@@ -96,9 +96,8 @@ fn expand_once(text: &str) -> Vec<String> {
             &text[close + 1..],
         ))
     });
-    let (before, inside, after) = match group {
-        Some(group) => group,
-        None => return Vec::new(),
+    let Some((before, inside, after)) = group else {
+        return Vec::new();
     };
     inside
         .split(',')

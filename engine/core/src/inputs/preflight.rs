@@ -33,10 +33,10 @@ impl Project {
         for stage in self
             .plan
             .stages()
-            .filter(|stage| !has_ended(stage.name) && !awaits_files(stage.problem))
+            .filter(|stage| !has_ended(stage.name) && !needs_upstream_files(stage.problem))
         {
             let inputs = self.inputs(stage.name);
-            let hindrance = |node: &Node| {
+            let start_error = |node: &Node| {
                 let place = Placement {
                     vars: node.vars.clone(),
                     cwd: node.cwd.as_ref().map(|cwd| self.here(cwd)),
@@ -44,13 +44,8 @@ impl Project {
                 };
                 hetmr_kernels::start_error(stage.problem, &inputs, &place, &node.env)
             };
-            if let Some(reasons) = self
-                .plan
-                .nodes
-                .iter()
-                .map(hindrance)
-                .collect::<Option<Vec<_>>>()
-            {
+            let reasons: Option<Vec<_>> = self.plan.nodes.iter().map(start_error).collect();
+            if let Some(reasons) = reasons {
                 return Err(Error::Input(in_stage(stage.name, &reasons[0])));
             }
         }
@@ -60,7 +55,7 @@ impl Project {
 
 /// Whether it may need an earlier stage's files even to start: a kernel is compiled against them,
 /// and a program that is named by its path may be one of them.
-fn awaits_files(problem: &Problem) -> bool {
+fn needs_upstream_files(problem: &Problem) -> bool {
     let is_own = |word: &str| word.contains('/') && !word.starts_with('/');
     let may_need = match problem {
         Problem::Command(keys) => keys.run.first().is_some_and(|program| is_own(&program.0)),

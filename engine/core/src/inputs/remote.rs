@@ -48,7 +48,7 @@ impl Project {
             let folder = String::new();
             (self.bundles.entry(stage.name.into()).or_default())
                 .insert(key, Bundle { folder, files });
-            self.settle();
+            self.compute_identity();
         }
         Ok(self)
     }

@@ -62,8 +62,8 @@ impl Project {
     pub fn stage_in(&self, stage: StageRef, run: (&RunDir, &RunRecord)) -> Result<Stage, Error> {
         let mut inputs = self.inputs(stage.name);
         for (key, bundle) in Arc::make_mut(&mut inputs.bundles) {
-            if let Some(home) = self.copy_folders.get(&(stage.name.into(), key.clone())) {
-                bundle.folder = absolute(&run.0.file(home))?;
+            if let Some(root) = self.copy_folders.get(&(stage.name.into(), key.clone())) {
+                bundle.folder = absolute(&run.0.file(root))?;
             }
         }
         self.prepare(stage, inputs, Some(run))
@@ -116,7 +116,7 @@ impl Project {
         })
     }
 
-    /// Lists a stage's inputs in `dir`, for its agents and for the record. `stowed` says whether the
+    /// Lists a stage's inputs in `dir`, for its agents and for the record. `is_copied` says whether the
     /// inputs have been copied there. Tells `offer` the hash and path of each file that agents may ask for.
     pub fn write_manifest(
         &self,
@@ -125,7 +125,7 @@ impl Project {
         is_copied: bool,
         mut offer: impl FnMut(&str, PathBuf),
     ) -> Result<Option<File>, Error> {
-        let (name, home) = (&stage.header.stage, absolute(&dir.path())?);
+        let (name, root) = (&stage.header.stage, absolute(&dir.path())?);
         let mut bundles = Bundles::clone(&stage.inputs.bundles);
         for (key, bundle) in &mut bundles {
             let copy = self
@@ -133,7 +133,7 @@ impl Project {
                 .get(&(name.clone(), key.clone()))
                 .filter(|_| is_copied);
             let inside = Path::new(&bundle.folder)
-                .strip_prefix(&home)
+                .strip_prefix(&root)
                 .ok()
                 .and_then(Path::to_str);
             let is_in_place = bundle.files.iter().any(|file| file.sha256.is_empty());
@@ -182,7 +182,7 @@ impl Project {
             problem: stage.problem.clone(),
             shape,
             order: header.order,
-            home: dir.anchor().into(),
+            run_dir: dir.anchor().into(),
             manifest,
             results: stage.inputs.results.clone(),
             agent: String::new(),

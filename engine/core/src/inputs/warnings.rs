@@ -13,7 +13,7 @@ use crate::inputs::{self, Selection, SourceType};
 impl Project {
     /// Warnings of files that `run` names and the program will not see: those left out of `inputs`,
     /// and those that a node's `cwd` hides.
-    pub(super) fn unseen_files(&self, stage: &str, problem: &Problem) -> Vec<String> {
+    pub(super) fn missing_input_warnings(&self, stage: &str, problem: &Problem) -> Vec<String> {
         let bundles = self.bundles(stage).into_iter().flat_map(|it| it.values());
         let files: BTreeSet<_> = bundles
             .flat_map(|it| &it.files)
@@ -91,11 +91,8 @@ impl Project {
                     .exists();
                 let selection =
                     Selection::new(source.path, SourceType::Tree, exists).map_err(Error::Input)?;
-                let copies = self.copied().flat_map(|(_, bundle, home)| {
-                    bundle
-                        .files
-                        .iter()
-                        .filter_map(move |file| inputs::place(home, &file.name))
+                let copies = self.copied().flat_map(|(_, bundle, copy)| {
+                    (bundle.files.iter()).filter_map(move |file| inputs::place(copy, &file.name))
                 });
                 let is_stray = |name: &&str| {
                     selection.contains(name)

@@ -28,7 +28,7 @@ pub(super) struct Diagnostics {
     sources: Vec<(String, String)>,
     found: Vec<Diagnostic>,
     /// Those that do not stop the plan.
-    doubts: Vec<Diagnostic>,
+    warnings: Vec<Diagnostic>,
 }
 
 impl Diagnostics {
@@ -51,19 +51,15 @@ impl Diagnostics {
 
     pub fn warn(&mut self, place: Place, problem: impl Into<String>, remedy: impl Into<String>) {
         self.add(place, problem, remedy);
-        self.doubts.extend(self.found.pop());
+        self.warnings.extend(self.found.pop());
     }
 
     pub fn warnings(&self) -> Vec<String> {
-        let line = |doubt: &Diagnostic| {
-            format!(
-                "{}: {}; {}",
-                self.locate(doubt.place),
-                doubt.problem,
-                doubt.remedy
-            )
+        let line = |warning: &Diagnostic| {
+            let place = self.locate(warning.place);
+            format!("{place}: {}; {}", warning.problem, warning.remedy)
         };
-        self.doubts.iter().take(SHOWN_MAX).map(line).collect()
+        self.warnings.iter().take(SHOWN_MAX).map(line).collect()
     }
 
     /// The name of its source, and its line.

@@ -59,7 +59,7 @@ pub(super) fn is_host(name: &str) -> bool {
 
 /// The reason for a failure follows the file's name.
 fn parse(text: &str) -> Result<Vec<String>, String> {
-    let (mut hosts, mut struck) = (Vec::<String>::new(), Vec::new());
+    let (mut hosts, mut excluded) = (Vec::<String>::new(), Vec::new());
     for (at, line) in text.lines().enumerate() {
         let mistake = |why: String| format!(":{}: {why}", at + 1);
         let line = line.split('#').next().unwrap_or_default();
@@ -70,7 +70,7 @@ fn parse(text: &str) -> Result<Vec<String>, String> {
         }
         let settings = settings.replace('=', " = ");
         let settings: Vec<_> = settings.split_whitespace().collect();
-        let (name, is_struck) = first
+        let (name, is_excluded) = first
             .strip_prefix('^')
             .map_or((first, false), |name| (name, true));
         let mut name = match name.split_once(':') {
@@ -119,7 +119,7 @@ fn parse(text: &str) -> Result<Vec<String>, String> {
         let (user, machine) = user_and_machine(&name);
         let listed = (hosts.iter_mut()).find(|host| user_and_machine(host).1 == machine);
         match listed {
-            _ if is_struck => struck.push(machine.to_owned()),
+            _ if is_excluded => excluded.push(machine.to_owned()),
             None => hosts.push(name),
             Some(host) if user.is_none() || *host == name => {}
             Some(host) if host == machine => *host = name,
@@ -132,7 +132,7 @@ fn parse(text: &str) -> Result<Vec<String>, String> {
         }
     }
     hosts.retain(|host| {
-        !struck
+        !excluded
             .iter()
             .any(|machine| machine == user_and_machine(host).1)
     });
@@ -155,7 +155,7 @@ mod tests {
     }
 
     #[test]
-    fn a_machine_is_one_with_or_without_its_user_and_is_struck_wherever_it_stands() {
+    fn a_machine_is_one_with_or_without_its_user_and_is_excluded_wherever_it_is_listed() {
         let hosts = parse("^c\na\nme@a\nme@b\nb\nme@b\nme@c").unwrap();
         assert_eq!(hosts, ["me@a", "me@b"]);
         assert!(parse("me@a\nyou@a").unwrap_err().starts_with(":2: "));

@@ -15,7 +15,7 @@ pub fn of(plan: &Plan) -> Identity {
     let mut plan = plan.clone();
     for (_, problem) in plan.problems_mut() {
         if let Problem::Command(keys) = problem
-            && !keys.sees_quotes()
+            && !keys.depends_on_quotes()
         {
             keys.work.each.iter_mut().for_each(Each::drop_quotes);
         }

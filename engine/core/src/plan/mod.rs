@@ -29,7 +29,7 @@ pub use hostfile::user_and_machine;
 pub use nodes::PLACES;
 pub use number::count;
 pub use overrides::Overrides;
-pub use stages::{OUTPUTS, analyze, stage_name_fits};
+pub use stages::{OUTPUTS, analyze, is_stage_name};
 pub use write::to_yaml;
 
 use crate::Error;
@@ -138,7 +138,7 @@ fn parse(
     if plan.name.is_empty() {
         plan.name = stem.into();
     }
-    stages::settle(&mut plan);
+    stages::normalize(&mut plan);
     Ok((plan, root, diagnostics))
 }
 

@@ -34,7 +34,7 @@ pub(super) fn validate(plan: &Value, root: &Node, diagnostics: &mut Diagnostics)
             check_devices(tree, node, diagnostics);
             check_env(tree, diagnostics);
             check_kind(tree, diagnostics);
-            check_reach(tree, diagnostics);
+            check_launcher_arguments(tree, diagnostics);
             check_exclusive(tree, node, diagnostics);
         }
     }
@@ -165,11 +165,11 @@ fn check_exclusive(tree: &Node, node: &Value, diagnostics: &mut Diagnostics) {
 }
 
 /// Each of these becomes an argument of a program.
-fn check_reach(tree: &Node, diagnostics: &mut Diagnostics) {
+fn check_launcher_arguments(tree: &Node, diagnostics: &mut Diagnostics) {
     let part = |key, inner| tree.get(key).and_then(|outer| outer.get(inner));
-    let mut check = |value: Option<&Node>, is_fit: &dyn Fn(&str) -> bool, what, remedy: &str| {
+    let mut check = |value: Option<&Node>, is_valid: &dyn Fn(&str) -> bool, what, remedy: &str| {
         if let Some((text, value)) = value.and_then(|value| Some((value.text()?, value)))
-            && !is_fit(text)
+            && !is_valid(text)
         {
             diagnostics.add(
                 value.place,

@@ -10,7 +10,6 @@ use petgraph::graph::DiGraph;
 
 use super::diagnostics::{Diagnostics, Place, excerpt, suggest};
 use super::tree::Node;
-use super::validate::Written;
 use crate::inputs::StagePath;
 
 const STAGES_MAX: usize = 256;
@@ -18,8 +17,16 @@ const NAME_CHARS_MAX: usize = 60;
 /// Stands for a stage's folder of outputs where a field's name would.
 pub const OUTPUTS: &str = "outputs";
 
+/// A stage as it was written, as it conformed, and as its workload sees it.
+pub(super) struct ParsedStage<'a> {
+    pub tree: &'a Node,
+    pub value: &'a serde_json::Value,
+    /// None if its problem has mistakes.
+    pub analysis: Option<Analysis>,
+}
+
 /// Names become folders' names and parts of task ids.
-pub fn stage_name_fits(name: &str) -> bool {
+pub fn is_stage_name(name: &str) -> bool {
     hetmr_kernels::own::is_name(name) && name.chars().count() <= NAME_CHARS_MAX
 }
 
@@ -35,9 +42,9 @@ pub fn analyze(problem: &mut Problem) -> Analysis {
 }
 
 /// Gives each way of writing the stages the same form.
-pub(super) fn settle(plan: &mut Plan) {
+pub(super) fn normalize(plan: &mut Plan) {
     plan.problems_mut()
-        .for_each(|(_, problem)| problem.settle());
+        .for_each(|(_, problem)| problem.normalize());
     for (name, stage) in &mut plan.stages {
         let used = analyze(&mut stage.problem).stage_fields;
         stage
@@ -53,7 +60,7 @@ pub(super) fn settle(plan: &mut Plan) {
 
 pub(super) fn validate(
     root: &Node,
-    stages: &BTreeMap<&str, Written>,
+    stages: &BTreeMap<&str, ParsedStage>,
     diagnostics: &mut Diagnostics,
 ) {
     let entries = root.at("stages").entries();
@@ -66,7 +73,7 @@ pub(super) fn validate(
         );
     }
     for entry in entries {
-        if !stage_name_fits(&entry.key) {
+        if !is_stage_name(&entry.key) {
             let problem = format!("a stage cannot be called `{}`", excerpt(&entry.key));
             let remedy = format!("use up to {NAME_CHARS_MAX} letters, digits, `_` and `-`");
             diagnostics.add(entry.place, problem, remedy);
@@ -105,7 +112,7 @@ pub(super) fn validate(
 }
 
 /// Each stage that `stage` needs, the field that it uses if it does, and where it says so.
-fn needs<'a>(stage: &'a Written) -> impl Iterator<Item = (&'a str, Option<&'a str>, Place)> {
+fn needs<'a>(stage: &'a ParsedStage) -> impl Iterator<Item = (&'a str, Option<&'a str>, Place)> {
     let listed = stage.value["needs"].as_array().into_iter().flatten();
     let listed = (listed.zip(stage.tree.at("needs").items()))
         .filter_map(|(name, tree)| Some((name.as_str()?, None, tree.place)));

@@ -8,16 +8,9 @@ use hetmr_schemas::problem::Problem;
 use serde_json::Value;
 
 use super::diagnostics::{Diagnostics, excerpt, suggest};
+use super::stages::ParsedStage;
 use super::tree::Node;
 use super::{nodes, stages};
-
-/// A stage as it was written, as it conformed, and as its workload sees it.
-pub(super) struct Written<'a> {
-    pub tree: &'a Node,
-    pub value: &'a Value,
-    /// None if its problem has mistakes.
-    pub analysis: Option<Analysis>,
-}
 
 pub(super) fn validate(plan: &Value, root: &Node, diagnostics: &mut Diagnostics) {
     nodes::validate(plan, root, diagnostics);
@@ -54,18 +47,15 @@ fn check_stage<'a>(
     tree: &'a Node,
     value: &'a Value,
     diagnostics: &mut Diagnostics,
-) -> Written<'a> {
+) -> ParsedStage<'a> {
     let problem = serde_json::from_value::<Problem>(value["problem"].clone()).ok();
     let analysis = problem.map(|mut problem| stages::analyze(&mut problem));
     if let Some(analysis) = &analysis {
         let keys = tree.at("problem");
-        for finding in &analysis.findings {
-            let (place, problem, remedy) = (
-                keys.at(&finding.key).place,
-                &finding.problem,
-                &finding.remedy,
-            );
-            match finding.is_warning {
+        for diagnostic in &analysis.diagnostics {
+            let place = keys.at(&diagnostic.key).place;
+            let (problem, remedy) = (&diagnostic.problem, &diagnostic.remedy);
+            match diagnostic.is_warning {
                 true => diagnostics.warn(place, problem, remedy),
                 false => diagnostics.add(place, problem, remedy),
             }
@@ -79,7 +69,7 @@ fn check_stage<'a>(
             }
         }
     }
-    Written {
+    ParsedStage {
         tree,
         value,
         analysis,
@@ -145,7 +135,7 @@ fn check_expect(
 fn check_expect_by_stage(
     plan: &Value,
     root: &Node,
-    stages: &BTreeMap<&str, Written>,
+    stages: &BTreeMap<&str, ParsedStage>,
     diagnostics: &mut Diagnostics,
 ) {
     for entry in root.get("expect").map_or(&[][..], Node::entries) {

@@ -1,7 +1,7 @@
 //! Builds the tree from serde_yaml, in two passes over one document.
 //!
 //! serde_yaml gives a scalar's own text only when asked for a string, and asking that of a list is
-//! an error. So the first pass learns the outline, within the limits, and the second asks for each
+//! an error. So the first pass learns the structure, within the limits, and the second asks for each
 //! part as what it is. The text that it gets is a slice of the source, which gives its place.
 
 use std::cell::Cell;
@@ -19,11 +19,11 @@ const VALUES_MAX: usize = 50_000;
 const TEXT_BYTES_MAX: usize = 1 << 20;
 const DIGITS_MAX: usize = 200;
 
-pub(super) enum Outline {
+pub(super) enum Structure {
     Null,
     Scalar,
-    List(Vec<Outline>),
-    Map(Vec<Outline>),
+    List(Vec<Structure>),
+    Map(Vec<Structure>),
 }
 
 fn count_text<E: Error>(bytes: &Cell<usize>, text: &str) -> Result<(), E> {
@@ -64,9 +64,9 @@ pub(super) struct FirstPass<'a> {
 }
 
 impl<'de> DeserializeSeed<'de> for FirstPass<'_> {
-    type Value = Outline;
+    type Value = Structure;
 
-    fn deserialize<D: Deserializer<'de>>(self, input: D) -> Result<Outline, D::Error> {
+    fn deserialize<D: Deserializer<'de>>(self, input: D) -> Result<Structure, D::Error> {
         input.deserialize_any(self)
     }
 }
@@ -92,14 +92,14 @@ impl FirstPass<'_> {
 
 macro_rules! scalars {
     ($($visit:ident: $type:ty),*) => {$(
-        fn $visit<E: Error>(self, _: $type) -> Result<Outline, E> {
-            self.enter().map(|_| Outline::Scalar)
+        fn $visit<E: Error>(self, _: $type) -> Result<Structure, E> {
+            self.enter().map(|_| Structure::Scalar)
         }
     )*};
 }
 
 impl<'de> Visitor<'de> for FirstPass<'_> {
-    type Value = Outline;
+    type Value = Structure;
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str("a value")
@@ -108,50 +108,50 @@ impl<'de> Visitor<'de> for FirstPass<'_> {
     scalars!(visit_bool: bool, visit_i64: i64, visit_u64: u64, visit_f64: f64);
     scalars!(visit_i128: i128, visit_u128: u128);
 
-    fn visit_str<E: Error>(self, text: &str) -> Result<Outline, E> {
+    fn visit_str<E: Error>(self, text: &str) -> Result<Structure, E> {
         // Here too, so that aliases of long text are not scanned without end.
         count_text(self.text_bytes, text)?;
-        self.enter().map(|_| Outline::Scalar)
+        self.enter().map(|_| Structure::Scalar)
     }
 
-    fn visit_unit<E: Error>(self) -> Result<Outline, E> {
-        self.enter().map(|_| Outline::Null)
+    fn visit_unit<E: Error>(self) -> Result<Structure, E> {
+        self.enter().map(|_| Structure::Null)
     }
 
-    fn visit_none<E: Error>(self) -> Result<Outline, E> {
+    fn visit_none<E: Error>(self) -> Result<Structure, E> {
         self.visit_unit()
     }
 
-    fn visit_enum<A: EnumAccess<'de>>(self, _: A) -> Result<Outline, A::Error> {
+    fn visit_enum<A: EnumAccess<'de>>(self, _: A) -> Result<Structure, A::Error> {
         Err(Error::custom(
             "a plan has no use for `!tags`; quote text that starts with `!`",
         ))
     }
 
-    fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Outline, A::Error> {
+    fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Structure, A::Error> {
         let (inner, mut items) = (self.enter()?, Vec::new());
         while let Some(item) = list.next_element_seed(inner)? {
             items.push(item);
         }
-        Ok(Outline::List(items))
+        Ok(Structure::List(items))
     }
 
-    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Outline, A::Error> {
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Structure, A::Error> {
         let (inner, mut values) = (self.enter()?, Vec::new());
         while let Some(key) = map.next_key_seed(inner)? {
-            if let Outline::List(_) | Outline::Map(_) = key {
+            if let Structure::List(_) | Structure::Map(_) = key {
                 return Err(Error::custom("a key must be plain text"));
             }
             values.push(map.next_value_seed(inner)?);
         }
-        Ok(Outline::Map(values))
+        Ok(Structure::Map(values))
     }
 }
 
 /// The second pass.
 #[derive(Clone, Copy)]
 pub(super) struct SecondPass<'a> {
-    pub outline: &'a Outline,
+    pub structure: &'a Structure,
     /// The whole source, of which the document may be the end.
     pub source: &'a str,
     /// Stands in for a place that cannot be told, as that of text with escapes.
@@ -163,27 +163,27 @@ impl<'de> DeserializeSeed<'de> for SecondPass<'_> {
     type Value = Node;
 
     fn deserialize<D: Deserializer<'de>>(self, input: D) -> Result<Node, D::Error> {
-        match self.outline {
-            Outline::Null | Outline::Scalar => input.deserialize_str(self),
-            Outline::List(_) => input.deserialize_seq(self),
-            Outline::Map(_) => input.deserialize_map(self),
+        match self.structure {
+            Structure::Null | Structure::Scalar => input.deserialize_str(self),
+            Structure::List(_) => input.deserialize_seq(self),
+            Structure::Map(_) => input.deserialize_map(self),
         }
     }
 }
 
 impl<'a> SecondPass<'a> {
-    fn part(self, outline: &'a Outline, near: Place) -> Self {
+    fn part(self, structure: &'a Structure, near: Place) -> Self {
         Self {
-            outline,
+            structure,
             near,
             ..self
         }
     }
 
-    fn parts(&self) -> &'a [Outline] {
-        match self.outline {
-            Outline::List(parts) | Outline::Map(parts) => parts,
-            Outline::Null | Outline::Scalar => &[],
+    fn parts(&self) -> &'a [Structure] {
+        match self.structure {
+            Structure::List(parts) | Structure::Map(parts) => parts,
+            Structure::Null | Structure::Scalar => &[],
         }
     }
 }
@@ -221,8 +221,8 @@ impl<'de> Visitor<'de> for SecondPass<'_> {
             } else {
                 self.near
             },
-            kind: match self.outline {
-                Outline::Null => Kind::Null(text.into()),
+            kind: match self.structure {
+                Structure::Null => Kind::Null(text.into()),
                 _ => Kind::Scalar(text.into(), quotes),
             },
         })
@@ -230,8 +230,8 @@ impl<'de> Visitor<'de> for SecondPass<'_> {
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Node, A::Error> {
         let mut items = Vec::new();
-        for outline in self.parts() {
-            if let Some(mut item) = list.next_element_seed(self.part(outline, self.near))? {
+        for structure in self.parts() {
+            if let Some(mut item) = list.next_element_seed(self.part(structure, self.near))? {
                 item.place = item
                     .entries()
                     .first()
@@ -245,10 +245,10 @@ impl<'de> Visitor<'de> for SecondPass<'_> {
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Node, A::Error> {
         let mut entries = Vec::new();
-        for outline in self.parts() {
-            if let Some(key) = map.next_key_seed(self.part(&Outline::Scalar, self.near))? {
+        for structure in self.parts() {
+            if let Some(key) = map.next_key_seed(self.part(&Structure::Scalar, self.near))? {
                 entries.push(Entry {
-                    value: map.next_value_seed(self.part(outline, key.place))?,
+                    value: map.next_value_seed(self.part(structure, key.place))?,
                     place: key.place,
                     key: key.text().unwrap_or_default().into(),
                 });

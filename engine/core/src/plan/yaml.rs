@@ -7,7 +7,7 @@ use serde_yaml::Deserializer;
 
 use super::diagnostics::{Diagnostics, Place};
 use super::tree::{Kind, Node};
-use super::visit::{DEPTH_MAX, FirstPass, Outline, SecondPass, for_first_pass};
+use super::visit::{DEPTH_MAX, FirstPass, SecondPass, Structure, for_first_pass};
 
 /// The scanner's time is quadratic in open brackets, so it is not shown more than this many.
 const BRACKETS_MAX: usize = 256;
@@ -65,15 +65,8 @@ pub(super) fn parse(
             // The end of the text has no line to show.
             let last = text.trim_end().len().saturating_sub(1);
             let start = text.floor_char_boundary(at.min(last));
-            diagnostics.add(
-                Place {
-                    source,
-                    start,
-                    end: start,
-                },
-                problem,
-                remedy,
-            );
+            let end = start;
+            diagnostics.add(Place { source, start, end }, problem, remedy);
             None
         }
     };
@@ -104,13 +97,13 @@ fn document(text: &str, from: usize, source: usize) -> Result<Node, Syntax> {
     };
     let (shortened, text_bytes, mut found) = (for_first_pass(yaml), &Cell::new(0), None);
     for (first, second) in Deserializer::from_str(&shortened).zip(Deserializer::from_str(yaml)) {
-        let outline = &first_pass.deserialize(first).map_err(located)?;
+        let structure = &first_pass.deserialize(first).map_err(located)?;
         // Markers such as a closing `---` leave empty documents.
-        if let Outline::Null = outline {
+        if let Structure::Null = structure {
             continue;
         }
         let fill = SecondPass {
-            outline,
+            structure,
             source: text,
             near,
             text_bytes,

@@ -109,7 +109,7 @@ impl Driver<'_> {
             agent: member.name.clone(),
             node: self.project.plan.nodes[member.node.0].name.clone(),
             reason: failure.reason,
-            last_words: failure.stderr_tail,
+            stderr_tail: failure.stderr_tail,
             log,
         };
         open.failed_attempts.insert(position, failed);

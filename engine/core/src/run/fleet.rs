@@ -162,7 +162,7 @@ impl Fleet {
             (plan.stages()).filter(|stage| !stage.needs.is_empty() && !has_ended(stage.name))
         {
             let refusal = |member: &Member| {
-                let why = own::admit(stage.problem.work()?, &member.device).err()?;
+                let why = own::threads_on(stage.problem.work()?, &member.device).err()?;
                 Some(format!("{}: {why}", member.name))
             };
             if let Some(refusals) = self.members.iter().map(refusal).collect::<Option<Vec<_>>>() {

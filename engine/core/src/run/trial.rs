@@ -260,9 +260,9 @@ fn collect(answer: Answer, stage: &Stage, dir: &RunDir) -> Result<Trial, Error> 
         for output in outputs.iter().filter(|output| stays_inside(&output.name)) {
             let to = kept.join(&output.name);
             std::fs::create_dir_all(to.parent().unwrap_or(Path::new("")))
-                .and_then(|()| std::fs::rename(dir.file(INCOMING).join(&output.parcel.id), &to))
+                .and_then(|()| std::fs::rename(dir.file(INCOMING).join(&output.upload.id), &to))
                 .map_err(Error::writing(&to))?;
-            trial.outputs.push((to, output.parcel.bytes));
+            trial.outputs.push((to, output.upload.bytes));
         }
     }
     Ok(trial)

@@ -28,7 +28,7 @@ impl Store {
             RunEvent::SegmentFailed { failure, .. } => {
                 let mut failure = (**failure).clone();
                 self.redactor.redact(&mut failure.reason);
-                self.redactor.redact(&mut failure.last_words);
+                self.redactor.redact(&mut failure.stderr_tail);
                 self.append(&Record::Failure(failure.clone()))?;
                 (self.run.tallies.entry(failure.stage.clone()).or_default()).give_up(failure);
             }

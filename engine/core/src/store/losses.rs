@@ -23,7 +23,7 @@ impl Stored {
         let incoming = self.dir.file(INCOMING);
         let waits = move |id: &str| stays_inside(id) && incoming.join(id).exists();
         let outputs = self.tally(stage).outputs.values();
-        (outputs.filter(move |output| !waits(&output.parcel.id))).map(|output| output.file())
+        (outputs.filter(move |output| !waits(&output.upload.id))).map(|output| output.file())
     }
 
     /// Hashes every output, notes those that are lost, and takes back the results that may change.

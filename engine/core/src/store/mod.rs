@@ -137,8 +137,8 @@ impl Store {
     /// Opens a stage in the journal.
     pub fn set_header(&mut self, header: Header) -> Result<(), Error> {
         self.append(&Record::Header(header.clone()))?;
-        let is_recut =
-            (self.run.stage(&header.stage)).is_some_and(|stage| !stage.header.cuts_as(&header));
+        let is_recut = (self.run.stage(&header.stage))
+            .is_some_and(|stage| !stage.header.has_same_cut(&header));
         if is_recut {
             self.run.tallies.remove(&header.stage);
         }

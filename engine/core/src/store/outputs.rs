@@ -31,9 +31,9 @@ impl Store {
             let Output {
                 name,
                 segment,
-                parcel,
+                upload,
             } = output;
-            if !stays_inside(name) || !stays_inside(&parcel.id) {
+            if !stays_inside(name) || !stays_inside(&upload.id) {
                 return Err(Error::Run(format!(
                     "segment {segment} cannot have the output {name:?}"
                 )));
@@ -53,7 +53,7 @@ impl Store {
     }
 
     pub(super) fn place(&self, stage: &str, output: &Output) -> Result<(), Error> {
-        let from = self.dir().file(INCOMING).join(&output.parcel.id);
+        let from = self.dir().file(INCOMING).join(&output.upload.id);
         move_file(&from, &self.dir().outputs(stage).join(&output.name))
     }
 
@@ -65,9 +65,9 @@ impl Store {
         }
         for (stage, tally) in &self.run.tallies {
             let is_valid =
-                |output: &&Output| stays_inside(&output.name) && stays_inside(&output.parcel.id);
+                |output: &&Output| stays_inside(&output.name) && stays_inside(&output.upload.id);
             let outputs = tally.outputs.values().filter(is_valid);
-            for output in outputs.filter(|output| incoming.join(&output.parcel.id).exists()) {
+            for output in outputs.filter(|output| incoming.join(&output.upload.id).exists()) {
                 self.place(stage, output)?;
             }
         }
@@ -80,9 +80,9 @@ impl Store {
     pub fn discard(&self, outputs: &[Output]) {
         for output in outputs
             .iter()
-            .filter(|output| stays_inside(&output.parcel.id))
+            .filter(|output| stays_inside(&output.upload.id))
         {
-            let _ = fs::remove_file(self.dir().file(INCOMING).join(&output.parcel.id));
+            let _ = fs::remove_file(self.dir().file(INCOMING).join(&output.upload.id));
         }
     }
 

@@ -12,7 +12,7 @@ use hetmr_schemas::run::{RunRecord, StageRecord, Status};
 
 use super::redact;
 use crate::Error;
-use crate::plan::stage_name_fits;
+use crate::plan::is_stage_name;
 use crate::store::dir::{self, JOURNAL, Lock, PLAN, RECORD, RESULT, RunDir};
 use crate::store::journal::{self, Recovered, Tally};
 
@@ -133,7 +133,7 @@ impl Stored {
             .record
             .stages
             .iter()
-            .all(|stage| stage.header.stage.is_empty() || stage_name_fits(&stage.header.stage))
+            .all(|stage| stage.header.stage.is_empty() || is_stage_name(&stage.header.stage))
         {
             return Err("it has a stage whose name no plan could give");
         }

@@ -30,17 +30,18 @@ impl Stored {
             else {
                 return true;
             };
-            (project.plan.stages()).any(|stage| stage.name == name && stage.problem.may_amend(key))
+            (project.plan.stages())
+                .any(|stage| stage.name == name && stage.problem.allows_mixing(key))
         };
         let plan = &project.plan;
         let is_done =
             self.result.is_some() && plan.stages().all(|stage| self.has_ended(plan, stage.name));
-        let may_amend = !is_done && changes.iter().all(|(key, _)| is_amendable(key));
-        if changes.is_empty() || (accept && may_amend) {
+        let allows_mixing = !is_done && changes.iter().all(|(key, _)| is_amendable(key));
+        if changes.is_empty() || (accept && allows_mixing) {
             return Ok(!changes.is_empty());
         }
         let own = self.dir.file(PLAN).display().to_string();
-        let remedy = match may_amend {
+        let remedy = match allows_mixing {
             true if self.segments().1 == 0 => {
                 "no segment is finished, so --accept-changes would start afresh".into()
             }
@@ -116,7 +117,7 @@ impl Stored {
         let Some(recorded) = self.stage(&fresh.stage).map(|stage| &stage.header) else {
             return Ok(fresh.clone());
         };
-        if recorded.cuts_as(fresh) {
+        if recorded.has_same_cut(fresh) {
             Ok(self.amended(recorded, &fresh.identity))
         } else if self.tally(&fresh.stage).counted.is_empty() {
             let revision = recorded.revision.saturating_add(1);

@@ -102,7 +102,7 @@ impl Checker<'_> {
         let now = &self.again.tally(self.stage.name).outputs;
         let differing = (pair.then.outputs.iter()).filter(|then| {
             now.get(&then.name)
-                .is_none_or(|now| now.parcel.sha256 != then.parcel.sha256)
+                .is_none_or(|now| now.upload.sha256 != then.upload.sha256)
         });
         differing.map(|output| &*output.name)
     }

@@ -88,7 +88,7 @@ impl Nvrtc {
         } else {
             lacks.join(", and ")
         };
-        Err(Error::SitsOut(format!(
+        Err(Error::Ineligible(format!(
             "a kernel needs NVRTC on GPUs, and {lack}: {HOW_TO_GET}"
         )))
     }

@@ -37,7 +37,7 @@ pub(super) fn open_within(
     let wide = fitting(Searcher::<Wide>::VERTEX_BYTES);
     let narrow = fitting(Searcher::<Narrow>::VERTEX_BYTES);
     if narrow == 0 {
-        return Err(Error::SitsOut(format!(
+        return Err(Error::Ineligible(format!(
             "a search of this graph needs {} MiB of memory, and {} MiB can be spared",
             (Searcher::<Narrow>::VERTEX_BYTES * graph.vertices()).div_ceil(1 << 20),
             room_bytes >> 20

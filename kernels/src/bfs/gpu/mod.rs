@@ -137,7 +137,7 @@ impl MemoryNeeds {
             fitting if fitting >= wanted => Ok((1, wanted)),
             0 => {
                 let least = SPARE_BYTES + self.graph_bytes + self.lists_bytes + self.quad_bytes;
-                Err(Error::SitsOut(format!(
+                Err(Error::Ineligible(format!(
                     "a search of this graph needs {} MiB of GPU memory, and {} MiB are free",
                     least.div_ceil(1 << 20),
                     free_bytes >> 20

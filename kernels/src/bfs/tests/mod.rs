@@ -221,5 +221,5 @@ fn with_little_memory_a_cpu_takes_fewer_threads_then_narrower_rows_and_then_sits
     assert_eq!(open(2_000_000).unwrap(), (8, 512));
     assert_eq!(open(450_000).unwrap(), (3, 512));
     assert_eq!(open(100_000).unwrap(), (3, 64));
-    assert!(matches!(open(20_000), Err(Error::SitsOut(_))));
+    assert!(matches!(open(20_000), Err(Error::Ineligible(_))));
 }

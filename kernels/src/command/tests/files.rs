@@ -140,7 +140,7 @@ fn only_plain_files_of_a_success_go_home() {
     let outputs = lane.output(7).outputs;
     let outputs: Vec<_> = outputs
         .iter()
-        .map(|it| (&*it.name, &*it.parcel.id))
+        .map(|it| (&*it.name, &*it.upload.id))
         .collect();
     assert_eq!(outputs, [(".c", "2"), ("d/a b", "1"), ("hard", "3")]);
     assert!(outside.exists());

@@ -160,8 +160,11 @@ fn each_mistake_in_the_keys_is_found_at_its_key() {
             "secrets.0",
         ),
     ] {
-        let findings = analyze(&Fixture::new(script, more).keys).findings;
-        assert_eq!(findings.iter().map(|it| &it.key).collect::<Vec<_>>(), [key]);
+        let diagnostics = analyze(&Fixture::new(script, more).keys).diagnostics;
+        assert_eq!(
+            diagnostics.iter().map(|it| &it.key).collect::<Vec<_>>(),
+            [key]
+        );
     }
 }
 

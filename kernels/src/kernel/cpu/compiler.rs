@@ -36,7 +36,8 @@ pub fn compile(
     tell(&format!("compiler: {line} {}\n", source.name));
 
     let make = || {
-        let unable = |error| Error::SitsOut(format!("cannot run {}: {error}", compiler.display()));
+        let unable =
+            |error| Error::Ineligible(format!("cannot run {}: {error}", compiler.display()));
         let folder = super::scratch(place).map_err(unable)?;
         std::fs::write(folder.path().join("kernel.cpp"), &text).map_err(unable)?;
         let output = Command::new(&compiler)
@@ -81,7 +82,7 @@ fn find(env: Environment) -> Result<(PathBuf, Vec<String>), Error> {
             .ok_or("there is no c++, g++ or clang++ on its PATH".into()),
     };
     let found = found.map_err(|lack| {
-        Error::SitsOut(format!(
+        Error::Ineligible(format!(
             "a kernel needs a C++ compiler on CPUs, and {lack}: install one (`apt install g++`, \
              `dnf install gcc-c++` or `conda install cxx-compiler`), or set `CXX` to one"
         ))

@@ -64,7 +64,7 @@ pub fn open(
 }
 
 fn cannot_start(error: impl std::fmt::Display) -> Error {
-    Error::SitsOut(format!("the compiled kernel does not start: {error}"))
+    Error::Ineligible(format!("the compiled kernel does not start: {error}"))
 }
 
 /// A private folder that goes when it is dropped, or with the agent.

@@ -38,7 +38,7 @@ pub fn open(program: &Program, gpu: &Gpu, place: &Placement) -> Result<Opened, E
         sha256: Some(sha256(&code)),
     };
     open_when_idle(|| load(program, &card?, code, kernel)).map_err(|error| match error {
-        Error::Cuda(error) if error.0 == CUresult::CUDA_ERROR_OUT_OF_MEMORY => Error::SitsOut(
+        Error::Cuda(error) if error.0 == CUresult::CUDA_ERROR_OUT_OF_MEMORY => Error::Ineligible(
             "it has too little free memory for the kernel's inputs and an `Out` for each thread"
                 .into(),
         ),

@@ -234,16 +234,16 @@ fn keys_that_make_no_sense_for_a_kernel_are_found() {
             "each.grid.new: `new` already has a meaning",
         ),
     ] {
-        let [finding] = &analyze(&plain(keys).keys).findings[..] else {
+        let [finding] = &analyze(&plain(keys).keys).diagnostics[..] else {
             panic!("not one finding for {expected}");
         };
         let told = format!("{}: {}", finding.key, finding.problem);
         assert!(told.contains(expected), "{told}");
     }
     assert_eq!(
-        analyze(&Case::of("", "", json!({})).keys).findings[0].key,
+        analyze(&Case::of("", "", json!({})).keys).diagnostics[0].key,
         "reduce"
     );
     let sound = analyze(&well_provided().keys);
-    assert_eq!((sound.findings.len(), sound.stage_fields.len()), (0, 1));
+    assert_eq!((sound.diagnostics.len(), sound.stage_fields.len()), (0, 1));
 }

@@ -181,7 +181,7 @@ fn without_a_compiler_a_node_sits_out_and_is_told_how_to_get_one() {
         ),
         ([("LANG", "C"), ("CXX", "false")], "false does not work"),
     ] {
-        let Err(Error::SitsOut(told)) = case.start_error(&[env[0], env[1], no_nvrtc]) else {
+        let Err(Error::Ineligible(told)) = case.start_error(&[env[0], env[1], no_nvrtc]) else {
             panic!("{env:?} has a compiler");
         };
         let nvrtc = [

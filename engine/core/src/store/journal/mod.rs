@@ -12,7 +12,7 @@ use std::collections::BTreeMap;
 
 use hetmr_schemas::batch::Output;
 use hetmr_schemas::journal::{Counted, FailedSegment};
-use hetmr_schemas::partial::{Clash, Partial};
+use hetmr_schemas::partial::{MergeError, Partial};
 pub use recover::{Recovered, read};
 pub use rows::Rows;
 pub use writer::Writer;
@@ -39,7 +39,7 @@ pub struct Tally {
 impl Tally {
     /// Adds an answer, unless one of its segments has counted already. Says whether it did. After a
     /// clash it is unchanged.
-    pub fn add(&mut self, answer: &Counted) -> Result<bool, Clash> {
+    pub fn add(&mut self, answer: &Counted) -> Result<bool, MergeError> {
         let range = answer.start..answer.start.saturating_add(answer.segments);
         if range.is_empty() || self.counted.overlaps(&range) {
             return Ok(false);

@@ -42,7 +42,7 @@ enum Unusable {
     #[error("line {0} belongs to another run")]
     Foreign(usize),
     #[error(transparent)]
-    Clash(#[from] hetmr_schemas::partial::Clash),
+    MergeError(#[from] hetmr_schemas::partial::MergeError),
 }
 
 impl Recovered {
@@ -128,7 +128,7 @@ impl Recovered {
             .get(&header.stage)
             .filter(|last| **last != header)
         {
-            let keeps_positions = header.cuts_as(last) && header.order == last.order;
+            let keeps_positions = header.has_same_cut(last) && header.order == last.order;
             (header.revision > last.revision && (keeps_positions || tally.counted.is_empty()))
                 .then_some(())?;
             if !keeps_positions {

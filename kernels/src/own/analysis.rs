@@ -1,12 +1,12 @@
 //! What can be wrong with the keys that both kinds have.
 
-use hetmr_schemas::own::{Devices, Each, Items, Listed, Work};
+use hetmr_schemas::own::{Devices, Each, Items, LISTED_MAX, Listed, Work};
 use hetmr_schemas::reduce::{Fold, Reducer};
 use hetmr_schemas::written::Scalar;
 
-use super::catalog::{LISTED_MAX, points};
+use super::catalog::points;
 use super::placeholder::{BUILT_IN, Name, Template};
-use crate::{Analysis, Finding};
+use crate::{Analysis, Diagnostic};
 
 /// Leaves room for `.jsonl` in a file's name.
 const NAME_BYTES_MAX: usize = 200;
@@ -14,28 +14,27 @@ const NAME_RULE: &str = "use letters, digits, `_` and `-`, at most 200 bytes of 
 
 /// Whether `text` can stand in a placeholder and in a file's name.
 pub fn is_name(text: &str) -> bool {
-    let is_fit = |letter: char| letter.is_alphanumeric() || matches!(letter, '_' | '-');
-    (1..=NAME_BYTES_MAX).contains(&text.len()) && text.chars().all(is_fit)
+    let is_valid = |letter: char| letter.is_alphanumeric() || matches!(letter, '_' | '-');
+    (1..=NAME_BYTES_MAX).contains(&text.len()) && text.chars().all(is_valid)
 }
 
 impl Analysis {
-    /// Adds a finding that does not stop the plan.
+    /// Adds a diagnostic that does not stop the plan.
     pub(crate) fn warn(&mut self, key: &str, problem: &str, remedy: &str) {
-        self.findings.push(Finding {
-            key: key.into(),
-            problem: problem.into(),
-            remedy: remedy.into(),
-            is_warning: true,
-        });
+        self.add(key, problem, remedy, true);
     }
 
-    /// Adds a finding that stops the plan.
-    pub(crate) fn refuse(&mut self, key: &str, problem: &str, remedy: &str) {
-        self.findings.push(Finding {
+    /// Adds a diagnostic that stops the plan.
+    pub(crate) fn error(&mut self, key: &str, problem: &str, remedy: &str) {
+        self.add(key, problem, remedy, false);
+    }
+
+    fn add(&mut self, key: &str, problem: &str, remedy: &str, is_warning: bool) {
+        self.diagnostics.push(Diagnostic {
             key: key.into(),
             problem: problem.into(),
             remedy: remedy.into(),
-            is_warning: false,
+            is_warning,
         });
     }
 }
@@ -47,7 +46,7 @@ pub fn analyze(work: &Work) -> Analysis {
         ..Analysis::default()
     };
     if work.items.is_some() && work.each.is_some() {
-        analysis.refuse(
+        analysis.error(
             "each",
             "the problem has both `each` and `items`",
             "use `each` or `items`, not both",
@@ -56,11 +55,11 @@ pub fn analyze(work: &Work) -> Analysis {
     if let Some(Items::Range(range)) = work.items.filter(|items| items.span().1 == 0) {
         let problem = format!("`last` is {}, before `first`", range.last);
         let remedy = format!("make it {} or more; both ends are included", range.first);
-        analysis.refuse("items.last", &problem, &remedy);
+        analysis.error("items.last", &problem, &remedy);
     }
     if let Some(each) = &work.each {
         sources(each, &mut analysis);
-        points_of(each, &mut analysis);
+        check_points(each, &mut analysis);
         root(each, work, &mut analysis);
     }
     for (field, reducer) in &work.reduce {
@@ -68,16 +67,16 @@ pub fn analyze(work: &Work) -> Analysis {
             || !(1..=NAME_BYTES_MAX).contains(&field.len())
         {
             let problem = format!("{field:?} cannot name a field or its file");
-            analysis.refuse(&format!("reduce.{field}"), &problem, NAME_RULE);
+            analysis.error(&format!("reduce.{field}"), &problem, NAME_RULE);
         }
     }
     if work.timeout.is_some_and(|span| span.0.is_zero()) {
         let remedy = "leave `timeout` out for no limit";
-        analysis.refuse("timeout", "no segment can end in no time", remedy);
+        analysis.error("timeout", "no segment can end in no time", remedy);
     }
     if work.devices == Devices::Cpu && work.resources.gpu_memory.is_some() {
         let problem = "only a GPU has this memory, and `devices` is `cpu`";
-        analysis.refuse("resources.gpu_memory", problem, "keep one of them");
+        analysis.error("resources.gpu_memory", problem, "keep one of them");
     }
     analysis
 }
@@ -87,31 +86,31 @@ fn sources(each: &Each, analysis: &mut Analysis) {
     let given = [each.list.is_some(), lines, each.grid.is_some(), files];
     let remedy = "give exactly one of `list`, `lines`, `grid` and `files`";
     match given.into_iter().filter(|is_given| *is_given).count() {
-        0 => analysis.refuse("each", "`each` lists nothing", remedy),
+        0 => analysis.error("each", "`each` lists nothing", remedy),
         1 => {}
-        _ => analysis.refuse("each", "`each` lists its items in several ways", remedy),
+        _ => analysis.error("each", "`each` lists its items in several ways", remedy),
     }
     for (key, is_given) in [("root", each.root.is_some()), ("send", each.send.is_some())] {
         if is_given && !files {
             let problem = format!("`{key}` is for `files`");
-            analysis.refuse(&format!("each.{key}"), &problem, "remove it");
+            analysis.error(&format!("each.{key}"), &problem, "remove it");
         }
     }
     if files && each.send == Some(false) && each.root.is_none() {
         let remedy = "say where they are on each node, as in `root: \"{node.data}\"`";
-        analysis.refuse("each.send", "files that are not sent need a `root`", remedy);
+        analysis.error("each.send", "files that are not sent need a `root`", remedy);
     }
 }
 
-fn points_of(each: &Each, analysis: &mut Analysis) {
+fn check_points(each: &Each, analysis: &mut Analysis) {
     if let Some(grid) = &each.grid {
         if grid.is_empty() {
             let remedy = "give each name its values, as in `{lr: [0.1, 0.01]}`";
-            analysis.refuse("each.grid", "the grid has no names", remedy);
+            analysis.error("each.grid", "the grid has no names", remedy);
         } else if points(grid) > LISTED_MAX {
             let problem = format!("the grid has more than {LISTED_MAX} points, which is the limit");
             let remedy = "use `items`, and let the program work out its point";
-            analysis.refuse("each.grid", &problem, remedy);
+            analysis.error("each.grid", &problem, remedy);
         }
         for (name, values) in grid {
             let key = format!("each.grid.{name}");
@@ -121,7 +120,7 @@ fn points_of(each: &Each, analysis: &mut Analysis) {
             }
             if values.is_empty() {
                 let problem = format!("`{name}` has no values, so the grid has no points");
-                analysis.refuse(&key, &problem, "give it at least one");
+                analysis.error(&key, &problem, "give it at least one");
             }
         }
     }
@@ -146,7 +145,7 @@ fn points_of(each: &Each, analysis: &mut Analysis) {
     if let Some(at) = list.iter().position(is_unlike) {
         let remedy = "list plain values, or mappings that all have the same names";
         let key = format!("each.list.{at}");
-        analysis.refuse(&key, "this item is unlike the first", remedy);
+        analysis.error(&key, "this item is unlike the first", remedy);
     }
 }
 
@@ -163,18 +162,18 @@ fn axis(key: &str, name: &str, analysis: &mut Analysis) {
     if BUILT_IN.iter().any(|(text, _)| *text == name) {
         let problem = format!("`{{{name}}}` is already a placeholder");
         let remedy = format!("choose another name, such as `my_{name}`");
-        analysis.refuse(key, &problem, &remedy);
+        analysis.error(key, &problem, &remedy);
     } else if !is_name(name) {
-        analysis.refuse(key, &format!("{name:?} cannot be a placeholder"), NAME_RULE);
+        analysis.error(key, &format!("{name:?} cannot be a placeholder"), NAME_RULE);
     }
 }
 
 fn root(each: &Each, work: &Work, analysis: &mut Analysis) {
     let root = Template::parse(each.root.as_deref().unwrap_or_default(), work);
-    root.survey("each.root", analysis);
+    root.analyze("each.root", analysis);
     if root.names().any(|name| !matches!(name, Name::Node(_))) {
         let problem = "the files are listed before any work, when only a node's `vars` are known";
         let remedy = "use no placeholder here but `{node.NAME}`";
-        analysis.refuse("each.root", problem, remedy);
+        analysis.error("each.root", problem, remedy);
     }
 }
