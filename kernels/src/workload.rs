@@ -41,7 +41,7 @@ pub trait Workload: Send + Sync {
     /// Opens it on a device of any kind, if it needs no code of its own for that.
     fn open_any(&self, _: &Device, _: &Placement) -> Result<Opened, Error> {
         Err(Error::Ineligible(
-            "this problem has no code for its kind of device".into(),
+            "this problem does not support this kind of device".into(),
         ))
     }
 
@@ -196,7 +196,7 @@ pub enum Error {
     /// The problem or the device is beyond a limit; the text says which.
     #[error("{0}")]
     Unsupported(String),
-    /// An input or a key is unfit on any device; the text names the place.
+    /// An input or a key is invalid on any device; the text names the place.
     #[error("{0}")]
     Input(String),
     /// A key does not suit the inputs. Only the engine can tell where in the plan it stands.

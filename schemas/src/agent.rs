@@ -39,7 +39,7 @@ pub struct Process {
     pub device: Device,
     /// The code that it ran.
     pub kernel: Kernel,
-    /// How many leases it answered. Zero also if it died before sending its record home.
+    /// How many leases it answered. Zero also if it died before sending its record.
     pub leases_answered: u64,
     /// The latest of those, at most 10,000. The journal has all that counted.
     pub leases: VecDeque<LeaseEntry>,

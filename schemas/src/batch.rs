@@ -74,7 +74,7 @@ impl Output {
 }
 
 impl BatchOutput {
-    /// Adds what later segments have yielded. After a clash both are unchanged.
+    /// Adds what later segments have yielded. After an error both are unchanged.
     pub fn append(&mut self, later: &mut BatchOutput) -> Result<(), MergeError> {
         self.value.merge(&later.value)?;
         self.rows.append(&mut later.rows);

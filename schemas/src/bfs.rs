@@ -38,11 +38,11 @@ pub struct Bfs {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(with = "bool", extend("x-class" = "result"))]
     pub header: Option<bool>,
-    /// What stands between two columns.
+    /// The column separator.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Separator", extend("x-class" = "result"))]
     pub separator: Option<Separator>,
-    /// How many lines at the top of the file are no part of the table.
+    /// How many lines at the top of the file are not part of the table.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(with = "u64", extend("x-class" = "result"))]
     pub skip: Option<u64>,
@@ -84,7 +84,7 @@ impl Default for Sources {
     }
 }
 
-/// What stands between two columns.
+/// The column separator.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Separator {

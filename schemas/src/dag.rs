@@ -27,7 +27,7 @@ pub enum Phase {
     Map,
     /// Merge the answers into the result.
     Reduce,
-    /// Hold the result against `expect`.
+    /// Check the result against `expect`.
     Check,
 }
 

@@ -20,7 +20,7 @@ pub enum Class {
     Result,
     /// Where the work is done, and how long it takes.
     Schedule,
-    /// What the answer is held against.
+    /// What the answer is checked against.
     Check,
 }
 

@@ -39,7 +39,7 @@ pub struct File {
     pub executable: bool,
 }
 
-/// A file that has come home, and waits in the run's `.incoming/` until its answer counts.
+/// An uploaded file that waits in the run's `.incoming/` until its answer counts.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "Parcel")]
 pub struct UploadedFile {

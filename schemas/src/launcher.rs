@@ -14,11 +14,11 @@ pub const MACHINES_MAX: usize = 1024;
 pub enum Ssh {
     /// `host`, `user@host`, or a name from your ssh config.
     Host(#[schemars(length(min = 1, max = 255))] String),
-    /// That, and more.
+    /// The host, with options.
     Login(Login),
 }
 
-/// A login in full.
+/// A login with options.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Login {
@@ -29,11 +29,11 @@ pub struct Login {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(with = "u16", range(min = 1, max = 65535))]
     pub port: Option<u16>,
-    /// Arguments for `ssh`, such as `[-J, bastion]`. One like `Compression=yes` is given its `-o`.
+    /// Arguments for `ssh`, such as `[-J, bastion]`. `-o` is added before one such as `Compression=yes`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 64))]
     pub options: Vec<String>,
-    /// A hetmr that is installed there. By default the engine sends its own.
+    /// The path of a hetmr that is installed there. By default the engine sends its own.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(with = "String", length(min = 1, max = 4096))]
     pub hetmr: Option<String>,
@@ -70,7 +70,7 @@ pub struct Slurm {
     /// How many more jobs to ask for, each when the one before has run out of time or been preempted.
     #[schemars(range(max = 10_000))]
     pub renew: u32,
-    /// The port at which the job's machines call the one that runs `srun`. By default any free one.
+    /// The port on which the job's machines connect to the one that runs `srun`. By default any free one.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "u16", range(min = 1, max = 65535))]
     pub port: Option<u16>,
@@ -80,11 +80,11 @@ pub struct Slurm {
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Mpi {
-    /// A file that lists them, as for Open MPI or MPICH. A run stores what it held, as `hosts`.
+    /// A file that lists them, as for Open MPI or MPICH. A run stores its content as `hosts`.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "String", length(min = 1, max = 4096))]
     pub hostfile: Option<String>,
-    /// Their names, in place of a file.
+    /// Their names, instead of a file.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = MACHINES_MAX))]
     pub hosts: Vec<String>,

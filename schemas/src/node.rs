@@ -46,11 +46,11 @@ pub struct Node {
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     #[schemars(schema_with = "texts_by_name")]
     pub vars: BTreeMap<String, String>,
-    /// The folder that commands run in, in place of a private one that holds the inputs.
+    /// The folder that commands run in, instead of a private one that contains the inputs.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "String", length(min = 1, max = 4096))]
     pub cwd: Option<String>,
-    /// Whether the run fails when this node has no agent left. By default it goes on without it.
+    /// Whether the run fails when this node has no agent left. By default the run continues without it.
     pub required: bool,
 }
 
@@ -98,7 +98,7 @@ pub enum Cpus {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum CpusWord {
-    /// Every core, less two for each of the node's GPUs; at least one.
+    /// Every core, minus two for each of the node's GPUs; at least one.
     Auto,
     /// No CPU agent.
     None,

@@ -29,7 +29,7 @@ pub struct Command {
     #[serde(default)]
     #[schemars(extend("x-class" = "result"))]
     pub env: BTreeMap<String, Written>,
-    /// Variables to take from the engine's environment. Only their names are stored.
+    /// Variables to pass on from the engine's environment. Only their names are stored.
     #[serde(default)]
     #[schemars(length(max = 256), extend("x-class" = "schedule", "x-unordered" = true))]
     pub secrets: Vec<String>,
@@ -37,7 +37,7 @@ pub struct Command {
     #[serde(default)]
     #[schemars(extend("x-class" = "result"))]
     pub persistent: bool,
-    /// Whether the tail may run a segment twice at once.
+    /// Whether a slow segment may be started again on an idle agent near the end of the run.
     #[serde(default)]
     #[schemars(extend("x-class" = "schedule"))]
     pub duplicates: bool,
@@ -57,7 +57,7 @@ pub struct Kernel {
     #[serde(default)]
     #[schemars(extend("x-class" = "result"))]
     pub params: BTreeMap<String, Written>,
-    /// Whether the tail may run a segment twice at once.
+    /// Whether a slow segment may be started again on an idle agent near the end of the run.
     #[serde(default = "crate::plan::yes")]
     #[schemars(extend("x-class" = "schedule"))]
     pub duplicates: bool,
@@ -70,11 +70,11 @@ pub struct Work {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Items", extend("x-class" = "result"))]
     pub items: Option<Items>,
-    /// Listed items, in place of `items`.
+    /// Listed items. Use this or `items`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Each")]
     pub each: Option<Each>,
-    /// Items in a segment. For `items`, the default is the least power of ten that gives at most
+    /// Items in a segment. For `items`, the default is the smallest power of ten that gives at most
     /// 10,000 segments; for `each` it is 1.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(with = "u64", range(min = 1, max = i64::MAX), extend("x-class" = "result"))]
@@ -91,11 +91,11 @@ pub struct Work {
     #[serde(default)]
     #[schemars(extend("x-class" = "result"))]
     pub reduce: Reduce,
-    /// Which devices take part.
+    /// Which devices are used.
     #[serde(default)]
     #[schemars(extend("x-class" = "schedule"))]
     pub devices: Devices,
-    /// What one segment needs. Smaller devices sit out.
+    /// What one segment needs. Devices with less are not used.
     #[serde(default)]
     #[schemars(extend("x-class" = "schedule"))]
     pub resources: Resources,
@@ -103,11 +103,11 @@ pub struct Work {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Span", extend("x-class" = "schedule"))]
     pub timeout: Option<Span>,
-    /// How often a segment that fails is tried again.
+    /// How many times a failed segment is retried.
     #[serde(default = "one")]
     #[schemars(range(max = 100), extend("x-class" = "schedule"))]
     pub retries: u32,
-    /// How many segments may fail for good. `result.json` lists them.
+    /// How many segments may fail after all their retries. `result.json` lists them.
     #[serde(default)]
     #[schemars(range(max = 1_000_000), extend("x-class" = "result"))]
     pub max_failures: u64,
@@ -160,7 +160,7 @@ pub struct Each {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(with = "String", length(min = 1), extend("x-class" = "schedule"))]
     pub root: Option<String>,
-    /// False reads `files` in place under `root`, and knows them by name and size alone.
+    /// If false, `files` are read in place under `root`, and identified only by name and size.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(with = "bool", extend("x-class" = "result"))]
     pub send: Option<bool>,
@@ -176,16 +176,16 @@ pub enum Listed {
     Point(BTreeMap<String, Scalar>),
 }
 
-/// Which devices take part.
+/// Which devices are used.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Devices {
     /// All.
     #[default]
     Any,
-    /// GPUs alone.
+    /// GPUs only.
     Gpu,
-    /// CPUs alone.
+    /// CPUs only.
     Cpu,
 }
 
@@ -195,7 +195,7 @@ pub enum Devices {
 pub struct Resources {
     /// How many of a CPU agent's threads.
     pub threads: Threads,
-    /// The least memory of a GPU. CPUs have none, so they sit out.
+    /// The minimum GPU memory. If it is set, CPUs are not used.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Size")]
     pub gpu_memory: Option<Size>,

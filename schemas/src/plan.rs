@@ -33,7 +33,7 @@ pub struct Plan {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Problem")]
     pub problem: Option<Problem>,
-    /// Several problems by name, in place of `problem`. The result is keyed by these names.
+    /// Several problems by name, instead of `problem`. The result is keyed by these names.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub stages: BTreeMap<String, Stage>,
     /// Where agents start. The default is this machine, with everything on it.
@@ -64,7 +64,7 @@ pub struct Plan {
 pub struct Stage {
     /// What to compute.
     pub problem: Problem,
-    /// The stages that must end first. One whose results it uses is added by itself.
+    /// The stages that must finish first. Those whose results it uses are added automatically.
     #[serde(default)]
     #[schemars(extend("x-class" = "schedule"))]
     pub needs: Vec<String>,
@@ -125,7 +125,7 @@ pub enum Sizes {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum SizesWord {
-    /// Grow until the device is full.
+    /// Grow until the device is saturated.
     Auto,
 }
 
@@ -140,7 +140,7 @@ pub struct Solver {
     pub rebalance: bool,
     /// The order in which segments are handed out.
     pub order: OrderKind,
-    /// Seeds the shuffled order, and nothing else.
+    /// The seed of the shuffled order. It does not affect the result.
     pub seed: u64,
 }
 

@@ -15,7 +15,7 @@ pub enum Problem {
     Nqueens(Nqueens),
     /// Search a graph breadth first from many vertices, and count the pairs at each distance.
     Bfs(Box<Bfs>),
-    /// Sleep through each segment. It tries the scheduler and the nodes, and needs no hardware.
+    /// Sleep through each segment. It tests the scheduler and the nodes, and needs no hardware.
     Sleep(Sleep),
     /// Run a program once for each segment.
     Command(Box<Command>),
@@ -183,7 +183,7 @@ pub struct Sleep {
     #[serde(default)]
     #[schemars(extend("x-class" = "schedule"))]
     pub costs: Costs,
-    /// Whether the tail may run a segment twice at once.
+    /// Whether a slow segment may be started again on an idle agent near the end of the run.
     #[serde(default = "crate::plan::yes")]
     #[schemars(extend("x-class" = "schedule"))]
     pub duplicates: bool,
@@ -193,12 +193,12 @@ pub struct Sleep {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Costs {
-    /// All alike.
+    /// All equal.
     #[default]
     Even,
-    /// From nothing at the first segment to twice the mean at the last.
+    /// From zero at the first segment to twice the mean at the last.
     Rising,
-    /// A bell in the middle, five times the mean at its top.
+    /// A bell curve in the middle, with a peak of five times the mean.
     Peaked,
     /// Pareto with index 1.5, scattered, and capped at 100 times the mean.
     HeavyTailed,

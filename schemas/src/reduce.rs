@@ -24,11 +24,11 @@ pub enum Reducer {
 pub enum Fold {
     /// The exact sum: of numbers, of arrays by element, or of objects by key.
     Sum,
-    /// The least.
+    /// The smallest.
     Min,
-    /// The greatest.
+    /// The largest.
     Max,
-    /// The exact sum over the number of values.
+    /// The exact sum divided by the number of values.
     Mean,
     /// Every value with its item, in item order, in a file in `outputs/`.
     Collect,
@@ -53,9 +53,9 @@ pub struct Top {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Best {
-    /// The least.
+    /// The smallest.
     Min,
-    /// The greatest.
+    /// The largest.
     #[default]
     Max,
 }

@@ -145,7 +145,7 @@ fn placeholders() {
     fuzz(2000, |rng| {
         let text = String::from_utf8_lossy(&mutate::bytes(&seeds, rng)).into_owned();
         let template = Template::parse(&text, &work);
-        template.survey("run", &mut Default::default());
+        template.analyze("run", &mut Default::default());
         // Only a known name or its escape is touched, and what goes in is not looked at again.
         let filled = template.fill(|piece| match piece {
             Piece::Text(text) => text.clone(),

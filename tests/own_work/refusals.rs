@@ -25,7 +25,7 @@ fn what_is_missing_is_refused_before_any_work() {
         ),
         ("each: {files: '*.png'}", "", "*.png"),
         ("each: {lines: absent.txt}", "", "absent.txt"),
-        ("each: {lines: blank.txt}", "", "no line"),
+        ("each: {lines: blank.txt}", "", "only blank lines"),
         ("env: {A: '{stages.nowhere.n}'}", "", "nowhere"),
         ("env: {A: '{node.unset}'}", "", "unset"),
         ("env: {A: '{item}'}, items: 4, segment: 2", "", "segment: 1"),
@@ -60,7 +60,7 @@ fn check_and_plan_run_no_program_and_need_no_secret() {
 fn a_script_that_the_program_will_not_see_gets_a_warning() {
     let sandbox = shell(MARK, "items: 1", &[1]);
     let check = |set| sandbox.run(&format!("check p.yaml --set {set}")).exits(0);
-    check("problem.inputs=[]").says("`s.sh` lies beside the plan");
+    check("problem.inputs=[]").says("`s.sh` is next to the plan");
     check("nodes.0.cwd=tmp").says("node n0 runs the program in its `cwd`");
     assert_eq!(check("nodes.0.cwd=.").err, "");
     check("problem.run=[echo,'>',a]").says("there is no shell");

@@ -72,11 +72,15 @@ pub fn analyze(work: &Work) -> Analysis {
     }
     if work.timeout.is_some_and(|span| span.0.is_zero()) {
         let remedy = "leave `timeout` out for no limit";
-        analysis.error("timeout", "no segment can end in no time", remedy);
+        analysis.error("timeout", "`timeout` must be more than zero", remedy);
     }
     if work.devices == Devices::Cpu && work.resources.gpu_memory.is_some() {
-        let problem = "only a GPU has this memory, and `devices` is `cpu`";
-        analysis.error("resources.gpu_memory", problem, "keep one of them");
+        let problem = "`gpu_memory` needs a GPU, but `devices` is `cpu`";
+        analysis.error(
+            "resources.gpu_memory",
+            problem,
+            "remove one of the two keys",
+        );
     }
     analysis
 }
@@ -86,13 +90,13 @@ fn sources(each: &Each, analysis: &mut Analysis) {
     let given = [each.list.is_some(), lines, each.grid.is_some(), files];
     let remedy = "give exactly one of `list`, `lines`, `grid` and `files`";
     match given.into_iter().filter(|is_given| *is_given).count() {
-        0 => analysis.error("each", "`each` lists nothing", remedy),
+        0 => analysis.error("each", "`each` has no source of items", remedy),
         1 => {}
-        _ => analysis.error("each", "`each` lists its items in several ways", remedy),
+        _ => analysis.error("each", "`each` has more than one source of items", remedy),
     }
     for (key, is_given) in [("root", each.root.is_some()), ("send", each.send.is_some())] {
         if is_given && !files {
-            let problem = format!("`{key}` is for `files`");
+            let problem = format!("`{key}` applies only to `files`");
             analysis.error(&format!("each.{key}"), &problem, "remove it");
         }
     }
@@ -109,7 +113,7 @@ fn check_points(each: &Each, analysis: &mut Analysis) {
             analysis.error("each.grid", "the grid has no names", remedy);
         } else if points(grid) > LISTED_MAX {
             let problem = format!("the grid has more than {LISTED_MAX} points, which is the limit");
-            let remedy = "use `items`, and let the program work out its point";
+            let remedy = "use `items`, and let the program compute its point from the item number";
             analysis.error("each.grid", &problem, remedy);
         }
         for (name, values) in grid {
@@ -145,7 +149,11 @@ fn check_points(each: &Each, analysis: &mut Analysis) {
     if let Some(at) = list.iter().position(is_unlike) {
         let remedy = "list plain values, or mappings that all have the same names";
         let key = format!("each.list.{at}");
-        analysis.error(&key, "this item is unlike the first", remedy);
+        analysis.error(
+            &key,
+            "this item has a different form from the first",
+            remedy,
+        );
     }
 }
 
@@ -172,8 +180,8 @@ fn root(each: &Each, work: &Work, analysis: &mut Analysis) {
     let root = Template::parse(each.root.as_deref().unwrap_or_default(), work);
     root.analyze("each.root", analysis);
     if root.names().any(|name| !matches!(name, Name::Node(_))) {
-        let problem = "the files are listed before any work, when only a node's `vars` are known";
-        let remedy = "use no placeholder here but `{node.NAME}`";
+        let problem = "files are listed before the run starts, when only a node's `vars` are known";
+        let remedy = "use only `{node.NAME}` placeholders here";
         analysis.error("each.root", problem, remedy);
     }
 }

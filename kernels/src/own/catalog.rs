@@ -75,7 +75,7 @@ impl Catalog {
     }
 
     /// The cut, for a kind such as `command/1`. It names the items and the reducers, so a resume
-    /// that accepts a mended program still cannot add up answers about different things.
+    /// that accepts a corrected program still cannot add up answers about different things.
     pub fn shape(&self, kind: &str, duplicates: bool) -> Shape {
         let (Range { start, end }, size) = (&self.numbers, self.segment);
         Shape {

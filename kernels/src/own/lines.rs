@@ -64,7 +64,7 @@ impl Lines {
             start += line.len() + 1;
         }
         if spans.is_empty() {
-            return Err(refuse("has no line that is not blank".into()));
+            return Err(refuse("has only blank lines".into()));
         }
         let notice = first_blank.map(|first| (first, last_item - spans.len() as u64));
         let notice = notice.filter(|(_, count)| *count > 0).map(|(first, count)| {

@@ -18,7 +18,7 @@ pub use placeholder::{Name, Piece, Template};
 
 use crate::Error;
 
-/// How many of `device`'s threads one segment takes, or why the device sits out.
+/// How many of `device`'s threads one segment takes, or why the device cannot be used.
 pub fn threads_on(work: &Work, device: &Device) -> Result<u32, Error> {
     let needs = work.resources;
     let reason = match (device, work.devices, needs.gpu_memory, needs.threads) {

@@ -148,10 +148,11 @@ impl Template {
             let remedy = match meant {
                 Some(meant) => format!("did you mean `{{{meant}}}`?"),
                 None => {
-                    format!("to fill it, give `{word}` its values under `each.grid` or `each.list`")
+                    format!("to substitute it, define `{word}` under `each.grid` or `each.list`")
                 }
             };
-            let problem = format!("`{{{word}}}` is no placeholder, so it is passed on as it is");
+            let problem =
+                format!("`{{{word}}}` is not a placeholder, so it is passed on unchanged");
             analysis.warn(key, &problem, &remedy);
         }
     }
@@ -218,10 +219,10 @@ fn looks_like_placeholder(word: &str, before: &str, after: &str) -> bool {
     is_name(word) && word.starts_with(char::is_alphabetic) && !AWK.contains(&word) && !is_theirs
 }
 
-/// The placeholder that `word` is one slip away from.
+/// The placeholder that `word` is one typo away from.
 fn near_miss(word: &str, axes: &[&str]) -> Option<String> {
     let word = word.trim();
-    // `{}` and `{x}` are one slip from too much, and `{2}` is a regular expression's.
+    // `{}` and `{x}` are one typo away from too many words, and `{2}` is a regular expression's.
     if !is_path(word) || !word.starts_with(char::is_alphabetic) {
         return None;
     }

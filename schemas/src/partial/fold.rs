@@ -10,7 +10,7 @@ use super::{Exact, Leaf};
 pub(super) fn number(value: &Value) -> Result<&Number, String> {
     let instead = match value {
         Value::Number(number) => return Ok(number),
-        Value::Null => "null (NaN and infinity are often written so)".into(),
+        Value::Null => "null (often how NaN or infinity is written)".into(),
         Value::Bool(truth) => truth.to_string(),
         Value::String(text) => format!("the text {:?}", text.chars().take(40).collect::<String>()),
         Value::Array(_) => "an array".into(),

@@ -179,7 +179,7 @@ impl FromIterator<(String, Accumulator)> for Partial {
     }
 }
 
-const OTHER_REDUCER: &str = "was kept by another reducer";
+const OTHER_REDUCER: &str = "was stored by a different reducer";
 
 impl Accumulator {
     fn accepts(&self, other: &Self) -> Result<(), Invalid> {

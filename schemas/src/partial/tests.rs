@@ -120,7 +120,7 @@ fn hard_cases_round_once() {
         (
             "sum",
             &["1e308", "1e308"],
-            "`x` comes to more than a 64-bit float can hold",
+            "`x` is too large for a 64-bit float",
         ),
         (
             "sum",

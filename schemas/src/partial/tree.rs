@@ -128,7 +128,7 @@ impl<L: Leaf> Tree<L> {
     pub(super) fn finish(&self) -> Result<Value, Invalid> {
         match self {
             Self::Leaf(leaf) => (leaf.finish().map(Value::Number))
-                .ok_or_else(|| Invalid::new("comes to more than a 64-bit float can hold")),
+                .ok_or_else(|| Invalid::new("is too large for a 64-bit float")),
             Self::Array(trees) => (trees.iter().enumerate())
                 .map(|(at, tree)| tree.finish().map_err(|it| it.in_array(at)))
                 .collect(),

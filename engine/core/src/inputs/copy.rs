@@ -53,7 +53,9 @@ pub fn copy_inputs<'a>(
         let source = Path::new(origin).join(&file.name);
         let place = place(folder, &file.name)
             .map(PathBuf::from)
-            .ok_or_else(|| Error::reading(&source)("it has no place in the run"))?;
+            .ok_or_else(|| {
+                Error::reading(&source)("its path leads outside the run's `inputs` folder")
+            })?;
         match wanted.insert(place, (source.clone(), file)) {
             Some((other, mirrored)) if mirrored.sha256 != file.sha256 => {
                 let (one, other, name) = (source.display(), other.display(), &file.name);

@@ -93,7 +93,7 @@ pub fn list(folder: &Path, path: &str, wanted: SourceType) -> Result<Listing, St
     if search.names.is_empty() {
         let none = match selection.glob {
             Some(_) => format!("matches no file in {}", folder.display()),
-            None => "holds no file".into(),
+            None => "contains no files".into(),
         };
         return Err(none + &skipped.map_or(String::new(), |it| format!("; it {it}")));
     }
@@ -103,7 +103,7 @@ pub fn list(folder: &Path, path: &str, wanted: SourceType) -> Result<Listing, St
     };
     let bundle = Bundle {
         folder: (folder.to_str())
-            .ok_or("lies in a folder whose name is not UTF-8")?
+            .ok_or("is in a folder whose name is not UTF-8")?
             .into(),
         files: search
             .names
@@ -176,7 +176,7 @@ impl Search {
                 } else if !kind.is_file() {
                     "special file"
                 } else if path.to_str().is_none() {
-                    return Err(format!("holds {path:?}, whose name is not UTF-8"));
+                    return Err(format!("contains {path:?}, whose name is not UTF-8"));
                 } else if self.names.insert(name.into()) && self.names.len() > FILES_MAX {
                     return Err(format!(
                         "has more than {FILES_MAX} files, which is the limit"

@@ -211,7 +211,7 @@ impl Project {
             let first = roots
                 .first()
                 .map_or(root.into(), |root| root.to_string_lossy());
-            format!("is under {first}, which is no folder on this machine")
+            format!("is under {first}, which is not a folder on this machine")
         })
     }
 
@@ -289,7 +289,7 @@ impl Project {
         let folders = Vec::from_iter(folders).join(", ");
         (!folders.is_empty()).then(|| {
             format!(
-                "the inputs were read from {folders}, and `--plan PLAN` takes that plan's instead"
+                "the inputs were read from {folders}, and `--plan PLAN` reads that plan's inputs instead"
             )
         })
     }

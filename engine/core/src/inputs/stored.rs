@@ -1,4 +1,4 @@
-//! The project that a run directory holds. The run may be a stranger's, so its plan is believed
+//! The project that a run directory holds. The run may be someone else's, so its plan is trusted
 //! only as far as it names files inside the run.
 
 use std::path::Path;

@@ -32,7 +32,7 @@ impl Upstream {
                 Some((folder, record.result.as_ref()?, &record.outputs))
             });
             ended.ok_or_else(|| Error::Input(format!(
-                "stage {} uses what stage {name} makes: give a run in which that has ended, with --run",
+                "stage {} uses results of stage {name}: pass --run with a run in which that stage has finished",
                 stage.name
             )))
         };
@@ -89,7 +89,7 @@ impl Upstream {
 }
 
 fn select(outputs: &[File], path: Option<&str>, wanted: SourceType) -> Result<Vec<File>, String> {
-    const NONE: &str = "names no file among that stage's outputs";
+    const NONE: &str = "matches none of that stage's output files";
     let path = path.ok_or(NONE)?;
     let exists = outputs
         .iter()

@@ -61,7 +61,7 @@ impl Project {
                         )
                     }
                     _ if !is_input && nodes.iter().any(|node| node.cwd.is_none()) => {
-                        "lies beside the plan, but the program will not see it: add it to `inputs`"
+                        "is next to the plan, but the program will not see it: add it to `inputs`"
                             .into()
                     }
                     _ => continue,

@@ -1,4 +1,4 @@
-//! Holds a tree against the schema, and turns what fits into JSON of the right types. Unlike serde,
+//! Checks a tree against the schema, and turns what fits into JSON of the right types. Unlike serde,
 //! it goes on after a mistake, leaving null in its place.
 
 use hetmr_schemas::size::Size;

@@ -97,7 +97,7 @@ impl From<Diagnostics> for Error {
         found.dedup();
         let hidden = found.len().saturating_sub(SHOWN_MAX);
         found.truncate(SHOWN_MAX);
-        // A file with tabs is two sources, as written and as mended, whose lines agree.
+        // A file with tabs is two sources, as written and with spaces, whose lines agree.
         found.sort_by_cached_key(|mistake| {
             let is_override =
                 diagnostics.sources[mistake.place.source].0 != diagnostics.sources[0].0;
@@ -128,7 +128,7 @@ pub(super) fn either(choices: &[String]) -> String {
     }
 }
 
-/// The choice that `word` is probably a slip for.
+/// The choice that `word` is probably a typo for.
 pub(super) fn near_miss<'a>(word: &str, choices: &[&'a str]) -> Option<&'a str> {
     let word = excerpt(word).to_lowercase();
     let distance = |choice: &str| strsim::damerau_levenshtein(&word, choice);

@@ -1,4 +1,4 @@
-//! Holds a result against a plan's `expect`.
+//! Checks a result against a plan's `expect`.
 
 use hetmr_schemas::partial::Fields;
 use hetmr_schemas::plan::{StageRef, Tolerance};

@@ -105,7 +105,7 @@ fn parse(text: &str) -> Result<Vec<String>, String> {
                 _ => {
                     let word = excerpt(rest[0]);
                     return Err(mistake(format!(
-                        "`{word}` is not a setting such as `slots=4`; write one machine a line"
+                        "`{word}` is not a setting such as `slots=4`; write one machine per line"
                     )));
                 }
             };
@@ -127,7 +127,7 @@ fn parse(text: &str) -> Result<Vec<String>, String> {
         }
         if hosts.len() > MACHINES_MAX {
             return Err(mistake(format!(
-                "a node may have {MACHINES_MAX} machines, and no more"
+                "a node may have at most {MACHINES_MAX} machines"
             )));
         }
     }

@@ -36,7 +36,7 @@ pub fn changes(before: &Identity, after: &Identity) -> Vec<(String, String)> {
             Some(format!("the content of {path} has changed"))
         }
         (None, _) if path.ends_with(']') => Some(format!("{path} is new")),
-        (_, None) if path.ends_with(']') => Some(format!("{path} is gone")),
+        (_, None) if path.ends_with(']') => Some(format!("{path} was removed")),
         (then, now) => Some(format!(
             "{path} was {} and is now {}",
             show(then),

@@ -98,7 +98,7 @@ fn check_env(tree: &Node, diagnostics: &mut Diagnostics) {
         }
         let (name, place) = (&*entry.key, entry.value.place);
         let text = entry.value.text().unwrap_or_default();
-        let literal = "a value in `env` is taken as it is written";
+        let literal = "`~` and `$` are not expanded in `env`";
         if PLACES.contains(&name) && text.starts_with(['~', '$']) {
             diagnostics.add(place, literal, "write the path in full");
         } else if let Some((problem, _)) = hetmr_kernels::command::unexpanded(name, text) {
@@ -108,7 +108,7 @@ fn check_env(tree: &Node, diagnostics: &mut Diagnostics) {
             );
             diagnostics.warn(place, problem, remedy);
         } else if let ("HETMR_CACHE_LIMIT", Err(why)) = (name, text.parse::<Size>()) {
-            diagnostics.add(place, "this is no size", why);
+            diagnostics.add(place, "this is not a size", why);
         }
     }
 }
@@ -213,7 +213,7 @@ fn check_launcher_arguments(tree: &Node, diagnostics: &mut Diagnostics) {
         check(
             Some(host),
             &is_new,
-            "new to this list",
+            "unique in this list",
             "list each machine once",
         );
     }
@@ -223,8 +223,8 @@ fn check_launcher_arguments(tree: &Node, diagnostics: &mut Diagnostics) {
         !word.starts_with("-J") && !SRUN_TAKEN.contains(&name.unwrap_or(word))
     };
     for word in part("slurm", "args").map_or(&[][..], Node::items) {
-        let remedy = "hetmr names the job and starts one task a machine; `nodes` says how many";
-        check(Some(word), &is_free, "the plan's to set", remedy);
+        let remedy = "hetmr names the job and starts one task per machine; `nodes` says how many";
+        check(Some(word), &is_free, "allowed in `args`", remedy);
     }
     let is_address = |text: &str| text.parse::<Address>().is_ok();
     check(
@@ -254,7 +254,7 @@ fn check_launcher_arguments(tree: &Node, diagnostics: &mut Diagnostics) {
         check(
             text,
             &|text| !text.contains('\0'),
-            "fit for a command",
+            "valid in a command line",
             "remove the zero byte",
         );
     }

@@ -38,7 +38,7 @@ pub(super) fn apply(root: &mut Node, set: &str, diagnostics: &mut Diagnostics) {
     if key.len() == set.len() || steps.contains(&"") || steps.len() > DEPTH_MAX {
         diagnostics.add_source(SOURCE, set.into());
         let remedy = "expected KEY=VALUE, such as `problem.size=21`";
-        return diagnostics.add(place, "this is not a setting", remedy);
+        return diagnostics.add(place, "this is not a valid --set argument", remedy);
     }
     let Some(mut value) = yaml::parse(SOURCE, set.into(), key.len() + 1, diagnostics) else {
         return;
@@ -69,7 +69,7 @@ pub(super) fn apply(root: &mut Node, set: &str, diagnostics: &mut Diagnostics) {
         node = match descend(node, step, place) {
             Ok(inner) => inner,
             Err(remedy) => {
-                let problem = format!("cannot reach `{}`", excerpt(&steps[..=depth].join(".")));
+                let problem = format!("cannot set `{}`", excerpt(&steps[..=depth].join(".")));
                 return diagnostics.add(place, problem, remedy);
             }
         };
@@ -111,8 +111,6 @@ fn descend<'a>(node: &'a mut Node, step: &str, place: Place) -> Result<&'a mut N
                 format!("that is {found}: give an item's name, or its number from 0")
             })
         }
-        _ => Err(format!(
-            "what comes before it is {found}, which has no keys"
-        )),
+        _ => Err(format!("its parent is {found}, which has no keys")),
     }
 }

@@ -39,7 +39,7 @@ fn rows(schema: Schema, path: &str, class: &str) -> Vec<String> {
             let (inner, path) = (form.part("properties").part(key), format!("{path}.{key}"));
             let class = inner.0["x-class"].as_str().unwrap_or(class);
             let default = match inner.0.get("default") {
-                _ if form.words("required").contains(&key) => "needed".into(),
+                _ if form.words("required").contains(&key) => "required".into(),
                 Some(word) if word.is_string() => {
                     format!("`{}`", word.as_str().unwrap_or_default())
                 }

@@ -69,7 +69,7 @@ pub(super) fn validate(
         return diagnostics.add(
             entry.place,
             problem,
-            "use `each` for many things of one kind",
+            "use `each` to run one problem on many items",
         );
     }
     for entry in entries {
@@ -140,7 +140,7 @@ fn check_cycles(graph: &DiGraph<&str, Place>, diagnostics: &mut Diagnostics) {
             diagnostics.add(
                 graph[edge],
                 problem,
-                "each of them needs the next, so none can begin",
+                "each needs the next, so none can start",
             );
         }
     }

@@ -166,7 +166,7 @@ fn each_kind_of_mistake_says_what_would_be_right() {
         ("version: 2\n", "expected `1`"),
         (
             "stages: {a: {problem: {kind: nqueens, size: 4}}}\n",
-            "in place of `problem`",
+            "move the problem into a stage",
         ),
         ("nodes: [{shh: me@lab}]\n", "did you mean `ssh`?"),
         ("nodes: []\n", "a list, of 1 to 1024"),

@@ -13,7 +13,7 @@ pub(super) fn read(path: &Path) -> Result<String, Error> {
     let (mut bytes, name) = (Vec::new(), path.display());
     if RunDir::holds_a_run(path) {
         return Err(Error::Input(format!(
-            "{name} is a run, and a plan is needed; `hetmr resume` goes on with a run"
+            "{name} is a run, and a plan is needed; use `hetmr resume` to continue a run"
         )));
     }
     File::open(path)

@@ -68,7 +68,7 @@ impl Node {
         }
     }
 
-    /// Whether it has a key that is a slip for one of `keys`.
+    /// Whether it has a key that is a typo for one of `keys`.
     pub fn resembles(&self, keys: &[&str]) -> bool {
         let is_typo =
             |entry: &Entry| !keys.contains(&&*entry.key) && near_miss(&entry.key, keys).is_some();

@@ -17,8 +17,12 @@ pub(super) fn validate(plan: &Value, root: &Node, diagnostics: &mut Diagnostics)
     let entries = root.get("stages").map_or(&[][..], Node::entries);
     match (plan.get("problem"), entries.first()) {
         (Some(_), Some(first)) => {
-            let remedy = "make the problem one more stage";
-            diagnostics.add(first.place, "`stages` stands in place of `problem`", remedy);
+            let remedy = "move the problem into a stage";
+            diagnostics.add(
+                first.place,
+                "a plan cannot have both `problem` and `stages`",
+                remedy,
+            );
         }
         (Some(_), None) => _ = check_stage(plan, root, plan, diagnostics),
         // Where a key is misspelt, that is the mistake to tell of.
@@ -76,7 +80,7 @@ fn check_stage<'a>(
     }
 }
 
-/// A node that lacks one of them sits out, but some node must have it.
+/// A node that lacks one of them is not used, but some node must have it.
 fn check_vars(plan: &Value, keys: &Node, analysis: &Analysis, diagnostics: &mut Diagnostics) {
     let nodes = plan["nodes"].as_array().into_iter().flatten();
     let vars = nodes
@@ -97,7 +101,7 @@ fn check_vars(plan: &Value, keys: &Node, analysis: &Analysis, diagnostics: &mut 
     }
 }
 
-/// A slip in `expect` should not come to light only after a week's run.
+/// A typo in `expect` should not come to light only after a week's run.
 fn check_expect(
     tree: Option<&Node>,
     expect: &Value,

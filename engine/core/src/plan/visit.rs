@@ -124,7 +124,7 @@ impl<'de> Visitor<'de> for FirstPass<'_> {
 
     fn visit_enum<A: EnumAccess<'de>>(self, _: A) -> Result<Structure, A::Error> {
         Err(Error::custom(
-            "a plan has no use for `!tags`; quote text that starts with `!`",
+            "`!tags` are not supported; quote text that starts with `!`",
         ))
     }
 
