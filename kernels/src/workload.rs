@@ -38,6 +38,11 @@ pub trait Workload: Send + Sync {
         (item < self.shape().segments).then_some(item)
     }
 
+    /// What each segment's time should be proportional to, if that is known.
+    fn costs(&self) -> Result<Option<Vec<f32>>, Error> {
+        Ok(None)
+    }
+
     /// Opens it on a device of any kind, if it needs no code of its own for that.
     fn open_any(&self, _: &Device, _: &Placement) -> Result<Opened, Error> {
         Err(Error::Ineligible(

@@ -99,6 +99,11 @@ pub struct Work {
     #[serde(default)]
     #[schemars(extend("x-class" = "schedule"))]
     pub resources: Resources,
+    /// What a segment's time is proportional to: `size` for that of its files, which is the default
+    /// with files; a number of the item, such as `"{epochs}"`; or `none`. It only guides the schedule.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "String", extend("x-class" = "schedule"))]
+    pub cost: Option<String>,
     /// How long one segment may take. By default there is no limit.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Span", extend("x-class" = "schedule"))]

@@ -110,6 +110,12 @@ pub struct Leg {
     pub predicted_seconds: Option<f64>,
     /// The latest estimate of the time left, until the run is complete.
     pub left_seconds: Option<f64>,
+    /// The range around `predicted_seconds` that should hold the truth eight times in ten.
+    #[serde(default)]
+    pub predicted_range_seconds: Option<[f64; 2]>,
+    /// The same around `left_seconds`.
+    #[serde(default)]
+    pub left_range_seconds: Option<[f64; 2]>,
     /// Its actual length so far.
     pub wall_seconds: f64,
     /// Why it stopped or failed.

@@ -46,6 +46,12 @@ pub struct Summary {
     pub predicted_seconds: Option<f64>,
     /// An estimate of the time left, on the agents of the last leg.
     pub left_seconds: Option<f64>,
+    /// The range around `predicted_seconds` that should hold the truth eight times in ten.
+    #[serde(default)]
+    pub predicted_range_seconds: Option<[f64; 2]>,
+    /// The same around `left_seconds`.
+    #[serde(default)]
+    pub left_range_seconds: Option<[f64; 2]>,
     /// Its agents.
     pub agents: Vec<AgentSummary>,
 }

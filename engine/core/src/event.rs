@@ -69,10 +69,30 @@ pub struct Progress {
     pub segments_done: u64,
     /// The forecast for the open stages, once there is one.
     pub left_seconds: Option<f64>,
+    /// The range around that which should hold the truth eight times in ten.
+    pub left_range_seconds: Option<[f64; 2]>,
+    /// A segment that has run for far longer than the rest.
+    pub overdue: Option<RunningSegment>,
     /// Whether stages come after the open ones.
     pub has_more_stages: bool,
     /// In the order in which they joined.
     pub agents: Vec<AgentProgress>,
+}
+
+/// A segment that an agent is working on.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct RunningSegment {
+    /// Empty in a plan with one `problem`.
+    pub stage: String,
+    /// Its number.
+    pub segment: u64,
+    /// Its first item, as results show it.
+    pub item: serde_json::Value,
+    /// The agent's name.
+    pub agent: String,
+    /// How long it has run.
+    pub seconds: f64,
 }
 
 /// How far an agent has come.

@@ -114,6 +114,15 @@ pub fn failed_segment(failed: &FailedSegment) -> String {
     in_stage(&failed.stage, &text)
 }
 
+/// A forecast: its range if that is wide, and otherwise its best guess.
+pub fn estimate(seconds: f64, range: Option<[f64; 2]>) -> String {
+    const WIDE_RATIO: f64 = 1.25;
+    match range.filter(|[least, most]| *most > WIDE_RATIO * least) {
+        Some([least, most]) => format!("{} to {}", time(least), time(most)),
+        None => format!("about {}", time(seconds)),
+    }
+}
+
 /// Rows in columns, of which the first `left` are aligned left and the others right.
 pub fn table(rows: &[Vec<String>], left: usize) -> String {
     let rows: Vec<Vec<_>> = rows

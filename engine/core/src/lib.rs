@@ -26,7 +26,7 @@ pub use api::{Plan, RunOptions, StoredRun, agent};
 pub use context::{Command, Setup};
 pub use diff::{DiffOptions, diff};
 pub use error::{Error, Exit};
-pub use event::{AgentProgress, Progress, RunEvent};
+pub use event::{AgentProgress, Progress, RunEvent, RunningSegment};
 pub use handle::{Controller, Run};
 pub use launch::{JoinCommand, Machine, Machines, devices};
 pub use plan::Overrides;

@@ -6,7 +6,8 @@ use crate::schemas::summary::{AgentSummary, Summary};
 
 use crate::format::failed_segment;
 use crate::format::{
-    abridged, counted, formula, percent, printable, qualified, row, shell_word, table, time,
+    abridged, counted, estimate, formula, percent, printable, qualified, row, shell_word, table,
+    time,
 };
 
 /// How many failures are listed, and how many entries of a ranking.
@@ -42,19 +43,29 @@ pub fn text(summary: &Summary) -> String {
             time(agent.busy_seconds),
         ]
     }));
-    text += &format!("\n{}\n", table(&rows, 3));
+    // A fit is for comparing devices.
+    let has_several = summary.agents.len() > 1;
+    if !has_several {
+        rows.iter_mut().for_each(|row| drop(row.remove(2)));
+    }
+    text += &format!("\n{}\n", table(&rows, 2 + usize::from(has_several)));
 
-    let predicted = summary.predicted_seconds.map_or("none".into(), time);
-    let mut facts = vec![(
-        "time",
-        format!("{} (predicted: {predicted})", time(summary.wall_seconds)),
-    )];
+    let mut took = time(summary.wall_seconds);
+    if let Some(predicted) = summary.predicted_seconds {
+        took += &format!(
+            " (predicted: {})",
+            estimate(predicted, summary.predicted_range_seconds)
+        );
+    }
+    let mut facts = vec![("time", took)];
     facts.extend(gain(summary).map(|gain| ("gain", gain)));
-    facts.extend(
-        summary
-            .left_seconds
-            .map(|left| ("left", format!("about {} (an estimate)", time(left)))),
-    );
+    let left = |left| {
+        format!(
+            "{} (an estimate)",
+            estimate(left, summary.left_range_seconds)
+        )
+    };
+    facts.extend(summary.left_seconds.map(|it| ("left", left(it))));
     facts.extend(summary.digest.clone().map(|digest| ("digest", digest)));
     facts.push(("run", summary.run_dir.clone()));
     if let Status::Stopped | Status::Failed = summary.status {
@@ -161,6 +172,7 @@ pub fn gain(summary: &Summary) -> Option<String> {
         false => fastest.startup_seconds + pace(fastest) * summary.segments as f64,
     };
     (summary.status == Status::Complete
+        && summary.agents.len() > 1
         && summary.stages.is_empty()
         && summary.segments_failed == 0)
         .then(|| {

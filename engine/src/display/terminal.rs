@@ -7,7 +7,7 @@ use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressStyle};
 
 use super::failure;
 use super::output::{notice, print, say};
-use crate::format::{counted, failed_segment, percent, printable, time};
+use crate::format::{abridged, counted, estimate, failed_segment, percent, printable, time};
 use crate::schemas::device::Device;
 use crate::{Progress, RunEvent};
 
@@ -129,10 +129,19 @@ impl Terminal {
             ));
         }
         let mut left = (progress.left_seconds).map_or("measuring".into(), |left| {
-            format!("about {} left", time(left.ceil().max(1.0)))
+            let whole = |seconds: f64| seconds.ceil().max(1.0);
+            let range = progress.left_range_seconds.map(|range| range.map(whole));
+            format!("{} left", estimate(whole(left), range))
         });
         if progress.left_seconds.is_some() && progress.has_more_stages {
             left += ", and more stages";
+        }
+        if let Some(long) = &progress.overdue {
+            let (item, spent) = (abridged(&long.item), time(long.seconds));
+            left += &printable(&format!(
+                "; item {item} has run for {spent} on {}",
+                long.agent
+            ));
         }
         let Some(bars) = &mut self.bars else {
             if now >= self.next_line_seconds {

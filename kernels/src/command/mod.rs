@@ -100,6 +100,10 @@ impl Workload for Program {
         self.0.catalog.segment_of(item)
     }
 
+    fn costs(&self) -> Result<Option<Vec<f32>>, Error> {
+        own::costs(&self.0.keys.work, &self.0.catalog)
+    }
+
     fn open_any(&self, device: &Device, place: &Placement) -> Result<Opened, Error> {
         let threads = own::threads_on(&self.0.keys.work, device)?;
         let backend = crate::backend::of(device);

@@ -134,6 +134,10 @@ impl Workload for UserKernel {
         self.catalog.segment_of(item)
     }
 
+    fn costs(&self) -> Result<Option<Vec<f32>>, Error> {
+        own::costs(&self.keys.work, &self.catalog)
+    }
+
     fn open_cpu(&self, cpu: &Cpu, place: &Placement) -> Result<Opened, Error> {
         let threads = own::threads_on(&self.keys.work, &Device::Cpu(cpu.clone()))?;
         cpu::open(&self.program(None)?, &program::CPU, cpu, threads, place)

@@ -70,6 +70,7 @@ pub fn analyze(work: &Work) -> Analysis {
             analysis.error(&format!("reduce.{field}"), &problem, NAME_RULE);
         }
     }
+    super::cost::check(work, &mut analysis);
     if work.timeout.is_some_and(|span| span.0.is_zero()) {
         let remedy = "leave `timeout` out for no limit";
         analysis.error("timeout", "`timeout` must be more than zero", remedy);

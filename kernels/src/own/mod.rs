@@ -2,6 +2,7 @@
 
 mod analysis;
 mod catalog;
+mod cost;
 mod finish;
 mod lines;
 mod placeholder;
@@ -10,6 +11,7 @@ mod tests;
 
 pub use analysis::{analyze, is_name};
 pub use catalog::{Catalog, Item};
+pub use cost::costs;
 pub use finish::finish;
 use hetmr_schemas::device::Device;
 use hetmr_schemas::own::{Devices, Threads, Work};

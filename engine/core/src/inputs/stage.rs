@@ -27,6 +27,8 @@ use crate::store::dir::{self, RunDir};
 pub struct Stage {
     pub problem: Problem,
     pub workload: Box<dyn Workload>,
+    /// By segment, where they are known.
+    pub costs: Option<Vec<f32>>,
     /// The header that it gets in a new run.
     pub header: Header,
     /// With the absolute folder that each bundle was found in.
@@ -82,7 +84,8 @@ impl Project {
         Arc::make_mut(&mut inputs.bundles).extend(upstream.bundles);
         inputs.results = upstream.results;
         let own = format!("{}.", problem_path(stage.name));
-        let workload = match hetmr_kernels::workload(&problem, inputs.clone()) {
+        let workload = hetmr_kernels::workload(&problem, inputs.clone());
+        let (costs, workload) = match workload.and_then(|it| Ok((it.costs()?, it))) {
             Err(hetmr_kernels::Error::Key { key, problem }) => {
                 let place = self.loaded.place(&(own + &key));
                 return Err(Error::Input(format!("{place}: {problem}")));
@@ -111,6 +114,7 @@ impl Project {
         Ok(Stage {
             problem,
             workload,
+            costs,
             header,
             inputs,
         })

@@ -11,8 +11,8 @@ use hetmr_schemas::run::{Fault, SolveRecord};
 use super::Driver;
 use crate::Error;
 use crate::RunEvent;
-use crate::format::{failed_segment, in_stage};
-use crate::scheduler::{Action, AgentId, Event, Planned};
+use crate::format::{abridged, failed_segment, in_stage, time};
+use crate::scheduler::{Action, AgentId, Event, Kill, KillReason, Planned};
 
 /// The answer that an event tells of, until it counts.
 type PendingAnswer = Option<(AgentId, Reply, BatchOutput)>;
@@ -176,15 +176,33 @@ impl Driver<'_> {
                 };
                 self.store.leg.solves.push(solve);
             }
-            Action::Forecast(finish_seconds) => {
-                open.finish_seconds = Some(finish_seconds);
-                if let (Some(finish), false) = (self.finish_seconds(), self.has_more_stages()) {
+            Action::Killed(kill) => return self.tell_of_kill(id, kill),
+            Action::Forecast(forecast) => {
+                open.forecast = Some(forecast);
+                if let (Some(forecast), false) = (self.forecast(), self.has_more_stages()) {
                     let one_shot = !self.project.plan.solver.rebalance;
-                    self.store.forecast(finish, one_shot, self.now());
+                    self.store.forecast(forecast, one_shot, self.now());
                 }
             }
         }
         Ok(())
+    }
+
+    fn tell_of_kill(&mut self, id: StageId, kill: Kill) -> Result<(), Error> {
+        let segment = self.describe(&self.open[&id], kill.segment);
+        let why = match kill.reason {
+            KillReason::Faster(agent, times) => format!(
+                "it starts again on {}, which is about {times:.0} times as fast",
+                self.fleet.members[agent.0].name
+            ),
+            KillReason::Overtaken => "another copy of it has finished".into(),
+            KillReason::Silent => "that agent is not answering".into(),
+        };
+        let (agent, after) = (&segment.agent, time(segment.seconds));
+        let (number, item) = (segment.segment, abridged(&segment.item));
+        let text =
+            format!("segment {number} (item {item}) is killed on {agent} after {after}: {why}");
+        self.notice(in_stage(&segment.stage, &text))
     }
 
     fn count(

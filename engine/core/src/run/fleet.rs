@@ -28,7 +28,7 @@ pub struct Member {
     pub name: String,
     pub node: NodeId,
     pub device: Device,
-    /// Agents with one number have one model of device.
+    /// Agents with one number are of one kind: they have one model of device, set up in one way.
     pub model: usize,
     machine: MachineId,
     pub state: AgentState,
@@ -225,7 +225,19 @@ impl Fleet {
         }
         let mut ids = Vec::new();
         for (name, device) in agents {
-            let has_model = |member: &Member| member.device.model() == device.model();
+            let has_model = |member: &Member| {
+                let [ours, theirs] = [found.node, member.node].map(|node| {
+                    let Node {
+                        env,
+                        vars,
+                        cwd,
+                        setup,
+                        ..
+                    } = &self.nodes[node.0];
+                    (env, vars, cwd, setup)
+                });
+                member.device.model() == device.model() && ours == theirs
+            };
             let member = Member {
                 model: self
                     .members

@@ -3,8 +3,9 @@
 use hetmr_schemas::dag::Phase;
 
 use super::Driver;
-use crate::scheduler::AgentId;
-use crate::{AgentProgress, Progress};
+use super::stage::Open;
+use crate::scheduler::{self, AgentId, Forecast};
+use crate::{AgentProgress, Progress, RunningSegment};
 
 impl Driver<'_> {
     pub(super) fn progress(&self, now: f64) -> Progress {
@@ -20,21 +21,45 @@ impl Driver<'_> {
                 segments_left: stages().map(|(_, left)| left).fold(0, u64::saturating_add),
             }
         }));
+        let (forecast, left) = (self.forecast(), |at: f64| (at - now).max(0.0));
+        let overdue = |open| Some(self.describe(open, open.scheduler.overdue()?));
         Progress {
             seconds: now,
             phase: (agents.iter().filter_map(|it| it.phase).max()).unwrap_or(Phase::Launch),
             segments,
             segments_done,
-            left_seconds: self.finish_seconds().map(|finish| (finish - now).max(0.0)),
+            left_seconds: forecast.map(|it| left(it.finish_seconds)),
+            left_range_seconds: forecast.map(|it| it.range().map(left)),
+            overdue: self.open.values().find_map(overdue),
             has_more_stages: self.has_more_stages(),
             agents,
         }
     }
 
-    /// When the open stages should end.
-    pub(super) fn finish_seconds(&self) -> Option<f64> {
-        let forecasts = self.open.values().filter_map(|open| open.finish_seconds);
-        forecasts.reduce(f64::max)
+    /// Names a running segment as users know it.
+    pub(super) fn describe(
+        &self,
+        open: &Open,
+        running: scheduler::RunningSegment,
+    ) -> RunningSegment {
+        let segment = open.job.order.segment(&open.job.shape, running.position);
+        RunningSegment {
+            stage: open.stage.name.into(),
+            segment,
+            item: open.workload.first_item(segment).1,
+            agent: self.fleet.members[running.agent.0].name.clone(),
+            seconds: running.seconds,
+        }
+    }
+
+    /// When the open stages should end, once each has a forecast.
+    pub(super) fn forecast(&self) -> Option<Forecast> {
+        let forecasts: Option<Vec<_>> = self.open.values().map(|open| open.forecast).collect();
+        forecasts?.into_iter().reduce(|x, y| Forecast {
+            finish_seconds: x.finish_seconds.max(y.finish_seconds),
+            earliest_seconds: x.earliest_seconds.max(y.earliest_seconds),
+            latest_seconds: x.latest_seconds.max(y.latest_seconds),
+        })
     }
 
     pub(super) fn has_more_stages(&self) -> bool {

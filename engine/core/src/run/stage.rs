@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use hetmr_kernels::Workload;
 use hetmr_schemas::dag::Phase;
 use hetmr_schemas::journal::FailedSegment;
-use hetmr_schemas::plan::StageRef;
+use hetmr_schemas::plan::{OrderKind, StageRef};
 use hetmr_schemas::protocol::agent::{StageId, StageSpec, ToAgent};
 use hetmr_schemas::run::AgentRun;
 
@@ -14,7 +14,7 @@ use crate::Error;
 use crate::RunEvent;
 use crate::format::in_stage;
 use crate::plan::expect;
-use crate::scheduler::{AgentId, Event, Scheduler};
+use crate::scheduler::{AgentId, Event, Forecast, Scheduler};
 
 /// A stage that is being worked on.
 pub(super) struct Open<'a> {
@@ -30,7 +30,7 @@ pub(super) struct Open<'a> {
     pub failed_attempts: BTreeMap<u64, FailedSegment>,
     /// How many have failed after all retries in this leg.
     pub given_up: u64,
-    pub finish_seconds: Option<f64>,
+    pub forecast: Option<Forecast>,
 }
 
 impl<'a> Driver<'a> {
@@ -110,6 +110,13 @@ impl<'a> Driver<'a> {
         let mut scheduler =
             Scheduler::new(&project.plan, stage, &job.shape, done_positions, self.now());
         scheduler.fence(&answers);
+        // File sizes that the plan does not ask for do not overrule the order that it does.
+        let is_stated = (stage.problem.work()).is_some_and(|work| work.cost.is_some());
+        let is_wanted = is_stated || project.plan.solver.order == OrderKind::Shuffled;
+        if let Some(costs) = prepared.costs.filter(|_| is_wanted) {
+            let cost_at = |position| costs[job.order.segment(&job.shape, position) as usize];
+            scheduler.set_costs((0..job.shape.segments).map(cost_at).collect());
+        }
         for notice in prepared.workload.notices() {
             self.notice(in_stage(stage.name, &notice))?;
         }
@@ -122,7 +129,7 @@ impl<'a> Driver<'a> {
             excluded: BTreeMap::new(),
             failed_attempts: BTreeMap::new(),
             given_up: 0,
-            finish_seconds: None,
+            forecast: None,
         };
         let is_complete = open.scheduler.is_complete();
         self.open.insert(id, open);
@@ -250,7 +257,10 @@ impl<'a> Driver<'a> {
             progress.complete(check, self.now() - epoch);
         }
         self.store.leg.tasks.extend(progress.times(epoch));
-        self.store.leg.left_seconds = None;
+        (
+            self.store.leg.left_seconds,
+            self.store.leg.left_range_seconds,
+        ) = (None, None);
         Ok(())
     }
 }

@@ -4,33 +4,32 @@ use hetmr_schemas::protocol::agent::{Layout, LeaseId};
 use hetmr_schemas::run::Fit;
 
 use super::coverage::Coverage;
-use super::event::AgentId;
+use super::event::LaneId;
 use super::fit::Fitter;
 use super::lease::Held;
 use super::sample::Sampler;
 use super::solve::Offer;
+use super::speed::Timings;
 use crate::dag::NodeId;
 
 /// A lease that takes this many times its prediction says that the device has slowed.
 const SLOWED_RATIO: f64 = 2.0;
 
-/// An agent, and one of its lanes.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) struct LaneId(pub AgentId, pub usize);
-
 #[derive(Debug, Clone)]
 pub(super) struct Agent {
     pub node: NodeId,
-    /// Agents with one number have one model of device.
+    /// Agents with one number are of one kind, and should be equally fast.
     pub model: usize,
     /// Known once its device is open.
     pub layout: Option<Layout>,
     pub started_seconds: f64,
+    pub opened_seconds: Option<f64>,
     pub heard_seconds: f64,
     /// Whether it is about to go, and takes no more leases.
     pub draining: bool,
     /// The time of one lane. They are alike, so they learn together.
     pub fitter: Fitter,
+    pub timings: Timings,
     /// One, unless its workload has the device's threads work apart.
     pub lanes: Vec<Lane>,
 }
@@ -54,6 +53,8 @@ pub(super) struct Lane {
     pub reserved: Coverage,
     /// Segments leased to it since the solve in flight was asked for.
     pub leased_since_request: u64,
+    /// The lane whose segment was last killed for this one.
+    pub takes_from: Option<LaneId>,
 }
 
 impl Agent {
@@ -63,9 +64,11 @@ impl Agent {
             model,
             layout: None,
             started_seconds: now,
+            opened_seconds: None,
             heard_seconds: now,
             draining: false,
             fitter: Fitter::default(),
+            timings: Timings::default(),
             lanes: vec![Lane::default()],
         }
     }
@@ -122,7 +125,7 @@ impl Lane {
         }
     }
 
-    fn working(&self) -> impl Iterator<Item = &Held> {
+    pub fn working(&self) -> impl Iterator<Item = &Held> {
         self.held
             .iter()
             .filter(|held| held.cancelled_seconds.is_none())

@@ -6,8 +6,9 @@ use hetmr_schemas::dag::Phase;
 use hetmr_schemas::protocol::agent::Reply;
 use hetmr_schemas::run::{Cause, Sample};
 
-use super::agent::LaneId;
+use super::event::{KillReason, LaneId};
 use super::lease::Held;
+use super::speed::Timing;
 use super::{Action, AgentId, Scheduler};
 
 /// A fit forgets over this part of the run, within these bounds.
@@ -34,6 +35,7 @@ impl Scheduler {
             self.release(&held, whole);
             return self.evict(agent, "its answer does not match its lease");
         }
+        self.time_segments(id, &held, reply);
         self.learn(id, &mut held, reply);
         if !done.is_empty() {
             self.note_success(agent, held.retry.as_deref());
@@ -55,6 +57,10 @@ impl Scheduler {
             lane.held.insert(place, held);
         }
         self.advance(id);
+        if self.free.is_empty() && self.agent(agent).is_some_and(|it| it.works_apart()) {
+            self.restart_seconds = 0.0;
+            self.reviews.hasten();
+        }
     }
 
     /// `range` has just counted, or has been given up.
@@ -68,6 +74,9 @@ impl Scheduler {
 
     /// Frees `range` of a lease, if the lease still owned it.
     pub(super) fn release(&mut self, held: &Held, range: Range<u64>) {
+        if self.hand_over(held, range.clone()) {
+            return;
+        }
         match &held.retry {
             _ if !held.owns || range.is_empty() => {}
             Some(retry) => self.retry_later(retry.of(range)),
@@ -124,7 +133,24 @@ impl Scheduler {
         let loses = |held: &Held| held.range().start < won.end && won.start < held.range().end;
         let losers = self.live().filter(|(_, agent)| agent.held().any(loses));
         for id in losers.map(|(id, _)| id).collect::<Vec<_>>() {
-            self.cancel_where(id, loses);
+            self.kill_where(id, KillReason::Overtaken, loses);
+        }
+    }
+
+    fn time_segments(&mut self, id: LaneId, held: &Held, reply: Reply) {
+        let segments = reply.done.max(1);
+        let timing = Timing {
+            seconds: reply.busy_seconds / segments as f64,
+            cost: self.mean_cost(reply.start..held.range().end.min(reply.start + segments)),
+            has_ended: reply.done > 0,
+            has_startup: self.is_persistent && held.phase == Phase::Warmup,
+        };
+        let was_killed = held.cancelled_seconds.is_some() && held.lease.segments == 1;
+        if let Some(agent) = self.agent(id.0)
+            && (agent.works_apart() || held.phase == Phase::Map)
+            && (reply.failed == 0 && reply.busy_seconds > 0.0 && (reply.done > 0 || was_killed))
+        {
+            agent.timings.push(timing);
         }
     }
 

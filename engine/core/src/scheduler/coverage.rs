@@ -32,6 +32,16 @@ impl Coverage {
         self.ranges.last().map_or(0, |last| last.end)
     }
 
+    /// Its unbroken runs, in order.
+    pub fn ranges(&self) -> impl Iterator<Item = Range<u64>> {
+        self.ranges.iter().cloned()
+    }
+
+    /// Whether it holds `position`.
+    pub fn contains(&self, position: u64) -> bool {
+        self.ranges.contains(&position)
+    }
+
     /// Whether it holds any of `range`.
     pub fn overlaps(&self, range: &Range<u64>) -> bool {
         !range.is_empty() && self.ranges.overlaps(range)
@@ -66,12 +76,17 @@ impl Coverage {
         }
     }
 
+    /// Removes the start of `range`, as far as it holds that without a gap.
+    pub(super) fn take_from(&mut self, range: Range<u64>) -> Option<Range<u64>> {
+        let taken = range.start..range.end.min(self.ranges.get(&range.start)?.end);
+        self.remove(taken.clone());
+        (!taken.is_empty()).then_some(taken)
+    }
+
     /// Removes the first unbroken run, or its first `most` positions.
     pub(super) fn take(&mut self, most: u64) -> Option<Range<u64>> {
-        let first = self.ranges.first().filter(|_| most > 0)?;
-        let taken = first.start..first.end.min(first.start.saturating_add(most));
-        self.remove(taken.clone());
-        Some(taken)
+        let start = self.start()?;
+        self.take_from(start..start.saturating_add(most))
     }
 
     /// Moves its first `most` positions to `other`.

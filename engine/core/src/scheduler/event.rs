@@ -13,11 +13,15 @@ use crate::dag::NodeId;
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct AgentId(pub usize);
 
+/// An agent, and one of its lanes.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct LaneId(pub AgentId, pub usize);
+
 /// Something has happened.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Event {
     /// An agent's process has been started, in place of any that it had. Agents with the same
-    /// number have the same model of device.
+    /// number are of one kind: one model of device, set up in one way.
     Started(AgentId, NodeId, usize),
     /// The node has started all the agents that a barrier should wait for.
     Settled(NodeId),
@@ -51,6 +55,8 @@ pub enum Action {
     Lease(AgentId, Lease),
     /// Send a cancel.
     Cancel(AgentId, LeaseId),
+    /// The cancel that follows kills a running segment.
+    Killed(Kill),
     /// Ask for whatever has not been begun of a lease.
     Recall(AgentId, LeaseId),
     /// The answer in the event just handled counts, for these positions.
@@ -69,8 +75,57 @@ pub enum Action {
     Fitted(AgentId, Fit),
     /// A split has taken effect.
     Planned(Planned),
-    /// The run should end at this time.
-    Forecast(f64),
+    /// When the run should end.
+    Forecast(Forecast),
+}
+
+/// When a stage should end.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub struct Forecast {
+    /// The best guess.
+    pub finish_seconds: f64,
+    /// The start of a range that should hold the truth eight times in ten, or more.
+    pub earliest_seconds: f64,
+    /// The end of that range.
+    pub latest_seconds: f64,
+}
+
+impl Forecast {
+    /// The earliest and the latest end.
+    pub fn range(&self) -> [f64; 2] {
+        [self.earliest_seconds, self.latest_seconds]
+    }
+}
+
+/// The segment that a lane is at.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct RunningSegment {
+    /// Where it runs.
+    pub agent: AgentId,
+    /// Which segment. A lane with short ones may be up to half a second beyond it.
+    pub position: u64,
+    /// How long it has run.
+    pub seconds: f64,
+}
+
+/// A running segment that is killed, though it has not failed.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Kill {
+    /// Which.
+    pub segment: RunningSegment,
+    /// Why.
+    pub reason: KillReason,
+}
+
+/// Why a running segment is killed.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum KillReason {
+    /// It starts again on this agent, which is about this many times as fast.
+    Faster(AgentId, f64),
+    /// A second copy has ended first.
+    Overtaken,
+    /// Its agent has fallen silent.
+    Silent,
 }
 
 /// A split that has taken effect.

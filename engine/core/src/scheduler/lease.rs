@@ -6,7 +6,7 @@ use hetmr_schemas::dag::Phase;
 use hetmr_schemas::protocol::agent::Lease;
 use hetmr_schemas::run::Sample;
 
-use super::event::AgentId;
+use super::event::{AgentId, LaneId};
 use super::fit::Fitter;
 
 /// The most leases that a lane holds.
@@ -44,6 +44,8 @@ pub(super) struct Held {
     /// Heartbeats in a row that did not list it.
     pub missed: u32,
     pub recalled: bool,
+    /// The lane that it has been cancelled for.
+    pub taker: Option<LaneId>,
     /// What has been answered of it so far.
     pub timed: Sample,
     /// How its positions have failed before.
@@ -86,10 +88,10 @@ impl Held {
     }
 }
 
-/// How many leases a lane holds: the one that it works on, and as a rule the next.
-pub(super) fn depth(fitter: &Fitter, works_apart: bool) -> usize {
+/// Whether a lane of an agent that works apart should hold one segment, and nothing behind it.
+pub(super) fn takes_singly(fitter: &Fitter) -> bool {
     let long = UNQUEUED_SECONDS.max(UNQUEUED_ROUND_TRIPS * fitter.round_trip_seconds());
-    DEPTH_MAX - usize::from(works_apart && fitter.fit().is_some_and(|fit| fit.a >= long))
+    fitter.fit().is_some_and(|fit| fit.a >= long)
 }
 
 /// The next lease out of `share`, at time `now` of a run that should last `run_seconds`.

@@ -4,18 +4,28 @@
 //! This file takes events. `route` walks agents through the DAG and hands out leases, `answer`
 //! decides what counts, `review` solves again, `straggle` hands on late work, `retry` deals with
 //! segments that fail, and `watch` notices silence.
+//!
+//! Long segments on lanes need more care. From the `speed` of each device comes an `outlook`, by
+//! which `dispatch` gives them out, `restart` moves them and `forecast` tells the end.
 
 mod agent;
 mod answer;
+mod assign;
+mod costs;
 mod coverage;
+mod dispatch;
 mod event;
 mod fit;
+mod forecast;
 mod lease;
+mod outlook;
+mod restart;
 mod retry;
 mod review;
 mod route;
 mod sample;
 pub mod solve;
+mod speed;
 mod straggle;
 #[cfg(test)]
 mod tests;
@@ -24,11 +34,17 @@ mod watch;
 use std::collections::BTreeSet;
 use std::mem;
 
-use agent::{Agent, Lane, LaneId};
+use agent::{Agent, Lane};
+use costs::Costs;
 pub use coverage::Coverage;
-pub use event::{Action, AgentId, Event, Planned};
+use dispatch::Schedule;
+use event::LaneId;
+pub use event::{Action, AgentId, Event, Forecast, Kill, KillReason, Planned, RunningSegment};
+use forecast::Forecasts;
+pub use forecast::normal;
 use hetmr_schemas::dag::Phase;
 use hetmr_schemas::plan::{Plan, StageRef};
+use hetmr_schemas::problem::Problem;
 use hetmr_schemas::protocol::agent::Layout;
 use hetmr_schemas::run::Cause;
 use hetmr_schemas::shape::Shape;
@@ -45,8 +61,11 @@ pub struct Scheduler {
     segments: u64,
     duplicates: bool,
     rebalance: bool,
+    /// Whether a lane's first segment includes the start of a program that then stays.
+    is_persistent: bool,
     repeats: u32,
     time_limit_seconds: f64,
+    costs: Option<Costs>,
 
     /// By id; none where the agent is gone.
     agents: Vec<Option<Agent>>,
@@ -63,6 +82,10 @@ pub struct Scheduler {
     leases_issued: u64,
     reviews: Reviews,
     retries: Retries,
+    schedule: Schedule,
+    forecasts: Forecasts,
+    /// When running segments are next considered for idle lanes.
+    restart_seconds: f64,
     /// How long work that was cancelled before may run, where it cannot be raced.
     limit_seconds: f64,
     watch_seconds: f64,
@@ -89,8 +112,10 @@ impl Scheduler {
             segments: shape.segments,
             duplicates: shape.duplicates,
             rebalance: plan.solver.rebalance,
+            is_persistent: matches!(stage.problem, Problem::Command(keys) if keys.persistent),
             repeats: plan.sampling.repeats,
             time_limit_seconds: plan.solver.time_limit.seconds(),
+            costs: None,
             agents: Vec::new(),
             lane_count: 0,
             counted,
@@ -100,6 +125,9 @@ impl Scheduler {
             leases_issued: 0,
             reviews: Reviews::default(),
             retries: Retries::new(stage.problem.work().map_or(0, |work| work.retries)),
+            schedule: Schedule::default(),
+            forecasts: Forecasts::default(),
+            restart_seconds: 0.0,
             limit_seconds: 0.0,
             watch_seconds: 0.0,
             stopping: false,
@@ -112,6 +140,12 @@ impl Scheduler {
     /// Keeps every lease within one of `ranges`, or outside them all.
     pub fn fence(&mut self, ranges: &[std::ops::Range<u64>]) {
         (self.fences).extend(ranges.iter().flat_map(|range| [range.start, range.end]));
+    }
+
+    /// Says what the segment at each position should cost, in any unit. None may be negative. It
+    /// guides only agents that work in lanes, and never a one-shot run.
+    pub fn set_costs(&mut self, costs: Vec<f32>) {
+        self.costs = Costs::new(costs);
     }
 
     /// Takes one event, at a time no earlier than the last.
@@ -205,7 +239,7 @@ impl Scheduler {
         let Some(Some(agent @ Agent { layout: None, .. })) = self.agents.get_mut(id.0) else {
             return;
         };
-        agent.layout = Some(layout);
+        (agent.layout, agent.opened_seconds) = (Some(layout), Some(self.now));
         agent.fitter.proportional = agent.works_apart();
         for _ in 1..layout.lanes() {
             agent.lanes.push(Lane::default());

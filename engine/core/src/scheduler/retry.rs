@@ -9,7 +9,7 @@ use std::ops::Range;
 
 use hetmr_schemas::dag::Phase;
 
-use super::agent::LaneId;
+use super::event::LaneId;
 use super::lease::{GROWTH_MAX, Held, Retry};
 use super::{Action, AgentId, Scheduler};
 

@@ -5,7 +5,7 @@
 use hetmr_schemas::dag::Phase;
 use hetmr_schemas::run::Cause;
 
-use super::agent::LaneId;
+use super::event::LaneId;
 use super::solve::{Offer, Request, Split, estimate_seconds};
 use super::{Action, AgentId, Planned, Scheduler};
 
@@ -45,6 +45,11 @@ impl Reviews {
         }
     }
 
+    /// Has the next review come as soon as it may.
+    pub fn hasten(&mut self) {
+        self.due_seconds = 0.0;
+    }
+
     /// Asks for a solve at the next review, and for that review soon.
     pub fn want(&mut self, cause: Cause) {
         if self.wanted.is_none() || cause == Cause::Loss {
@@ -71,11 +76,15 @@ impl Scheduler {
         let now = self.now;
         self.end_blockers();
         self.recheck_retries();
+        if self.rebalance {
+            self.restart_on_idle_lanes();
+        }
         let (ids, offers): (Vec<_>, Vec<_>) = self.offers(Phase::Map).unzip();
         let mut left = f64::INFINITY;
         if offers.is_empty() {
             self.repeat_untimed();
-            self.forecast_from_samples();
+            let rough = self.estimate_from_samples();
+            self.forecast(rough);
         } else if self.progress.open(Phase::Solve).is_some() {
             if self.rebalance {
                 self.reassign_stragglers(&offers, GAP_SECONDS_MIN.max(AGE_PART_MIN * now));
@@ -121,7 +130,8 @@ impl Scheduler {
             (true, 1..) => best,
             _ => best.max(as_shared).max(in_flight),
         };
-        self.forecast(left);
+        self.reviews.finish_seconds = self.now + left;
+        self.forecast(Some(left));
         if solve && segments > 0 {
             for lane in self
                 .agents
@@ -185,16 +195,11 @@ impl Scheduler {
     }
 
     /// Where segments are long, the user should not have to wait for a fit to hear of the time.
-    fn forecast_from_samples(&mut self) {
+    fn estimate_from_samples(&mut self) -> Option<f64> {
         let rough: Vec<_> = self.offers(Phase::Launch).map(|(_, offer)| offer).collect();
-        if self.rebalance && !rough.is_empty() {
-            self.forecast(estimate_seconds(&rough, self.free.len()));
-        }
-    }
-
-    fn forecast(&mut self, left_seconds: f64) {
-        self.reviews.finish_seconds = self.now + left_seconds;
-        self.actions
-            .push(Action::Forecast(self.epoch + self.now + left_seconds));
+        let left = (self.rebalance && !rough.is_empty())
+            .then(|| estimate_seconds(&rough, self.free.len()))?;
+        self.reviews.finish_seconds = self.now + left;
+        Some(left)
     }
 }

@@ -6,7 +6,8 @@ use hetmr_schemas::dag::Phase;
 use hetmr_schemas::protocol::agent::{Layout, Lease, LeaseId};
 use hetmr_schemas::run::{Cause, Sample};
 
-use super::agent::{Agent, Lane, LaneId};
+use super::agent::{Agent, Lane};
+use super::event::LaneId;
 use super::lease::{self, Held, Retry};
 use super::sample::{Sampler, Schedule};
 use super::{Action, AgentId, Scheduler};
@@ -37,7 +38,7 @@ impl Scheduler {
         {
             let task = self.progress.dag().route(agent.node)[agent.lanes[id.1].step];
             // A retry mends the work of a task that was open, so it waits at no barrier.
-            if self.offer_retry(id) || !self.progress.is_open(task) {
+            if self.awaits_handover(id) || self.offer_retry(id) || !self.progress.is_open(task) {
                 return;
             }
             let what = self.progress.dag().task(task);
@@ -87,7 +88,7 @@ impl Scheduler {
     /// A sampler whose lease had to be cancelled would only hold up more segments. It leaves them
     /// to agents of known speed, though not for ever, since those may be stuck.
     fn skips_sampling(&self, id: LaneId) -> bool {
-        let agent = self.agents[id.0.0].as_ref();
+        let agent = self.agents[id.0.0].as_ref().filter(|it| !it.works_apart());
         let cut_short = agent.and_then(|agent| agent.lanes[id.1].cut_short_seconds);
         cut_short.is_some_and(|at| self.now < 2.0 * at)
             && (self.lanes()).any(|(_, agent, lane)| self.phase_of(agent, lane) == Phase::Map)
@@ -106,17 +107,20 @@ impl Scheduler {
             Layout::Together(width) => width,
             Layout::Lanes(_) => 1,
         };
-        let depth = lease::depth(&agent.fitter, agent.works_apart());
+        let is_apart = agent.works_apart();
+        let singly = is_apart && lease::takes_singly(&agent.fitter);
         if phase == Phase::Map && self.rebalance {
             share_among_lanes(&mut agent.lanes, id.1);
         }
         let (lane, fitter) = (&mut agent.lanes[id.1], &mut agent.fitter);
         let (warm_segments, warm_seconds) = lane.warmed;
         Some(match phase {
-            Phase::Map if lane.held.len() >= depth => Want::Nothing,
+            Phase::Map if singly && !lane.held.is_empty() => Want::Nothing,
+            Phase::Map if singly && self.rebalance => Want::Segments(1),
             Phase::Map if self.rebalance => {
                 let run = self.reviews.finish_seconds;
-                Want::Segments(lease::next_size(fitter, width, lane.share, self.now, run))
+                let size = lease::next_size(fitter, width, lane.share, self.now, run);
+                Want::Segments(size.max((is_apart && lane.held.is_empty()).into()))
             }
             Phase::Map => {
                 Want::Segments(lease::next_size_in_one_shot(fitter, width).min(lane.share))
@@ -142,7 +146,7 @@ impl Scheduler {
                     size,
                     repeats: self.repeats,
                     width,
-                    most: even_split / SAMPLE_PARTS,
+                    most: if singly { 1 } else { even_split / SAMPLE_PARTS },
                     seconds_max: self.reviews.left_seconds(self.now) / SAMPLE_PARTS as f64,
                 };
                 (lane.sampler.next(&schedule))
@@ -162,18 +166,20 @@ impl Scheduler {
 
     /// Leases up to `most` segments, if there are any.
     fn issue(&mut self, id: LaneId, most: u64, phase: Phase) -> Option<()> {
+        let is_chosen = self.rebalance && most > 0 && self.agent(id.0)?.works_apart();
+        let chosen = match is_chosen {
+            true => Some(self.choose(id, most)?),
+            false => None,
+        };
         let lane = self.agents.get_mut(id.0.0)?.as_mut()?.lanes.get_mut(id.1)?;
         let source = match phase {
             Phase::Map if !self.rebalance => &mut lane.reserved,
             _ => &mut self.free,
         };
-        let start = source.start()?;
-        let room = self
-            .fences
-            .range(start + 1..)
-            .next()
-            .map(|fence| fence - start);
-        let range = source.take(most.min(room.unwrap_or(most)))?;
+        let first = source.start()?;
+        let Range { start, end } = chosen.unwrap_or(first..first.saturating_add(most));
+        let fence = self.fences.range(start + 1..).next();
+        let range = source.take_from(start..fence.map_or(end, |&fence| fence.min(end)))?;
         let segments = range.end - range.start;
         lane.share = lane.share.saturating_sub(segments);
         lane.leased_since_request = lane.leased_since_request.saturating_add(segments);
@@ -203,6 +209,7 @@ impl Scheduler {
             owns: true,
             missed: 0,
             recalled: false,
+            taker: None,
             timed: Sample::default(),
             retry,
         };

@@ -3,15 +3,15 @@
 use hetmr_schemas::dag::Phase;
 use hetmr_schemas::protocol::agent::{HEARTBEAT_SECONDS, Lease};
 
-use super::agent::{Agent, LaneId};
+use super::agent::{Agent, Lane};
+use super::event::{KillReason, LaneId};
 use super::lease::Held;
 use super::solve::{Offer, estimate_seconds};
-use super::{Action, AgentId, Scheduler};
+use super::{Action, Scheduler};
 
 /// A straggler's lease is handed on if it overruns by this many times what redoing it adds.
 const REASSIGN_RATIO: f64 = 2.0;
-/// With no fit to judge by, an idle agent repeats a lease after this long. Nor is a program
-/// killed to save less.
+/// With no fit to judge by, an idle agent repeats a lease after this long.
 const UNTIMED_SECONDS_MAX: f64 = 1.0;
 
 /// What is done about a late lease.
@@ -56,9 +56,7 @@ impl Scheduler {
                 }
                 let in_hand = (place == 0 && is_mapping).then(|| lane.spent_on(held, now));
                 let verdict = match agent.works_apart() {
-                    true => {
-                        (self.remedy_for_lanes(id.0, agent, held, ends_in, quickest)).zip(Some(0.0))
-                    }
+                    true => (self.remedy_for_lanes(agent, lane, held, place)).zip(Some(0.0)),
                     false => self.remedy(agent, held, in_hand),
                 };
                 late.extend(verdict.map(|(remedy, spent)| Late {
@@ -111,34 +109,20 @@ impl Scheduler {
         }
     }
 
-    /// A user's segments can differ a thousandfold, so one that is late is probably just long. It
-    /// is killed only where the device looks to blame, and only once.
+    /// A lane gives back what it has not begun. What it is at is left to `restart`, unless its agent
+    /// has been silent for longer than it had worked on that.
     fn remedy_for_lanes(
         &self,
-        id: AgentId,
         agent: &Agent,
+        lane: &Lane,
         held: &Held,
-        ends_in: f64,
-        quickest: f64,
+        place: usize,
     ) -> Option<Remedy> {
-        let has_rival = self
-            .live()
-            .any(|(other, rival)| other != id && rival.fitter.fit().is_some());
-        // One long segment spoils an average, so the device is judged at its best.
-        let is_slower =
-            (agent.fitter.best_pace_seconds).is_none_or(|pace| pace > REASSIGN_RATIO * quickest);
-        let is_first_time = !self.duplicated.overlaps(&held.range());
-        if self.is_silent(agent) {
-            Some(Remedy::Cancel)
-        } else if !held.recalled {
-            Some(Remedy::Recall)
-        } else if !has_rival || held.retry.is_some() {
-            None
-        } else if self.duplicates {
-            (is_first_time || is_slower).then_some(Remedy::Race)
-        } else {
-            (is_first_time && is_slower && ends_in > UNTIMED_SECONDS_MAX).then_some(Remedy::Cancel)
+        let silence = self.now - agent.heard_seconds;
+        if self.is_silent(agent) && (place > 0 || lane.spent_on(held, self.now) < 2.0 * silence) {
+            return Some(Remedy::Cancel);
         }
+        (!held.recalled && (place > 0 || held.lease.segments > 1)).then_some(Remedy::Recall)
     }
 
     /// A run of very few segments can reach its tail before anyone has a fit.
@@ -173,7 +157,10 @@ impl Scheduler {
                 held.owns = false;
                 self.offer_again(range.clone());
             }
-            Remedy::Cancel => self.cancel_where(id.0, |held| held.lease.id == lease.id),
+            // Only silence gets a lane's lease cancelled here.
+            Remedy::Cancel => {
+                self.kill_where(id.0, KillReason::Silent, |held| held.lease.id == lease.id)
+            }
         }
         self.duplicated.insert(range);
     }

@@ -4,6 +4,7 @@ use hetmr_schemas::journal::{Counted, Record};
 
 use super::Store;
 use crate::format::in_stage;
+use crate::scheduler::Forecast;
 use crate::{Error, RunEvent};
 
 /// The prediction on record is the first forecast made this far into the run.
@@ -38,10 +39,12 @@ impl Store {
     }
 
     /// Records when the run should end. `one_shot` says that the split is solved only once.
-    pub fn forecast(&mut self, finish_seconds: f64, one_shot: bool, now: f64) {
+    pub fn forecast(&mut self, forecast: Forecast, one_shot: bool, now: f64) {
+        let finish_seconds = forecast.finish_seconds;
+        self.leg.left_range_seconds = Some(forecast.range().map(|at| at - now));
         self.leg.left_seconds = Some(finish_seconds - now);
         if (self.forecasts.last()).is_none_or(|&(at, _)| now > FORECAST_SPACING * at) {
-            self.forecasts.push((now, finish_seconds));
+            self.forecasts.push((now, forecast));
         }
         let from = if one_shot {
             0.0
@@ -49,7 +52,8 @@ impl Store {
             PREDICTED_AT_PART * finish_seconds
         };
         let first = self.forecasts.iter().find(|&&(at, _)| at >= from);
-        self.leg.predicted_seconds = first.map(|&(_, finish)| finish);
+        self.leg.predicted_seconds = first.map(|(_, it)| it.finish_seconds);
+        self.leg.predicted_range_seconds = first.map(|(_, it)| it.range());
     }
 
     /// What cannot be added up must not reach the journal, which could then never be read.

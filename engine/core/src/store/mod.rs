@@ -37,7 +37,7 @@ pub struct Store {
     run: Stored,
     pub leg: Leg,
     /// When some were made, and the end that they gave.
-    forecasts: Vec<(f64, f64)>,
+    forecasts: Vec<(f64, crate::scheduler::Forecast)>,
     /// What each agent did in the earlier legs, by stage.
     inherited: BTreeMap<String, BTreeMap<String, (u64, f64)>>,
     journal: Writer,

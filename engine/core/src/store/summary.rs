@@ -48,6 +48,11 @@ impl Stored {
             predicted_seconds: last
                 .and_then(|leg| Some(wall_seconds - leg.wall_seconds + leg.predicted_seconds?)),
             left_seconds: last.and_then(|leg| leg.left_seconds),
+            predicted_range_seconds: last.and_then(|leg| {
+                let before = wall_seconds - leg.wall_seconds;
+                Some(leg.predicted_range_seconds?.map(|it| before + it))
+            }),
+            left_range_seconds: last.and_then(|leg| leg.left_range_seconds),
             agents: self.agents(),
         }
     }

@@ -48,10 +48,12 @@ pub(super) fn best_work_queue(case: &Case, work: &Work) -> f64 {
         .fold(f64::INFINITY, f64::min)
 }
 
-fn work_queue(case: &Case, work: &Work, chunk: u64) -> f64 {
+pub(super) fn work_queue(case: &Case, work: &Work, chunk: u64) -> f64 {
     let rng = &mut Pcg64::seed_from_u64(case.seed);
     let (mut idle, mut finish) = (Timeline::new(), 0.0f64);
-    case.fleet.iter().for_each(|device| idle.add(0.0, device));
+    for device in &case.fleet {
+        (0..device.lane_count()).for_each(|_| idle.add(0.0, device));
+    }
     for start in (0..case.segments).step_by(chunk as usize) {
         if let Some((now, device)) = idle.next_by(f64::INFINITY) {
             let end = answered(

@@ -15,7 +15,7 @@ use super::device::Device;
 use super::fault::{Fault, Faults};
 
 /// The relative speeds of the four GPUs on which the one-shot method was published.
-const PUBLISHED: [f64; 4] = [131.0, 60.0, 60.0, 72.0];
+pub(super) const PUBLISHED: [f64; 4] = [131.0, 60.0, 60.0, 72.0];
 
 #[derive(Debug, Clone)]
 pub(super) struct Case {
@@ -24,6 +24,8 @@ pub(super) struct Case {
     pub profile: Profile,
     pub segments: u64,
     pub duplicates: bool,
+    /// If the plan states costs: the largest relative error of those.
+    pub cost_error: Option<f64>,
     pub faults: Faults,
     /// Until then an agent that meets no fault sends few heartbeats. They decide nothing before
     /// the tail if no message is lost, and would take most of the time to simulate.
@@ -46,6 +48,7 @@ impl Case {
             profile,
             segments,
             duplicates: true,
+            cost_error: None,
             faults: Faults::default(),
             quiet_seconds: 0.0,
             limit_seconds: f64::INFINITY,
@@ -117,6 +120,15 @@ impl Case {
         };
         (case.faults.lost, case.faults.late, case.faults.twice) =
             (chance(0.1), chance(0.1), chance(0.5));
+        if rng.random_bool(0.3) {
+            case.segments = case.segments.min(2000);
+            case.cost_error = rng.random_bool(0.5).then_some(0.5);
+            for device in &mut case.fleet {
+                device.lanes = rng.random_bool(0.8).then(|| rng.random_range(1..5));
+            }
+            // Only a `timeout` ends a program that is stuck.
+            (case.faults.events).retain(|&(.., fault)| fault != Fault::Stick);
+        }
         case
     }
 

@@ -16,6 +16,10 @@ pub(super) struct Device {
     pub noise: f64,
     /// From this time on it is this many times slower.
     pub slows: (f64, f64),
+    /// If it has lanes: how many, each of this speed and at one segment at a time.
+    pub lanes: Option<u32>,
+    /// Devices with one number are known to be alike. By default each is like no other.
+    pub kind: Option<usize>,
 }
 
 impl Device {
@@ -28,7 +32,14 @@ impl Device {
             fill: 1,
             noise: 0.0,
             slows: (f64::INFINITY, 1.0),
+            lanes: None,
+            kind: None,
         }
+    }
+
+    /// How many leases it works on at once.
+    pub fn lane_count(&self) -> usize {
+        self.lanes.unwrap_or(1) as usize
     }
 
     /// When a lease of `segments` that cost `cost`, begun at `now`, ends.

@@ -6,8 +6,11 @@ mod case;
 mod costs;
 mod device;
 mod fault;
+mod process;
+mod ranges;
 mod study;
 mod timeline;
+mod uneven;
 mod world;
 
 /// The arguments of `hetmr simulate`.
@@ -15,7 +18,7 @@ mod world;
 pub struct SimulateOptions {
     #[arg(value_enum)]
     study: Study,
-    /// How many cases [default: 300 for efficiency, 2000 for faults, 1 for scale]
+    /// How many cases [default: 300 for efficiency, 2000 for uneven and faults, 1 for scale]
     #[arg(long, value_parser = clap::value_parser!(u64).range(1..=1_000_000))]
     cases: Option<u64>,
     /// The seed of the first case; the others follow it
@@ -27,6 +30,8 @@ pub struct SimulateOptions {
 enum Study {
     /// The default beside four other methods, on the same cases
     Efficiency,
+    /// Few, long and uneven segments, beside a plain queue
+    Uneven,
     /// Random faults, with every segment checked to count once
     Faults,
     /// A ten-minute run on 10,000 agents
@@ -39,6 +44,7 @@ pub fn simulate(options: &SimulateOptions) -> Result<super::Verdict, crate::Erro
     let seeds = |default| first..first + options.cases.unwrap_or(default);
     Ok(match options.study {
         Study::Efficiency => study::efficiency(seeds(300))?,
+        Study::Uneven => uneven::study(seeds(2000)),
         Study::Faults => study::faults(seeds(2000)),
         Study::Scale => study::scale(seeds(1)),
     })

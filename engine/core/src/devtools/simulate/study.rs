@@ -12,6 +12,7 @@ use super::case::{Case, log_uniform};
 use super::costs::{Profile, Work};
 use super::device::Device;
 use super::fault::Fault;
+use super::ranges;
 use super::world::{Outcome, simulate};
 use crate::Error;
 use crate::format::{row, table, time};
@@ -31,7 +32,7 @@ const ALLOWED_MIN: f64 = 0.99;
 /// A simulated run is given up below this efficiency, and scores zero.
 const EFFICIENCY_MIN: f64 = 0.05;
 
-type Report = (String, Vec<String>);
+pub(super) type Report = (String, Vec<String>);
 
 /// One case under every method.
 pub(super) struct Trial {
@@ -43,6 +44,7 @@ pub(super) struct Trial {
     /// Where segments may run twice at once, and where they may not.
     pub raced: Load,
     pub unraced: Load,
+    pub outcome: Outcome,
 }
 
 /// How much longer a run is with one more device.
@@ -85,6 +87,7 @@ pub(super) fn trial(mut case: Case) -> Result<Option<Trial>, String> {
         misprediction: (!drifts).then(|| (predicted / ours.seconds - 1.0).abs()),
         raced,
         unraced,
+        outcome: ours,
     }))
 }
 
@@ -158,8 +161,14 @@ pub fn efficiency(seeds: Range<u64>) -> Result<Report, Error> {
     });
     let (judged, drawn) = (trials.len(), seeds.count());
     let title = format!("{judged} of {drawn} cases are long enough to allow {ALLOWED_MIN}.");
+    let steady = trials.iter().filter(|trial| trial.misprediction.is_some());
+    let ranges = ranges::report(&[("no drift", steady.map(|trial| &trial.outcome).collect())]);
     Ok((
-        format!("{title}\n\n{}\n{}", table(&rows, 1), side_effects(&trials)),
+        format!(
+            "{title}\n\n{}\n{}\n{ranges}",
+            table(&rows, 1),
+            side_effects(&trials)
+        ),
         broken,
     ))
 }

@@ -1,12 +1,15 @@
 //! The scheduler's promises, in simulated time. Every case is seeded, so none of this is timed.
 
+use hetmr_schemas::plan::OrderKind;
 use hetmr_schemas::problem::Costs;
 
 use super::case::Case;
 use super::costs::Profile;
 use super::device::Device;
 use super::fault::Fault;
+use super::ranges;
 use super::study::{OURS, quantile, trial, with_faults};
+use super::uneven::{self, Ratios};
 use super::world::{Outcome, simulate};
 
 const WORK_QUEUE: usize = OURS - 1;
@@ -45,6 +48,68 @@ fn unequal_devices_finish_together() {
             .iter()
             .all(|trial| trial.raced.slow <= 0.02 && trial.raced.hung <= 0.02)
     );
+}
+
+#[test]
+fn long_uneven_segments_end_sooner_than_in_a_queue_and_within_the_forecast() {
+    let trials: Vec<_> = (0..240).map(|seed| uneven::trial(seed).unwrap()).collect();
+    let trials: Vec<_> = trials.iter().collect();
+    let unknown = Ratios::of(&trials, |trial| &trial.unknown);
+    assert!(
+        unknown.geometric_mean <= 0.85 && unknown.level >= 0.95,
+        "{unknown:?}"
+    );
+    let known = Ratios::of(&trials, |trial| &trial.known);
+    assert!(
+        known.geometric_mean <= 0.9 * unknown.geometric_mean + 0.01,
+        "{known:?}"
+    );
+    assert!(trials.iter().all(|trial| trial.equal.kills == 0));
+    let runs: Vec<_> = trials.iter().map(|trial| &trial.unknown).collect();
+    assert!((1..=3).all(|quarters| ranges::held(&runs, quarters) >= 0.8));
+}
+
+fn lanes(speed: f64, count: u32) -> Device {
+    Device {
+        lanes: Some(count),
+        ..Device::plain(speed)
+    }
+}
+
+#[test]
+fn a_fast_lane_beside_eight_slow_ones_loses_at_most_one_of_its_segments_to_a_queue() {
+    let case = Case {
+        duplicates: false,
+        ..Case::plain(vec![lanes(1.0 / 17.5, 8), lanes(1.0 / 0.875, 1)], 24)
+    };
+    assert!(run(&case).seconds < 17.5 + 0.9, "{:?}", run(&case));
+}
+
+#[test]
+fn one_long_segment_does_not_make_its_device_slow() {
+    let costs = [15.0].into_iter().chain([1.0; 12]);
+    let case = Case {
+        duplicates: false,
+        profile: Profile::Measured("", costs.collect()),
+        ..Case::plain(vec![lanes(1.0, 1); 2], 13)
+    };
+    let mut plan = case.plan();
+    plan.solver.order = OrderKind::Natural;
+    let outcome = simulate(&case, &plan, &case.work(&plan)).unwrap();
+    assert_eq!((outcome.seconds, outcome.kills), (15.0, 0));
+}
+
+#[test]
+fn a_gpu_that_is_ready_after_many_cpu_lanes_still_gets_the_work() {
+    let gpu = Device {
+        latency_seconds: 0.05,
+        ..lanes(1.0, 1)
+    };
+    let case = Case {
+        duplicates: false,
+        ..Case::plain(vec![lanes(0.01, 14), gpu], 12)
+    };
+    assert!(run(&case).seconds < 20.0, "{:?}", run(&case));
 }
 
 #[test]

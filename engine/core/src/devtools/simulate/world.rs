@@ -1,20 +1,20 @@
 //! Plays the driver, the network and the agents to a real scheduler.
 
-use std::collections::VecDeque;
 use std::ops::Range;
 
 use hetmr_schemas::plan::Plan;
-use hetmr_schemas::protocol::agent::{HEARTBEAT_SECONDS, Layout, Lease, LeaseId, Reply};
+use hetmr_schemas::protocol::agent::{HEARTBEAT_SECONDS, Layout, Lease, LeaseId};
 use rand::{Rng, SeedableRng};
 use rand_pcg::Pcg64;
 
 use super::case::Case;
 use super::costs::Work;
 use super::fault::Fault;
+use super::process::{Process, Stop};
 use super::timeline::Timeline;
 use crate::dag::NodeId;
 use crate::scheduler::solve::solve;
-use crate::scheduler::{Action, AgentId, Coverage, Event, Scheduler};
+use crate::scheduler::{Action, AgentId, Coverage, Event, Forecast, Scheduler};
 
 const SOLVE_SECONDS: f64 = 1e-3;
 const RESTART_SECONDS: f64 = 0.2;
@@ -29,9 +29,13 @@ pub(super) struct Outcome {
     pub seconds: f64,
     /// The first forecast made a tenth of the way in.
     pub predicted_seconds: Option<f64>,
+    /// The forecasts in force a quarter, a half and three quarters of the way in.
+    pub quarters: [Option<Forecast>; 3],
     pub leases: u64,
     pub solves: u64,
     pub evictions: u64,
+    /// Running segments that the scheduler said it killed.
+    pub kills: u64,
     /// Segments that were answered and did not count.
     pub dropped: u64,
 }
@@ -45,19 +49,8 @@ enum Step {
     Start(usize),
     Pulse(Address),
     Lease(Address, Lease),
-    /// The lease is through, or a cancel has arrived.
-    End(Address, LeaseId),
+    Stop(Address, LeaseId, Stop),
     Fault(usize, Fault),
-}
-
-#[derive(Default)]
-struct Process {
-    number: u32,
-    /// None while it is well.
-    fault: Option<Fault>,
-    queue: VecDeque<Lease>,
-    /// When the first of the queue began, and will end.
-    running: Range<f64>,
 }
 
 struct World<'a> {
@@ -68,7 +61,7 @@ struct World<'a> {
     processes: Vec<Process>,
     /// Kept apart from the scheduler's own account, and in another form.
     counted: Vec<bool>,
-    forecasts: Vec<(f64, f64)>,
+    forecasts: Vec<(f64, Forecast)>,
     rng: Pcg64,
     now: f64,
     outcome: Outcome,
@@ -89,6 +82,12 @@ pub(super) fn simulate(case: &Case, plan: &Plan, work: &Work) -> Result<Outcome,
         now: 0.0,
         outcome: Outcome::default(),
     };
+    if let Some(error) = case.cost_error {
+        let rng = &mut Pcg64::seed_from_u64(!case.seed);
+        let stated =
+            |at| (work.of(at..at + 1) * rng.random_range(1.0 - error..=1.0 + error)) as f32;
+        (world.scheduler).set_costs((0..case.segments).map(stated).collect());
+    }
     world
         .run(plan)
         .map_err(|broken| format!("seed {}, at {:.3} s: {broken}", case.seed, world.now))?;
@@ -96,9 +95,17 @@ pub(super) fn simulate(case: &Case, plan: &Plan, work: &Work) -> Result<Outcome,
         .forecasts
         .iter()
         .find(|(at, _)| *at >= world.now / 10.0);
+    let in_force = |part: f64| {
+        let last = world
+            .forecasts
+            .iter()
+            .rfind(|(at, _)| *at <= part * world.now);
+        last.map(|&(_, forecast)| forecast)
+    };
     Ok(Outcome {
         seconds: world.now,
-        predicted_seconds: at_a_tenth.map(|&(_, finish)| finish),
+        predicted_seconds: at_a_tenth.map(|(_, forecast)| forecast.finish_seconds),
+        quarters: [0.25, 0.5, 0.75].map(in_force),
         ..world.outcome
     })
 }
@@ -153,16 +160,13 @@ impl World<'_> {
             Step::AtEngine(event, computed) => self.feed(event, computed)?,
             Step::Start(agent) if self.processes[agent].fault != Some(Fault::Die) => {
                 let number = self.processes[agent].number + 1;
-                self.processes[agent] = Process {
-                    number,
-                    ..Process::default()
-                };
-                self.feed(Event::Started(AgentId(agent), NodeId(0), agent), 0..0)?;
-                let ready = self.now + self.case.fleet[agent].latency_seconds;
-                self.timeline.add(
-                    ready,
-                    Step::AtEngine(Event::Ready(AgentId(agent), Layout::Together(1)), 0..0),
-                );
+                let device = &self.case.fleet[agent];
+                self.processes[agent] = Process::new(number, device);
+                let kind = device.kind.unwrap_or(agent);
+                self.feed(Event::Started(AgentId(agent), NodeId(0), kind), 0..0)?;
+                let layout = device.lanes.map_or(Layout::Together(1), Layout::Lanes);
+                let ready = Step::AtEngine(Event::Ready(AgentId(agent), layout), 0..0);
+                self.timeline.add(self.now + device.latency_seconds, ready);
                 self.timeline
                     .add(self.now + HEARTBEAT_SECONDS, Step::Pulse((agent, number)));
             }
@@ -174,11 +178,7 @@ impl World<'_> {
                 }
             }
             Step::Pulse(to) if self.talks(to) => {
-                let holding = self.processes[to.0]
-                    .queue
-                    .iter()
-                    .map(|lease| lease.id)
-                    .collect();
+                let holding = self.processes[to.0].leases().map(|it| it.id).collect();
                 self.post(to.0, Event::Heartbeat(AgentId(to.0), holding), 0..0);
                 let troubled = self.case.faults.events.iter().any(|fault| fault.1 == to.0);
                 let is_quiet =
@@ -192,12 +192,10 @@ impl World<'_> {
             }
             Step::Lease(to, lease) if self.talks(to) => {
                 self.check_runs_once(lease)?;
-                self.processes[to.0].queue.push_back(lease);
-                if self.processes[to.0].queue.len() == 1 {
-                    self.begin(to);
-                }
+                self.processes[to.0].submit(lease);
+                self.begin(to, lease.lane as usize);
             }
-            Step::End(to, lease) if self.talks(to) => self.end(to, lease),
+            Step::Stop(to, lease, why) if self.talks(to) => self.stop(to, lease, why),
             _ => {}
         }
         Ok(())
@@ -211,7 +209,7 @@ impl World<'_> {
     fn end_process(&mut self, agent: usize) {
         self.processes[agent].fault.get_or_insert(Fault::Crash);
         self.processes[agent].number += 1;
-        self.processes[agent].queue.clear();
+        self.processes[agent].lanes.clear();
         self.timeline
             .add(self.now + RESTART_SECONDS, Step::Start(agent));
     }
@@ -229,7 +227,7 @@ impl World<'_> {
         match self
             .processes
             .iter()
-            .flat_map(|process| &process.queue)
+            .flat_map(Process::leases)
             .find(|other| meets(other))
         {
             Some(other) => Err(format!("{lease:?} would run beside {other:?}")),
@@ -237,58 +235,26 @@ impl World<'_> {
         }
     }
 
-    fn begin(&mut self, at: Address) {
-        let process = &mut self.processes[at.0];
-        if let Some(lease) = process.queue.front() {
-            let cost = self.work.of(lease.start..lease.start + lease.segments);
-            let end =
-                self.case.fleet[at.0].end_seconds(self.now, lease.segments, cost, &mut self.rng);
-            process.running = self.now..end;
-            self.timeline.add(end, Step::End(at, lease.id));
+    fn begin(&mut self, at: Address, lane: usize) {
+        let (device, state) = (
+            &self.case.fleet[at.0],
+            &mut self.processes[at.0].lanes[lane],
+        );
+        if let Some((lease, end)) = state.begin(device, self.work, self.now, &mut self.rng) {
+            self.timeline.add(end, Step::Stop(at, lease, Stop::Through));
         }
     }
 
     /// Answers a lease with as much of it as is done.
-    fn end(&mut self, at: Address, id: LeaseId) {
-        let process = &mut self.processes[at.0];
-        let place = process.queue.iter().position(|lease| lease.id == id);
-        let is_running = place == Some(0);
-        if is_running && process.fault == Some(Fault::Stick) {
+    fn stop(&mut self, at: Address, id: LeaseId, why: Stop) {
+        let Some(reply) = self.processes[at.0].stop(id, why, self.work, self.now) else {
             return;
-        }
-        let Some(lease) = place.and_then(|place| process.queue.remove(place)) else {
-            return;
-        };
-        let Range { start: began, end } = process.running;
-        let positions = lease.start..lease.start + lease.segments;
-        let (done, busy_seconds) = match is_running {
-            false => (0, 0.0),
-            true if self.now >= end => (lease.segments, end - began),
-            true => (
-                self.work
-                    .within(positions, (self.now - began) / (end - began)),
-                self.now - began,
-            ),
         };
         for _ in 0..=u8::from(self.rng.random_bool(self.case.faults.twice)) {
-            let event = Event::Answered(
-                AgentId(at.0),
-                Reply {
-                    lease: id,
-                    lane: 0,
-                    start: lease.start,
-                    done,
-                    failed: 0,
-                    fatal: false,
-                    left: 0,
-                    busy_seconds,
-                },
-            );
-            self.post(at.0, event, lease.start..lease.start + done);
+            let computed = reply.start..reply.start + reply.done;
+            self.post(at.0, Event::Answered(AgentId(at.0), reply), computed);
         }
-        if is_running {
-            self.begin(at);
-        }
+        self.begin(at, reply.lane as usize);
     }
 
     /// How late a message is, unless it is lost.
@@ -328,7 +294,13 @@ impl World<'_> {
                     self.outcome.leases += 1;
                     self.send(agent, |to| Step::Lease(to, lease));
                 }
-                Action::Cancel(agent, lease) => self.send(agent, |to| Step::End(to, lease)),
+                Action::Cancel(agent, lease) => {
+                    self.send(agent, |to| Step::Stop(to, lease, Stop::Cancel))
+                }
+                Action::Recall(agent, lease) => {
+                    self.send(agent, |to| Step::Stop(to, lease, Stop::Recall))
+                }
+                Action::Killed(_) => self.outcome.kills += 1,
                 Action::Count(positions, _) if positions != computed => {
                     return Err(format!(
                         "{positions:?} counted, but {computed:?} was computed"
@@ -357,12 +329,12 @@ impl World<'_> {
                 {
                     return Err(format!("{fit:?} is not a fit"));
                 }
-                Action::Forecast(finish) if !finish.is_finite() => {
+                Action::Forecast(it) if !it.latest_seconds.is_finite() => {
                     return Err("a forecast is not finite".into());
                 }
-                Action::Forecast(finish) => self.forecasts.push((self.now, finish)),
-                Action::Recall(..) | Action::GiveUp(_) | Action::Disable(_) => {
-                    return Err(format!("{action:?}, with no lanes and no failed segment"));
+                Action::Forecast(forecast) => self.forecasts.push((self.now, forecast)),
+                Action::GiveUp(_) | Action::Disable(_) => {
+                    return Err(format!("{action:?}, with no failed segment"));
                 }
                 Action::Fitted(..) | Action::Sampled(..) | Action::Planned(_) => {}
             }

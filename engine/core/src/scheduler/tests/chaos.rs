@@ -78,7 +78,7 @@ fn each_position_counts_once_or_is_given_up_for_its_own_fault() {
         println!("seed {seed}");
         let mut rng = Pcg64::seed_from_u64(seed);
         let segments = rng.random_range(1..400);
-        let keys = json!({"duplicates": rng.random_bool(0.5), "rebalance": rng.random_bool(0.8), "retries": rng.random_range(0..3)});
+        let keys = json!({"duplicates": rng.random_bool(0.5), "rebalance": rng.random_bool(0.8), "retries": rng.random_range(0..3), "alike": seed % 2 == 0});
         let layouts = [
             Layout::Together(1),
             Layout::Together(4),
@@ -93,6 +93,10 @@ fn each_position_counts_once_or_is_given_up_for_its_own_fault() {
         harness
             .scheduler
             .fence(&[segments / 3..segments / 2, segments / 2..segments - 1]);
+        if seed % 5 < 2 {
+            let costs = (0..segments).map(|_| rng.random::<f32>().powi(4));
+            harness.scheduler.set_costs(costs.collect());
+        }
         harness.start(&agents);
 
         let mut chaos = Chaos {

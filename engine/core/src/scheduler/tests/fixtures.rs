@@ -86,7 +86,7 @@ pub fn solves(actions: &[Action]) -> usize {
 
 pub fn forecast(actions: &[Action]) -> Option<f64> {
     actions.iter().rev().find_map(|action| match action {
-        Action::Forecast(end) => Some(*end),
+        Action::Forecast(it) => Some(it.finish_seconds),
         _ => None,
     })
 }

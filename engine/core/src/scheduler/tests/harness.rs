@@ -17,10 +17,12 @@ pub struct Harness {
     pub silent: Vec<AgentId>,
     /// Whether solves go unanswered.
     pub is_solver_stuck: bool,
+    /// Whether all agents are of one kind.
+    are_alike: bool,
 }
 
 impl Harness {
-    /// `keys` may have `duplicates`, `rebalance`, `retries`, `sizes`, and how many are `done`.
+    /// `keys` may have `duplicates`, `rebalance`, `retries`, `sizes`, `alike`, and how many are `done`.
     pub fn new(segments: u64, keys: Value) -> Self {
         let retries = keys["retries"].as_u64().unwrap_or(1);
         let problem = json!({"kind": "command", "run": ["true"], "retries": retries});
@@ -44,6 +46,7 @@ impl Harness {
             log: Vec::new(),
             silent: Vec::new(),
             is_solver_stuck: false,
+            are_alike: keys["alike"] != false,
         }
     }
 
@@ -51,7 +54,11 @@ impl Harness {
     pub fn start(&mut self, agents: &[(AgentId, Layout)]) {
         for &(id, _) in agents {
             self.leases.retain(|held| held.0 != id);
-            self.feed(Event::Started(id, NodeId(0), 0));
+            self.feed(Event::Started(
+                id,
+                NodeId(0),
+                if self.are_alike { 0 } else { id.0 },
+            ));
         }
         self.feed(Event::Settled(NodeId(0)));
         for &(id, layout) in agents {

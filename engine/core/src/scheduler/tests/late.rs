@@ -171,31 +171,6 @@ fn outlast(harness: &mut Harness) {
 }
 
 #[test]
-fn a_lanes_long_segment_is_recalled_and_then_raced_killed_or_left_alone() {
-    // Whether it may run twice, the pace of its device, and whether another then finishes it.
-    for (duplicates, pace, is_taken) in [
-        (true, 0.125, true),
-        (false, 1.0, true),
-        (false, 0.125, false),
-    ] {
-        let mut harness = lanes_at_the_tail(duplicates, pace);
-        let late = harness.held(A)[0];
-        outlast(&mut harness);
-        assert!(harness.log.contains(&Action::Recall(A, late.id)));
-        let is_killed = harness.log.contains(&Action::Cancel(A, late.id)) && !duplicates;
-        assert_eq!(
-            harness
-                .scheduler
-                .counted
-                .overlaps(&(late.start..late.start + 1))
-                || is_killed,
-            is_taken,
-            "{duplicates} {pace}"
-        );
-    }
-}
-
-#[test]
 fn a_silent_lane_is_cancelled_at_once_and_a_lone_agent_never() {
     let mut harness = lanes_at_the_tail(false, 0.125);
     harness.silent.push(A);
@@ -244,29 +219,6 @@ fn a_lone_late_segment_is_raced_once_and_not_cancelled() {
     // The racer owns it now, so the loss of the other puts nothing on offer.
     harness.feed(Event::Lost(A));
     assert!(harness.scheduler.free.is_empty());
-}
-
-#[test]
-fn a_program_is_killed_only_to_save_a_second_and_only_once() {
-    let mut harness = started(3, json!({}), &[A, B], Layout::Lanes(1));
-    harness.answer(B, None, 0.01);
-    harness.answer(B, None, 0.01);
-    assert_eq!(cancels(&harness.wait(0.9)), 0);
-    assert_eq!(cancels(&harness.wait(0.5)), 1);
-    // A program gets a moment to die.
-    assert_eq!(eviction(&harness.wait(0.5)), None);
-    harness.answer(A, Some([0; 3]), 0.0);
-
-    // Its next device is no quicker, and has a rival that has never been slow.
-    harness.feed(Event::Lost(B));
-    harness.start(&[(B, Layout::Lanes(1))]);
-    harness
-        .scheduler
-        .agent(A)
-        .unwrap()
-        .fitter
-        .observe(1, 0.01, f64::INFINITY);
-    assert_eq!(cancels(&harness.wait(60.0)), 0);
 }
 
 #[test]

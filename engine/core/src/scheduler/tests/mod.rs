@@ -6,6 +6,7 @@ mod fixtures;
 mod harness;
 mod lanes;
 mod late;
+mod long;
 mod reviews;
 mod rules;
 mod stragglers;

@@ -65,7 +65,7 @@ fn there_is_a_forecast_before_there_is_a_fit() {
     let mut harness = started(1001, json!({"sizes": [1, 50]}), &[A], WHOLE);
     harness.answer(A, None, 0.1);
     harness.answer(A, None, 0.1);
-    assert!(forecast(&harness.wait(0.5)).is_some_and(|end| (end - 100.0).abs() < 1.0));
+    assert!(forecast(&harness.wait(1.0)).is_some_and(|end| (end - 100.0).abs() < 1.0));
 }
 
 #[test]

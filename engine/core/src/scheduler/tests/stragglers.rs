@@ -90,40 +90,6 @@ fn a_lease_is_put_on_offer_once() {
 }
 
 #[test]
-fn a_program_that_was_recalled_is_raced_or_killed_only_if_that_could_help() {
-    const QUICKER: f64 = 1e-3;
-    // A takes 10 s a segment. Whether B has been timed, the other pace, whether the segment may
-    // run twice, and whether it was late before.
-    for (has_rival, pace, duplicates, is_again, fate) in [
-        (false, QUICKER, true, false, "kept"),
-        (true, QUICKER, true, true, "raced"),
-        (true, 6.0, true, true, "kept"),
-        (true, QUICKER, false, false, "cancelled"),
-        (true, QUICKER, false, true, "kept"),
-    ] {
-        let keys = json!({"duplicates": duplicates, "sizes": [1]});
-        let mut harness = started(3, keys, &[A], Layout::Lanes(1));
-        harness.answer(A, None, 10.0);
-        harness.answer(A, None, 10.0);
-        harness.wait(60.0);
-        harness.start(&[(B, Layout::Lanes(1))]);
-        if has_rival {
-            let rival = &mut harness.scheduler.agent(B).unwrap().fitter;
-            rival.observe(1, pace, f64::INFINITY);
-        }
-        if is_again {
-            contest_all(&mut harness);
-        }
-        harness.lane(A, 0).held[0].recalled = true;
-        assert_eq!(
-            judge(&mut harness, A, pace, 0.0),
-            [fate],
-            "{pace} {is_again}"
-        );
-    }
-}
-
-#[test]
 fn before_any_fit_only_an_open_and_idle_agent_races_and_never_a_retry() {
     let twice = || json!({"duplicates": true});
     let mut harness = started(1, twice(), &[A], WHOLE);

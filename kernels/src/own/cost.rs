@@ -1,0 +1,86 @@
+//! The `cost` key: what each segment's time should be proportional to.
+
+use hetmr_schemas::own::Work;
+use serde_json::Value;
+
+use super::catalog::LISTED_MAX;
+use super::{Catalog, Item, Name, Template};
+use crate::{Analysis, Error};
+
+enum Source {
+    Nothing,
+    Size,
+    /// The item, or the part of it with this name.
+    Number(Option<String>),
+}
+
+/// Or what is wrong with the key.
+fn source(work: &Work) -> Result<Source, String> {
+    let has_files = (work.each.as_ref()).is_some_and(|each| each.files.is_some());
+    let text = match work.cost.as_deref().map(str::trim) {
+        None | Some("size") if has_files => return Ok(Source::Size),
+        None | Some("none") => return Ok(Source::Nothing),
+        Some("size") => return Err("`cost` is `size`, and the items are not files".into()),
+        Some(text) => text,
+    };
+    let template = Template::parse(text, work);
+    match template.names().next() {
+        Some(Name::Item) if text == "{item}" && !has_files => Ok(Source::Number(None)),
+        Some(Name::Axis(name)) if text == format!("{{{name}}}") && !has_files => {
+            Ok(Source::Number(Some(name.clone())))
+        }
+        _ => Err(format!("`{text:.60}` is not a number of the item")),
+    }
+}
+
+pub(super) fn check(work: &Work, analysis: &mut Analysis) {
+    if let Err(problem) = source(work) {
+        let remedy = "write `size` for files, one placeholder such as \"{epochs}\", or `none`";
+        analysis.error("cost", &problem, remedy);
+    }
+}
+
+/// The cost of each segment, which is the sum over its items; or none, if nothing is known.
+pub fn costs(work: &Work, catalog: &Catalog) -> Result<Option<Vec<f32>>, Error> {
+    let refuse = |problem: String| Error::Key {
+        key: "cost".into(),
+        problem,
+    };
+    let (source, numbers) = (source(work).map_err(refuse)?, catalog.numbers());
+    if let Source::Nothing = source {
+        return Ok(None);
+    } else if numbers.end - numbers.start > LISTED_MAX {
+        return Err(refuse(format!("`cost` is for at most {LISTED_MAX} items")));
+    }
+    let of_item = |number: u64| match (&source, catalog.item(number)) {
+        (Source::Number(name), item) => {
+            let label = item.label();
+            let value = name.as_ref().map_or(&label, |name| &label[name]);
+            cost_in(value).ok_or_else(|| {
+                let (value, rule) = (value.to_string(), "a number from 0 to 1e30");
+                refuse(format!(
+                    "the cost of item {number} is {value:.60}, and must be {rule}"
+                ))
+            })
+        }
+        (_, Item::File(file)) => Ok(file.bytes as f32),
+        _ => Ok(0.0),
+    };
+    let segments = (numbers.end - numbers.start).div_ceil(catalog.segment_size());
+    let of_segment = |segment| {
+        catalog
+            .items_of(segment)?
+            .map(of_item)
+            .sum::<Result<f32, _>>()
+    };
+    (0..segments)
+        .map(of_segment)
+        .collect::<Result<_, _>>()
+        .map(Some)
+}
+
+/// Lines and the cells of tables are text.
+fn cost_in(value: &Value) -> Option<f32> {
+    let number = (value.as_f64()).or_else(|| value.as_str()?.trim().parse().ok())?;
+    (0.0..=1e30).contains(&number).then_some(number as f32)
+}
