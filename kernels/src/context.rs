@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use hetmr_schemas::files::{Bundle, File, UploadedFile};
 use hetmr_schemas::partial::Fields;
+use hetmr_schemas::protocol::agent::Allotment;
 
 use crate::{Cancel, Error};
 
@@ -74,6 +75,8 @@ pub type Watcher = Arc<dyn Fn(&str) + Send + Sync>;
 pub struct Placement {
     /// The agent's name.
     pub agent: String,
+    /// Its part of its machine.
+    pub allotment: Allotment,
     /// The node's `vars`.
     pub vars: BTreeMap<String, String>,
     /// The node's `cwd`.

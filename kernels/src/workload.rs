@@ -144,10 +144,7 @@ pub enum Threading {
     Together,
     /// Each is a lane with leases of its own, so a long segment holds up no other. A lane's work is
     /// answered as it goes, and a late lease is recalled sooner than cancelled.
-    Lanes {
-        /// How many of a CPU agent's threads each one takes.
-        threads: u32,
-    },
+    Lanes,
 }
 
 /// Computes batches of segments, one batch at a time.
@@ -160,6 +157,9 @@ pub trait Mapper: Send {
         attempt: u32,
         cancel: &Cancel,
     ) -> Result<BatchOutput, Error>;
+
+    /// Frees what it keeps from one batch to the next. More batches may still come.
+    fn release(&mut self) {}
 }
 
 /// Asks running work to stop. Clones share one flag.

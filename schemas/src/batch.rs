@@ -61,6 +61,29 @@ pub struct Failure {
     pub fatal: bool,
 }
 
+impl Failure {
+    /// Whether it looks like a lack of memory, by the words of CUDA, PyTorch, CuPy, JAX, TensorFlow,
+    /// ONNX Runtime, Python and C++, or by the signal that Linux sends.
+    pub fn is_out_of_memory(&self) -> bool {
+        const SIGNS: [&str; 10] = [
+            "outofmemory",
+            "memoryerror",
+            "memoryallocation",
+            "resourceexhausted",
+            "allocfailed",
+            "failedtoallocate",
+            "cannotallocatememory",
+            "badalloc",
+            "sigkill",
+            "status137",
+        ];
+        let letters = self.reason.chars().chain(self.stderr_tail.chars());
+        let text: String = letters.filter(char::is_ascii_alphanumeric).collect();
+        let text = text.to_ascii_lowercase();
+        SIGNS.iter().any(|sign| text.contains(sign))
+    }
+}
+
 impl Output {
     /// The file, once it is in its place.
     pub fn file(&self) -> File {

@@ -195,7 +195,7 @@ pub enum Devices {
 }
 
 /// What one segment needs.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Resources {
     /// How many of a CPU agent's threads.
@@ -204,6 +204,36 @@ pub struct Resources {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Size")]
     pub gpu_memory: Option<Size>,
+    /// How many GPUs: a fraction such as 0.25, a whole number, or `auto`. CPUs then sit out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "GpuShare")]
+    pub gpus: Option<GpuShare>,
+    /// How much of the machine's memory. A machine runs only as many segments at once as it holds.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Size")]
+    pub memory: Option<Size>,
+}
+
+/// How many GPUs a segment takes.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(untagged)]
+pub enum GpuShare {
+    /// As measured.
+    Word(GpuShareWord),
+    /// A part of one, or several of one machine.
+    Count(
+        #[serde(deserialize_with = "float")]
+        #[schemars(with = "f64", range(min = 0))]
+        f64,
+    ),
+}
+
+/// A measured part of a GPU.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum GpuShareWord {
+    /// The part that makes each card fastest.
+    Auto,
 }
 
 /// How many of a CPU agent's threads.
@@ -289,6 +319,12 @@ impl Work {
             each.send.get_or_insert(true);
         }
     }
+}
+
+/// Inside an untagged enum, serde_json's exact numbers can be read only as its own type.
+fn float<'de, D: serde::Deserializer<'de>>(from: D) -> Result<f64, D::Error> {
+    let number = serde_json::Number::deserialize(from)?.as_f64();
+    number.ok_or_else(|| serde::de::Error::custom("the number is too large"))
 }
 
 fn one() -> u32 {

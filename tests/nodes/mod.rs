@@ -5,3 +5,4 @@ pub mod fixtures;
 mod gpus;
 pub mod join;
 mod launch;
+mod resources;

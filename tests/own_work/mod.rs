@@ -1,6 +1,7 @@
 //! Users' own programs, run by the real binary.
 
 mod cases;
+mod costs;
 mod directory;
 mod examples;
 mod failures;

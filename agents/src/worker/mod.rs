@@ -189,6 +189,11 @@ impl Agent {
             }
             ToAgent::Cancel(stage, lease) => self.cut_short(stage, lease, Pool::cancel),
             ToAgent::Recall(stage, lease) => self.cut_short(stage, lease, Pool::recall),
+            ToAgent::Release(stage, lane) => {
+                if let Some(Some((pool, _))) = self.stages.get(&stage) {
+                    pool.release(lane);
+                }
+            }
             ToAgent::Close(stage) => self.close(stage)?,
             ToAgent::Open { .. } | ToAgent::Lease(..) | ToAgent::Leave => {}
         }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use hetmr_kernels::folders::from_home;
-use hetmr_kernels::{Cancel, Error, FileStore, Inputs, Opened, Placement, Watcher};
+use hetmr_kernels::{Cancel, Error, FileStore, Inputs, Opened, Placement, Threading, Watcher};
 use hetmr_schemas::device::Device;
 use hetmr_schemas::files::Manifest;
 use hetmr_schemas::protocol::agent::StageSpec;
@@ -36,6 +36,7 @@ pub(crate) fn open(
     }
     let place = Placement {
         agent: spec.agent.clone(),
+        allotment: spec.allotment.clone(),
         vars: spec.vars.clone(),
         cwd: spec.cwd.as_ref().map(from_home),
         secrets: spec.secrets.0.clone(),
@@ -43,5 +44,9 @@ pub(crate) fn open(
         watcher: spec.watched.then_some(watcher),
         notices: Some(notices),
     };
-    hetmr_kernels::backend::of(device).open(&*workload, &place)
+    let mut opened = hetmr_kernels::backend::of(device).open(&*workload, &place)?;
+    if let (Threading::Lanes, Some(lanes)) = (opened.threading, spec.allotment.lanes) {
+        opened.mappers.truncate(lanes as usize);
+    }
+    Ok(opened)
 }

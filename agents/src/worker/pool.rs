@@ -17,6 +17,9 @@ use super::semaphore::{Permit, Semaphore};
 /// A lane answers for its work once that has taken this long, so that it reaches the journal.
 const UNANSWERED_SECONDS_MAX: f64 = 0.5;
 
+/// The semaphore counts in such parts of a slot, since more lanes than slots can share a GPU.
+const PARTS_A_SLOT: u32 = 1024;
+
 /// Receives each answer, or the reason why the device cannot go on.
 type Report = Box<dyn Fn(Result<Answer, String>) + Send + Sync>;
 
@@ -50,7 +53,7 @@ struct Lane {
 impl Pool {
     /// What the pools of one device must share.
     pub fn semaphore(device: &Device) -> Arc<Semaphore> {
-        Arc::new(Semaphore::new(backend::of(device).slots()))
+        Arc::new(Semaphore::new(backend::of(device).slots() * PARTS_A_SLOT))
     }
 
     /// Sets `opened` to work on `device`. Whichever thread has an answer calls `report`.
@@ -66,11 +69,17 @@ impl Pool {
         let lanes = Layout::Lanes(threads as u32);
         let backend = backend::of(device);
         let (layout, queues, weight) = match opened.threading {
-            Threading::Together if backend.splits_leases() => {
-                (Layout::Together(threads), together(2 * threads), 1)
-            }
-            Threading::Together => (Layout::Together(1), together(1), 1),
-            Threading::Lanes { threads } => (lanes, apart().collect(), backend.slots_for(threads)),
+            Threading::Together if backend.splits_leases() => (
+                Layout::Together(threads),
+                together(2 * threads),
+                PARTS_A_SLOT,
+            ),
+            Threading::Together => (Layout::Together(1), together(1), PARTS_A_SLOT),
+            Threading::Lanes => (
+                lanes,
+                apart().collect(),
+                backend.slots() * PARTS_A_SLOT / threads as u32,
+            ),
         };
         let lane = |queue| Lane {
             queue: Mutex::new(Some(queue)),
@@ -121,6 +130,16 @@ impl Pool {
     /// Gives back what has not been begun of a lease.
     pub fn recall(&self, lease: Lease) {
         self.cut_short(lease, Queue::recall);
+    }
+
+    /// Has a lane free the memory that it keeps between segments.
+    pub fn release(&self, lane: u32) {
+        if let Some(lane) = self.shared.lanes.get(lane as usize) {
+            lane.lock()
+                .iter_mut()
+                .for_each(|queue| queue.is_released = true);
+            lane.work.notify_all();
+        }
     }
 
     fn cut_short(&self, lease: Lease, how: fn(&mut Queue, LeaseId) -> Option<Answer>) {
@@ -174,7 +193,7 @@ impl Shared {
 
     fn map_batches(&self, lane: &Lane, mapper: &mut dyn Mapper) -> Result<(), String> {
         let mut segments = Vec::new();
-        while let Some((batch, _permit)) = self.next_batch(lane) {
+        while let Some((batch, _permit)) = self.next_batch(lane, mapper) {
             segments.clear();
             segments
                 .extend((batch.positions.clone()).map(|at| self.order.segment(&self.shape, at)));
@@ -195,12 +214,22 @@ impl Shared {
     }
 
     /// The permit comes before the batch, so that work which waits for one can still be recalled.
-    fn next_batch(&self, lane: &Lane) -> Option<(Batch, Permit<'_>)> {
+    fn next_batch(&self, lane: &Lane, mapper: &mut dyn Mapper) -> Option<(Batch, Permit<'_>)> {
         loop {
-            let is_idle =
-                |queue: &mut Option<Queue>| queue.as_ref().is_some_and(|queue| !queue.has_work());
+            let is_idle = |queue: &mut Option<Queue>| {
+                queue
+                    .as_ref()
+                    .is_some_and(|it| !it.has_work() && !it.is_released)
+            };
             let woken = lane.work.wait_while(lane.lock(), is_idle);
-            woken.unwrap_or_else(PoisonError::into_inner).as_ref()?;
+            let mut woken = woken.unwrap_or_else(PoisonError::into_inner);
+            let queue = woken.as_mut()?;
+            let is_released = !queue.has_work() && std::mem::take(&mut queue.is_released);
+            drop(woken);
+            if is_released {
+                mapper.release();
+                continue;
+            }
             let permit = self.semaphore.acquire(self.weight);
             if let Some(batch) = lane.lock().as_mut()?.take(self.now()) {
                 return Some((batch, permit));

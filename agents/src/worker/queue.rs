@@ -59,6 +59,8 @@ pub(crate) struct Queue {
     /// Work is answered once it has taken this long, even if its lease goes on.
     unanswered_seconds_max: f64,
     answered_seconds: f64,
+    /// Whether its mapper is to free its memory once it has nothing to do.
+    pub is_released: bool,
 }
 
 impl Queue {
@@ -69,6 +71,7 @@ impl Queue {
             parts: parts.max(1),
             unanswered_seconds_max,
             answered_seconds: 0.0,
+            is_released: false,
         }
     }
 

@@ -110,6 +110,7 @@ fn predict_stage(plan: &Plan, problem: &Problem, segments: u64) -> Option<Predic
             .collect();
         let mut hardware = Hardware {
             cpu: hetmr_kernels::backend::cpu::list(),
+            memory_bytes: None,
             gpus: Vec::new(),
             notices: Vec::new(),
         };

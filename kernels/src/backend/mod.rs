@@ -2,6 +2,7 @@
 
 pub mod cpu;
 pub mod cuda;
+mod memory;
 
 use hetmr_schemas::device::Device;
 use hetmr_schemas::protocol::agent::Hardware;
@@ -40,6 +41,7 @@ pub fn list(gpus: bool) -> Hardware {
     let found = gpus.then(cuda::list).unwrap_or_default();
     Hardware {
         cpu: cpu::list(),
+        memory_bytes: memory::limit_bytes(),
         gpus: found.gpus,
         notices: found.notices,
     }

@@ -109,6 +109,12 @@ impl Invocation {
         )?;
 
         let mut of_device = crate::backend::of(device).variables();
+        for companion in &place.allotment.companions {
+            let theirs = crate::backend::of(companion).variables();
+            for ((_, list), (_, entry)) in of_device.iter_mut().zip(theirs) {
+                *list += &format!(",{entry}");
+            }
+        }
         of_device.push(("HETMR_THREADS", threads.to_string()));
         // Or numpy and PyTorch would start a thread for every core in every lane.
         const OMP: &str = "OMP_NUM_THREADS";

@@ -171,12 +171,16 @@ impl Mapper for Lane {
             }
         }
     }
+
+    fn release(&mut self) {
+        if let Some(worker) = self.worker.take() {
+            worker.shut_down(&mut self.capture);
+        }
+    }
 }
 
 impl Drop for Lane {
     fn drop(&mut self) {
-        if let Some(worker) = self.worker.take() {
-            worker.shut_down(&mut self.capture);
-        }
+        self.release();
     }
 }

@@ -107,12 +107,12 @@ impl Workload for Program {
     fn open_any(&self, device: &Device, place: &Placement) -> Result<Opened, Error> {
         let threads = own::threads_on(&self.0.keys.work, device)?;
         let backend = crate::backend::of(device);
-        let lanes = backend.slots() / backend.slots_for(threads);
+        let lanes = (place.allotment.lanes).unwrap_or(backend.slots() / backend.slots_for(threads));
         let invocation = Arc::new(Invocation::new(self.0.clone(), device, place, threads)?);
         let lane = |number| Box::new(Lane::new(invocation.clone(), number)) as _;
         Ok(Opened {
             mappers: (0..lanes).map(lane).collect(),
-            threading: Threading::Lanes { threads },
+            threading: Threading::Lanes,
             batch_max: 1,
             kernel: Kernel {
                 name: "command".into(),

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use hetmr_schemas::own::{Each, Kernel, Listed};
+use hetmr_schemas::own::{Each, GpuShare, Kernel, Listed};
 use hetmr_schemas::partial::Fields;
 use hetmr_schemas::written::Written;
 
@@ -38,6 +38,14 @@ pub fn analyze(keys: &Kernel) -> Analysis {
             "reduce",
             "a kernel needs `reduce`, as it has no other output",
             remedy,
+        );
+    }
+    if (keys.work.resources.gpus).is_some_and(|share| share != GpuShare::Count(1.0)) {
+        let problem = "a kernel's segments fill each GPU by themselves";
+        analysis.error(
+            "resources.gpus",
+            problem,
+            "remove `gpus`; it is for commands",
         );
     }
     for (name, Written(text)) in &keys.params {

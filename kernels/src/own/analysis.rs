@@ -1,6 +1,6 @@
 //! What can be wrong with the keys that both kinds have.
 
-use hetmr_schemas::own::{Devices, Each, Items, LISTED_MAX, Listed, Work};
+use hetmr_schemas::own::{Devices, Each, GpuShare, Items, LISTED_MAX, Listed, Work};
 use hetmr_schemas::reduce::{Fold, Reducer};
 use hetmr_schemas::written::Scalar;
 
@@ -83,7 +83,26 @@ pub fn analyze(work: &Work) -> Analysis {
             "remove one of the two keys",
         );
     }
+    gpus(work, &mut analysis);
     analysis
+}
+
+fn gpus(work: &Work, analysis: &mut Analysis) {
+    let Some(share) = work.resources.gpus else {
+        return;
+    };
+    if work.devices == Devices::Cpu {
+        let problem = "a segment needs a GPU, and `devices` is `cpu`";
+        analysis.error("resources.gpus", problem, "remove one of the two keys");
+    }
+    if let GpuShare::Count(count) = share
+        && !((1.0 / 64.0..=64.0).contains(&count) && (count < 1.0 || count.fract() == 0.0))
+    {
+        let remedy = "write a fraction from 1/64 as a decimal, a whole number up to 64, or `auto`; \
+                      for no GPU, write `devices: cpu`";
+        let problem = format!("a segment cannot have {count} GPUs");
+        analysis.error("resources.gpus", &problem, remedy);
+    }
 }
 
 fn sources(each: &Each, analysis: &mut Analysis) {

@@ -1,9 +1,8 @@
 //! The `cost` key: what each segment's time should be proportional to.
 
-use hetmr_schemas::own::Work;
+use hetmr_schemas::own::{LISTED_MAX, Work};
 use serde_json::Value;
 
-use super::catalog::LISTED_MAX;
 use super::{Catalog, Item, Name, Template};
 use crate::{Analysis, Error};
 

@@ -27,6 +27,7 @@ pub fn threads_on(work: &Work, device: &Device) -> Result<u32, Error> {
         (Device::Cpu(_), Devices::Gpu, ..) => "the plan has `devices: gpu`".into(),
         (Device::Gpu(_), Devices::Cpu, ..) => "the plan has `devices: cpu`".into(),
         (Device::Cpu(_), _, Some(size), _) => format!("a segment needs {size} of GPU memory"),
+        (Device::Cpu(_), ..) if needs.gpus.is_some() => "a segment needs a GPU".into(),
         (Device::Gpu(gpu), _, Some(size), _) if gpu.memory_bytes < size.0 => {
             let has = Size(gpu.memory_bytes >> 20 << 20);
             format!("a segment needs {size} of GPU memory, and it has {has}")

@@ -120,6 +120,8 @@ pub struct StageSpec {
     pub results: BTreeMap<String, Fields>,
     /// The agent's name.
     pub agent: String,
+    /// Its part of its machine.
+    pub allotment: Allotment,
     /// Its node's `vars`.
     pub vars: BTreeMap<String, String>,
     /// Its node's `cwd`.
@@ -128,6 +130,15 @@ pub struct StageSpec {
     pub secrets: Secrets,
     /// Whether to tell all that a segment does, with [`ToEngine::Trace`].
     pub watched: bool,
+}
+
+/// An agent's part of its machine in one stage.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Allotment {
+    /// How many segments it runs at once, if it works in lanes. By default, as its device allows.
+    pub lanes: Option<u32>,
+    /// Further GPUs that each segment gets.
+    pub companions: Vec<Device>,
 }
 
 /// Values by name, which no debugging output shows.
@@ -145,6 +156,8 @@ impl fmt::Debug for Secrets {
 pub struct Hardware {
     /// All the threads that the agent may use.
     pub cpu: Cpu,
+    /// The memory that its processes may use together.
+    pub memory_bytes: Option<u64>,
     /// The usable GPUs.
     pub gpus: Vec<Gpu>,
     /// Why some or all GPUs are not usable.
@@ -182,6 +195,8 @@ pub enum ToAgent {
     Cancel(StageId, LeaseId),
     /// Give back what has not been begun of this work.
     Recall(StageId, LeaseId),
+    /// Free the memory that this lane keeps between segments.
+    Release(StageId, u32),
     /// Drop a stage, and send its record.
     Close(StageId),
     /// Close every stage, and exit.

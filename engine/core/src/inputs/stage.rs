@@ -13,7 +13,7 @@ use hetmr_schemas::node::Node;
 use hetmr_schemas::order::Order;
 use hetmr_schemas::plan::{StageRef, problem_path};
 use hetmr_schemas::problem::{Problem, SourceKind};
-use hetmr_schemas::protocol::agent::{Secrets, StageSpec};
+use hetmr_schemas::protocol::agent::{Allotment, Secrets, StageSpec};
 use hetmr_schemas::run::RunRecord;
 
 use super::upstream::{Upstream, absolute};
@@ -190,6 +190,7 @@ impl Project {
             manifest,
             results: stage.inputs.results.clone(),
             agent: String::new(),
+            allotment: Allotment::default(),
             vars: BTreeMap::new(),
             cwd: None,
             secrets: self.secrets(self.plan.stages())?,

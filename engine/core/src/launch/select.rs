@@ -103,6 +103,7 @@ mod tests {
                 model: "Chip".into(),
                 threads: cores,
             },
+            memory_bytes: None,
             gpus: vec![gpu(0), gpu(1)],
             notices: Vec::new(),
         };

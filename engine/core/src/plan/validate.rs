@@ -64,6 +64,14 @@ fn check_stage<'a>(
                 false => diagnostics.add(place, problem, remedy),
             }
         }
+        if value["problem"]["resources"]["gpus"] == "auto" && plan["solver"]["rebalance"] == false {
+            let problem = "`auto` changes a card's speed during the run, and `rebalance` is false";
+            diagnostics.add(
+                keys.at("resources.gpus").place,
+                problem,
+                "write a fraction, such as 0.25",
+            );
+        }
         check_vars(plan, keys, analysis, diagnostics);
         check_expect(tree.get("expect"), &value["expect"], analysis, diagnostics);
         if std::ptr::eq(plan, value) {

@@ -9,10 +9,11 @@ use hetmr_schemas::protocol::agent::{Answer, Reply, StageId, ToAgent};
 use hetmr_schemas::run::{Fault, SolveRecord};
 
 use super::Driver;
+use super::stage::Open;
 use crate::Error;
 use crate::RunEvent;
-use crate::format::{abridged, failed_segment, in_stage, time};
-use crate::scheduler::{Action, AgentId, Event, Kill, KillReason, Planned};
+use crate::format::{abridged, counted, failed_segment, in_stage, time};
+use crate::scheduler::{Action, AgentId, Event, Kill, KillReason, Planned, Resize};
 
 /// The answer that an event tells of, until it counts.
 type PendingAnswer = Option<(AgentId, Reply, BatchOutput)>;
@@ -35,19 +36,27 @@ impl Driver<'_> {
         let Answer {
             reply,
             mut batch_output,
-            failure,
+            mut failure,
         } = answer;
         if let Some(open) = self.open.get(&id) {
             for log in std::mem::take(&mut batch_output.logs) {
                 self.store.log(open.stage.name, &log)?;
             }
         }
+        let is_crowded = |open: &Open| open.scheduler.was_crowded(agent, &reply);
+        let mut event = Event::Answered(agent, reply);
+        if let Some(open) = self.open.get(&id).filter(|open| is_crowded(open))
+            && let Some(excused) = failure.take_if(|failure| failure.is_out_of_memory())
+        {
+            event = Event::OutOfMemory(agent, reply);
+            (excused.log.map(|log| self.store.log(open.stage.name, &log))).transpose()?;
+        }
         let reason = failure.as_ref().map(|failure| failure.reason.clone());
         let failed_attempt = failure
             .map(|failure| self.note_failure(id, agent, reply, failure))
             .transpose()?;
         let mut pending = Some((agent, reply, batch_output));
-        self.feed_with(id, Event::Answered(agent, reply), &mut pending)?;
+        self.feed_with(id, event, &mut pending)?;
         if let Some((.., dropped)) = pending {
             self.store.discard(&dropped.outputs);
         }
@@ -144,6 +153,18 @@ impl Driver<'_> {
             Action::Lease(agent, lease) => self.fleet.send(agent, &ToAgent::Lease(id, lease)),
             Action::Cancel(agent, lease) => self.fleet.send(agent, &ToAgent::Cancel(id, lease)),
             Action::Recall(agent, lease) => self.fleet.send(agent, &ToAgent::Recall(id, lease)),
+            Action::Release(agent, lane) => self.fleet.send(agent, &ToAgent::Release(id, lane)),
+            Action::Resized(agent, lanes, why) => {
+                self.store.leg.agents[open.agents[&agent]].lanes = lanes;
+                let name = &self.fleet.members[agent.0].name;
+                let text = format!("{name} runs {} at once", counted(lanes.into(), "segment"));
+                let text = in_stage(open.stage.name, &text);
+                match why {
+                    Resize::Trial => tracing::info!("{text}, to time that"),
+                    Resize::Fastest => return self.notice(text + ", which is fastest"),
+                    Resize::OutOfMemory => return self.notice(text + "; more ran out of memory"),
+                }
+            }
             Action::Solve(request) => return self.solver.ask(id, request),
             Action::Evict(agent, reason) => return self.fail(agent, reason.into()),
             Action::Disable(agent) => return self.disable(id, agent),

@@ -3,14 +3,14 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
-use hetmr_kernels::own;
 use hetmr_schemas::device::Device;
 use hetmr_schemas::node::Node;
-use hetmr_schemas::plan::Plan;
-use hetmr_schemas::protocol::agent::ToAgent;
+use hetmr_schemas::problem::Problem;
+use hetmr_schemas::protocol::agent::{Allotment, ToAgent};
 use hetmr_schemas::protocol::host::Peer;
 use tracing::info;
 
+use super::allot::{Capacity, allot};
 use crate::Error;
 use crate::context::Context;
 use crate::dag::NodeId;
@@ -30,7 +30,9 @@ pub struct Member {
     pub device: Device,
     /// Agents with one number are of one kind: they have one model of device, set up in one way.
     pub model: usize,
-    machine: MachineId,
+    capacity: Capacity,
+    /// Whether no stage can use it, so that it has never had a process.
+    pub sits_out: bool,
     pub state: AgentState,
     /// The time that its present process has spent on answers that counted.
     pub worked_seconds: f64,
@@ -88,6 +90,8 @@ pub struct Fleet {
     pub cluster: Cluster,
     /// Whether agents are named after their machine's number, and not its name.
     pub hides_machines: bool,
+    /// The problems of the stages that have not ended, by name.
+    pub problems: Vec<(String, Problem)>,
     nodes: Vec<Node>,
     statuses: Vec<NodeStatus>,
     /// By id.
@@ -103,6 +107,7 @@ impl Fleet {
         Ok(Self {
             cluster: Cluster::new(nodes, options, context)?,
             hides_machines: false,
+            problems: Vec::new(),
             nodes: nodes.into(),
             statuses: vec![NodeStatus::default(); nodes.len()],
             members: Vec::new(),
@@ -150,24 +155,19 @@ impl Fleet {
 
     /// Fails now, and not after days of the stages before it, if no device suits a stage. That is
     /// known only where every node is this machine.
-    pub fn check_later_stages(
-        &self,
-        plan: &Plan,
-        has_ended: impl Fn(&str) -> bool,
-    ) -> Result<(), Error> {
+    pub fn check_stages(&self) -> Result<(), Error> {
         if self.members.is_empty() || !self.nodes.iter().all(Node::is_plain) {
             return Ok(());
         }
-        for stage in
-            (plan.stages()).filter(|stage| !stage.needs.is_empty() && !has_ended(stage.name))
-        {
-            let refusal = |member: &Member| {
-                let why = own::threads_on(stage.problem.work()?, &member.device).err()?;
+        for (stage, problem) in &self.problems {
+            let refusal = |(at, member): (usize, &Member)| {
+                let why = self.allotment(problem, AgentId(at)).err()?;
                 Some(format!("{}: {why}", member.name))
             };
-            if let Some(refusals) = self.members.iter().map(refusal).collect::<Option<Vec<_>>>() {
+            let refusals: Option<Vec<_>> = self.members.iter().enumerate().map(refusal).collect();
+            if let Some(refusals) = refusals {
                 let reason = format!("there is nothing to run on: {}", refusals.join("; "));
-                return Err(Error::Input(in_stage(stage.name, &reason)));
+                return Err(Error::Input(in_stage(stage, &reason)));
             }
         }
         Ok(())
@@ -247,7 +247,8 @@ impl Fleet {
                 name,
                 node: found.node,
                 device,
-                machine: found.id,
+                capacity: Capacity::of(&self.nodes[found.node.0], found),
+                sits_out: false,
                 state: AgentState::Stopped,
                 worked_seconds: 0.0,
                 failures: 0,
@@ -267,16 +268,34 @@ impl Fleet {
                 }
                 None => self.members.push(member),
             }
+            ids.push(id);
+        }
+        for &id in &ids {
+            if (self.problems.iter()).all(|(_, problem)| self.allotment(problem, id).is_err()) {
+                self.members[id.0].sits_out = true;
+                continue;
+            }
             (self.start(id))
                 .map_err(|error| format!("cannot start {}: {error}", self.members[id.0].name))?;
-            ids.push(id);
         }
         Ok((ids, notices))
     }
 
+    /// An agent's part of its machine in a stage, or why it sits out. That is empty if its GPU
+    /// serves another agent.
+    pub fn allotment(&self, problem: &Problem, id: AgentId) -> Result<Allotment, String> {
+        let place =
+            |it: &Member| (!self.nodes[it.node.0].is_plain()).then_some(it.capacity.machine);
+        let is_beside = |other: &&Member| place(other) == place(&self.members[id.0]);
+        let agents = self.members.iter().filter(is_beside);
+        let agents = Vec::from_iter(agents.map(|member| (&member.device, member.capacity)));
+        allot(problem.work(), &agents)
+            .swap_remove(self.members[..id.0].iter().filter(is_beside).count())
+    }
+
     fn start(&mut self, id: AgentId) -> std::io::Result<()> {
         let member = &mut self.members[id.0];
-        let peer = self.cluster.start_agent(member.machine)?;
+        let peer = self.cluster.start_agent(member.capacity.machine)?;
         self.peers.insert(peer, id);
         member.state = AgentState::Starting(peer);
         info!("{}: starting on {}", member.name, member.device);
@@ -345,7 +364,7 @@ impl Fleet {
     /// Those on one machine.
     pub fn at(&self, machine: MachineId) -> Vec<AgentId> {
         self.active()
-            .filter(|id| self.members[id.0].machine == machine)
+            .filter(|id| self.members[id.0].capacity.machine == machine)
             .collect()
     }
 
@@ -420,6 +439,9 @@ impl Fleet {
             return None;
         }
         let members = (0..).map(AgentId).zip(&self.members);
+        // One that never had a process does not keep its node alive once the others are gone.
+        let has_used = (self.members.iter()).any(|member| member.node == node && !member.sits_out);
+        let members = members.filter(|(_, member)| !(member.sits_out && has_used));
         let reason = |(id, member): (AgentId, &Member)| {
             let failure = member
                 .failure

@@ -1,6 +1,7 @@
 //! Runs a plan: the IO and the clock around the scheduler.
 
 mod actions;
+mod allot;
 mod commands;
 mod fleet;
 mod messages;

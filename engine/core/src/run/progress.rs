@@ -11,6 +11,7 @@ impl Driver<'_> {
     pub(super) fn progress(&self, now: f64) -> Progress {
         let (segments, segments_done) = self.store.run().segments();
         let members = (0..).map(AgentId).zip(&self.fleet.members);
+        let members = members.filter(|(_, member)| !member.sits_out);
         let agents = Vec::from_iter(members.map(|(id, member)| {
             let stages = || (self.open.values()).filter_map(|open| open.scheduler.standing(id));
             AgentProgress {

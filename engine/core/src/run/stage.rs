@@ -136,7 +136,9 @@ impl<'a> Driver<'a> {
         if is_complete {
             return Ok(());
         }
-        for agent in self.fleet.active().collect::<Vec<_>>() {
+        let members = (0..).map(AgentId).zip(&self.fleet.members);
+        let unused = members.filter_map(|(agent, member)| member.sits_out.then_some(agent));
+        for agent in self.fleet.active().chain(unused).collect::<Vec<_>>() {
             self.add_to_stage(id, agent)?;
             self.send_job(id, agent);
         }
@@ -156,6 +158,19 @@ impl<'a> Driver<'a> {
             return Ok(());
         };
         let (member, next) = (&self.fleet.members[agent.0], self.store.leg.agents.len());
+        if let Err(reason) = self.fleet.allotment(open.stage.problem, agent) {
+            let notice = format!("{} is not used: {reason}", member.name);
+            let notice = (!reason.is_empty()).then(|| in_stage(open.stage.name, &notice));
+            let or_shared = |reason| {
+                if notice.is_some() {
+                    reason
+                } else {
+                    "its GPU serves another agent".into()
+                }
+            };
+            open.excluded.insert(agent, or_shared(reason));
+            return notice.map_or(Ok(()), |notice| self.notice(notice));
+        }
         let (started, is_draining) = (
             Event::Started(agent, member.node, member.model),
             member.state.is_draining(),
@@ -192,7 +207,8 @@ impl<'a> Driver<'a> {
             && (member.state.has_started() && !open.excluded.contains_key(&agent))
         {
             let node = &self.project.plan.nodes[member.node.0];
-            let job = Box::new(self.project.job_for_agent(&open.job, &member.name, node));
+            let mut job = Box::new(self.project.job_for_agent(&open.job, &member.name, node));
+            job.allotment = (self.fleet.allotment(open.stage.problem, agent)).unwrap_or_default();
             let device = member.device.clone();
             self.fleet
                 .send(agent, &ToAgent::Open { stage, device, job });

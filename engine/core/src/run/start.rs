@@ -177,6 +177,12 @@ fn drive(
     };
     let mut fleet = Fleet::new(nodes, launch, context)?;
     fleet.hides_machines = run.record.anonymous;
+    let unended = plan
+        .stages()
+        .filter(|it| has_work(it.name) || !run.has_ended(plan, it.name));
+    fleet.problems = unended
+        .map(|it| (it.name.into(), it.problem.clone()))
+        .collect();
     let mut notices = project.warnings.clone();
     let redactor = match run.record.anonymous {
         true => Redactor::over(project, &run.dir),
@@ -192,7 +198,7 @@ fn drive(
         }));
     }
     notices.extend(fleet.start_required(context)?);
-    fleet.check_later_stages(plan, |stage| run.has_ended(plan, stage))?;
+    (fleet.check_stages()).inspect_err(|_| notices.iter().for_each(|text| context.notice(text)))?;
     notices.append(&mut run.notices);
     let store = Store::begin(run, lock, project, redactor)?;
     context.emit(RunEvent::Started {

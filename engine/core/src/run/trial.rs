@@ -12,6 +12,7 @@ use hetmr_schemas::plan::{OrderKind, StageRef};
 use hetmr_schemas::protocol::agent::{Answer, Lease, StageId, StageSpec, ToAgent, ToEngine};
 use hetmr_schemas::protocol::host::Peer;
 
+use super::allot::{Capacity, allot};
 use crate::context::Context;
 use crate::format::{abridged, printable};
 use crate::inputs::{Project, Stage};
@@ -101,9 +102,21 @@ pub fn run(project: &Project, options: &TryOptions, context: &Context) -> Result
     };
     let mut trial = Watcher { cluster, context };
     let (found, mut refusals) = (trial.find()?, Vec::new());
-    for (name, device) in
-        launch::select(node, &found.prefix, &found.hardware).map_err(Error::Input)?
-    {
+    let agents = launch::select(node, &found.prefix, &found.hardware).map_err(Error::Input)?;
+    let devices = Vec::from_iter(
+        agents
+            .iter()
+            .map(|(_, it)| (it, Capacity::of(node, &found))),
+    );
+    let allotments = allot(stage.problem.work(), &devices);
+    for ((name, device), allotment) in agents.into_iter().zip(allotments) {
+        match allotment {
+            Ok(allotment) => job.allotment = allotment,
+            Err(reason) => {
+                refusals.extend((!reason.is_empty()).then(|| format!("{name}: {reason}")));
+                continue;
+            }
+        }
         let peer = trial.cluster.start_agent(found.id)?;
         let heading = printable(&format!("segment {segment} ({items}) on {name}: {device}"));
         match trial.watch(

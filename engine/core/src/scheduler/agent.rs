@@ -10,6 +10,7 @@ use super::lease::Held;
 use super::sample::Sampler;
 use super::solve::Offer;
 use super::speed::Timings;
+use super::tune::Tuner;
 use crate::dag::NodeId;
 
 /// A lease that takes this many times its prediction says that the device has slowed.
@@ -30,6 +31,7 @@ pub(super) struct Agent {
     /// The time of one lane. They are alike, so they learn together.
     pub fitter: Fitter,
     pub timings: Timings,
+    pub tuner: Option<Tuner>,
     /// One, unless its workload has the device's threads work apart.
     pub lanes: Vec<Lane>,
 }
@@ -39,6 +41,8 @@ pub(super) struct Agent {
 pub(super) struct Lane {
     /// Its place on its node's route through the DAG.
     pub step: usize,
+    /// Whether it takes no work, because its card is faster without it.
+    pub is_parked: bool,
     pub answered_seconds: f64,
     /// When it last gave back part of a lease.
     pub cut_short_seconds: Option<f64>,
@@ -69,6 +73,7 @@ impl Agent {
             draining: false,
             fitter: Fitter::default(),
             timings: Timings::default(),
+            tuner: None,
             lanes: vec![Lane::default()],
         }
     }
@@ -81,7 +86,7 @@ impl Agent {
     /// The time of the whole device.
     pub fn fit(&self) -> Option<Fit> {
         let Fit { a, b } = self.fitter.fit()?;
-        let a = a / self.lanes.len() as f64;
+        let a = a / self.lanes.iter().filter(|lane| !lane.is_parked).count() as f64;
         Some(Fit { a, b })
     }
 

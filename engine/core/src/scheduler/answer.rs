@@ -16,7 +16,8 @@ const MEMORY_PART: f64 = 0.1;
 const MEMORY_SECONDS: Range<f64> = 0.01..600.0;
 
 impl Scheduler {
-    pub(super) fn take_answer(&mut self, agent: AgentId, reply: Reply) {
+    /// A failure that `is_excused` costs its segment no attempt.
+    pub(super) fn take_answer(&mut self, agent: AgentId, reply: Reply, is_excused: bool) {
         self.heard(agent);
         let id = LaneId(agent, reply.lane as usize);
         // An unknown lease was answered before, given up, or belongs to an earlier process.
@@ -46,7 +47,8 @@ impl Scheduler {
         }
         // With what a lost answer covered, if one did.
         self.release(&held, whole.start..done.end);
-        if failed.is_empty() {
+        if failed.is_empty() || is_excused {
+            self.release(&held, failed);
             self.release(&held, kept.end..whole.end);
         } else {
             self.hand_back(id, &held, kept.end..whole.end);
@@ -57,6 +59,8 @@ impl Scheduler {
             lane.held.insert(place, held);
         }
         self.advance(id);
+        // A parked lane may have made room for another.
+        self.wake_all |= self.lane(id).is_some_and(|lane| lane.is_parked);
         if self.free.is_empty() && self.agent(agent).is_some_and(|it| it.works_apart()) {
             self.restart_seconds = 0.0;
             self.reviews.hasten();
@@ -151,6 +155,9 @@ impl Scheduler {
             && (reply.failed == 0 && reply.busy_seconds > 0.0 && (reply.done > 0 || was_killed))
         {
             agent.timings.push(timing);
+            if timing.has_ended {
+                self.tune(id.0, timing, reply);
+            }
         }
     }
 

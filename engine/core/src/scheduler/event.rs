@@ -31,6 +31,9 @@ pub enum Event {
     Heartbeat(AgentId, Vec<LeaseId>),
     /// An agent has answered for a lease, or for a part of one.
     Answered(AgentId, Reply),
+    /// The same, where a segment has run out of memory and [`was_crowded`](super::Scheduler::was_crowded).
+    /// That is not held against it.
+    OutOfMemory(AgentId, Reply),
     /// An agent is waiting for files, which may take any time.
     Fetching(AgentId),
     /// A heartbeat has come, too late for its list of leases to mean anything.
@@ -59,6 +62,10 @@ pub enum Action {
     Killed(Kill),
     /// Ask for whatever has not been begun of a lease.
     Recall(AgentId, LeaseId),
+    /// Have this lane free its memory.
+    Release(AgentId, u32),
+    /// An agent now runs this many segments at once.
+    Resized(AgentId, u32, Resize),
     /// The answer in the event just handled counts, for these positions.
     Count(Range<u64>, Phase),
     /// The segment at this position has failed for good.
@@ -77,6 +84,17 @@ pub enum Action {
     Planned(Planned),
     /// When the run should end.
     Forecast(Forecast),
+}
+
+/// Why an agent runs another number of segments at once.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Resize {
+    /// To time that number.
+    Trial,
+    /// It is the best of those that were timed.
+    Fastest,
+    /// One more did not fit.
+    OutOfMemory,
 }
 
 /// When a stage should end.

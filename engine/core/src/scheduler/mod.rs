@@ -29,6 +29,7 @@ mod speed;
 mod straggle;
 #[cfg(test)]
 mod tests;
+mod tune;
 mod watch;
 
 use std::collections::BTreeSet;
@@ -39,10 +40,13 @@ use costs::Costs;
 pub use coverage::Coverage;
 use dispatch::Schedule;
 use event::LaneId;
-pub use event::{Action, AgentId, Event, Forecast, Kill, KillReason, Planned, RunningSegment};
+pub use event::{
+    Action, AgentId, Event, Forecast, Kill, KillReason, Planned, Resize, RunningSegment,
+};
 use forecast::Forecasts;
 pub use forecast::normal;
 use hetmr_schemas::dag::Phase;
+use hetmr_schemas::own::GpuShare;
 use hetmr_schemas::plan::{Plan, StageRef};
 use hetmr_schemas::problem::Problem;
 use hetmr_schemas::protocol::agent::Layout;
@@ -63,6 +67,8 @@ pub struct Scheduler {
     rebalance: bool,
     /// Whether a lane's first segment includes the start of a program that then stays.
     is_persistent: bool,
+    /// Whether it decides how many of an agent's lanes work.
+    tunes: bool,
     repeats: u32,
     time_limit_seconds: f64,
     costs: Option<Costs>,
@@ -113,6 +119,8 @@ impl Scheduler {
             duplicates: shape.duplicates,
             rebalance: plan.solver.rebalance,
             is_persistent: matches!(stage.problem, Problem::Command(keys) if keys.persistent),
+            tunes: (stage.problem.work())
+                .is_some_and(|work| matches!(work.resources.gpus, Some(GpuShare::Word(_)))),
             repeats: plan.sampling.repeats,
             time_limit_seconds: plan.solver.time_limit.seconds(),
             costs: None,
@@ -164,7 +172,11 @@ impl Scheduler {
             Event::Fetching(id) => self.take_fetching(id),
             Event::Alive(id) => _ = self.heard(id),
             Event::Heartbeat(id, holding) => self.take_heartbeat(id, holding),
-            Event::Answered(id, reply) => self.take_answer(id, reply),
+            Event::Answered(id, reply) => self.take_answer(id, reply, false),
+            Event::OutOfMemory(id, reply) => {
+                self.back_off(id, reply);
+                self.take_answer(id, reply, true);
+            }
             Event::Lost(id) => self.lose(id),
             Event::Solved(split) => self.take_split(&split),
             Event::Stop => self.stop(),
@@ -245,6 +257,9 @@ impl Scheduler {
             agent.lanes.push(Lane::default());
             self.progress.enlist(agent.node);
             self.lane_count += 1;
+        }
+        if self.tunes {
+            self.start_tuning(id);
         }
         self.advance_all(id);
     }

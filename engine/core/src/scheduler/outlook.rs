@@ -95,7 +95,7 @@ impl Scheduler {
             let takes_work = agent.layout.is_some() && !agent.draining && !self.awaits_retries(id);
             for (at, lane) in agent.lanes.iter().enumerate() {
                 let outlook = self.outlook_of(LaneId(id, at), (agent, lane), &speeds, pace);
-                match takes_work {
+                match takes_work && !lane.is_parked {
                     true => lanes.extend(outlook),
                     false => closed.extend(outlook.filter(|it| it.running.is_some())),
                 }

@@ -102,6 +102,7 @@ impl Scheduler {
     fn offers(&self, phase: Phase) -> impl Iterator<Item = (LaneId, Offer)> {
         (self.lanes())
             .filter(move |(_, agent, lane)| !agent.draining && self.phase_of(agent, lane) >= phase)
+            .filter(|(.., lane)| !lane.is_parked)
             .filter_map(|(id, agent, lane)| Some((id, lane.offer(agent.fitter.fit()?, self.now))))
     }
 

@@ -34,7 +34,7 @@ impl Scheduler {
         while !(self.stopping || self.is_complete())
             && let Some(Some(agent)) = self.agents.get(id.0.0)
             && (agent.layout.is_some() && !agent.draining)
-            && agent.lanes[id.1].held.len() < lease::DEPTH_MAX
+            && (agent.lanes[id.1].held.len() < lease::DEPTH_MAX && self.has_room(id))
         {
             let task = self.progress.dag().route(agent.node)[agent.lanes[id.1].step];
             // A retry mends the work of a task that was open, so it waits at no barrier.

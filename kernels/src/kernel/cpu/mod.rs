@@ -54,7 +54,7 @@ pub fn open(
         mappers: (std::iter::once(first).chain(others))
             .map(|it| setup.mapper(it))
             .collect(),
-        threading: Threading::Lanes { threads },
+        threading: Threading::Lanes,
         batch_max: setup.batch_max(wanted),
         kernel: Kernel {
             name: format!("{} {}", kernel.source.name, std::env::consts::ARCH),

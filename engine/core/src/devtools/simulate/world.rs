@@ -333,10 +333,13 @@ impl World<'_> {
                     return Err("a forecast is not finite".into());
                 }
                 Action::Forecast(forecast) => self.forecasts.push((self.now, forecast)),
-                Action::GiveUp(_) | Action::Disable(_) => {
+                Action::GiveUp(_) | Action::Disable(_) | Action::Release(..) => {
                     return Err(format!("{action:?}, with no failed segment"));
                 }
-                Action::Fitted(..) | Action::Sampled(..) | Action::Planned(_) => {}
+                Action::Fitted(..)
+                | Action::Sampled(..)
+                | Action::Planned(_)
+                | Action::Resized(..) => {}
             }
         }
         Ok(())
