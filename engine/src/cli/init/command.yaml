@@ -21,7 +21,7 @@ problem:
     longest: {top: 1, by: length, order: max}
 
   # devices: gpu                     # any, gpu or cpu; on a GPU the program sees that card alone
-  # resources: {threads: 4}          # or {gpu_memory: 16GB}; smaller devices sit out
+  # resources: {threads: 4}          # or {gpus: auto}, {gpus: 0.25}, {memory: 8GB}
   # timeout: 10m                     # for one segment
   # retries: 1
   # max_failures: 0                  # segments that may fail for good
