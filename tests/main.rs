@@ -21,6 +21,7 @@ mod kernel;
 mod library;
 mod logging;
 mod nodes;
+mod nqueens;
 mod own_work;
 mod processes;
 mod proxy;

@@ -99,8 +99,10 @@ int cuMemGetInfo_v2(size_t *free, size_t *total) {
   const char *pretended = getenv("PRETEND_FREE_BYTES");
   return cuDeviceTotalMem_v2(total, 0), *free = pretended ? atol(pretended) : *total, status();
 }
-// One multiprocessor (16), of compute capability 9 (75), and nothing else.
-int cuDeviceGetAttribute(int *value, int what, int) { return give(value, what == 75 ? 9 : what == 16); }
+// One multiprocessor (16) of compute capability 9 (75), 48 KiB for a block (8), and nothing else.
+int cuDeviceGetAttribute(int *value, int what, int) {
+  return give(value, what == 75 ? 9 : what == 8 ? 48 << 10 : what == 16);
+}
 int cuDevicePrimaryCtxRetain(void **made, int) { return give(made, &crash); }
 int cuDevicePrimaryCtxRelease_v2(int) { return SUCCESS; }
 int cuCtxGetCurrent(void **current) { return give(current, context); }
@@ -151,6 +153,8 @@ int cuModuleGetGlobal_v2(void **address, size_t *bytes, void *module, const char
   *bytes = *static_cast<size_t *>(dlsym(module, "array_bytes"));
   return *address ? status() : NOT_FOUND;
 }
+int cuFuncGetAttribute(int *static_shared_bytes, ...) { return *static_shared_bytes = 1024, status(); }
+int cuFuncSetAttribute(...) { return status(); }
 int cuOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(int *blocks, ...) { return *blocks = 3, status(); }
 
 int cuLaunchKernel(Function function, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,

@@ -38,7 +38,7 @@ pub fn workload(problem: &Problem, inputs: Inputs) -> Result<Box<dyn Workload>, 
 /// What can be said of `problem` from its keys alone.
 pub fn analyze(problem: &Problem) -> Analysis {
     match problem {
-        Problem::Nqueens(_) => Analysis::of_count(nqueens::SOLUTIONS),
+        Problem::Nqueens(keys) => nqueens::analyze(*keys),
         Problem::Bfs(keys) => bfs::analyze(keys),
         Problem::Sleep(_) => Analysis::of_count(sleep::CHECKSUM),
         Problem::Command(keys) => command::analyze(keys),

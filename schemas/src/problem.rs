@@ -162,9 +162,12 @@ impl Nqueens {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Method {
-    /// Count dark and light squares apart and multiply. The fast way.
+    /// Count dark and light squares apart and multiply. The fast way for an odd size.
     #[default]
     Split,
+    /// Like `split`, but each count serves several splits. The fast way for an even size, and only
+    /// for those.
+    Torus,
     /// Backtrack row by row. Far slower; an independent check.
     Rows,
 }

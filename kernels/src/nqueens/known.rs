@@ -2,6 +2,10 @@
 
 use std::time::{Duration, Instant};
 
+use rand::SeedableRng;
+use rand::seq::SliceRandom;
+use rand_pcg::Pcg64;
+
 use super::Counter;
 use crate::{Cancel, Error};
 
@@ -37,6 +41,37 @@ pub fn solutions(size: u32) -> u128 {
         234_907_967_154_122_528,
     ];
     COUNTS[size as usize - 1]
+}
+
+/// The value of `segments`.
+pub fn value(counter: &mut impl Counter, segments: &[u64]) -> u128 {
+    counter.count(segments, &Cancel::default()).unwrap()
+}
+
+/// Checks that all the `segments` of a board of `size` rows, shuffled, give the known count.
+pub fn assert_whole_board(counter: &mut impl Counter, size: u32, segments: u64) {
+    let mut all: Vec<u64> = (0..segments).collect();
+    all.shuffle(&mut Pcg64::seed_from_u64(size.into()));
+    assert_eq!(value(counter, &all), solutions(size), "N = {size}");
+}
+
+/// The sum of `value` over `parts`, with a thread and a clone of `counter` for each.
+pub fn sum_on_threads<C: Clone + Send, P: Send>(
+    counter: &C,
+    parts: impl Iterator<Item = P>,
+    value: impl Fn(&mut C, P) -> u128 + Sync,
+) -> u128 {
+    std::thread::scope(|scope| {
+        let start = |part| {
+            let (mut counter, value) = (counter.clone(), &value);
+            scope.spawn(move || value(&mut counter, part))
+        };
+        let threads: Vec<_> = parts.map(start).collect();
+        threads
+            .into_iter()
+            .map(|thread| thread.join().unwrap())
+            .sum()
+    })
 }
 
 /// Cancels `counter` inside `segments`, which must take long, and checks that it stops within

@@ -1,22 +1,45 @@
 //! Counting the ways to place N queens on an N by N board. `docs/nqueens.md` has the methods.
 
+mod colour;
 #[cfg(test)]
 mod known;
 pub mod rows;
 pub mod split;
+pub mod torus;
 
 use std::sync::Arc;
 
+use colour::cpu::{Limits, Path};
+use colour::gpu::Module;
 use hetmr_schemas::batch::BatchOutput;
 use hetmr_schemas::device::{Cpu, Gpu, Kernel};
 use hetmr_schemas::partial::{Fields, Partial};
 use hetmr_schemas::problem::{Method, Nqueens};
 use hetmr_schemas::shape::Shape;
 
-use crate::backend::cuda::{Card, open_when_idle};
-use crate::{Cancel, Error, Mapper, Opened, Placement, Threading, Total, Workload};
+use crate::backend::cuda::{Card, Image, open_when_idle};
+use crate::{
+    Analysis, Cancel, Diagnostic, Error, Mapper, Opened, Placement, Threading, Total, Workload,
+};
 
-pub(crate) const SOLUTIONS: &str = "solutions";
+const SOLUTIONS: &str = "solutions";
+
+/// From this size on, `split` runs long enough that `torus` is worth a notice.
+const LONG_SIZE_MIN: u32 = 22;
+
+/// What can be said of a board from its keys alone.
+pub(crate) fn analyze(keys: Nqueens) -> Analysis {
+    let mut analysis = Analysis::of_count(SOLUTIONS);
+    if keys.method == Method::Torus && keys.size % 2 == 1 {
+        analysis.diagnostics.push(Diagnostic {
+            key: "method".into(),
+            problem: format!("`torus` needs an even size, and this one is {}", keys.size),
+            remedy: "use `method: split`".into(),
+            is_warning: false,
+        });
+    }
+    analysis
+}
 
 /// One thread's or one stream's means of counting.
 pub trait Counter: Send {
@@ -34,6 +57,8 @@ impl<C: Counter> Mapper for C {
 pub enum Queens {
     /// By colour split.
     Split(Arc<split::Cut>),
+    /// By colour split, on a board whose opposite edges are joined.
+    Torus(Arc<torus::Cut>),
     /// Row by row.
     Rows(Arc<rows::Cut>),
 }
@@ -47,8 +72,15 @@ impl Queens {
                 "a board of size {size} is outside 1 to {most}"
             )));
         }
+        if let Some(diagnostic) = analyze(keys).diagnostics.pop() {
+            return Err(Error::Key {
+                key: diagnostic.key,
+                problem: diagnostic.problem,
+            });
+        }
         Ok(match keys.method {
             Method::Split => Self::Split(Arc::new(split::Cut::new(keys.size))),
+            Method::Torus => Self::Torus(Arc::new(torus::Cut::new(keys.size))),
             Method::Rows => Self::Rows(Arc::new(rows::Cut::new(keys.size))),
         })
     }
@@ -58,6 +90,7 @@ impl Workload for Queens {
     fn shape(&self) -> Shape {
         let (cut, segments) = match self {
             Self::Split(cut) => ("nqueens/split/1", cut.segments()),
+            Self::Torus(cut) => ("nqueens/torus/1", cut.segments()),
             Self::Rows(cut) => ("nqueens/rows/1", cut.segments()),
         };
         Shape {
@@ -68,19 +101,23 @@ impl Workload for Queens {
         }
     }
 
+    fn notices(&self) -> Vec<String> {
+        match self {
+            Self::Split(cut) if cut.size() % 2 == 0 && cut.size() >= LONG_SIZE_MIN => {
+                vec!["on an even board, `method: torus` is about twice as fast as `split`".into()]
+            }
+            _ => Vec::new(),
+        }
+    }
+
     fn open_cpu(&self, cpu: &Cpu, _: &Placement) -> Result<Opened, Error> {
         match self {
-            Self::Split(cut) => {
-                let path = split::cpu::Path::chosen()?;
-                let kernel = cpu_kernel(format!("split {}", path.name()));
-                let batch_max = split::cpu::CpuCounter::batch_max(cut);
-                let counter = split::cpu::CpuCounter::new(Arc::clone(cut), path);
-                Ok(opened(
-                    vec![counter; cpu.threads as usize],
-                    batch_max,
-                    kernel,
-                ))
-            }
+            Self::Split(cut) => on_threads("split", cut.size(), cpu, |path, limits| {
+                split::cpu::CpuCounter::new(Arc::clone(cut), path, limits)
+            }),
+            Self::Torus(cut) => on_threads("torus", cut.size(), cpu, |path, limits| {
+                torus::cpu::CpuCounter::new(Arc::clone(cut), path, limits)
+            }),
             Self::Rows(cut) => {
                 let counter = |_| rows::CpuCounter::new(Arc::clone(cut));
                 let kernel = cpu_kernel("rows scalar".into());
@@ -91,10 +128,18 @@ impl Workload for Queens {
 
     fn open_cuda(&self, gpu: &Gpu, _: &Placement) -> Result<Opened, Error> {
         match self {
-            Self::Split(cut) => open_when_idle(|| {
-                let (counters, kernel) = split::gpu::GpuCounter::open(cut, &Card::open(gpu)?)?;
-                Ok(opened(counters, split::gpu::GpuCounter::BATCH_MAX, kernel))
-            }),
+            Self::Split(cut) => {
+                use split::gpu::{BATCH_MAX, GpuCounter, IMAGE};
+                on_streams(&IMAGE, BATCH_MAX, gpu, |module| {
+                    GpuCounter::open(cut, module)
+                })
+            }
+            Self::Torus(cut) => {
+                use torus::gpu::{BATCH_MAX, GpuCounter, IMAGE};
+                on_streams(&IMAGE, BATCH_MAX, gpu, |module| {
+                    GpuCounter::open(cut, module)
+                })
+            }
             Self::Rows(cut) => open_when_idle(|| {
                 let (counters, kernel) = rows::GpuCounter::open(cut, &Card::open(gpu)?)?;
                 Ok(opened(counters, rows::GpuCounter::BATCH_MAX, kernel))
@@ -106,6 +151,33 @@ impl Workload for Queens {
         let solutions = serde_json::json!(total.value.count(SOLUTIONS));
         Ok(Fields::from([(SOLUTIONS.into(), solutions)]))
     }
+}
+
+/// Opens a method that counts by colour, for a board of `size` rows.
+fn on_threads<C: Counter + Clone + 'static>(
+    method: &str,
+    size: u32,
+    cpu: &Cpu,
+    counter: impl FnOnce(Path, Limits) -> C,
+) -> Result<Opened, Error> {
+    let path = Path::chosen()?;
+    let counters = vec![counter(path, Limits::fastest(size)); cpu.threads as usize];
+    let kernel = cpu_kernel(format!("{method} {}", path.name()));
+    Ok(opened(counters, colour::cpu::batch_max(size), kernel))
+}
+
+/// Opens a method that counts by colour.
+fn on_streams<C: Counter + 'static>(
+    image: &Image,
+    batch_max: usize,
+    gpu: &Gpu,
+    counters: impl FnOnce(&Module) -> Result<Vec<C>, Error>,
+) -> Result<Opened, Error> {
+    open_when_idle(|| {
+        let card = Card::open(gpu)?;
+        let (module, kernel) = Module::load(&card, image)?;
+        Ok(opened(counters(&module)?, batch_max, kernel))
+    })
 }
 
 fn opened<C: Counter + 'static>(

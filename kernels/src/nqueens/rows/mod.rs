@@ -1,6 +1,6 @@
 //! The `rows` method: backtrack row by row, with bit masks and mirror symmetry.
 //!
-//! It shares no code with `split`, which makes it an independent check.
+//! It shares no code with the other methods, which makes it an independent check.
 
 mod board;
 mod cpu;

@@ -1,48 +1,24 @@
 //! The cut of `split`: which row splits make a segment, and the column splits that each one sums.
 //!
-//! Rows and columns are numbered from 1, and taken apart by parity. A set of odd lines has bit `i`
-//! for line `2i + 1`, a set of even lines bit `i` for line `2i + 2`. Every set here names the lines
-//! of the dark queens, and sets are ordered by [`precedence`].
+//! Every set here names the lines of the dark queens, and sets are ordered by [`precedence`].
 //!
 //! Segments are numbered by the size of their even rows, then by the first member of that family,
 //! then by their family of odd rows. Only the first number of each even family is stored.
 
 use std::ops::Range;
 
-use super::Family;
-use super::symmetry::{even_weight, odd_weight, precedence, reversed};
-
-/// The rows that hold dark queens.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct RowSplit {
-    /// The even rows. Their dark queens stand on even columns.
-    pub even_rows: u16,
-    /// The odd rows. Their dark queens stand on odd columns.
-    pub odd_rows: u16,
-}
-
-/// Up to 16 row splits: every member of one family with every member of the other.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Segment {
-    /// Its members descend.
-    pub even_rows: Family,
-    /// Its members are in no particular order.
-    pub odd_rows: Family,
-}
+use super::symmetry::{even_weight, odd_weight, precedence};
+use crate::nqueens::colour::{Family, RowSplit, Segment, SetLists, reversed};
 
 /// The segments of one board.
 #[derive(Debug)]
 pub struct Cut {
     size: u32,
-    /// By size: the sets of even lines, ascending. On an odd board, only those that are at least
-    /// their own reversal.
-    even_sets: Vec<Vec<u16>>,
-    /// The place of each set of `even_sets` among those of its size.
-    even_ranks: Vec<u16>,
-    /// By size: the sets of odd lines, ascending by their reversal.
-    odd_sets: Vec<Vec<u16>>,
-    /// The place of every set of odd lines in `odd_sets`.
-    odd_ranks: Vec<u16>,
+    /// The sets of even lines, ascending. On an odd board, only those that are at least their own
+    /// reversal.
+    even_sets: SetLists,
+    /// The sets of odd lines, ascending by their reversal.
+    odd_sets: SetLists,
     /// By size: the families of `odd_sets`. Those that go with a set of even rows come first.
     odd_families: Vec<Vec<Family>>,
     /// Each family of even rows that has segments, after the number of its first.
@@ -56,27 +32,23 @@ impl Cut {
         let (evens, odds) = (size / 2, size.div_ceil(2));
         let leads = |&set: &u16| precedence(set, evens) >= precedence(reversed(set, evens), evens);
         let even_sets = ascending(evens).filter(|set| evens == odds || leads(set));
-        let (even_sets, even_ranks) = by_size(even_sets, evens);
-        let (odd_sets, odd_ranks) = by_size(ascending(odds).map(|set| reversed(set, odds)), odds);
         let mut cut = Self {
             size,
-            even_sets,
-            even_ranks,
-            odd_sets,
-            odd_ranks,
+            even_sets: SetLists::new(even_sets, evens),
+            odd_sets: SetLists::new(ascending(odds).map(|set| reversed(set, odds)), odds),
             odd_families: Vec::new(),
             firsts: Vec::new(),
             segments: 0,
         };
-        for sets in &cut.odd_sets {
-            let mut families = Family::gather(sets, odds);
+        for queens in 0..=odds {
+            let mut families = families(cut.odd_sets(queens), odds);
             families.sort_by_cached_key(|&family| cut.least_partner(family));
             cut.odd_families.push(families);
         }
         // A mirror swaps the colours of an even board, so there dark is taken to be the fuller.
         let fewest = if evens == odds { evens.div_ceil(2) } else { 0 };
-        for sets in &cut.even_sets[fewest as usize..] {
-            for even_rows in Family::gather(sets, evens) {
+        for queens in fewest..=evens {
+            for even_rows in families(cut.even_sets(queens), evens) {
                 let rank = cut.even_rank(even_rows.first);
                 let partners = (cut.families_beside(even_rows))
                     .partition_point(|&odd_rows| cut.least_partner(odd_rows) <= rank);
@@ -119,7 +91,7 @@ impl Cut {
         self.segments
     }
 
-    /// The segment with this number, if there is one.
+    /// The segment with this number, if there is one. The members of its even family descend.
     pub fn segment(&self, number: u64) -> Option<Segment> {
         if number >= self.segments {
             return None;
@@ -134,15 +106,9 @@ impl Cut {
 
     /// The row splits of `segment` that have any weight: at least one.
     pub fn row_splits(&self, segment: Segment) -> impl Iterator<Item = RowSplit> {
-        segment.even_rows.members().flat_map(move |even_rows| {
-            let partners = self.odd_range(even_rows);
-            (segment.odd_rows.members())
-                .filter(move |&odd_rows| partners.contains(&self.odd_rank(odd_rows)))
-                .map(move |odd_rows| RowSplit {
-                    even_rows,
-                    odd_rows,
-                })
-        })
+        let partners = |rows: &RowSplit| self.odd_range(rows.even_rows);
+        let members = segment.members();
+        members.filter(move |rows| partners(rows).contains(&self.odd_rank(rows.odd_rows)))
     }
 
     /// The sets of even columns that `rows` sums over, ascending. The last is `even_rows`.
@@ -157,22 +123,17 @@ impl Cut {
 
     /// The sets of `lines` even lines that any row split sums over, ascending.
     pub fn even_sets(&self, lines: u32) -> &[u16] {
-        &self.even_sets[lines as usize]
-    }
-
-    /// Indexed by one of [`Cut::even_sets`]: its place there.
-    pub fn even_ranks(&self) -> &[u16] {
-        &self.even_ranks
+        self.even_sets.of_size(lines)
     }
 
     /// Every set of `lines` odd lines, ascending by its reversal.
     pub fn odd_sets(&self, lines: u32) -> &[u16] {
-        &self.odd_sets[lines as usize]
+        self.odd_sets.of_size(lines)
     }
 
-    /// Indexed by a set of odd lines: its place in [`Cut::odd_sets`].
-    pub fn odd_ranks(&self) -> &[u16] {
-        &self.odd_ranks
+    /// [`Cut::even_sets`] and [`Cut::odd_sets`], of every size.
+    pub fn set_lists(&self) -> [&SetLists; 2] {
+        [&self.even_sets, &self.odd_sets]
     }
 
     /// How many splits of the board this one stands for: 0, 1, 2, 4 or 8.
@@ -214,7 +175,7 @@ impl Cut {
     }
 
     /// The places of the odd sets, of rows or of columns, that go with `even_rows`.
-    fn odd_range(&self, even_rows: u16) -> Range<usize> {
+    pub fn odd_range(&self, even_rows: u16) -> Range<usize> {
         if self.evens() == self.odds() {
             self.even_range(even_rows)
         } else {
@@ -244,11 +205,11 @@ impl Cut {
     }
 
     fn even_rank(&self, set: u16) -> usize {
-        self.even_ranks[usize::from(set)].into()
+        self.even_sets.place(set)
     }
 
     fn odd_rank(&self, set: u16) -> usize {
-        self.odd_ranks[usize::from(set)].into()
+        self.odd_sets.place(set)
     }
 }
 
@@ -261,13 +222,12 @@ fn ascending(lines: u32) -> impl Iterator<Item = u16> {
     sets.into_iter()
 }
 
-/// A list for each size of the `sets` that have it, and the place of each set in its list.
-fn by_size(sets: impl Iterator<Item = u16>, lines: u32) -> (Vec<Vec<u16>>, Vec<u16>) {
-    let (mut lists, mut ranks) = (vec![Vec::new(); lines as usize + 1], vec![0; 1 << lines]);
-    for set in sets {
-        let list = &mut lists[set.count_ones() as usize];
-        ranks[usize::from(set)] = list.len() as u16;
-        list.push(set);
-    }
-    (lists, ranks)
+/// The families of `sets`, which are sets of `lines` lines. The swaps are disjoint pairs of
+/// neighbouring lines, from the two edges in turn towards the centre.
+pub fn families(sets: &[u16], lines: u32) -> Vec<Family> {
+    let swap = |pair: u32| match pair % 2 {
+        0 => 0b11u16 << pair,
+        _ => 0b11u16 << (lines - 1 - pair),
+    };
+    Family::gather(sets, lines, &Vec::from_iter((0..lines / 2).map(swap)))
 }

@@ -6,13 +6,10 @@
 
 pub mod cpu;
 mod cut;
-mod family;
 pub mod gpu;
 pub mod reference;
 mod symmetry;
 #[cfg(test)]
 mod tests;
 
-pub use cut::{Cut, RowSplit, Segment};
-pub use family::Family;
-pub use symmetry::{precedence, reversed};
+pub use cut::Cut;

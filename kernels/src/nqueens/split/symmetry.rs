@@ -3,10 +3,7 @@
 //! The greatest split of an orbit, by the [`precedence`] of its sets, is its leader, and is weighted
 //! by the size of the orbit. The others have weight 0.
 
-/// `set` with the order of its `lines` lines reversed.
-pub fn reversed(set: u16, lines: u32) -> u16 {
-    (u32::from(set.reverse_bits()) >> (u16::BITS - lines)) as u16
-}
+use crate::nqueens::colour::reversed;
 
 /// The number by which sets of `lines` lines are compared: their bits, shuffled so that the nearer
 /// a line is to the centre, the more it counts. So the members of a family are close in order.

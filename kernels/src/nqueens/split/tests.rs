@@ -1,7 +1,10 @@
 use rand::{Rng, SeedableRng};
 use rand_pcg::Pcg64;
 
-use super::{Cut, Family, RowSplit, Segment, precedence, reference};
+use super::cut::families;
+use super::symmetry::precedence;
+use super::{Cut, reference};
+use crate::nqueens::colour::{self, Family, RowSplit, Segment};
 use crate::nqueens::known::solutions;
 
 fn segments(cut: &Cut) -> impl Iterator<Item = Segment> {
@@ -49,7 +52,9 @@ fn weighted_and_unweighted_sums_give_the_known_counts() {
                 sets(cut.all_even(), rows.even_rows.count_ones())
                     .map(move |columns| (rows, columns))
             })
-            .flat_map(|(rows, columns)| reference::solutions(size, rows, columns).into_values())
+            .flat_map(|(rows, columns)| {
+                colour::reference::solutions(size, rows, columns).into_values()
+            })
             .sum();
         let weighted: u128 = segments(&cut)
             .map(|segment| reference::segment(&cut, segment))
@@ -128,8 +133,8 @@ fn families_hold_every_set_once_and_those_of_even_rows_descend() {
         let cut = Cut::new(size);
         for queens in 0..=cut.evens() {
             let mut ranks = Vec::new();
-            for family in Family::gather(cut.even_sets(queens), cut.evens()) {
-                let rank = |set| cut.even_ranks()[usize::from(set)];
+            for family in families(cut.even_sets(queens), cut.evens()) {
+                let rank = |set| cut.set_lists()[0].place(set);
                 assert!(family.members().map(rank).is_sorted_by(|a, b| a > b));
                 assert!(
                     family
@@ -137,7 +142,7 @@ fn families_hold_every_set_once_and_those_of_even_rows_descend() {
                         .flat_map(Family::members)
                         .eq(family.members())
                 );
-                ranks.extend(family.members().map(rank).map(usize::from));
+                ranks.extend(family.members().map(rank));
             }
             ranks.sort_unstable();
             assert!(ranks.into_iter().eq(0..cut.even_sets(queens).len()));

@@ -7,35 +7,26 @@ use rand::seq::IndexedRandom;
 use rand_pcg::Pcg64;
 
 use super::super::tests::sample_segment;
-use super::super::{Cut, RowSplit, reference};
-use super::kernel::{Cells, Limits, maker};
-use super::tile::strips;
-use super::{CpuCounter, Path};
+use super::super::{Cut, reference};
+use super::CpuCounter;
+use super::band::strips;
 use crate::nqueens::Counter;
+use crate::nqueens::colour::RowSplit;
+use crate::nqueens::colour::cpu::{Limits, Path, variants};
 use crate::nqueens::known::{assert_cancels, solutions};
 use crate::{Cancel, Error};
 
-/// On every path, a kernel that only searches, one that slices all it can, and one whose slices
-/// often find too many placements.
-fn kernels(cut: &Cut) -> Vec<(String, Box<dyn Cells>)> {
-    let Limits { queens, count } = Limits::MAX;
-    let kinds = [
-        ("search", 0, count),
-        ("slices", queens, count),
-        ("recount", queens, 2),
-    ];
-    let on = |path: Path| {
-        kinds.map(|(name, queens, count)| {
-            let kernel = maker(cut, path, Limits { queens, count })();
-            (format!("{} {name}", path.name()), kernel)
-        })
-    };
-    Path::available().into_iter().flat_map(on).collect()
+fn kernels(cut: &Arc<Cut>) -> Vec<(String, CpuCounter)> {
+    variants(|path, limits| CpuCounter::new(Arc::clone(cut), path, limits))
 }
 
-fn assert_cells(cut: &Cut, rows: RowSplit, even_columns: &[u16], expected: u128) {
+fn counter(cut: &Arc<Cut>, path: Path) -> CpuCounter {
+    CpuCounter::new(Arc::clone(cut), path, Limits::fastest(cut.size()))
+}
+
+fn assert_cells(cut: &Arc<Cut>, rows: RowSplit, even_columns: &[u16], expected: u128) {
     for (name, mut kernel) in kernels(cut) {
-        let value = kernel.sum(cut, &[(rows, even_columns)], &Cancel::default());
+        let value = kernel.sum(&[(rows, even_columns)], &Cancel::default());
         assert_eq!(
             value.unwrap(),
             expected,
@@ -55,7 +46,7 @@ fn sample(cut: &Cut, even_rows: u32, random: &mut Pcg64) -> (u64, RowSplit) {
 #[test]
 fn every_row_split_and_strip_of_a_small_board_matches_the_reference() {
     for size in 1..=13 {
-        let cut = Cut::new(size);
+        let cut = Arc::new(Cut::new(size));
         let mut kernels = kernels(&cut);
         let segments = (0..cut.segments()).map(|number| cut.segment(number).unwrap());
         for strip in segments.flat_map(|segment| strips(&cut, segment)) {
@@ -65,7 +56,7 @@ fn every_row_split_and_strip_of_a_small_board_matches_the_reference() {
             let alone = strip.chunks(1).zip(values.iter().copied());
             for (strip, expected) in alone.chain([(&strip[..], values.iter().sum())]) {
                 for (name, kernel) in &mut kernels {
-                    let value = kernel.sum(&cut, strip, &Cancel::default());
+                    let value = kernel.sum(strip, &Cancel::default());
                     assert_eq!(value.unwrap(), expected, "{name}, N = {size}, {strip:?}");
                 }
             }
@@ -79,7 +70,7 @@ fn whole_boards_give_the_known_counts() {
         for size in 1..=16 {
             let cut = Arc::new(Cut::new(size));
             let all: Vec<u64> = (0..cut.segments()).collect();
-            let count = CpuCounter::new(cut, path).count(&all, &Cancel::default());
+            let count = counter(&cut, path).count(&all, &Cancel::default());
             assert_eq!(
                 count.unwrap(),
                 solutions(size),
@@ -90,7 +81,7 @@ fn whole_boards_give_the_known_counts() {
     }
 }
 
-/// At N = 22 there is no shelf, and a row split has several tiles.
+/// At N = 22 there is no cache, and a row split has several tiles.
 #[test]
 fn sampled_row_splits_match_the_reference() {
     let mut random = Pcg64::seed_from_u64(2);
@@ -104,7 +95,7 @@ fn sampled_row_splits_match_the_reference() {
         (21, 5),
         (22, 6),
     ] {
-        let cut = Cut::new(size);
+        let cut = Arc::new(Cut::new(size));
         let (_, rows) = sample(&cut, even_rows, &mut random);
         let expected = reference::row_split(&cut, rows);
         assert!(expected > 0, "N = {size}: the sample proves nothing");
@@ -125,7 +116,7 @@ fn sampled_cells_of_the_largest_boards_match_the_reference() {
         (29, 6),
     ];
     for (size, even_rows) in classes {
-        let cut = Cut::new(size);
+        let cut = Arc::new(Cut::new(size));
         let (_, rows) = sample(&cut, even_rows, &mut random);
         // The last cell is the one whose weights vary.
         let columns = [
@@ -141,19 +132,19 @@ fn sampled_cells_of_the_largest_boards_match_the_reference() {
     }
 }
 
-/// Dark is crowded in some and light in others. The largest has several bands.
+/// Dark is dense in some and light in others. The largest has several bands.
 #[test]
 fn sampled_strips_of_four_match_their_row_splits() {
     let mut random = Pcg64::seed_from_u64(5);
     for (size, even_rows) in [(19, 3), (20, 6), (21, 6), (23, 4)] {
-        let cut = Cut::new(size);
+        let cut = Arc::new(Cut::new(size));
         let segments = std::iter::repeat_with(|| sample_segment(&cut, even_rows, &mut random));
         let strip = segments
             .flat_map(|number| strips(&cut, cut.segment(number).unwrap()))
             .find(|strip| strip.len() == 4 && 2 * strip[0].1.len() > cut.even_sets(even_rows).len())
             .unwrap();
         for (name, mut kernel) in kernels(&cut) {
-            let mut sum = |strip| kernel.sum(&cut, strip, &Cancel::default()).unwrap();
+            let mut sum = |strip| kernel.sum(strip, &Cancel::default()).unwrap();
             let expected: u128 = strip.chunks(1).map(&mut sum).sum();
             assert!(expected > 0, "N = {size}: the sample proves nothing");
             assert_eq!(sum(&strip), expected, "{name}, N = {size}");
@@ -168,18 +159,18 @@ fn a_cancel_stops_the_largest_board_and_leaves_the_counter_sound() {
     let columns = [rows.even_rows];
     let expected = reference::cell(&cut, rows, rows.even_rows);
     for path in Path::available() {
-        let mut counter = CpuCounter::new(Arc::clone(&cut), path);
+        let mut counter = counter(&cut, path);
         assert_cancels(&mut counter, &[number]);
-        let value = counter.cells(rows, &columns, &Cancel::default());
+        let value = counter.sum(&[(rows, &columns)], &Cancel::default());
         assert_eq!(value.unwrap(), expected, "{}", path.name());
     }
 }
 
 #[test]
-fn threads_that_share_a_shelf_give_the_known_count() {
+fn threads_that_share_a_cache_give_the_known_count() {
     let cut = Arc::new(Cut::new(17));
     let all: Vec<u64> = (0..cut.segments()).collect();
-    let counter = CpuCounter::new(cut, Path::available()[0]);
+    let counter = counter(&cut, Path::available()[0]);
     let total: u128 = std::thread::scope(|scope| {
         let threads = [0, 1, 2, 3].map(|thread| {
             let own: Vec<u64> = all[thread..].iter().copied().step_by(4).collect();
@@ -195,6 +186,6 @@ fn threads_that_share_a_shelf_give_the_known_count() {
 fn a_number_beyond_the_cut_is_refused() {
     let cut = Arc::new(Cut::new(8));
     let beyond = cut.segments();
-    let value = CpuCounter::new(cut, Path::available()[0]).count(&[0, beyond], &Cancel::default());
+    let value = counter(&cut, Path::available()[0]).count(&[0, beyond], &Cancel::default());
     assert!(matches!(value, Err(Error::NoSuchSegment(number)) if number == beyond));
 }

@@ -2,14 +2,30 @@
 
 use std::cmp::Reverse;
 
-use super::super::{Cut, Segment};
-use super::job::Task;
+use cudarc::driver::DeviceRepr;
+
+use super::super::Cut;
 use crate::Error;
+use crate::nqueens::colour::gpu::{RUN, complements_are_free};
+use crate::nqueens::colour::{Family, Segment};
 
 /// The most tasks that one segment becomes.
 pub const TASKS_PER_SEGMENT: usize = 4;
 
 const BANKS: usize = 32;
+
+/// `count.cu` has the same structure, and explains it.
+#[derive(Clone, Copy, Debug)]
+#[repr(C)]
+pub struct Task {
+    pub even_rows: Family,
+    pub odd_rows: Family,
+    cells_end: u32,
+    even_sets_end: u32,
+}
+
+// SAFETY: it is `repr(C)`, and holds only integers, with no padding between them.
+unsafe impl DeviceRepr for Task {}
 
 /// Lists of sets, one for each size, end to end.
 pub struct Sets {
@@ -24,7 +40,8 @@ impl Sets {
         Self::join((0..=cut.evens()).map(|size| cut.even_sets(size).to_vec()))
     }
 
-    /// [`Cut::odd_sets`], in an order that takes the banks of their table words in turn.
+    /// [`Cut::odd_sets`], padded to whole runs. The runs take the banks of their table words in
+    /// turn, since the lanes of a warp read one run each.
     pub fn odd(cut: &Cut) -> Self {
         Self::join((0..=cut.odds()).map(|size| {
             let mut turns = [0; BANKS];
@@ -36,7 +53,14 @@ impl Sets {
                 })
                 .collect();
             dealt.sort_unstable();
-            dealt.into_iter().map(|(_, _, set)| set).collect()
+            let mut sets = Vec::new();
+            for block in dealt.chunks(BANKS * RUN) {
+                let runs = block.len().div_ceil(RUN);
+                let run = |first| block[first..].iter().step_by(runs).map(|&(_, _, set)| set);
+                sets.extend((0..runs).flat_map(run));
+            }
+            sets.resize(sets.len().next_multiple_of(RUN), sets[sets.len() - 1]);
+            sets
         }))
     }
 
@@ -74,7 +98,8 @@ impl Batch {
         self.tasks.clear();
         for &number in segments {
             let segment = cut.segment(number).ok_or(Error::NoSuchSegment(number))?;
-            if self.doubled || complements_are_free(cut, segment) {
+            let queens = segment.odd_rows.first.count_ones();
+            if self.doubled || complements_are_free(cut.odds(), queens) {
                 self.push(cut, segment);
                 continue;
             }
@@ -119,12 +144,4 @@ impl Batch {
             even_sets_end: start + cut.even_range(even_rows.first).end as u32,
         });
     }
-}
-
-/// Whether a family of four fits a table that is not doubled, half of it at complemented indices.
-///
-/// With `b` queens on `n` odd columns an index has `b` or `b - 1` of its `n - 1` bits set, and a
-/// complement `n - b - 1` or `n - b`. Light has `n - b` queens there, which gives the same answer.
-fn complements_are_free(cut: &Cut, segment: Segment) -> bool {
-    cut.odds().abs_diff(2 * segment.odd_rows.first.count_ones()) >= 2
 }

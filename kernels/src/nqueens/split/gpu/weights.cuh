@@ -1,8 +1,6 @@
 // The symmetry weights, as `../symmetry.rs` defines them.
 #pragma once
-#include "warp.cuh"
-
-INLINE u32 reversed(u32 set, u32 lines) { return __brev(set) >> 1 >> (31 - lines); }
+#include "../../colour/gpu/warp.cuh"
 
 // Moves bit i of a byte to bit 2i.
 INLINE u32 spread(u32 byte) {
@@ -23,7 +21,7 @@ INLINE u32 odd_weight(u32 rows, u32 columns, u32 lines) {
 }
 
 // On an even board, where some image also starts with `a`.
-__device__ __noinline__ u32 tied_weight(u32 a, u32 b, u32 c, u32 d, u32 all, bool balanced) {
+INLINE u32 tied_weight(u32 a, u32 b, u32 c, u32 d, u32 all, bool balanced) {
   auto key = [](u64 a, u64 b, u64 c, u64 d) { return a << 48 | b << 32 | c << 16 | d; };
   u64 own = key(a, b, c, d);
   u32 equal = 0;
