@@ -1,6 +1,6 @@
 //! What the scheduler knows of one agent, and of each of its lanes.
 
-use hetmr_schemas::protocol::agent::{Layout, LeaseId};
+use hetmr_schemas::protocol::agent::{HEARTBEAT_SECONDS, Layout, LeaseId};
 use hetmr_schemas::run::Fit;
 
 use super::coverage::Coverage;
@@ -15,6 +15,8 @@ use crate::dag::NodeId;
 
 /// A lease that takes this many times its prediction says that the device has slowed.
 const SLOWED_RATIO: f64 = 2.0;
+/// A machine whose host has been silent for this long is cut off.
+const CUT_OFF_SECONDS: f64 = 3.0 * HEARTBEAT_SECONDS;
 
 #[derive(Debug, Clone)]
 pub(super) struct Agent {
@@ -26,6 +28,10 @@ pub(super) struct Agent {
     pub started_seconds: f64,
     pub opened_seconds: Option<f64>,
     pub heard_seconds: f64,
+    /// When its host was last heard, if it is on another machine.
+    pub host_seconds: Option<f64>,
+    /// Whether it has been evicted, and keeps its leases until its host confirms its end.
+    pub evicted: bool,
     /// Whether it is about to go, and takes no more leases.
     pub draining: bool,
     /// The time of one lane. They are alike, so they learn together.
@@ -70,12 +76,28 @@ impl Agent {
             started_seconds: now,
             opened_seconds: None,
             heard_seconds: now,
+            host_seconds: None,
+            evicted: false,
             draining: false,
             fitter: Fitter::default(),
             timings: Timings::default(),
             tuner: None,
             lanes: vec![Lane::default()],
         }
+    }
+
+    /// The time up to which its messages have arrived. Silence after that is the network's.
+    pub fn clock(&self, now: f64) -> f64 {
+        self.host_seconds.unwrap_or(now)
+    }
+
+    /// Whether its machine is out of reach. It may well be working.
+    pub fn is_cut_off(&self, now: f64) -> bool {
+        now - self.clock(now) > CUT_OFF_SECONDS
+    }
+
+    pub fn takes_leases(&self, now: f64) -> bool {
+        !(self.draining || self.evicted || self.is_cut_off(now))
     }
 
     /// Whether it answers as it goes, and can give back what it has not begun.

@@ -38,6 +38,9 @@ pub enum Event {
     Fetching(AgentId),
     /// A heartbeat has come, too late for its list of leases to mean anything.
     Alive(AgentId),
+    /// The host of an agent on another machine has been heard. It comes after `Started`, and then
+    /// as often as heartbeats do, in order with the agent's own messages.
+    HostAlive(AgentId),
     /// An agent will soon be gone, and is to take no more leases.
     Draining(AgentId),
     /// An agent is gone.
@@ -74,7 +77,8 @@ pub enum Action {
     Disable(AgentId),
     /// Solve this, and answer with [`Event::Solved`].
     Solve(Request),
-    /// End an agent's process, for this reason. The scheduler already treats it as lost.
+    /// End an agent's process, for this reason. The scheduler already treats it as lost, unless it
+    /// has a host: then it keeps its leases until [`Event::Lost`] or [`Event::Started`].
     Evict(AgentId, &'static str),
     /// An agent has timed a sample.
     Sampled(AgentId, Sample),

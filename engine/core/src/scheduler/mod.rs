@@ -171,6 +171,7 @@ impl Scheduler {
             Event::Draining(id) => self.drain(id),
             Event::Fetching(id) => self.take_fetching(id),
             Event::Alive(id) => _ = self.heard(id),
+            Event::HostAlive(id) => self.take_host_heartbeat(id),
             Event::Heartbeat(id, holding) => self.take_heartbeat(id, holding),
             Event::Answered(id, reply) => self.take_answer(id, reply, false),
             Event::OutOfMemory(id, reply) => {

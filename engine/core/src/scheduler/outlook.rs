@@ -92,7 +92,8 @@ impl Scheduler {
         let speeds = Speeds::estimate(&evidence, self.costs.is_some())?;
         let (mut lanes, mut closed) = (Vec::new(), Vec::new());
         for ((id, agent), &pace) in self.live().zip(&speeds.paces) {
-            let takes_work = agent.layout.is_some() && !agent.draining && !self.awaits_retries(id);
+            let takes_work =
+                agent.layout.is_some() && agent.takes_leases(self.now) && !self.awaits_retries(id);
             for (at, lane) in agent.lanes.iter().enumerate() {
                 let outlook = self.outlook_of(LaneId(id, at), (agent, lane), &speeds, pace);
                 match takes_work && !lane.is_parked {

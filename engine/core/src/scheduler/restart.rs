@@ -93,7 +93,10 @@ impl Scheduler {
 
     fn candidate<'a>(&self, lane: &'a LaneOutlook, outlook: &Outlook) -> Option<Candidate<'a>> {
         let running = lane.running?;
-        let (held, spent) = self.in_hand(&self.agents[lane.id.0.0].as_ref()?.lanes[lane.id.1])?;
+        // A machine that is cut off may have finished, and would hear of a kill only when it is back.
+        let agent = self.agents[lane.id.0.0].as_ref();
+        let agent = agent.filter(|agent| self.duplicates || !agent.is_cut_off(self.now))?;
+        let (held, spent) = self.in_hand(&agent.lanes[lane.id.1])?;
         // The rest of a longer lease is recalled first.
         (held.is_needed() && held.retry.is_none() && held.lease.segments == 1).then(|| Candidate {
             lane,
@@ -168,7 +171,7 @@ impl Scheduler {
         };
         self.wake_all = true;
         let is_able = (self.agents[taker.0.0].as_ref()).is_some_and(|agent| {
-            !agent.draining
+            agent.takes_leases(self.now)
                 && agent
                     .lanes
                     .get(taker.1)

@@ -212,6 +212,7 @@ impl Scheduler {
 
     /// The agents that take leases, or will once their devices are open.
     fn available(&self) -> impl Iterator<Item = AgentId> {
-        (self.live().filter(|(_, agent)| !agent.draining)).map(|(id, _)| id)
+        let available = self.live().filter(|(_, it)| it.takes_leases(self.now));
+        available.map(|(id, _)| id)
     }
 }

@@ -101,7 +101,9 @@ impl Scheduler {
     /// What more work would cost on each lane that has been timed and has come as far as `phase`.
     fn offers(&self, phase: Phase) -> impl Iterator<Item = (LaneId, Offer)> {
         (self.lanes())
-            .filter(move |(_, agent, lane)| !agent.draining && self.phase_of(agent, lane) >= phase)
+            .filter(move |(_, agent, lane)| {
+                agent.takes_leases(self.now) && self.phase_of(agent, lane) >= phase
+            })
             .filter(|(.., lane)| !lane.is_parked)
             .filter_map(|(id, agent, lane)| Some((id, lane.offer(agent.fitter.fit()?, self.now))))
     }

@@ -33,7 +33,7 @@ impl Scheduler {
     pub(super) fn advance(&mut self, id: LaneId) {
         while !(self.stopping || self.is_complete())
             && let Some(Some(agent)) = self.agents.get(id.0.0)
-            && (agent.layout.is_some() && !agent.draining)
+            && (agent.layout.is_some() && agent.takes_leases(self.now))
             && (agent.lanes[id.1].held.len() < lease::DEPTH_MAX && self.has_room(id))
         {
             let task = self.progress.dag().route(agent.node)[agent.lanes[id.1].step];
@@ -69,6 +69,7 @@ impl Scheduler {
             _ if agent.held().next().is_some() => return None,
             _ if self.stopping => "the run is stopping",
             _ if agent.draining => "it is draining",
+            _ if agent.is_cut_off(self.now) => "its machine is not answering",
             None => "it is fetching inputs or opening its device",
             _ if self.awaits_retries(id) => "segments failed on it, and are being tried elsewhere",
             _ if agent.lanes.iter().all(is_blocked) => {

@@ -89,7 +89,7 @@ impl Scheduler {
     }
 
     pub(super) fn is_silent(&self, agent: &Agent) -> bool {
-        self.now - agent.heard_seconds > 2.0 * HEARTBEAT_SECONDS
+        agent.clock(self.now) - agent.heard_seconds > 2.0 * HEARTBEAT_SECONDS
     }
 
     /// `in_hand` is the time spent on it, if it is a lease of the map that has begun.
@@ -118,7 +118,7 @@ impl Scheduler {
         held: &Held,
         place: usize,
     ) -> Option<Remedy> {
-        let silence = self.now - agent.heard_seconds;
+        let silence = agent.clock(self.now) - agent.heard_seconds;
         if self.is_silent(agent) && (place > 0 || lane.spent_on(held, self.now) < 2.0 * silence) {
             return Some(Remedy::Cancel);
         }
@@ -144,9 +144,17 @@ impl Scheduler {
 
     fn reassign(&mut self, id: LaneId, lease: Lease, remedy: Remedy) {
         let range = lease.start..lease.start + lease.segments;
+        let (now, duplicates) = (self.now, self.duplicates);
+        let is_cut_off = self.agent(id.0).is_some_and(|agent| agent.is_cut_off(now));
         let mut held = self.lane(id).into_iter().flat_map(|lane| &mut lane.held);
         let Some(held) = held.find(|held| held.lease.id == lease.id) else {
             return;
+        };
+        // A cancel would arrive only when the machine is back, and kill work that it had kept.
+        let remedy = match is_cut_off {
+            true if duplicates && held.retry.is_none() => Remedy::Race,
+            true => return,
+            false => remedy,
         };
         match remedy {
             Remedy::Recall => {

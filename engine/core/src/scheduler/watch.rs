@@ -40,6 +40,28 @@ impl Scheduler {
         }
     }
 
+    /// What was sent to a machine while it was cut off has only now arrived there.
+    pub(super) fn take_host_heartbeat(&mut self, id: AgentId) {
+        let now = self.now;
+        let Some(agent) = self.agent(id) else { return };
+        let (was_cut_off, before) = (agent.is_cut_off(now), agent.clock(now));
+        agent.host_seconds = Some(now);
+        if !was_cut_off {
+            return;
+        }
+        agent.heard_seconds = now;
+        if agent.layout.is_none() {
+            agent.started_seconds += now - before;
+        }
+        for held in agent.lanes.iter_mut().flat_map(|lane| &mut lane.held) {
+            held.cancelled_seconds = held.cancelled_seconds.and(Some(now));
+            if held.issued_seconds > before - HEARTBEAT_SECONDS {
+                held.issued_seconds = now;
+            }
+        }
+        self.advance_all(id);
+    }
+
     /// The time that a device gets to open starts when its files are there.
     pub(super) fn take_fetching(&mut self, id: AgentId) {
         let now = self.now;
@@ -54,6 +76,7 @@ impl Scheduler {
         for agent in self.agents.iter_mut().flatten() {
             delay(&mut agent.heard_seconds);
             delay(&mut agent.started_seconds);
+            agent.host_seconds.iter_mut().for_each(delay);
             for lane in &mut agent.lanes {
                 delay(&mut lane.answered_seconds);
                 for held in &mut lane.held {
@@ -72,7 +95,8 @@ impl Scheduler {
             return;
         }
         self.watch_seconds = self.now + WATCH_SECONDS;
-        let verdict = |(id, agent)| Some((id, eviction_reason(agent, self.now)?));
+        let verdict =
+            |(id, agent): (_, &Agent)| Some((id, eviction_reason(agent, agent.clock(self.now))?));
         for (id, reason) in self.live().filter_map(verdict).collect::<Vec<_>>() {
             self.evict(id, reason);
         }
@@ -90,7 +114,7 @@ impl Scheduler {
             if agent.works_apart() && !self.is_silent(agent) {
                 return false;
             }
-            let due = self.now - patience - agent.fitter.round_trip_seconds();
+            let due = agent.clock(self.now) - patience - agent.fitter.round_trip_seconds();
             agent
                 .held()
                 .any(|held| held.cancelled_seconds.is_some_and(|at| at < due))
@@ -105,8 +129,16 @@ impl Scheduler {
     }
 
     pub(super) fn evict(&mut self, id: AgentId, reason: &'static str) {
+        let Some(agent) = self.agent(id).filter(|agent| !agent.evicted) else {
+            return;
+        };
+        agent.evicted = true;
+        // The order to kill it might not get through, and its segments would then run twice at once.
+        let has_host = agent.host_seconds.is_some();
         self.actions.push(Action::Evict(id, reason));
-        self.lose(id);
+        if !has_host {
+            self.lose(id);
+        }
     }
 }
 

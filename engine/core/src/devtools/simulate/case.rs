@@ -13,6 +13,7 @@ use rand_pcg::Pcg64;
 use super::costs::{Profile, Work};
 use super::device::Device;
 use super::fault::{Fault, Faults};
+use super::link::Link;
 
 /// The relative speeds of the four GPUs on which the one-shot method was published.
 pub(super) const PUBLISHED: [f64; 4] = [131.0, 60.0, 60.0, 72.0];
@@ -128,6 +129,12 @@ impl Case {
             }
             // Only a `timeout` ends a program that is stuck.
             (case.faults.events).retain(|&(.., fault)| fault != Fault::Stick);
+        }
+        for agent in 0..agents {
+            if rng.random_bool(0.3) {
+                let link = Link::random(moment(rng), rng);
+                case.faults.links.insert(agent, link);
+            }
         }
         case
     }

@@ -1,5 +1,7 @@
 //! What goes wrong in a simulated run.
 
+use super::link::Link;
+
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(super) enum Fault {
     /// The process ends, or reports a GPU error, and is started again at once.
@@ -18,6 +20,8 @@ pub(super) struct Faults {
     pub events: Vec<(f64, usize, Fault)>,
     /// Agents that are not there from the start, and when they join.
     pub joins: Vec<(usize, f64)>,
+    /// The links of the agents that are on other machines.
+    pub links: std::collections::BTreeMap<usize, Link>,
     /// The chance that a message is lost; that it is up to 5 s late; that an answer comes twice.
     pub lost: f64,
     pub late: f64,

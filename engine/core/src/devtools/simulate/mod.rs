@@ -6,6 +6,7 @@ mod case;
 mod costs;
 mod device;
 mod fault;
+mod link;
 mod process;
 mod ranges;
 mod study;

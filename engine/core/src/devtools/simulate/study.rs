@@ -231,9 +231,11 @@ pub(super) fn with_faults(seed: u64) -> Result<Outcome, String> {
 
 pub fn faults(seeds: Range<u64>) -> Report {
     let (mut sound, mut leases, mut evictions, mut broken) = (0, 0, 0, Vec::new());
+    let mut reconnections = 0;
     for seed in seeds.clone() {
         match with_faults(seed) {
             Ok(outcome) => {
+                reconnections += outcome.reconnections;
                 (sound, leases, evictions) = (
                     sound + 1,
                     leases + outcome.leases,
@@ -246,7 +248,7 @@ pub fn faults(seeds: Range<u64>) -> Report {
     let schedules = seeds.count();
     let report = format!(
         "Each segment counted exactly once under {sound} of {schedules} schedules of faults \
-         ({leases} leases, {evictions} agents ended).\n"
+         ({leases} leases, {evictions} agents ended, {reconnections} reconnections).\n"
     );
     (report, broken)
 }

@@ -7,6 +7,7 @@ use super::case::Case;
 use super::costs::Profile;
 use super::device::Device;
 use super::fault::Fault;
+use super::link::Link;
 use super::ranges;
 use super::study::{OURS, quantile, trial, with_faults};
 use super::uneven::{self, Ratios};
@@ -224,6 +225,24 @@ fn two_long_segments_end_although_nothing_is_timed_before_them() {
     let mut plan = case.one_shot_plan();
     (plan.solver.rebalance, plan.sampling.warmup) = (true, 2);
     assert!(simulate(&case, &plan, &case.work(&plan)).unwrap().seconds <= 8.0);
+}
+
+#[test]
+fn a_machine_that_is_cut_off_keeps_its_segment_for_as_long_as_its_patience() {
+    let seconds = |outage_end, patience_seconds| {
+        let mut case = Case::plain(vec![Device::plain(1.0 / 40.0); 2], 2);
+        let link = Link {
+            outages: vec![5.0..outage_end, 1e6..2e6],
+            patience_seconds,
+        };
+        case.faults.links.insert(1, link);
+        case.duplicates = false;
+        let outcome = run(&case);
+        (outcome.seconds.round(), outcome.leases, outcome.evictions)
+    };
+    assert_eq!(seconds(20.0, 38.0), (40.0, 2, 0));
+    assert_eq!(seconds(65.0, 608.0), (65.0, 2, 0));
+    assert_eq!(seconds(1000.0, 38.0), (87.0, 3, 0));
 }
 
 #[test]

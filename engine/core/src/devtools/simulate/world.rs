@@ -10,6 +10,7 @@ use rand_pcg::Pcg64;
 use super::case::Case;
 use super::costs::Work;
 use super::fault::Fault;
+use super::link::Link;
 use super::process::{Process, Stop};
 use super::timeline::Timeline;
 use crate::dag::NodeId;
@@ -36,6 +37,8 @@ pub(super) struct Outcome {
     pub evictions: u64,
     /// Running segments that the scheduler said it killed.
     pub kills: u64,
+    /// Outages that a machine worked through.
+    pub reconnections: u64,
     /// Segments that were answered and did not count.
     pub dropped: u64,
 }
@@ -51,6 +54,14 @@ enum Step {
     Lease(Address, Lease),
     Stop(Address, LeaseId, Stop),
     Fault(usize, Fault),
+    /// The heartbeat of an agent's host.
+    HostPulse(usize),
+    /// That host ends its agent, for want of the engine.
+    Expire(usize),
+    /// It has been told to.
+    Kill(Address),
+    /// The engine learns that the agent has ended.
+    Ended(Address),
 }
 
 struct World<'a> {
@@ -123,6 +134,10 @@ impl World<'_> {
         for &(at, agent, fault) in &faults.events {
             self.timeline.add(at, Step::Fault(agent, fault));
         }
+        for (&agent, link) in &faults.links {
+            self.timeline.add(0.0, Step::HostPulse(agent));
+            (link.expiries()).for_each(|at| self.timeline.add(at, Step::Expire(agent)));
+        }
         let cost = self.work.of(0..self.case.segments);
         // Only a one-shot run may have to wait for any device but the first, which never fails.
         let waited_for = if plan.solver.rebalance {
@@ -158,12 +173,18 @@ impl World<'_> {
     fn take(&mut self, step: Step) -> Result<(), String> {
         match step {
             Step::AtEngine(event, computed) => self.feed(event, computed)?,
+            Step::Start(agent) if self.clears(agent) > self.now => {
+                self.timeline.add(self.clears(agent), Step::Start(agent));
+            }
             Step::Start(agent) if self.processes[agent].fault != Some(Fault::Die) => {
                 let number = self.processes[agent].number + 1;
                 let device = &self.case.fleet[agent];
                 self.processes[agent] = Process::new(number, device);
                 let kind = device.kind.unwrap_or(agent);
                 self.feed(Event::Started(AgentId(agent), NodeId(0), kind), 0..0)?;
+                if self.case.faults.links.contains_key(&agent) {
+                    self.feed(Event::HostAlive(AgentId(agent)), 0..0)?;
+                }
                 let layout = device.lanes.map_or(Layout::Together(1), Layout::Lanes);
                 let ready = Step::AtEngine(Event::Ready(AgentId(agent), layout), 0..0);
                 self.timeline.add(self.now + device.latency_seconds, ready);
@@ -176,6 +197,24 @@ impl World<'_> {
                     self.feed(Event::Lost(AgentId(agent)), 0..0)?;
                     self.end_process(agent);
                 }
+            }
+            Step::HostPulse(agent) => {
+                let alive = Step::AtEngine(Event::HostAlive(AgentId(agent)), 0..0);
+                self.timeline.add(self.arrival(agent), alive);
+                let next = self.now + HEARTBEAT_SECONDS;
+                self.timeline.add(next, Step::HostPulse(agent));
+                let is_back = (self.now..next).contains(&self.clears(agent))
+                    && self.clears(agent) > self.now
+                    && self.processes[agent].leases().next().is_some();
+                self.outcome.reconnections += u64::from(is_back);
+            }
+            Step::Expire(agent) => self.kill(agent, self.now + Link::MARGIN_SECONDS),
+            Step::Kill((agent, number)) if self.processes[agent].number == number => {
+                self.kill(agent, self.arrival(agent));
+            }
+            Step::Ended((agent, number)) if self.processes[agent].number == number => {
+                self.feed(Event::Lost(AgentId(agent)), 0..0)?;
+                self.end_process(agent);
             }
             Step::Pulse(to) if self.talks(to) => {
                 let holding = self.processes[to.0].leases().map(|it| it.id).collect();
@@ -204,6 +243,33 @@ impl World<'_> {
     fn talks(&self, (agent, number): Address) -> bool {
         let process = &self.processes[agent];
         process.number == number && matches!(process.fault, None | Some(Fault::Stick))
+    }
+
+    /// A host ends its agent, and the engine learns of that at `known`.
+    fn kill(&mut self, agent: usize, known: f64) {
+        let process = &mut self.processes[agent];
+        if process.number > 0 {
+            process.fault = Some(
+                process
+                    .fault
+                    .filter(|&it| it == Fault::Die)
+                    .unwrap_or(Fault::Crash),
+            );
+            process.lanes.clear();
+            self.timeline
+                .add(known, Step::Ended((agent, process.number)));
+        }
+    }
+
+    /// When the link of an agent is next up.
+    fn clears(&self, agent: usize) -> f64 {
+        let link = self.case.faults.links.get(&agent);
+        link.map_or(self.now, |link| link.clears(self.now))
+    }
+
+    /// When a message to or from an agent arrives, if nothing else delays it.
+    fn arrival(&self, agent: usize) -> f64 {
+        self.clears(agent) + self.case.fleet[agent].latency_seconds
     }
 
     fn end_process(&mut self, agent: usize) {
@@ -270,14 +336,14 @@ impl World<'_> {
 
     fn post(&mut self, agent: usize, event: Event, computed: Range<u64>) {
         if let Some(delay) = self.delay() {
-            let arrives = self.now + self.case.fleet[agent].latency_seconds + delay;
+            let arrives = self.arrival(agent) + delay;
             self.timeline.add(arrives, Step::AtEngine(event, computed));
         }
     }
 
     fn send(&mut self, agent: AgentId, step: impl FnOnce(Address) -> Step) {
         if let Some(delay) = self.delay() {
-            let arrives = self.now + self.case.fleet[agent.0].latency_seconds + delay;
+            let arrives = self.arrival(agent.0) + delay;
             self.timeline
                 .add(arrives, step((agent.0, self.processes[agent.0].number)));
         }
@@ -319,6 +385,11 @@ impl World<'_> {
                     self.outcome.solves += 1;
                     let solved = Step::AtEngine(Event::Solved(solve(&request)), 0..0);
                     self.timeline.add(self.now + SOLVE_SECONDS, solved);
+                }
+                Action::Evict(agent, _) if self.case.faults.links.contains_key(&agent.0) => {
+                    self.outcome.evictions += 1;
+                    let kill = Step::Kill((agent.0, self.processes[agent.0].number));
+                    self.timeline.add(self.arrival(agent.0), kill);
                 }
                 Action::Evict(agent, _) => {
                     self.outcome.evictions += 1;
