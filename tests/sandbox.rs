@@ -235,6 +235,9 @@ impl Running {
 
 impl Drop for Running {
     fn drop(&mut self) {
+        if std::thread::panicking() {
+            eprintln!("hetmr had printed:\n{}", self.err());
+        }
         let _ = self.child.kill();
         let _ = self.child.wait();
     }

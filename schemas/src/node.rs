@@ -6,7 +6,8 @@ use std::fmt;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
-use crate::launcher::{Join, Login, Mpi, Slurm, Ssh};
+use crate::launcher::{Batch, Join, Kubernetes, Login, Mpi, Slurm, Ssh};
+use crate::span::Span;
 
 /// Where agents start. Several nodes may be this machine.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -15,10 +16,14 @@ pub struct Node {
     /// Letters, digits, `_`, `-` and `.`. Its agents are named after it.
     #[schemars(length(min = 1, max = 60))]
     pub name: String,
-    /// The machine to log in to. With `slurm` or `mpi`, the one that starts the others.
+    /// The machine to log in to. With `slurm`, `mpi`, `batch` or `kubernetes`, the one that starts the others.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Ssh")]
     pub ssh: Option<Ssh>,
+    /// A command that gives a shell on its standard input and output, such as `[docker, exec, -i, box, sh]`. It serves as `ssh` does, and after it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Vec<String>", length(min = 1, max = 64))]
+    pub exec: Option<Vec<String>>,
     /// The machines of a Slurm allocation: the present one, or else a new one.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Slurm")]
@@ -27,6 +32,14 @@ pub struct Node {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Mpi")]
     pub mpi: Option<Mpi>,
+    /// Pods of a Kubernetes cluster.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Kubernetes")]
+    pub kubernetes: Option<Kubernetes>,
+    /// Jobs of any other batch system.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Batch")]
+    pub batch: Option<Batch>,
     /// Machines on which someone starts `hetmr agent`.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Join")]
@@ -50,6 +63,10 @@ pub struct Node {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "String", length(min = 1, max = 4096))]
     pub cwd: Option<String>,
+    /// How long a machine that has lost the engine keeps working. By default as long as its oldest segment had run, from 30 s to 10 min.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Span")]
+    pub patience: Option<Span>,
     /// Whether the run fails when this node has no agent left. By default the run continues without it.
     pub required: bool,
 }
@@ -109,8 +126,11 @@ impl Default for Node {
         Self {
             name: "local".into(),
             ssh: None,
+            exec: None,
             slurm: None,
             mpi: None,
+            kubernetes: None,
+            batch: None,
             join: None,
             setup: None,
             gpus: Gpus::Word(GpusWord::All),
@@ -118,6 +138,7 @@ impl Default for Node {
             env: BTreeMap::new(),
             vars: BTreeMap::new(),
             cwd: None,
+            patience: None,
             required: false,
         }
     }
@@ -131,12 +152,30 @@ impl Node {
 
     /// Whether it is the engine's own machine.
     pub fn is_here(&self) -> bool {
-        self.ssh.is_none() && !self.is_many()
+        !self.has_login() && !self.is_many()
+    }
+
+    /// Whether it is reached through `ssh` or `exec`.
+    pub fn has_login(&self) -> bool {
+        self.ssh.is_some() || self.exec.is_some()
+    }
+
+    /// The machine that it logs in to, as a node with no `setup`.
+    pub fn login_node(&self) -> Self {
+        Self {
+            slurm: None,
+            mpi: None,
+            kubernetes: None,
+            batch: None,
+            setup: None,
+            ..self.clone()
+        }
     }
 
     /// Whether it may bring several machines.
     pub fn is_many(&self) -> bool {
-        self.slurm.is_some() || self.mpi.is_some() || self.join.is_some()
+        let has_jobs = self.slurm.is_some() || self.kubernetes.is_some() || self.batch.is_some();
+        has_jobs || self.mpi.is_some() || self.join.is_some()
     }
 
     /// How to log in, if it says so.

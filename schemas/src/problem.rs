@@ -110,6 +110,16 @@ impl Problem {
         }
     }
 
+    /// Whether a segment may run twice at once.
+    pub fn allows_duplicates(&self) -> bool {
+        match self {
+            Problem::Command(keys) => keys.duplicates,
+            Problem::Kernel(keys) => keys.duplicates,
+            Problem::Sleep(keys) => keys.duplicates,
+            _ => true,
+        }
+    }
+
     /// Whether segments computed before and after a change of `key` may still be put together.
     pub fn allows_mixing(&self, key: &str) -> bool {
         let keys = [

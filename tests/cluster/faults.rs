@@ -11,7 +11,7 @@ use crate::sandbox::{Running, Sandbox, eventually, is_gone, signal, sleep_result
 on_a_cluster! {
     a_cable_that_is_cut_for_20_s_costs_no_answer_and_no_agent,
     launched_agents_leave_within_a_minute_of_losing_the_engine,
-    a_killed_ssh_or_mpirun_is_started_again,
+    a_killed_ssh_is_started_again_and_finds_its_agents,
     a_killed_engine_leaves_nothing_and_resumes,
     a_gigabyte_goes_to_two_nodes_once_in_little_memory,
     files_on_a_slow_link_hold_up_no_heartbeat,
@@ -47,6 +47,9 @@ fn a_cable_that_is_cut_for_20_s_costs_no_answer_and_no_agent() {
     await_words(&engine, "no data was received for 9 s");
     sh("ip link set lab1 master switch");
     all_work();
+    let faults = sandbox.json("r/run.json")["legs"][0]["faults"].take();
+    assert_eq!(faults, serde_json::json!([]));
+    assert!(!engine.err().contains("did not answer"));
     guest.end_by(libc::SIGTERM).exits(4);
     finish(&sandbox, Some(engine));
 }
@@ -73,26 +76,20 @@ fn launched_agents_leave_within_a_minute_of_losing_the_engine() {
     finish(&sandbox, Some(engine));
 }
 
-fn a_killed_ssh_or_mpirun_is_started_again() {
+fn a_killed_ssh_is_started_again_and_finds_its_agents() {
     let by_ssh = "{name: q, ssh: lab2, slurm: {args: [-w, lab3]}, gpus: none, cpus: 1}";
-    let sandbox = Sandbox::new(&sleeping(ENDLESS, &[SSH, MPI, by_ssh].join(", ")));
+    let sandbox = Sandbox::new(&sleeping(ENDLESS, &[SSH, by_ssh].join(", ")));
     let engine = sandbox.start("run p.yaml --out r");
-    let agents = ["s-cpu", "m-lab2-cpu", "m-lab3-cpu", "q-lab3-cpu"];
+    let agents = ["s-cpu", "q-lab3-cpu"];
     let before = agents.map(|agent| sandbox.agent_pid("r", agent, 0));
-    let children = sh(&format!("cat /proc/{0}/task/{0}/children", engine.pid()));
-    children
-        .split(' ')
-        .for_each(|child| signal(child.parse().unwrap(), libc::SIGKILL));
-    eventually("the old agents to go", || {
-        before.into_iter().all(is_gone).then_some(())
-    });
+    (processes(&["ssh"]).into_iter()).for_each(|ssh| signal(ssh, libc::SIGKILL));
+    await_words(&engine, "node s is unreachable");
+    await_words(&engine, "node q is unreachable");
     for agent in agents {
-        sandbox.agent_pid("r", agent, 1);
-        await_work(&sandbox, "r", agent);
+        (0..5).for_each(|_| await_work(&sandbox, "r", agent));
     }
-    eventually("one job", || {
-        (sh("squeue -h").lines().count() == 1).then_some(())
-    });
+    assert!(!before.into_iter().any(is_gone));
+    assert_eq!(sh("squeue -h -o %i"), "1");
     finish(&sandbox, Some(engine));
 }
 
@@ -114,15 +111,14 @@ fn a_killed_engine_leaves_nothing_and_resumes() {
     assert_as_local(&sandbox, "r");
 }
 
-fn checksum_plan(sandbox: &Sandbox, bytes: u64, nodes: &str) -> u64 {
+pub fn checksum_plan(sandbox: &Sandbox, bytes: u64, nodes: &str) -> u64 {
     let run = r#"[sh, -c, 'head -c "$2" big >"$0/$1"; echo "{\"sum\": $(cksum <big | cut -d" " -f1)}"', '{out}', '{start}', '{node.keep}']"#;
     let problem = format!(
         "{{kind: command, run: {run}, items: 4, segment: 1, inputs: [big], reduce: {{sum: sum}}}}"
     );
-    let one_shot = "solver: {rebalance: false}\nsampling: {sizes: [1]}";
     sandbox.write(
         "p.yaml",
-        format!("problem: {problem}\nnodes: [{nodes}]\n{one_shot}"),
+        format!("problem: {problem}\nnodes: [{nodes}]\n{WAIT_FOR_ALL}"),
     );
     let big = sandbox.path("big");
     4 * sh(&format!(

@@ -36,12 +36,8 @@ fn run_on(sandbox: &Sandbox, nodes: &[&str]) -> Vec<String> {
     workers(&summary)
 }
 
-/// The one-shot method waits for every launched machine, so that none is left out by chance.
 fn by_every_way(sandbox: &Sandbox) {
-    sandbox.write(
-        "p.yaml",
-        sandbox.read("p.yaml") + "solver: {rebalance: false}\nsampling: {sizes: [1]}\n",
-    );
+    sandbox.write("p.yaml", sandbox.read("p.yaml") + WAIT_FOR_ALL);
     assert_eq!(run_on(sandbox, &[SSH]), ["s-cpu"]);
     assert_eq!(run_on(sandbox, &[SLURM]).len(), 2);
     assert_eq!(run_on(sandbox, &[MPI]), ["m-lab2-cpu", "m-lab3-cpu"]);

@@ -39,6 +39,19 @@ pub fn shared(name: &str) -> PathBuf {
     PathBuf::from(std::env::var("CLUSTER").unwrap()).join(name)
 }
 
+/// A `PATH` that starts with one of the systems that `install` has installed.
+pub fn path_with(system: &str) -> String {
+    format!("/var/tmp/hetmr-systems/{system}/bin:/usr/bin:/bin")
+}
+
+/// The ids of the relays.
+pub fn relays() -> Vec<u32> {
+    let is_relay = |pid: &u32| {
+        fs::read_to_string(format!("/proc/{pid}/cmdline")).is_ok_and(|it| it.contains("\0relay\0"))
+    };
+    processes(&["hetmr"]).into_iter().filter(is_relay).collect()
+}
+
 /// What a line of shell prints.
 pub fn sh(line: &str) -> String {
     let output = Command::new("sh").args(["-ec", line]).output().unwrap();
@@ -92,6 +105,10 @@ pub fn await_nothing_left() {
         "slurmstepd",
         "mpirun",
         "orted",
+        "prterun",
+        "prted",
+        "hydra_pmi_proxy",
+        "kubectl",
         "work.sh",
     ];
     eventually("launched processes to go", || {

@@ -1,5 +1,5 @@
-//! Tests against a real sshd, Slurm and Open MPI. Each gets a cluster of its own, from
-//! `with-cluster`, which says what that needs. The ignored ones are benchmarks.
+//! Tests against a real sshd, Slurm, MPI, Grid Engine and Kubernetes. Each gets a cluster of its own,
+//! from `with-cluster`; `install` installs what that needs. The ignored ones are benchmarks.
 
 // Helpers of tests may panic as tests do.
 #![allow(clippy::unwrap_used)]
@@ -22,8 +22,13 @@ mod figures;
 #[allow(dead_code)]
 #[path = "../nodes/fixtures.rs"]
 mod fixtures;
+mod gridengine;
 mod kinds;
+mod kubernetes;
 mod lab;
+mod logins;
+mod mpi;
+mod patience;
 #[allow(dead_code)]
 #[path = "../sandbox.rs"]
 mod sandbox;

@@ -10,6 +10,9 @@ on_a_cluster! {
     a_cancelled_job_stays_cancelled_and_the_run_resumes,
     work_stops_before_the_time_limit_and_the_job_is_renewed,
     an_allocation_that_is_there_is_used_and_left_alone,
+    a_preempted_job_is_renewed_after_its_grace_time_and_a_long_epilog,
+    a_batch_script_gets_all_its_cpus_and_an_array_task_its_own_state,
+    a_job_on_another_cluster_is_asked_for_there,
     agents_use_the_granted_cards_and_no_other,
     agents_use_no_more_cpus_than_were_granted,
 }
@@ -117,6 +120,69 @@ fn an_allocation_that_is_there_is_used_and_left_alone() {
         ["q-lab1-cpu", "q-lab2-cpu", "q-lab3-cpu"]
     );
     await_nothing_left();
+}
+
+fn a_preempted_job_is_renewed_after_its_grace_time_and_a_long_epilog() {
+    let node = SLURM.replace(
+        "partition: p, nodes: 2",
+        "partition: spare, renew: 1, args: [-w, lab1]",
+    );
+    let sandbox = Sandbox::new(&sleeping(ENDLESS, &node));
+    let engine = sandbox.start("run p.yaml --out r");
+    await_work(&sandbox, "r", "q-lab1-cpu");
+    std::fs::write(shared("slow-epilog"), "14").unwrap();
+    let urgent = occupy("-w lab1 --exclusive");
+    std::fs::remove_file(shared("slow-epilog")).unwrap();
+    await_words(&engine, "job 1 was preempted; asking for another");
+    sh(&format!("scancel {urgent}"));
+    await_work(&sandbox, "r", "q-lab1-cpu");
+    finish(&sandbox, Some(engine));
+}
+
+fn a_batch_script_gets_all_its_cpus_and_an_array_task_its_own_state() {
+    let setup = r#"'echo $SLURM_CPUS_ON_NODE >"$CLUSTER/cpus"'"#;
+    let plan = shared("p.yaml");
+    std::fs::write(
+        &plan,
+        sleeping(10, &format!("{{slurm: {{}}, gpus: none, setup: {setup}}}")),
+    )
+    .unwrap();
+    std::fs::copy(binary(), shared("hetmr")).unwrap();
+    // The last task has the id of the whole array, and its sibling has ended.
+    let lines =
+        r#"cd "$CLUSTER"; [ "$SLURM_ARRAY_TASK_ID" = 1 ] || { sleep 2; ./hetmr run p.yaml -v; }"#;
+    script(&shared("job.sh"), lines);
+    sh(
+        r#"cd "$CLUSTER"; sbatch --wait --array=1-2 -N1 --ntasks-per-node=2 -c2 --output=log-%a job.sh || { cat log-2; exit 1; }"#,
+    );
+    assert_eq!(sh(r#"cat "$CLUSTER/cpus""#), "4");
+    let log = std::fs::read_to_string(shared("log-2")).unwrap();
+    assert!(
+        log.contains("machines to wait for: 1") && !log.contains("in the queue"),
+        "{log}"
+    );
+}
+
+/// A second cluster takes a database. Here Slurm's commands know no cluster but `far`.
+fn a_job_on_another_cluster_is_asked_for_there() {
+    let sandbox = Sandbox::new("");
+    for name in ["srun", "squeue", "scancel"] {
+        let lines = format!(
+            r#"for word; do shift; if [ "$word" = --clusters=far ]; then far=1; else set -- "$@" "$word"; fi; done
+[ "$far" ] && echo 'CLUSTER: far' && exec /usr/bin/{name} "$@""#
+        );
+        script(&sandbox.path(&format!("bin/{name}")), &lines);
+    }
+    let env = format!(
+        "{{PATH: '{}:/usr/bin:/bin'}}",
+        sandbox.path("bin").display()
+    );
+    let node = format!("{{slurm: {{args: [--clusters=far, --begin=now+1hour]}}, env: {env}}}");
+    sandbox.write("p.yaml", sleeping(1, &node));
+    sandbox
+        .run("devices p.yaml")
+        .says("job 1 is waiting in the queue (BeginTime)");
+    assert_eq!(sh("squeue -h"), "");
 }
 
 fn agents_use_the_granted_cards_and_no_other() {

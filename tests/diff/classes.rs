@@ -50,6 +50,23 @@ nqueens nodes.2.mpi.hosts ["other"] schedule
 nqueens nodes.2.mpi.args ["-v"] schedule
 nqueens nodes.3.mpi.hostfile "b.txt" schedule
 nqueens nodes.4.join.listen "7701" schedule
+nqueens nodes.0.patience "1m" schedule
+nqueens nodes.1.exec ["sh"] schedule
+nqueens nodes.2.mpi.port 7701 schedule
+nqueens nodes.5.kubernetes.image "other" schedule
+nqueens nodes.5.kubernetes.pods 2 schedule
+nqueens nodes.5.kubernetes.gpus_per_pod 2 schedule
+nqueens nodes.5.kubernetes.namespace "other" schedule
+nqueens nodes.5.kubernetes.context "other" schedule
+nqueens nodes.5.kubernetes.template.metadata {"labels":{"a":"1"}} schedule
+nqueens nodes.5.kubernetes.template.spec {"hostNetwork":true} schedule
+nqueens nodes.6.batch.submit ["other"] schedule
+nqueens nodes.6.batch.cancel ["other","{id}"] schedule
+nqueens nodes.6.batch.status ["other","{id}"] schedule
+nqueens nodes.6.batch.jobs 2 schedule
+nqueens nodes.6.batch.time "2m" schedule
+nqueens nodes.6.batch.renew 1 schedule
+nqueens nodes.6.batch.port 7701 schedule
 sleep problem.segments 10 result
 sleep problem.mean "2m" schedule
 sleep problem.costs "rising" schedule
@@ -117,6 +134,8 @@ fn plan(name: &str) -> Value {
                 {"name": "c", "mpi": {"hosts": ["lab"]}},
                 {"name": "d", "mpi": {"hostfile": "a.txt"}},
                 {"name": "e", "join": {}},
+                {"name": "pods", "kubernetes": {"image": "i", "template": {}}},
+                {"name": "jobs", "batch": {"submit": ["a"], "cancel": ["b", "{id}"], "status": ["c", "{id}"]}},
             ]})
         }
         "sleep" => json!({"problem": {"kind": "sleep", "segments": 1000, "mean": "1m"}}),

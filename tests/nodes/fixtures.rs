@@ -17,6 +17,9 @@ pub const COMMAND: &str = "problem:
   reduce: {total: sum}
 ";
 
+/// The one-shot method waits for every launched machine, so that none is left out by chance.
+pub const WAIT_FOR_ALL: &str = "solver: {rebalance: false}\nsampling: {sizes: [1]}\n";
+
 /// A plan that sleeps for `segments` milliseconds, on `nodes`.
 pub fn sleeping(segments: u64, nodes: &str) -> String {
     format!("problem: {{kind: sleep, segments: {segments}, mean: 1ms}}\nnodes: [{nodes}]\n")

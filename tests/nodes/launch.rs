@@ -1,7 +1,7 @@
 //! Starting a machine, and failing to. Here `ssh` is a script, which can be any machine at all.
 
 use super::fixtures::*;
-use crate::sandbox::{Ended, Sandbox, binary, eventually, is_gone, sleep_result};
+use crate::sandbox::{Ended, Sandbox, binary, eventually, is_gone, signal, sleep_result};
 
 const LAB: &str = "{name: lab, ssh: me@lab2, gpus: none, cpus: 1}";
 
@@ -19,9 +19,8 @@ fn through(sandbox: &Sandbox, first: &str, line: &str) -> Ended {
 
 #[test]
 fn a_node_that_cannot_start_is_reported_and_stops_the_run_only_if_required() {
-    // The one-shot method waits for every node, so the run cannot end before the refusal.
     let plan = sleeping(200, &format!("{LAB}, {{gpus: none, cpus: 1}}"));
-    let sandbox = Sandbox::new(&(plan + "solver: {rebalance: false}"));
+    let sandbox = Sandbox::new(&(plan + WAIT_FOR_ALL));
     let refuse = "echo 'Permission denied (publickey).' >&2; exit 255";
     let told = |ended: Ended| {
         (ended.says("node lab did not start: `ssh "))
@@ -113,6 +112,30 @@ fn a_node_that_could_only_be_a_slip_is_refused_with_its_place() {
         ("slurm: {time: 120}", "needs a unit"),
         ("slurm: {}, mpi: {hosts: [a]}", "both `slurm` and `mpi`"),
         ("ssh: a, join: {}", "both `ssh` and `join`"),
+        ("exec: ", "give a command"),
+        ("exec: [sh], join: {}", "both `exec` and `join`"),
+        ("kubernetes: {}", "needs `image`"),
+        (
+            "kubernetes: {image: a}, slurm: {}",
+            "both `kubernetes` and `slurm`",
+        ),
+        (
+            "kubernetes: {image: a, template: {volumes: []}}",
+            "has no key `volumes`",
+        ),
+        (
+            "kubernetes: {image: a, template: {spec: {containers: [{image: b}]}}}",
+            "hetmr sets the `image`",
+        ),
+        (
+            "batch: {submit: [a], cancel: [b], status: [c, {id}]}",
+            "`batch.cancel` does not say which job",
+        ),
+        (
+            "batch: {submit: [a, '{time}'], cancel: [b, {id}], status: [c, {id}]}",
+            "`{time}` has no value",
+        ),
+        ("patience: 10", "needs a unit"),
         ("mpi: {}", "either `hostfile` or `hosts`"),
         ("mpi: {hosts: ['a,b']}", "is not a machine's name"),
         ("mpi: {hosts: [a, me@a]}", "list each machine once"),
@@ -148,6 +171,73 @@ fn a_node_that_could_only_be_a_slip_is_refused_with_its_place() {
         .run("check p.yaml")
         .exits(0)
         .says("a number of `cpus`");
+}
+
+#[test]
+fn a_listing_on_a_node_tells_of_the_folders_that_it_skips() {
+    let each = "{files: '*', root: ~/there, send: false}";
+    let node = "{exec: [sh, -c, 'HOME=$PWD/home exec sh'], gpus: none, cpus: 1}";
+    let sandbox = Sandbox::new(&format!(
+        "problem: {{kind: command, run: [cat, '{{item}}'], each: {each}}}\nnodes: [{node}]"
+    ));
+    sandbox.write("home/there/a", "");
+    sandbox.write("home/there/old/b", "");
+    let notice = "`*` skips 1 folder (old); `**/*` matches the files inside folders too";
+    sandbox
+        .run("run p.yaml")
+        .exits(0)
+        .says("p.yaml:1")
+        .says(notice);
+}
+
+#[test]
+fn a_host_outlives_its_login_and_a_later_engine_ends_it() {
+    let run = r#"[sh, -c, 'echo $$ >>"$PIDS"; until [ -e "$PIDS.go" ]; do sleep 0.1; done']"#;
+    let sandbox = Sandbox::new("");
+    // As with ssh, the far end is in another session, and its pipes close with the command.
+    let login = r#"[sh, -c, 'echo $$ >login; cat | setsid sh | cat']"#;
+    let node = format!(
+        "{{exec: {login}, gpus: none, cpus: 1, env: {{PIDS: {}}}}}",
+        sandbox.path("pids").display()
+    );
+    sandbox.write(
+        "p.yaml",
+        format!("problem: {{kind: command, run: {run}}}\nnodes: [{node}]"),
+    );
+    let pid = |name, nth| {
+        eventually(name, || {
+            std::fs::read_to_string(sandbox.path(name))
+                .ok()?
+                .lines()
+                .nth(nth)?
+                .parse::<u32>()
+                .ok()
+        })
+    };
+    let drop_login = || signal(pid("login", 0).wrapping_neg(), libc::SIGKILL);
+
+    let engine = sandbox.start("run p.yaml --out r");
+    let first = pid("pids", 0);
+    std::thread::sleep(std::time::Duration::from_secs(1));
+    signal(engine.pid(), libc::SIGSTOP);
+    drop_login();
+    engine.end_by(libc::SIGKILL);
+    assert!(!is_gone(first));
+    let engine = sandbox.start("resume r");
+    let second = pid("pids", 1);
+    assert!(is_gone(first));
+
+    drop_login();
+    await_words(&engine, "will be tried again");
+    sandbox.write("pids.go", "");
+    engine.wait().exits(0);
+    assert_eq!(sandbox.read("pids"), format!("{first}\n{second}\n"));
+    assert_eq!(
+        std::fs::read_dir(sandbox.path("state/hetmr/working"))
+            .unwrap()
+            .count(),
+        0
+    );
 }
 
 #[test]

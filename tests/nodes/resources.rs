@@ -47,7 +47,10 @@ fn a_quarter_runs_four_at_once_and_the_cpus_get_no_process_or_row() {
     let log = sandbox.read("r/logs/engine.log");
     assert!(log.contains("n-gpu0: starting") && !log.contains("n-cpu: starting"));
     let shown = sandbox.run("show r").exits(0).out;
-    assert!(!shown.contains(" fit ") && !shown.contains("gain"), "{shown}");
+    assert!(
+        !shown.contains(" fit ") && !shown.contains("gain"),
+        "{shown}"
+    );
     sandbox.run("verify r").exits(0);
 }
 
@@ -74,7 +77,10 @@ fn auto_backs_off_at_no_cost_in_attempts_where_only_two_fit() {
 #[test]
 fn a_segment_that_does_not_fit_alone_fails() {
     let sandbox = sandbox("{gpus: auto}", "[0]", 0);
-    sandbox.run("run p.yaml").exits(3).says("CUDA out of memory");
+    sandbox
+        .run("run p.yaml")
+        .exits(3)
+        .says("CUDA out of memory");
 }
 
 #[test]

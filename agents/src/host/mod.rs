@@ -1,31 +1,36 @@
 //! The host: the one process on a machine that talks to the engine. It starts that machine's agents
-//! and forwards their messages, so an agent is the same wherever it runs. When the link ends, so do they.
+//! and forwards their messages, so an agent is the same wherever it runs. When the link ends, or the engine has
+//! been out of reach for the node's patience, so do they.
 
+mod ages;
+mod handover;
 mod session;
 mod setup;
+mod signals;
 mod uplink;
 
-use std::io;
+use std::io::{self, Write};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use hetmr_schemas::protocol::host::FromHost;
 use session::Prepared;
-pub use uplink::{HostExit, StopSignals, Uplink};
+pub use signals::StopSignals;
+use uplink::REDIAL;
+pub use uplink::{HostExit, Login, Uplink};
 
 use crate::process::supervisor;
-use crate::transport::{self, Address, Error, Key, SecureStream, Stream};
+use crate::transport::{self, Address, Error, Key};
 use crate::{machine, thread};
 
-/// With the 8 s that it takes to notice, and the 10 s that connecting may take, this is under a minute.
-const LAUNCHED_WAIT: Duration = Duration::from_secs(40);
-const REDIAL: Duration = Duration::from_secs(1);
+/// How long a task tries to reach its relay at first. That may have yet to read the task's key.
+const TASK_WAIT: Duration = Duration::from_secs(60);
+const FIRST_REDIAL: Duration = Duration::from_millis(20);
 
 /// Kills all that it has started, however indirectly, when it is dropped.
 pub struct Host {
     machine: String,
-    instance: u64,
     signals: StopSignals,
     /// Whether a signal may end the process at once.
     idle: Arc<AtomicBool>,
@@ -41,7 +46,6 @@ impl Host {
         let idle = Arc::new(AtomicBool::new(true));
         Ok(Self {
             machine: name.unwrap_or_else(own),
-            instance: transport::random()?,
             signals: StopSignals::install(&idle)?,
             idle,
             prepared: None,
@@ -49,25 +53,50 @@ impl Host {
     }
 
     /// Works for the engine that is at the other end of standard input and output.
-    pub fn serve_stdio(&mut self, key: &Key) -> Result<HostExit, Error> {
-        let uplink = Uplink::new(&self.signals.waker, |event, _| Some(event))?;
-        match SecureStream::initiate(Stream::stdio()?, key, &uplink.router().greeting) {
-            Ok(secured) => self.work(uplink, secured),
-            Err(error) => Ok(HostExit::Refused(format!("the engine: {error}"))),
+    pub fn serve_stdio(&mut self, login: Option<&Login>) -> Result<HostExit, Error> {
+        let mut uplink = self.uplink()?;
+        let exit = match uplink.open_stdio(login) {
+            Ok(()) => self.work(&uplink),
+            Err(exit) => Ok(exit),
+        };
+        // Once the link has closed, this process may be killed.
+        supervisor::kill_descendants();
+        exit
+    }
+
+    /// Works as a task of a job, for the relay at one of `addresses`. It prints a new key for that,
+    /// sealed to the relay's `public` key.
+    pub fn serve_task(&mut self, public: &Key, addresses: &[Address]) -> Result<HostExit, Error> {
+        let (key, began, mut pause) = (Key::generate()?, Instant::now(), FIRST_REDIAL);
+        io::stdout().write_all(key.seal(public)?.as_bytes())?;
+        let mut uplink = self.uplink()?;
+        let secured = loop {
+            match transport::dial(addresses, &key, &uplink.router().greeting) {
+                Ok(secured) => break secured,
+                Err(_) if began.elapsed() < TASK_WAIT => std::thread::sleep(pause),
+                Err(reason) => {
+                    return Ok(HostExit::Lost(format!("cannot reach hetmr at {reason}")));
+                }
+            }
+            pause = REDIAL.min(2 * pause);
+        };
+        match uplink.open_dialled(secured, addresses, &key) {
+            Ok(()) => self.work(&uplink),
+            Err(exit) => Ok(exit),
         }
     }
 
-    /// Works as a task of `srun`, for the relay at one of `addresses`.
-    pub fn serve_task(&mut self, key: &Key, addresses: &[Address]) -> Result<HostExit, Error> {
-        // Every task is sent the binary if one needs it; and when the input ends, `srun` is gone.
+    /// Stops this host when its standard input ends, since the command that started it has then gone.
+    pub fn stop_with_input(&self) -> Result<(), Error> {
         thread::spawn("stdin", || {
+            // Every task of `srun` is sent the binary if one needs it.
             let _ = io::copy(&mut io::stdin(), &mut io::sink());
             let _ = signal_hook::low_level::raise(signal_hook::consts::SIGTERM);
         })?;
-        self.serve_at(key, addresses, LAUNCHED_WAIT, &|_| {})
+        Ok(())
     }
 
-    /// Works for the engine at one of `addresses`. Whenever that is away, reconnects for `wait`.
+    /// Works for the engine at one of `addresses`. After giving one up, calls the next for `wait`.
     pub fn serve_at(
         &mut self,
         key: &Key,
@@ -77,13 +106,16 @@ impl Host {
     ) -> Result<HostExit, Error> {
         let (mut since, mut has_worked, mut last_reason) = (Instant::now(), false, String::new());
         loop {
-            let uplink = Uplink::new(&self.signals.waker, |event, _| Some(event))?;
+            let mut uplink = self.uplink()?;
             let reason = match transport::dial(addresses, key, &uplink.router().greeting) {
                 Ok(secured) => {
                     notify("connected to the engine");
-                    let reason = match self.work(uplink, secured)? {
-                        HostExit::Lost(reason) => reason,
-                        exit => return Ok(exit),
+                    let exit = match uplink.open_dialled(secured, addresses, key) {
+                        Ok(()) => self.work(&uplink)?,
+                        Err(exit) => exit,
+                    };
+                    let HostExit::Lost(reason) = exit else {
+                        return Ok(exit);
                     };
                     (since, has_worked, last_reason) = (Instant::now(), true, String::new());
                     format!("lost the engine: {reason}")
@@ -96,6 +128,7 @@ impl Host {
                 }
                 Err(reason) => format!("cannot reach the engine at {reason}"),
             };
+            drop(uplink);
             if since.elapsed() + REDIAL > wait {
                 return Ok(HostExit::Lost(reason));
             }
@@ -107,14 +140,15 @@ impl Host {
         }
     }
 
-    fn work(&mut self, mut uplink: Uplink, secured: SecureStream) -> Result<HostExit, Error> {
-        if let Err(reason) = uplink.open(secured) {
-            return Ok(HostExit::Lost(reason));
-        }
+    fn uplink(&self) -> Result<Uplink, Error> {
+        Uplink::new(&self.signals.waker, |event, _| Some(event))
+    }
+
+    fn work(&mut self, uplink: &Uplink) -> Result<HostExit, Error> {
         self.idle.store(false, Ordering::SeqCst);
-        let (machine, instance) = (self.machine.clone(), self.instance);
-        uplink.send(&FromHost::Hello { machine, instance });
-        let exit = session::run(&uplink, &self.signals, &mut self.prepared);
+        let machine = self.machine.clone();
+        uplink.send(&FromHost::Hello { machine });
+        let exit = session::run(uplink, &self.signals, &mut self.prepared);
         self.idle.store(true, Ordering::SeqCst);
         self.signals
             .received()

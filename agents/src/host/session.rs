@@ -2,17 +2,19 @@
 
 use std::time::{Duration, Instant};
 
-use hetmr_schemas::protocol::host::{FromHost, HostConfig, Peer, ToHost};
+use hetmr_schemas::protocol::host::{
+    FromHost, HostConfig, PATIENCE_MAX, PATIENCE_MIN, Peer, ToHost,
+};
 use signal_hook::consts::SIGINT;
 
+use super::ages::SegmentAges;
 use super::setup::{self, Env, Setup};
-use super::uplink::{HostExit, StopSignals, Uplink};
+use super::{HostExit, StopSignals, Uplink};
 use crate::process::{AgentEvent, AgentSet, Executable};
 use crate::transfer::{Cache, FileService};
 use crate::transport::{Error, FILE_SERVICE, decode};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(5);
-const IDLE_INTERVAL: Duration = Duration::from_secs(10);
 /// A batch system signals a whole job at once, and its agents' last answers must still get through.
 const SIGTERM_DELAY: Duration = Duration::from_millis(900);
 /// How long agents get to die, and their supervisors to clean up.
@@ -26,6 +28,8 @@ struct Session<'a> {
     env: &'a Env,
     agents: AgentSet,
     files: FileService,
+    /// None where the node sets its patience.
+    ages: Option<SegmentAges>,
 }
 
 /// Returns when the link is of no more use, and the agents are gone.
@@ -34,8 +38,8 @@ pub(super) fn run(
     signals: &StopSignals,
     prepared: &mut Prepared,
 ) -> Result<HostExit, Error> {
-    let env = match prepare(prepared.take(), uplink, signals) {
-        Ok(made) => &prepared.insert(made).1,
+    let (config, env) = match prepare(prepared.take(), uplink, signals) {
+        Ok(made) => &*prepared.insert(made),
         Err(exit) => return Ok(exit),
     };
     let cache = match Cache::new(env) {
@@ -50,6 +54,7 @@ pub(super) fn run(
         uplink,
         env,
         agents,
+        ages: config.patience.is_none().then(SegmentAges::default),
     };
     uplink.send(&FromHost::Ready);
     let exit = session.serve(signals);
@@ -71,6 +76,7 @@ fn prepare(
             break config;
         }
     };
+    uplink.set_patience(config.patience.map_or(PATIENCE_MIN, |patience| patience.0));
     if let Some(earlier) = earlier.filter(|earlier| earlier.0 == config) {
         return Ok(earlier);
     }
@@ -103,7 +109,7 @@ impl Session<'_> {
             }
             if let Some(signal) = signals.received() {
                 let since = signalled.get_or_insert_with(|| {
-                    self.uplink.send(&FromHost::Expiring);
+                    self.uplink.send(&FromHost::Signalled);
                     Instant::now()
                 });
                 if signal == SIGINT || since.elapsed() > SIGTERM_DELAY {
@@ -113,19 +119,28 @@ impl Session<'_> {
                 }
             }
             self.files.renew_claims();
-            (self.agents).wait(signalled.map_or(IDLE_INTERVAL, |_| POLL_INTERVAL))?;
+            let next_heartbeat = self.uplink.beat();
+            (self.agents).wait(signalled.map_or(next_heartbeat, |_| POLL_INTERVAL))?;
+            if let Some(ages) = &self.ages {
+                let oldest = ages.oldest(Instant::now());
+                self.uplink
+                    .set_patience(oldest.clamp(PATIENCE_MIN, PATIENCE_MAX));
+            }
         }
     }
 
-    fn report(&self, peer: Peer, event: AgentEvent) {
+    fn report(&mut self, peer: Peer, event: AgentEvent) {
         match event {
             AgentEvent::Message(message, bytes) => {
                 self.files.note_from_agent(peer, &message);
+                (self.ages.iter_mut())
+                    .for_each(|it| it.note_from_agent(peer, &message, Instant::now()));
                 let forward = FromHost::Forward(peer);
                 (self.uplink.router()).send_with(self.uplink.link, &forward, bytes);
             }
             AgentEvent::Exited(how) => {
                 self.files.note_exit(peer);
+                self.ages.iter_mut().for_each(|ages| ages.note_exit(peer));
                 self.uplink.send(&FromHost::Exited(peer, how));
             }
         }
@@ -146,12 +161,16 @@ impl Session<'_> {
                 }
             }
             ToHost::Forward(peer) => {
-                (decode(&body).iter()).for_each(|message| self.files.note_to_agent(peer, message));
+                if let Ok(message) = decode(&body) {
+                    self.files.note_to_agent(peer, &message);
+                    (self.ages.iter_mut())
+                        .for_each(|it| it.note_to_agent(peer, &message, Instant::now()));
+                }
                 self.agents.send(peer, body);
             }
             ToHost::Kill(peer) => self.agents.kill(peer),
             ToHost::Transfer(transfer, reply) => self.files.deliver(transfer, reply, body),
-            ToHost::Configure(_) | ToHost::Allocate { .. } | ToHost::Exit(_) => {}
+            ToHost::Configure(_) | ToHost::Allocate(_) | ToHost::Permit(_) | ToHost::Exit(_) => {}
         }
     }
 }

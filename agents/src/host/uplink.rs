@@ -1,20 +1,28 @@
-//! The link to the engine, and the signals, as a host or a relay sees them.
+//! The link to the engine, as a host or a relay sees it: keeping it connected, and giving it up.
+//!
+//! Each heartbeat names a time until which its sender would like to work, and the engine echoes it.
+//! A host works until the latest time that has come back. The engine counts the same span from when
+//! the heartbeat arrived, and so hands the work to others only after the host has stopped, whichever
+//! direction of the link has failed.
 
-use std::io;
+use std::cell::Cell;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::mpsc::{self, Receiver};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use hetmr_schemas::protocol::host::{FromHost, ToHost};
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
-use signal_hook::{flag, low_level};
+use hetmr_schemas::protocol::agent::HEARTBEAT_SECONDS;
+use hetmr_schemas::protocol::host::{FromHost, Permit, SILENCE_MAX, ToHost};
 
-use crate::Waker;
-use crate::transport::{Error, LinkEvent, LinkId, Router, RouterHandle, SecureStream, decode};
+use super::handover::{self, Arrival};
+use crate::transport::{
+    self, Address, Error, Key, LinkEvent, LinkId, Router, RouterHandle, SecureStream, Stream,
+    decode,
+};
+use crate::{Waker, machine, thread};
 
 /// How long the other end gets to open the link, or to act on a failure.
 const REPLY_TIMEOUT: Duration = Duration::from_secs(5);
+pub(super) const REDIAL: Duration = Duration::from_secs(1);
 
 /// Why a host has stopped.
 #[derive(Debug, PartialEq, Eq)]
@@ -29,19 +37,36 @@ pub enum HostExit {
     Signalled(i32),
 }
 
+/// How a process that was started through a login is found by the next login.
+#[derive(Debug, Clone)]
+pub struct Login {
+    /// The same for one machine of one run, in every leg.
+    pub session: String,
+    /// The link that the engine would go on with.
+    pub resume: Option<LinkId>,
+}
+
 /// A router, one of whose links leads to the engine.
 pub struct Uplink {
     router: Router,
     events: Receiver<LinkEvent>,
     /// That link, once it is open.
     pub link: LinkId,
+    /// None until it is configured.
+    patience: Cell<Duration>,
+    reconnect: Reconnect,
+    /// These are readings of [`machine::uptime`].
+    next_heartbeat: Cell<Duration>,
+    last_echo: Cell<Option<Duration>>,
+    deadline: Cell<Duration>,
 }
 
-/// Requests to stop.
-pub struct StopSignals {
-    /// Is woken for each.
-    pub waker: Waker,
-    signal: Arc<AtomicUsize>,
+enum Reconnect {
+    /// The engine is this process's parent, so a lost connection is a lost engine.
+    Never,
+    /// The engine logs in again.
+    ByEngine,
+    Dial(Arc<(Vec<Address>, Key)>),
 }
 
 impl Uplink {
@@ -63,6 +88,11 @@ impl Uplink {
             router,
             events,
             link: LinkId(0),
+            patience: Cell::default(),
+            reconnect: Reconnect::Never,
+            next_heartbeat: Cell::default(),
+            last_echo: Cell::default(),
+            deadline: Cell::default(),
         })
     }
 
@@ -71,14 +101,51 @@ impl Uplink {
         &self.router.handle
     }
 
-    /// Makes the link to the engine, and returns when it is ready.
-    pub fn open(&mut self, secured: SecureStream) -> Result<(), String> {
+    /// Makes the link over standard input and output, unless a process of an earlier `login` takes
+    /// those: then this one is done when that has finished with them.
+    pub fn open_stdio(&mut self, login: Option<&Login>) -> Result<(), HostExit> {
+        let refused =
+            |error: &dyn std::fmt::Display| HostExit::Refused(format!("the engine: {error}"));
+        let arrival = login.map(|login| handover::arrive(&login.session, login.resume));
+        let listener = match arrival.transpose().map_err(|error| refused(&error))? {
+            Some(Arrival::HandedOver) => return Err(HostExit::Done),
+            Some(Arrival::First(listener)) => listener,
+            None => None,
+        };
+        let stream = Stream::stdio().map_err(|error| refused(&error))?;
+        let secured = SecureStream::initiate(stream, &Key::NONE, &self.router().greeting);
+        self.open(secured.map_err(|error| refused(&error))?)?;
+        if login.is_some() {
+            self.reconnect = Reconnect::ByEngine;
+        }
+        let listen = |it| handover::listen(it, self.router().clone(), Self::TAG, self.link);
+        listener
+            .map_or(Ok(()), listen)
+            .map_err(|error| refused(&error))
+    }
+
+    /// Makes the link over a connection to one of `addresses`, which are called again if it breaks.
+    pub fn open_dialled(
+        &mut self,
+        secured: SecureStream,
+        addresses: &[Address],
+        key: &Key,
+    ) -> Result<(), HostExit> {
+        self.reconnect = Reconnect::Dial(Arc::new((addresses.into(), key.clone())));
+        self.open(secured)
+    }
+
+    fn open(&mut self, secured: SecureStream) -> Result<(), HostExit> {
         self.router().adopt(Self::TAG, secured);
         self.link = match self.events.recv_timeout(2 * REPLY_TIMEOUT) {
             Ok(LinkEvent::Opened(_, link)) => link,
-            Ok(LinkEvent::Closed(.., reason)) => return Err(reason),
-            _ => return Err("the link did not open".into()),
+            Ok(LinkEvent::Closed(.., reason)) => return Err(HostExit::Lost(reason)),
+            _ => return Err(HostExit::Lost("the link did not open".into())),
         };
+        // It has no work before the engine has had this heartbeat.
+        self.deadline
+            .set(machine::uptime() + SILENCE_MAX + self.patience.get());
+        self.beat();
         Ok(())
     }
 
@@ -87,45 +154,85 @@ impl Uplink {
         self.router().send(self.link, message);
     }
 
-    /// The engine's next message and the bytes with it, if one comes within `timeout`; or why
-    /// there will be no more.
-    pub fn receive(&self, timeout: Duration) -> Result<Option<(ToHost, Vec<u8>)>, HostExit> {
-        let malformed = |error: Error| HostExit::Refused(error.to_string());
-        match self.events.recv_timeout(timeout) {
-            Ok(LinkEvent::Packet(_, packet)) => match decode(&packet.header).map_err(malformed)? {
-                ToHost::Exit(reason) => Err(reason.map_or(HostExit::Done, HostExit::Refused)),
-                message => Ok(Some((message, packet.body))),
-            },
-            Ok(LinkEvent::Closed(.., reason)) => Err(HostExit::Lost(reason)),
-            Ok(LinkEvent::Opened(..)) | Err(_) => Ok(None),
+    /// Sets how long to go on after losing the engine. The first such time is asked for at once.
+    pub fn set_patience(&self, patience: Duration) {
+        if self.patience.replace(patience).is_zero() && !patience.is_zero() {
+            self.next_heartbeat.take();
+            self.beat();
         }
+    }
+
+    /// Sends a heartbeat if one is due, and says how soon the next is.
+    pub fn beat(&self) -> Duration {
+        let (now, span) = (machine::uptime(), SILENCE_MAX + self.patience.get());
+        if now >= self.next_heartbeat.get() {
+            (self.next_heartbeat).set(now + Duration::from_secs_f64(HEARTBEAT_SECONDS));
+            self.send(&FromHost::Heartbeat(Permit { from: now, span }));
+        }
+        self.next_heartbeat.get() - now
+    }
+
+    /// Whether the engine is answering.
+    pub fn is_heard(&self) -> bool {
+        (self.last_echo.get()).is_some_and(|sent| machine::uptime() < sent + SILENCE_MAX)
+    }
+
+    /// The engine's next message and the bytes with it, if one comes within `timeout`; or why
+    /// there will be no more. It must be called as often as heartbeats are due.
+    pub fn receive(&self, mut timeout: Duration) -> Result<Option<(ToHost, Vec<u8>)>, HostExit> {
+        let malformed = |error: Error| HostExit::Refused(error.to_string());
+        self.beat();
+        while let Ok(event) = self.events.recv_timeout(std::mem::take(&mut timeout)) {
+            match event {
+                LinkEvent::Packet(_, packet) => match decode(&packet.header).map_err(malformed)? {
+                    ToHost::Exit(why) => return Err(why.map_or(HostExit::Done, HostExit::Refused)),
+                    ToHost::Permit(Permit { from, span }) => {
+                        self.last_echo.set(Some(from));
+                        self.deadline.update(|deadline| deadline.max(from + span));
+                    }
+                    message => return Ok(Some((message, packet.body))),
+                },
+                LinkEvent::Disconnected(.., broken) => self.reconnect(broken.reason)?,
+                LinkEvent::Closed(.., reason) => return Err(HostExit::Lost(reason)),
+                LinkEvent::Opened(..) => {}
+            }
+        }
+        let now = machine::uptime();
+        if now > self.deadline.get() && !matches!(self.reconnect, Reconnect::Never) {
+            let seconds = (now - self.last_echo.get().unwrap_or(now)).as_secs();
+            return Err(HostExit::Lost(format!("no answer came for {seconds} s")));
+        }
+        Ok(None)
+    }
+
+    fn reconnect(&self, reason: String) -> Result<(), HostExit> {
+        let target = match &self.reconnect {
+            _ if self.last_echo.get().is_none() => return Err(HostExit::Lost(reason)),
+            Reconnect::Never => return Err(HostExit::Lost(reason)),
+            Reconnect::ByEngine => return Ok(()),
+            Reconnect::Dial(target) => Arc::downgrade(target),
+        };
+        let (router, link) = (self.router().clone(), self.link);
+        let redial = move || {
+            // Only for as long as this link is wanted.
+            while let Some((addresses, key)) = target.upgrade().map(Arc::unwrap_or_clone) {
+                match transport::dial(&addresses, &key, &router.greeting) {
+                    Ok(secured) if secured.link() == link => {
+                        return router.adopt(Self::TAG, secured);
+                    }
+                    Ok(_) => return router.close(link, "it has been started again"),
+                    Err(_) => std::thread::sleep(REDIAL),
+                }
+            }
+        };
+        (thread::spawn("redial", redial).map(drop)).map_err(|_| HostExit::Lost(reason))
     }
 
     /// Tells the engine why this is the end, and returns when it has answered.
     pub fn fail(&self, reason: String) -> HostExit {
         self.send(&FromHost::Failed(reason.clone()));
-        let began = Instant::now();
-        while began.elapsed() < REPLY_TIMEOUT && self.receive(REPLY_TIMEOUT / 5).is_ok() {}
+        let began = machine::uptime();
+        while machine::uptime() < began + REPLY_TIMEOUT && self.receive(self.beat()).is_ok() {}
         HostExit::Refused(reason)
-    }
-}
-
-impl StopSignals {
-    /// While `idle` is set, a signal has its usual effect instead.
-    pub fn install(idle: &Arc<AtomicBool>) -> io::Result<Self> {
-        let (waker, signal) = (Waker::new()?, Arc::<AtomicUsize>::default());
-        // Under nohup, a closed terminal is not meant to stop anything.
-        let hangup = (!crate::is_ignored(SIGHUP)).then_some(SIGHUP);
-        for number in [SIGINT, SIGTERM].into_iter().chain(hangup) {
-            flag::register_conditional_default(number, Arc::clone(idle))?;
-            flag::register_usize(number, Arc::clone(&signal), number as usize)?;
-            low_level::pipe::register(number, waker.writer()?)?;
-        }
-        Ok(Self { waker, signal })
-    }
-
-    /// The last that has come.
-    pub fn received(&self) -> Option<i32> {
-        Some(self.signal.load(Ordering::SeqCst) as i32).filter(|&signal| signal != 0)
     }
 }

@@ -7,7 +7,7 @@ use std::sync::mpsc;
 use std::thread;
 use std::time::Duration;
 
-use hetmr_schemas::protocol::host::Greeting;
+use hetmr_schemas::protocol::host::{Greeting, SILENCE_MAX};
 
 use super::{HandshakeError, Key, SecureStream, Stream};
 
@@ -114,7 +114,10 @@ pub fn dial(addresses: &[Address], key: &Key, ours: &Greeting) -> Result<SecureS
     let (mut failures, mut was_refused) = (Vec::new(), false);
     while let Ok(outcome) = outcomes.recv_timeout(2 * CONNECT) {
         match outcome.map(|(socket, stream)| (socket, SecureStream::initiate(stream, key, ours))) {
-            Ok((_, Ok(secured))) => return Ok(secured),
+            Ok((_, Ok(mut secured))) => {
+                secured.stream.silence_max = SILENCE_MAX;
+                return Ok(secured);
+            }
             Ok((socket, Err(error))) => {
                 was_refused |= !matches!(error, HandshakeError::Io(_));
                 failures.push(format!("{socket}: {error}"));

@@ -9,7 +9,7 @@ use std::io;
 use hetmr_schemas::protocol::host::Greeting;
 use snow::{Builder, HandshakeState, StatelessTransportState};
 
-use super::{Key, Stream};
+use super::{Key, LinkId, Stream};
 
 const PATTERN: &str = "Noise_NNpsk0_25519_ChaChaPoly_BLAKE2s";
 const PROLOGUE: &[u8] = b"hetmr";
@@ -19,8 +19,7 @@ const MESSAGE_BYTES_MAX: usize = 512;
 pub struct SecureStream {
     pub(super) stream: Stream,
     pub(super) noise: StatelessTransportState,
-    pub(super) routing_id: u64,
-    pub(super) is_initiator: bool,
+    routing_id: u64,
 }
 
 /// Why a handshake failed.
@@ -67,25 +66,29 @@ impl SecureStream {
     ) -> Result<Self, HandshakeError> {
         let mut noise = builder(key)?.build_initiator()?;
         write_greeting(&stream, &mut noise, ours)?;
-        let theirs = read_greeting(&mut stream, &mut noise)?;
+        let theirs = read_greeting(&mut noise, &read_record(&mut stream)?)?;
         Self::confirm(stream, noise, ours, theirs)
     }
 
-    /// Does it as the other end. `on_greeting` is called once the first message has been read.
+    /// Does it as the other end, with whichever of `keys` the initiator holds. `on_greeting` is told
+    /// which, once the first message has been read.
     pub fn respond(
         mut stream: Stream,
-        key: &Key,
+        keys: &[Key],
         ours: &Greeting,
-        on_greeting: impl FnOnce(),
+        on_greeting: impl FnOnce(usize),
     ) -> Result<Self, HandshakeError> {
-        let mut noise = builder(key)?.build_responder()?;
-        let theirs = read_greeting(&mut stream, &mut noise).inspect_err(|error| {
+        let record = read_record(&mut stream)?;
+        let attempt = |(at, key)| {
+            let mut noise = builder(key).and_then(Builder::build_responder).ok()?;
+            Some((at, read_greeting(&mut noise, &record).ok()?, noise))
+        };
+        let Some((at, theirs, mut noise)) = keys.iter().enumerate().find_map(attempt) else {
             // An empty record lets an initiator tell a wrong key from a bad network.
-            if let HandshakeError::Key = error {
-                let _ = stream.writer.record(&[]);
-            }
-        })?;
-        on_greeting();
+            let _ = stream.writer.record(&[]);
+            return Err(HandshakeError::Key);
+        };
+        on_greeting(at);
         write_greeting(&stream, &mut noise, ours)?;
         Self::confirm(stream, noise, ours, theirs)
     }
@@ -117,8 +120,12 @@ impl SecureStream {
             stream,
             noise,
             routing_id: theirs.routing_id,
-            is_initiator,
         })
+    }
+
+    /// The link that it is for.
+    pub fn link(&self) -> LinkId {
+        LinkId(self.routing_id)
     }
 }
 
@@ -139,12 +146,14 @@ fn write_greeting(
     Ok(stream.writer.record(&buffer[..length])?)
 }
 
-fn read_greeting(
-    stream: &mut Stream,
-    noise: &mut HandshakeState,
-) -> Result<Greeting, HandshakeError> {
-    let (mut buffer, mut record) = ([0; MESSAGE_BYTES_MAX], Vec::new());
+fn read_record(stream: &mut Stream) -> io::Result<Vec<u8>> {
+    let mut record = Vec::new();
     stream.reader.record(&mut record, MESSAGE_BYTES_MAX)?;
-    let length = noise.read_message(&record, &mut buffer)?;
+    Ok(record)
+}
+
+fn read_greeting(noise: &mut HandshakeState, record: &[u8]) -> Result<Greeting, HandshakeError> {
+    let mut buffer = [0; MESSAGE_BYTES_MAX];
+    let length = noise.read_message(record, &mut buffer)?;
     Ok(serde_json::from_slice(&buffer[..length]).map_err(io::Error::from)?)
 }

@@ -12,6 +12,10 @@ pub const KEY_VARIABLE: &str = "HETMR_KEY";
 pub struct Key(pub(super) [u8; 32]);
 
 impl Key {
+    /// For a link over a command's standard input and output. Whoever can write there could run any
+    /// command, so there is nothing to prove; and the handshake alone keeps listeners out.
+    pub const NONE: Self = Self([0; 32]);
+
     /// A key that nobody else has.
     pub fn generate() -> io::Result<Self> {
         let mut bytes = [0; 32];
@@ -40,7 +44,7 @@ impl Key {
 
     /// The key as text.
     pub fn reveal(&self) -> String {
-        self.0.iter().map(|byte| format!("{byte:02x}")).collect()
+        to_hex(&self.0)
     }
 }
 
@@ -48,11 +52,19 @@ impl FromStr for Key {
     type Err = ();
 
     fn from_str(text: &str) -> Result<Self, ()> {
-        let digits: Option<Vec<_>> = text.trim().chars().map(|c| c.to_digit(16)).collect();
-        let digits = digits.filter(|digits| digits.len() == 64).ok_or(())?;
-        let byte = |at: usize| (digits[2 * at] * 16 + digits[2 * at + 1]) as u8;
-        Ok(Self(std::array::from_fn(byte)))
+        from_hex(text).map(Self).ok_or(())
     }
+}
+
+pub(super) fn to_hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+pub(super) fn from_hex<const BYTES: usize>(text: &str) -> Option<[u8; BYTES]> {
+    let digits: Option<Vec<_>> = text.trim().chars().map(|c| c.to_digit(16)).collect();
+    let digits = digits.filter(|digits| digits.len() == 2 * BYTES)?;
+    let byte = |at: usize| (digits[2 * at] * 16 + digits[2 * at + 1]) as u8;
+    Some(std::array::from_fn(byte))
 }
 
 /// A number that no other process will choose.

@@ -8,8 +8,7 @@ use std::sync::{Arc, Mutex};
 
 use std::time::Duration;
 
-use super::stream::Writer;
-use super::{Address, HandshakeError, Key, RouterHandle, SecureStream, Stream};
+use super::{Address, HandshakeError, Key, RouterHandle, SecureStream, Stream, StreamHandle};
 use crate::process::raise_file_limit;
 use crate::thread::{self, lock};
 
@@ -23,19 +22,34 @@ pub struct Listener {
     pub port: u16,
 }
 
+/// The keys that a listener accepts, each with the tag of its holders' links. Clones share one list.
+#[derive(Clone, Default)]
+pub struct Keys(Arc<Mutex<Vec<(u64, Key)>>>);
+
+impl Keys {
+    /// Accepts `key` from now on.
+    pub fn add(&self, tag: u64, key: Key) {
+        lock(&self.0).push((tag, key));
+    }
+
+    /// Accepts no key that has `tag` any longer.
+    pub fn remove(&self, tag: u64) {
+        lock(&self.0).retain(|entry| entry.0 != tag);
+    }
+}
+
 /// Those who have connected and not yet proved themselves, oldest first.
 struct Acceptor {
     pending: Mutex<VecDeque<Pending>>,
     capacity: usize,
-    key: Key,
+    keys: Keys,
     router: RouterHandle,
-    tag: u64,
     on_mismatch: Box<dyn Fn(String) + Send + Sync>,
 }
 
 struct Pending {
     address: SocketAddr,
-    stream: Writer,
+    stream: StreamHandle,
     /// Whether its first message was sound, or a replay of one that was.
     has_greeted: bool,
 }
@@ -73,21 +87,19 @@ impl Listener {
         }
     }
 
-    /// Gives `router` each client that holds `key`, with `tag`. `on_mismatch` is told of those that
-    /// hold it but are another version. No other failure is logged, so that strangers cannot fill a log.
+    /// Gives `router` each client that holds one of `keys`. `on_mismatch` is told of those that
+    /// hold one but are another version. No other failure is logged, so that strangers cannot fill a log.
     pub fn accept(
         &self,
-        key: Key,
+        keys: Keys,
         router: RouterHandle,
-        tag: u64,
         on_mismatch: impl Fn(String) + Send + Sync + 'static,
     ) -> io::Result<()> {
         let acceptor = Arc::new(Acceptor {
             pending: Mutex::default(),
             capacity: PENDING_MAX.min(raise_file_limit() / 8) as usize,
-            key,
+            keys,
             router,
-            tag,
             on_mismatch: Box::new(on_mismatch),
         });
         for listener in &self.sockets {
@@ -126,7 +138,8 @@ impl Acceptor {
         if pending.len() >= self.capacity {
             let mut oldest = pending.iter().take(self.capacity / 2);
             let silent = oldest.position(|client| !client.has_greeted);
-            (pending.remove(silent.unwrap_or(0))).inspect(|client| client.stream.shutdown());
+            (pending.remove(silent.unwrap_or(0)))
+                .inspect(|client| _ = client.stream.close("too many are waiting"));
         }
         pending.push_back(Pending {
             address,
@@ -138,14 +151,17 @@ impl Acceptor {
     }
 
     fn handshake(&self, stream: Stream, address: SocketAddr) {
-        let outcome = SecureStream::respond(stream, &self.key, &self.router.greeting, || {
+        let (tags, keys): (Vec<_>, Vec<_>) = lock(&self.keys.0).iter().cloned().unzip();
+        let mut tag = 0;
+        let outcome = SecureStream::respond(stream, &keys, &self.router.greeting, |at| {
+            tag = tags[at];
             for client in lock(&self.pending).iter_mut() {
                 client.has_greeted |= client.address == address;
             }
         });
         lock(&self.pending).retain(|client| client.address != address);
         match outcome {
-            Ok(secured) => self.router.adopt(self.tag, secured),
+            Ok(secured) => self.router.adopt(tag, secured),
             Err(error @ HandshakeError::Version { .. }) => {
                 let ip = address.ip().to_canonical();
                 (self.on_mismatch)(format!("refused the agent at {ip}: {error}"));

@@ -2,7 +2,8 @@
 //!
 //! A link runs over any stream of bytes: TCP, or the standard input and output of `ssh` or `mpirun`.
 //! Noise secures the stream, and ZeroMQ runs inside it. So libzmq never parses a byte from anyone
-//! who lacks the key, and never reconnects by itself: a link loses nothing until it ends.
+//! who lacks the key, and never reconnects by itself. A link outlives its stream and goes on over the
+//! next, so it loses nothing until one end closes it.
 
 mod address;
 mod handshake;
@@ -10,6 +11,7 @@ mod key;
 mod listener;
 mod local;
 mod router;
+mod seal;
 mod stream;
 #[cfg(test)]
 mod tests;
@@ -18,12 +20,14 @@ mod tunnel;
 pub use address::{Address, DialError, dial, own_addresses};
 pub use handshake::{HandshakeError, SecureStream};
 pub use key::{KEY_VARIABLE, Key, random};
-pub use listener::Listener;
+pub use listener::{Keys, Listener};
 pub(crate) use local::{FILE_SERVICE, Hub, HubClient, private_folder, remove_sockets};
 pub use router::{LinkEvent, LinkId, Packet, Route, Router, RouterHandle};
+pub use seal::Recipient;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-pub use stream::Stream;
+pub use stream::{PROCESS_ENDED, Stream, StreamHandle};
+pub use tunnel::Disconnection;
 
 /// Why a connection could not be used.
 #[derive(Debug, thiserror::Error)]

@@ -6,18 +6,18 @@ use std::io;
 use std::os::unix::net::UnixStream;
 use std::sync::mpsc::{self, Receiver, Sender, TryRecvError};
 use std::thread::JoinHandle;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use hetmr_schemas::protocol::host::Greeting;
 use serde::Serialize;
 
 use super::local::{self, FRAME_BYTES_MAX};
-use super::stream::Writer;
-use super::{Error, SecureStream, encode, random, tunnel};
+use super::tunnel::{CLOSE_WAIT, Disconnection, StreamEnd, Tunnel};
+use super::{Error, SecureStream, encode, random};
 use crate::process::raise_file_limit;
 use crate::{VERSION, Waker, thread};
 
-/// A link takes five descriptors, and must leave some for local agents and files.
+/// A link takes up to six descriptors, and must leave some for local agents and files.
 const FILES_PER_LINK: u64 = 10;
 
 /// Names a link: the routing id of the router at its other end, which makes only one.
@@ -49,6 +49,8 @@ pub enum LinkEvent {
     Opened(u64, LinkId),
     /// A message has come.
     Packet(Route, Packet),
+    /// A link has lost its stream. It keeps its messages until it is given another, or is closed.
+    Disconnected(u64, LinkId, Disconnection),
     /// A link has ended for this reason, perhaps before it opened. All its messages have been delivered.
     Closed(u64, LinkId, String),
 }
@@ -56,7 +58,8 @@ pub enum LinkEvent {
 enum Request {
     Adopt(u64, Box<SecureStream>),
     Send(Route, Packet),
-    Close(LinkId),
+    Close(LinkId, String),
+    Disconnected(LinkId, Disconnection),
     TunnelEnded(LinkId, String),
     Quit,
 }
@@ -80,7 +83,9 @@ pub struct RouterHandle {
 struct Link {
     tag: u64,
     endpoint: String,
-    stream: Writer,
+    /// None while it is being closed.
+    tunnel: Option<Tunnel>,
+    is_open: bool,
 }
 
 struct RouterThread<Sink> {
@@ -118,7 +123,7 @@ impl Router {
         socket.set_maxmsgsize(FRAME_BYTES_MAX + 4096)?;
         // Nothing may be dropped. Leases and the windows of transfers bound what can queue.
         socket.set_sndhwm(0)?;
-        let mut state = RouterThread {
+        let state = RouterThread {
             socket,
             links: BTreeMap::new(),
             links_max: (raise_file_limit() / FILES_PER_LINK) as usize,
@@ -141,7 +146,8 @@ impl Drop for Router {
 }
 
 impl RouterHandle {
-    /// Makes a link of a connection. `tag` comes back in its events.
+    /// Makes a link of a connection, or goes on with the link that its other end had. `tag`
+    /// comes back in its events.
     pub fn adopt(&self, tag: u64, secured: SecureStream) {
         self.request(Request::Adopt(tag, Box::new(secured)));
     }
@@ -162,9 +168,9 @@ impl RouterHandle {
         self.request(Request::Send(to, packet));
     }
 
-    /// Ends a link at once, whatever is on its way.
-    pub fn close(&self, link: LinkId) {
-        self.request(Request::Close(link));
+    /// Ends a link at once, whatever is on its way. The other end is told, if it is connected.
+    pub fn close(&self, link: LinkId, reason: &str) {
+        self.request(Request::Close(link, reason.into()));
     }
 
     fn request(&self, request: Request) {
@@ -175,17 +181,22 @@ impl RouterHandle {
 }
 
 impl<Sink: FnMut(LinkEvent, &RouterHandle)> RouterThread<Sink> {
-    fn run(&mut self, requests: &Receiver<Request>) {
+    fn run(mut self, requests: &Receiver<Request>) {
         let outcome = self.serve(requests);
-        for (id, link) in std::mem::take(&mut self.links) {
-            link.stream.shutdown();
-            if let Err(error) = &outcome {
-                (self.sink)(
-                    LinkEvent::Closed(link.tag, id, error.to_string()),
-                    &self.handle,
-                );
+        let links = std::mem::take(&mut self.links);
+        if let Err(error) = &outcome {
+            for (&id, link) in &links {
+                self.report(LinkEvent::Closed(link.tag, id, error.to_string()));
             }
         }
+        drop(self.socket);
+        let deadline = Instant::now() + CLOSE_WAIT;
+        let tunnels = links.into_values().filter_map(|link| link.tunnel);
+        tunnels.for_each(|tunnel| tunnel.close("the link was closed", deadline));
+    }
+
+    fn report(&mut self, event: LinkEvent) {
+        (self.sink)(event, &self.handle);
     }
 
     fn serve(&mut self, requests: &Receiver<Request>) -> Result<(), Error> {
@@ -198,10 +209,13 @@ impl<Sink: FnMut(LinkEvent, &RouterHandle)> RouterThread<Sink> {
             match request {
                 Ok(Request::Quit) | Err(TryRecvError::Disconnected) => return Ok(()),
                 Ok(Request::Adopt(tag, secured)) => {
-                    let (id, stream) = (LinkId(secured.routing_id), secured.stream.writer.clone());
+                    let (id, stream) = (secured.link(), secured.stream.handle());
                     if let Err(error) = self.adopt(id, tag, *secured) {
-                        stream.shutdown();
-                        (self.sink)(LinkEvent::Closed(tag, id, error.to_string()), &self.handle);
+                        stream.close(&error.to_string());
+                        match self.links.contains_key(&id) {
+                            true => self.close(id, error.to_string()),
+                            false => self.report(LinkEvent::Closed(tag, id, error.to_string())),
+                        }
                     }
                 }
                 Ok(Request::Send(to, Packet { header, body })) => {
@@ -213,15 +227,17 @@ impl<Sink: FnMut(LinkEvent, &RouterHandle)> RouterThread<Sink> {
                         local::uninterrupted(|| self.socket.send(&frame[..], more))?;
                     }
                 }
-                Ok(Request::Close(id)) => self
-                    .links
-                    .get(&id)
-                    .iter()
-                    .for_each(|link| link.stream.shutdown()),
+                Ok(Request::Close(id, reason)) => self.close(id, reason),
+                Ok(Request::Disconnected(id, broken)) => match self.links.get(&id) {
+                    Some(link) if link.is_open && link.tunnel.is_some() => {
+                        self.report(LinkEvent::Disconnected(link.tag, id, broken));
+                    }
+                    _ => self.close(id, broken.reason),
+                },
                 Ok(Request::TunnelEnded(id, reason)) => {
                     if let Some(link) = self.links.remove(&id) {
                         let _ = self.socket.unbind(&link.endpoint);
-                        (self.sink)(LinkEvent::Closed(link.tag, id, reason), &self.handle);
+                        self.report(LinkEvent::Closed(link.tag, id, reason));
                     }
                 }
                 Err(TryRecvError::Empty) => {
@@ -231,9 +247,25 @@ impl<Sink: FnMut(LinkEvent, &RouterHandle)> RouterThread<Sink> {
         }
     }
 
-    /// The socket's file is gone again at once, so that not even SIGKILL leaves it behind.
     fn adopt(&mut self, id: LinkId, tag: u64, secured: SecureStream) -> Result<(), Error> {
-        if self.links.len() >= self.links_max || self.links.contains_key(&id) {
+        if !self.links.contains_key(&id) {
+            let link = self.new_link(tag)?;
+            self.links.insert(id, link);
+        }
+        let link = self.links.get_mut(&id).filter(|link| link.tag == tag);
+        let tunnel = (link.and_then(|link| link.tunnel.as_mut()))
+            .ok_or_else(|| io::Error::other("its link is being closed"))?;
+        let handle = self.handle.clone();
+        let ended = move |end| match end {
+            StreamEnd::Closed(reason) => handle.request(Request::Close(id, reason)),
+            StreamEnd::Broken(broken) => handle.request(Request::Disconnected(id, broken)),
+        };
+        Ok(tunnel.attach(secured, ended)?)
+    }
+
+    /// The socket's file is gone again at once, so that not even SIGKILL leaves it behind.
+    fn new_link(&self, tag: u64) -> Result<Link, Error> {
+        if self.links.len() >= self.links_max {
             let most = self.links_max;
             let reason = format!("the limit on open files (ulimit -n) allows only {most} links");
             return Err(io::Error::other(reason).into());
@@ -242,16 +274,27 @@ impl<Sink: FnMut(LinkEvent, &RouterHandle)> RouterThread<Sink> {
         let path = folder.path().join("link");
         let endpoint = local::endpoint(&path);
         self.socket.bind(&endpoint)?;
-        let (stream, handle) = (secured.stream.writer.clone(), self.handle.clone());
-        let ended = move |reason| handle.request(Request::TunnelEnded(id, reason));
-        tunnel::start(secured, UnixStream::connect(path)?, ended)?;
-        let link = Link {
+        Ok(Link {
             tag,
             endpoint,
-            stream,
-        };
-        self.links.insert(id, link);
-        Ok(())
+            tunnel: Some(Tunnel::new(UnixStream::connect(path)?)?),
+            is_open: false,
+        })
+    }
+
+    /// On another thread, since this one must deliver what the tunnel still holds.
+    fn close(&mut self, id: LinkId, reason: String) {
+        if let Some(tunnel) = self.links.get_mut(&id).and_then(|link| link.tunnel.take()) {
+            let handle = self.handle.clone();
+            let closing = thread::spawn("tunnel", move || {
+                tunnel.close(&reason, Instant::now() + CLOSE_WAIT);
+                handle.request(Request::TunnelEnded(id, reason));
+            });
+            if let Err(error) = closing {
+                self.handle
+                    .request(Request::TunnelEnded(id, error.to_string()));
+            }
+        }
     }
 
     fn deliver(&mut self, mut frames: Vec<Vec<u8>>) {
@@ -261,7 +304,10 @@ impl<Sink: FnMut(LinkEvent, &RouterHandle)> RouterThread<Sink> {
             return;
         };
         let event = match &mut frames[1..] {
-            [_] => LinkEvent::Opened(tag, link),
+            [_] => {
+                self.links.entry(link).and_modify(|it| it.is_open = true);
+                LinkEvent::Opened(tag, link)
+            }
             [via, header, body] => {
                 let (via, header, body) =
                     (named(via), std::mem::take(header), std::mem::take(body));
@@ -269,6 +315,6 @@ impl<Sink: FnMut(LinkEvent, &RouterHandle)> RouterThread<Sink> {
             }
             _ => return,
         };
-        (self.sink)(event, &self.handle);
+        self.report(event);
     }
 }

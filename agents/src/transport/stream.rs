@@ -1,14 +1,15 @@
 //! A stream of bytes, cut into records: a mark, a length of 16 bits, and that many bytes.
 
 use std::fs::File;
-use std::io::{self, BufReader, ErrorKind, Read, Write};
+use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
 use std::net::TcpStream;
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use hetmr_kernels::Stopwatch;
+use hetmr_schemas::protocol::host::SILENCE_MAX;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::retry_on_intr;
 
@@ -16,25 +17,41 @@ use rustix::io::retry_on_intr;
 const MARK: &[u8] = b"\xF5hmr";
 const HEADER_BYTES: usize = MARK.len() + 2;
 
+/// For `printf`: an empty record. Written to a command's standard input, it says that the process at
+/// this end has ended, so that the far end need not wait for it to come back.
+pub const PROCESS_ENDED: &str = r"\365hmr\0\0";
+/// A caller gives up first, so that it is not still writing to a connection that is closed.
+const CALLEE_SILENCE_MAX: Duration = SILENCE_MAX.saturating_add(Duration::from_secs(1));
+const LINE_BYTES_MAX: u64 = 1024;
+
 /// A connection that is not yet secured.
 pub struct Stream {
     pub(super) reader: Reader,
-    pub(super) writer: Writer,
+    pub(super) writer: StreamHandle,
+    /// How long it may be silent once it carries a link.
+    pub(super) silence_max: Duration,
 }
 
 pub(super) struct Reader {
     source: BufReader<TimedReader>,
     /// Whether other programs may write to the stream too.
-    shared: bool,
+    pub is_shared: bool,
+    _held: Option<OwnedFd>,
 }
 
+/// Closes a stream, or says why it has ended.
 #[derive(Clone)]
-pub(super) struct Writer {
+pub struct StreamHandle {
     file: Arc<File>,
-    pub record_bytes_max: usize,
+    end_reason: Arc<OnceLock<String>>,
+    pub(super) record_bytes_max: usize,
 }
 
-struct TimedReader(Arc<File>, Duration);
+struct TimedReader {
+    file: Arc<File>,
+    timeout: Duration,
+    end_reason: Arc<OnceLock<String>>,
+}
 
 impl Stream {
     /// Over a network. Anything but a record ends it.
@@ -50,34 +67,65 @@ impl Stream {
         Self::new(Arc::clone(&file), file, true)
     }
 
-    /// The other end of that.
-    pub fn stdio() -> io::Result<Self> {
-        let own = |fd: OwnedFd| Arc::new(File::from(fd));
-        let input = own(io::stdin().as_fd().try_clone_to_owned()?);
-        let output = own(io::stdout().as_fd().try_clone_to_owned()?);
-        let mut stream = Self::new(input, output, true);
-        // A write of this size is never split by that of a job which the login shell left running.
-        stream.writer.record_bytes_max = rustix::pipe::PIPE_BUF - HEADER_BYTES;
-        Ok(stream)
+    /// The same, over two pipes.
+    pub fn pipes(input: OwnedFd, output: OwnedFd) -> Self {
+        Self::new(Arc::new(input.into()), Arc::new(output.into()), true)
     }
 
-    fn new(input: Arc<File>, output: Arc<File>, shared: bool) -> Self {
-        let reader = TimedReader(input, Duration::from_secs(10));
+    /// This process's standard input and output.
+    pub fn stdio() -> io::Result<Self> {
+        let (input, output) = (rustix::stdio::stdin(), rustix::stdio::stdout());
+        Ok(Self::parent(
+            input.try_clone_to_owned()?,
+            output.try_clone_to_owned()?,
+        ))
+    }
+
+    /// The far end of [`Self::child`]. It cannot connect again, so it waits out any silence.
+    pub(crate) fn parent(input: OwnedFd, output: OwnedFd) -> Self {
+        let mut stream = Self::pipes(input, output);
+        // A write of this size is never split by that of a job which the login shell left running.
+        stream.writer.record_bytes_max = rustix::pipe::PIPE_BUF - HEADER_BYTES;
+        stream.silence_max = Duration::MAX;
+        stream
+    }
+
+    /// Keeps `other` open for as long as this is read.
+    pub(crate) fn holding(mut self, other: OwnedFd) -> Self {
+        self.reader._held = Some(other);
+        self
+    }
+
+    fn new(input: Arc<File>, output: Arc<File>, is_shared: bool) -> Self {
+        let end_reason = Arc::default();
+        let reader = TimedReader {
+            file: input,
+            timeout: Duration::from_secs(10),
+            end_reason: Arc::clone(&end_reason),
+        };
         Self {
             reader: Reader {
                 source: BufReader::with_capacity(1 << 16, reader),
-                shared,
+                is_shared,
+                _held: None,
             },
-            writer: Writer {
+            writer: StreamHandle {
                 file: output,
+                end_reason,
                 record_bytes_max: u16::MAX.into(),
             },
+            silence_max: CALLEE_SILENCE_MAX,
         }
+    }
+
+    /// It stays valid when the stream has gone to a router.
+    pub fn handle(&self) -> StreamHandle {
+        self.writer.clone()
     }
 
     /// How long a read may wait.
     pub fn set_timeout(&mut self, timeout: Duration) {
-        self.reader.set_timeout(timeout);
+        self.reader.source.get_mut().timeout = timeout;
     }
 
     /// Skips to the end of the first of `words` to come, and says which it was.
@@ -85,21 +133,29 @@ impl Stream {
         self.reader.skip_to(words)
     }
 
+    /// The rest of a line of plain text, or the start of a long one.
+    pub fn line(&mut self) -> io::Result<String> {
+        let mut line = Vec::new();
+        ((&mut self.reader.source).take(LINE_BYTES_MAX)).read_until(b'\n', &mut line)?;
+        Ok(String::from_utf8_lossy(&line).into())
+    }
+
     /// For plain text before the first record.
     pub fn plain(&self) -> impl Write + use<> {
         Arc::clone(&self.writer.file)
     }
+
+    pub(super) fn into_parts(mut self) -> (Reader, StreamHandle) {
+        self.set_timeout(self.silence_max);
+        (self.reader, self.writer)
+    }
 }
 
 impl Reader {
-    pub fn set_timeout(&mut self, timeout: Duration) {
-        self.source.get_mut().1 = timeout;
-    }
-
     /// Refuses a record of more than `bytes_max` without reading it.
     pub fn record(&mut self, record: &mut Vec<u8>, bytes_max: usize) -> io::Result<()> {
         let (mut mark, mut length) = ([0; MARK.len()], [0; 2]);
-        if self.shared {
+        if self.is_shared {
             self.skip_to(&[MARK])?;
         } else {
             self.source.read_exact(&mut mark)?;
@@ -137,28 +193,38 @@ impl Reader {
     }
 }
 
-impl Writer {
-    pub fn record(&self, record: &[u8]) -> io::Result<()> {
+impl StreamHandle {
+    pub(super) fn record(&self, record: &[u8]) -> io::Result<()> {
         let length = u16::try_from(record.len()).map_err(io::Error::other)?;
         (&*self.file).write_all(&[MARK, &length.to_be_bytes(), record].concat())
     }
 
-    /// Ends reads and writes that are under way, unless the stream is a pair of pipes.
-    pub fn shutdown(&self) {
+    /// Ends its reads, and its writes unless it is a pair of pipes. Says whether it was still open.
+    pub fn close(&self, reason: &str) -> bool {
+        let was_open = self.end_reason.set(reason.into()).is_ok();
         let _ = rustix::net::shutdown(&self.file, rustix::net::Shutdown::Both);
+        was_open
+    }
+
+    /// Why it has ended, if it has.
+    pub fn end_reason(&self) -> Option<&str> {
+        self.end_reason.get().map(String::as_str)
     }
 }
 
 impl Read for TimedReader {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let (clock, slice) = (Stopwatch::start(), Timespec::try_from(Stopwatch::INTERVAL));
-        let mut source = [PollFd::new(&self.0, PollFlags::IN)];
+        let mut source = [PollFd::new(&self.file, PollFlags::IN)];
         while retry_on_intr(|| poll(&mut source, slice.as_ref().ok()))? == 0 {
-            if clock.elapsed() >= self.1 {
-                let reason = format!("no data was received for {} s", self.1.as_secs());
+            if self.end_reason.get().is_some() {
+                return Ok(0);
+            }
+            if clock.elapsed() >= self.timeout {
+                let reason = format!("no data was received for {} s", self.timeout.as_secs());
                 return Err(io::Error::new(ErrorKind::TimedOut, reason));
             }
         }
-        (&*self.0).read(buffer)
+        (&*self.file).read(buffer)
     }
 }

@@ -58,9 +58,12 @@ impl Engine {
             Key::generate().unwrap(),
         );
         let (sender, mismatches) = mpsc::channel();
+        let keys = Keys::default();
+        keys.add(2, Key::generate().unwrap());
+        keys.add(1, key.clone());
         let on_mismatch = move |text| sender.send(text).unwrap();
         listener
-            .accept(key.clone(), end.0.handle.clone(), 1, on_mismatch)
+            .accept(keys, end.0.handle.clone(), on_mismatch)
             .unwrap();
         Self {
             end,
@@ -125,6 +128,52 @@ fn messages_of_any_size_arrive_in_order_and_all_before_the_end() {
 }
 
 #[test]
+fn a_link_loses_and_repeats_nothing_when_its_connection_is_cut() {
+    let engine = Engine::new();
+    let (host, up, down) = engine.host(engine.listener.port);
+    let redial = || {
+        let secured = dial(
+            &[at(engine.listener.port)],
+            &engine.key,
+            &host.0.handle.greeting,
+        );
+        let secured = secured.unwrap();
+        let stream = secured.stream.handle();
+        host.0.handle.adopt(0, secured);
+        stream
+    };
+    let next = |end: &End| loop {
+        match end.next() {
+            LinkEvent::Disconnected(..) => {}
+            LinkEvent::Packet(_, packet) => break (packet.header, packet.body.len()),
+            other => panic!("{other:?}"),
+        }
+    };
+    for round in 0..20 {
+        let stream = redial();
+        for n in 0..100 {
+            host.0.handle.send_with(up, &(round, n), vec![7; 1000 * n]);
+            engine.end.0.handle.send(down, &(round, n));
+        }
+        thread::sleep(Duration::from_micros(500 * round));
+        stream.close("cut");
+    }
+    redial();
+    for sent in (0..20).flat_map(|round| (0..100).map(move |n| (round, n))) {
+        assert_eq!(next(&engine.end), (encode(&sent), 1000 * sent.1));
+        assert_eq!(next(&host), (encode(&sent), 0));
+    }
+
+    // A link that one end has given up is not taken for the same link.
+    redial().close("cut");
+    thread::sleep(Duration::from_millis(200));
+    engine.end.0.handle.close(down, "given up");
+    while !matches!(engine.end.next(), LinkEvent::Closed(..)) {}
+    redial();
+    while !matches!(host.next(), LinkEvent::Closed(..)) {}
+}
+
+#[test]
 fn what_is_overheard_can_be_neither_read_nor_replayed() {
     let engine = Engine::new();
     let (port, said, mut onward) = eavesdrop(engine.listener.port);
@@ -139,9 +188,9 @@ fn what_is_overheard_can_be_neither_read_nor_replayed() {
     host.0.handle.send(up, &"undisturbed");
     assert_eq!(engine.end.received().0, "undisturbed");
 
-    // On the old one, it is no message, and the end of the link.
+    // On the old one, it is no message, and the end of the connection.
     onward.write_all(said.last().unwrap()).unwrap();
-    let LinkEvent::Closed(.., reason) = engine.end.next() else {
+    let LinkEvent::Disconnected(.., Disconnection { reason, .. }) = engine.end.next() else {
         panic!("a replay was heard");
     };
     assert!(reason.contains("altered or repeated"), "{reason}");

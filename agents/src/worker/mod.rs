@@ -68,9 +68,12 @@ pub struct AgentOptions {
     pub scratch: PathBuf,
     /// Where it asks for files, if it has a host.
     pub file_service: Option<PathBuf>,
-    /// Gives the files under a folder that match a pattern, just as the engine would list them.
-    pub list: fn(&Path, &str) -> Result<Vec<File>, String>,
+    /// Lists a pattern under a folder, just as the engine would.
+    pub list: fn(&Path, &str) -> Result<Listing, String>,
 }
+
+/// The files that a pattern matches, and a phrase for what it has skipped.
+pub type Listing = (Vec<File>, Option<String>);
 
 struct Agent {
     hub: HubClient,
@@ -154,7 +157,10 @@ impl Agent {
             ToAgent::List { folder, glob } => {
                 let list = self.options.list;
                 self.in_background(move |events| match list(&from_home(folder), &glob) {
-                    Ok(files) => {
+                    Ok((files, skipped)) => {
+                        if let Some(phrase) = skipped {
+                            events.send(Event::Message(ToEngine::Notice(phrase)));
+                        }
                         let parts = files
                             .chunks(LISTED_MAX)
                             .map(|part| ToEngine::Listed(part.into()));

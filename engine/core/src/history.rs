@@ -114,7 +114,7 @@ fn predict_stage(plan: &Plan, problem: &Problem, segments: u64) -> Option<Predic
             gpus: Vec::new(),
             notices: Vec::new(),
         };
-        if node.ssh.is_some() {
+        if node.has_login() {
             // It is taken to have just the threads that it last used.
             known.first()?;
             let cpu = known.iter().find_map(|known| match &known.device {
@@ -200,7 +200,7 @@ fn recall(problem: &Problem) -> Vec<DeviceFit> {
 }
 
 fn setting(node: &Node) -> String {
-    let setting = json!([
+    let mut setting = json!([
         machine::host(),
         node.env,
         node.ssh,
@@ -208,6 +208,11 @@ fn setting(node: &Node) -> String {
         node.mpi,
         node.join
     ]);
+    // Added only where they are set, so that other nodes keep their fits.
+    let newer = [json!(node.exec), json!(node.kubernetes), json!(node.batch)];
+    if newer.iter().any(|keys| !keys.is_null()) {
+        setting = json!([setting, newer]);
+    }
     sha256(setting.to_string().as_bytes())
 }
 

@@ -1,15 +1,37 @@
 //! Messages between the engine and a *host*: the one process on another machine that starts its
-//! agents, forwards their messages and keeps its cache. Under Slurm, a *relay* stands between the two.
+//! agents, forwards their messages and keeps its cache. Where a cluster provides the machines, a *relay* stands
+//! between the two.
 //!
 //! Each message is a header, which is one of these types, and a body of raw bytes.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use crate::files::File;
 pub use crate::ids::Peer;
 use crate::node::Node;
+use crate::span::Span;
+
+/// A host that has had no answer for this long has lost the engine, and its patience begins.
+pub const SILENCE_MAX: Duration = Duration::from_secs(8);
+/// The least patience of a node that sets none.
+pub const PATIENCE_MIN: Duration = Duration::from_secs(30);
+/// And the most.
+pub const PATIENCE_MAX: Duration = Duration::from_secs(600);
+/// A host's agents are dead this long after its permit has run out.
+pub const KILL_MARGIN: Duration = Duration::from_secs(4);
+
+/// A time for which a host may work without hearing from the engine again.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Permit {
+    /// When it begins, by the host's own clock.
+    pub from: Duration,
+    /// How long it lasts.
+    pub span: Duration,
+}
 
 /// What each end says in the handshake. Every version of hetmr must be able to read it.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -33,6 +55,21 @@ pub struct HostConfig {
     pub setup: Option<String>,
     /// Whether `setup` runs in a login shell.
     pub login_shell: bool,
+    /// The node's `patience`.
+    pub patience: Option<Span>,
+}
+
+/// What a relay is to get machines for.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Allocation {
+    /// The node.
+    pub node: Node,
+    /// How many renewals earlier relays have used.
+    pub renewed: u32,
+    /// Whether the run has other nodes.
+    pub has_others: bool,
+    /// A file of the engine's, to be removed when all the machines are known to have stopped.
+    pub record: Option<PathBuf>,
 }
 
 /// From the engine.
@@ -41,13 +78,10 @@ pub struct HostConfig {
 pub enum ToHost {
     /// The first message to a host.
     Configure(HostConfig),
-    /// The first message to a relay: get machines for this node.
-    Allocate {
-        /// The node.
-        node: Box<Node>,
-        /// How many renewals earlier relays have used.
-        renewed: u32,
-    },
+    /// The first message to a relay.
+    Allocate(Box<Allocation>),
+    /// Grants what a heartbeat asked for.
+    Permit(Permit),
     /// Start an agent.
     Start(Peer),
     /// The body is a message for this agent.
@@ -68,9 +102,9 @@ pub enum FromHost {
     Hello {
         /// What it calls its machine.
         machine: String,
-        /// Random, and the same each time that this process connects.
-        instance: u64,
     },
+    /// It is alive, and asks for this.
+    Heartbeat(Permit),
     /// Its `setup` is done.
     Ready,
     /// It cannot work, or can work no longer, for this reason.
@@ -81,10 +115,14 @@ pub enum FromHost {
     Exited(Peer, String),
     /// Part of the transfer that has this number.
     Transfer(u64, TransferRequest),
-    /// It will be ended soon. From a relay, all its hosts will.
+    /// It has been sent a signal, and will stop soon.
+    Signalled,
+    /// From a relay, in the name of a host whose time limit is near.
     Expiring,
-    /// From a relay, in the name of a host that it has lost for this reason.
+    /// From a relay, in the name of a host that has stopped for this reason.
     Lost(String),
+    /// From a relay: it has given up the machine of this name, for this reason.
+    MachineFailed(String, String),
     /// From a relay: this many hosts are worth waiting for.
     Expect(usize),
     /// From a relay: it has used one of the node's renewals.

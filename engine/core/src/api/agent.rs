@@ -3,8 +3,8 @@
 
 use std::path::PathBuf;
 
-use hetmr_agents::host::{Host, HostExit};
-use hetmr_agents::transport::{Address, Key};
+use hetmr_agents::host::{Host, HostExit, Login};
+use hetmr_agents::transport::{Address, Key, LinkId};
 use hetmr_agents::worker;
 use hetmr_schemas::protocol::host::Peer;
 use hetmr_schemas::span::Span;
@@ -28,6 +28,12 @@ pub struct HostOptions {
     name: Option<String>,
     #[arg(long, hide = true)]
     role: Option<Role>,
+    #[arg(long, hide = true)]
+    session: Option<String>,
+    #[arg(long, hide = true)]
+    resume: Option<u64>,
+    #[arg(long, hide = true)]
+    seal_to: Option<String>,
 }
 
 /// The arguments of the process that is started for each device.
@@ -56,7 +62,7 @@ pub unsafe fn serve_device(options: DeviceOptions) -> Result<(), Error> {
         file_service: options.file_service,
         list: |folder, glob| {
             let listing = inputs::list(folder, glob, SourceType::Glob { hashed: false })?;
-            Ok(listing.bundle.files)
+            Ok((listing.bundle.files, listing.skipped))
         },
     };
     // SAFETY: the caller has started no thread.
@@ -79,14 +85,24 @@ pub unsafe fn serve(options: HostOptions, say: fn(&str)) -> Result<Exit, Error> 
             "`{address}` is not the engine's host and port, as in lab1:7700"
         )));
     }
-    // SAFETY: the caller has started no thread.
-    let key = unsafe { Key::take_from_environment() }.map_err(Error::Input)?;
+    let resume = options.resume.map(LinkId);
+    let login = options.session.map(|session| Login { session, resume });
     let exit = match role {
-        Role::Guest => Host::new(name)?.serve_at(&key, addresses, options.wait.0, &say)?,
-        Role::Host => Host::new(name)?.serve_stdio(&key)?,
-        Role::SlurmRelay => serve_relay(&key)?,
-        Role::SlurmTask => {
-            Host::new(std::env::var("SLURMD_NODENAME").ok())?.serve_task(&key, addresses)?
+        Role::Guest => {
+            // SAFETY: the caller has started no thread.
+            let key = unsafe { Key::take_from_environment() }.map_err(Error::Input)?;
+            Host::new(name)?.serve_at(&key, addresses, options.wait.0, &say)?
+        }
+        Role::Host => Host::new(name)?.serve_stdio(login.as_ref())?,
+        Role::Relay => serve_relay(login.as_ref())?,
+        Role::Task | Role::Job => {
+            let public = options.seal_to.and_then(|text| text.parse().ok());
+            let public = public.ok_or(Error::Input("a task needs --seal-to".into()))?;
+            let mut host = Host::new(name.or_else(|| std::env::var("SLURMD_NODENAME").ok()))?;
+            if role == Role::Task {
+                host.stop_with_input()?;
+            }
+            host.serve_task(&public, addresses)?
         }
     };
     match exit {

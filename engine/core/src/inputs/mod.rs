@@ -38,6 +38,7 @@ use crate::Error;
 use crate::format::shell_word;
 use crate::plan::{Loaded, identity};
 use crate::store::dir::RunDir;
+use remote::Unlisted;
 
 /// A plan whose inputs have been found and hashed.
 pub struct Project {
@@ -55,7 +56,7 @@ pub struct Project {
     /// The folder of a run that each bundle is copied to, by stage and key.
     copy_folders: BTreeMap<(String, String), String>,
     /// Why some files that are read in place could not be listed from this machine, by stage.
-    unlisted: BTreeMap<String, String>,
+    unlisted: BTreeMap<String, Unlisted>,
     /// Knows the line of each key.
     loaded: Arc<Loaded>,
 }
@@ -122,7 +123,10 @@ impl Project {
                         if SourceType::from(&source.kind)
                             == (SourceType::Glob { hashed: false }) =>
                     {
-                        project.unlisted.insert(stage.into(), located(why));
+                        let (place, why) = (located(String::new()), located(why));
+                        project
+                            .unlisted
+                            .insert(stage.into(), Unlisted { place, why });
                     }
                     Err(_) if loaded.allows_missing_inputs => {}
                     Err(why) => errors.push(located(why)),

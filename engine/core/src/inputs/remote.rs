@@ -12,13 +12,24 @@ use crate::Error;
 use crate::context::Context;
 use crate::launch::{Cluster, ClusterEvent, LaunchOptions};
 
+/// A pattern that matches nothing on this machine.
+#[derive(Debug, Clone)]
+pub(super) struct Unlisted {
+    /// Where it is written, and how: the start of a message.
+    pub place: String,
+    pub why: String,
+}
+
+/// The key of a problem's files, those files, and a phrase for what was skipped.
+type Listed = (String, Vec<File>, Option<String>);
+
 impl Project {
     /// Has a node list what could not be listed here. The list is part of the identity, so this
     /// comes before the run, and takes a login of its own.
     pub fn list_on_nodes(mut self, context: &Context) -> Result<Self, Error> {
         let plan = self.plan.clone();
         for stage in plan.stages() {
-            let Some(mut why) = self.unlisted.remove(stage.name) else {
+            let Some(Unlisted { place, mut why }) = self.unlisted.remove(stage.name) else {
                 continue;
             };
             let others = plan
@@ -28,13 +39,8 @@ impl Project {
             // A bare login is quick, and waits in no queue.
             let logins = others
                 .clone()
-                .filter(|node| node.ssh.is_some())
-                .map(|node| Node {
-                    slurm: None,
-                    mpi: None,
-                    setup: None,
-                    ..node.clone()
-                });
+                .filter(|node| node.has_login())
+                .map(Node::login_node);
             let rest = others
                 .filter(|node| node.is_many() || node.setup.is_some())
                 .cloned();
@@ -44,7 +50,8 @@ impl Project {
                     listed = self.list_on(nodes, stage.problem, &mut why, context)?;
                 }
             }
-            let (key, files) = listed.ok_or(Error::Input(why))?;
+            let (key, files, skipped) = listed.ok_or(Error::Input(why))?;
+            self.warnings.extend(skipped.map(|phrase| place + &phrase));
             let folder = String::new();
             (self.bundles.entry(stage.name.into()).or_default())
                 .insert(key, Bundle { folder, files });
@@ -53,7 +60,7 @@ impl Project {
         Ok(self)
     }
 
-    /// The key of `problem`'s files, and the first list of them that one of `nodes` gives. Failures
+    /// The first list of `problem`'s files that one of `nodes` gives. Failures
     /// are added to `why`.
     fn list_on(
         &self,
@@ -61,7 +68,7 @@ impl Project {
         problem: &Problem,
         why: &mut String,
         context: &Context,
-    ) -> Result<Option<(String, Vec<File>)>, Error> {
+    ) -> Result<Option<Listed>, Error> {
         let mut copy = problem.clone();
         let in_place = copy
             .sources()
@@ -88,12 +95,12 @@ impl Project {
                 ClusterEvent::MachineReady(found) => {
                     asked.insert(
                         cluster.start_agent(found.id)?,
-                        (found.node.0, found.id, Vec::new()),
+                        (found.node.0, found.id, Vec::new(), None),
                     );
                     continue;
                 }
                 ClusterEvent::Message(peer, message) => {
-                    let Some((at, _, files)) = asked.get_mut(&peer) else {
+                    let Some((at, _, files, skipped)) = asked.get_mut(&peer) else {
                         continue;
                     };
                     match message {
@@ -109,7 +116,11 @@ impl Project {
                             continue;
                         }
                         ToEngine::Listed(more) if more.is_empty() => {
-                            return Ok(Some((key, std::mem::take(files))));
+                            return Ok(Some((key, std::mem::take(files), skipped.take())));
+                        }
+                        ToEngine::Notice(phrase) => {
+                            *skipped = Some(phrase);
+                            continue;
                         }
                         ToEngine::Listed(more) => {
                             files.extend(more);

@@ -77,7 +77,7 @@ impl Project {
         mut inputs: Inputs,
         run: Option<(&RunDir, &RunRecord)>,
     ) -> Result<Stage, Error> {
-        if let Some(why) = self.unlisted.get(stage.name) {
+        if let Some(super::Unlisted { why, .. }) = self.unlisted.get(stage.name) {
             return Err(Error::Input(why.clone()));
         }
         let (problem, upstream) = (stage.problem.clone(), Upstream::of(stage, run)?);

@@ -1,9 +1,8 @@
 # shellcheck shell=sh disable=SC2154
 # Turns a bare shell on another machine into a hetmr host. It is read from standard input, after
-# lines that set "$@", $system, and either $named or $sum and $size. The key follows it there, and
-# then the binary if this asks for it. Nothing needs to be installed but sh and coreutils.
+# lines that set "$@", $system, and either $named or $sum, $size and $piece. The binary follows
+# it there, a piece each time that this asks. Nothing needs to be installed but sh and coreutils.
 set +xv
-read -r key
 cd 2>/dev/null || :
 
 fail() {
@@ -38,8 +37,13 @@ else
     mkdir -p "$home/bin/$sum" || exit
     part=$program.$(uname -n).$$
     trap 'rm -f "$part"' EXIT
-    echo '<hetmr:send>'
-    head -c "$size" >"$part" || fail "cannot write $part; name another folder in HETMR_CACHE"
+    rm -f "$part"
+    while [ "$size" -gt 0 ]; do
+      echo '<hetmr:send>'
+      head -c "$((size < piece ? size : piece))" >>"$part" ||
+        fail "cannot write $part; name another folder in HETMR_CACHE"
+      size=$((size - piece))
+    done
     [ "$(sha256sum <"$part")" = "$sum  -" ] || fail 'checksum mismatch for the hetmr binary after transfer'
     chmod 700 "$part" && mv -f "$part" "$program" || exit
   fi
@@ -51,4 +55,4 @@ else
   }
 fi
 echo '<hetmr:ready>'
-HETMR_KEY=$key exec "$program" "$@"
+exec "$program" "$@"

@@ -1,26 +1,26 @@
 //! Runs a [`HostCommand`], says why it ended, and decides when to run it again.
 
-use std::fs::File;
 use std::io;
 use std::path::Path;
-use std::process::Child;
 use std::time::{Duration, Instant};
 
-use hetmr_agents::process::{Executable, describe_exit, excerpt, signal_group};
+use hetmr_agents::process::{Executable, describe_exit, excerpt};
 use hetmr_agents::thread;
-use hetmr_agents::transport::{HandshakeError, KEY_VARIABLE, Key, LinkId, SecureStream};
+use hetmr_agents::transport::{
+    HandshakeError, Key, LinkId, RouterHandle, SecureStream, Stream, StreamHandle,
+};
 use hetmr_schemas::node::Node;
-use rustix::process::Signal;
 
-use super::bootstrap::{self, LOGIN_TIMEOUT};
-use super::launcher::{HostCommand, LaunchOptions};
-use super::network::{Network, NetworkEvent};
+use super::bootstrap::{self, Bootstrap, LOGIN_TIMEOUT};
+use super::launcher::{HostCommand, LaunchOptions, Role};
+use super::process::Process;
 use super::ssh;
-use crate::dag::NodeId;
 
 /// How long a command gets to exit by itself and say why, and then to heed SIGTERM.
 const GRACE: Duration = Duration::from_secs(2);
 const BACKOFF_SECONDS_MAX: u64 = 30;
+/// The same, while the machine may be working and waiting for the engine.
+const RESUME_BACKOFF_SECONDS_MAX: u64 = 2;
 /// A machine that had worked is tried for this long if the run depends on it, and else for ever.
 const OUTAGE_MAX: Duration = Duration::from_secs(300);
 /// After an attempt that lasted this long, earlier failures are forgotten.
@@ -29,15 +29,18 @@ const BUSY_TRIES: u32 = 4;
 
 /// One command, over all its attempts.
 pub(super) struct Connection {
-    pub node: NodeId,
+    /// Marks its links.
+    pub tag: u64,
     pub command: HostCommand,
     pub state: State,
+    /// The link to its host, which outlives an attempt.
+    pub link: Option<LinkId>,
     /// Whether it has ever led to a working machine.
     pub has_worked: bool,
-    /// How many of the node's renewals its relays have used.
-    pub renewed: u32,
     /// The last failure that the user was told of.
     pub reported: String,
+    /// Lets a login find the host that an earlier one has left.
+    session: String,
     /// When it began to fail, and how often it has since.
     outage: Option<(Instant, u32)>,
 }
@@ -51,16 +54,13 @@ pub(super) enum State {
 
 /// The command, running. Dropping this kills it.
 pub(super) struct Attempt {
-    /// Marks its events.
-    pub tag: u64,
-    pub link: Option<LinkId>,
     /// Why it has failed, where that is known better than its exit status and output can tell.
     pub cause: Option<String>,
-    /// When and why its stream ended.
-    pub closed: Option<(Instant, String)>,
+    pub stream: StreamHandle,
+    process: Process,
     began: Instant,
-    child: Child,
-    stderr: File,
+    /// When its stream was seen to have ended.
+    closed: Option<Instant>,
     is_terminated: bool,
 }
 
@@ -69,19 +69,20 @@ pub(super) struct Context<'a> {
     pub node: &'a Node,
     pub options: &'a LaunchOptions,
     pub executable: &'a Executable,
-    pub network: &'a Network,
+    pub router: &'a RouterHandle,
     pub private_folder: &'a Path,
 }
 
 impl Connection {
-    pub fn new(node: NodeId, command: HostCommand) -> Self {
+    pub fn new(tag: u64, command: HostCommand, session: String) -> Self {
         Self {
-            node,
+            tag,
             command,
             state: State::Waiting(Instant::now()),
+            link: None,
             has_worked: false,
-            renewed: 0,
             reported: String::new(),
+            session,
             outage: None,
         }
     }
@@ -93,15 +94,33 @@ impl Connection {
         }
     }
 
-    /// The outcome comes as an event with `tag`.
-    pub fn start(&mut self, tag: u64, context: Context) -> io::Result<()> {
-        let (key, args) = (Key::generate()?, self.command.role.args());
-        let (node, options) = (context.node.clone(), context.options);
-        let mut command = match self.command.hops.first() {
-            Some(words) => bootstrap::command(words),
+    pub fn has_failed(&self) -> bool {
+        matches!(self.state, State::Failed)
+    }
+
+    /// Starts the command when that is due. Says why it has ended, if it has; [`Self::retry`] must follow.
+    pub fn check(&mut self, context: &Context) -> Option<String> {
+        match &mut self.state {
+            State::Waiting(due) if *due <= Instant::now() => {
+                self.start(context).err().map(|error| error.to_string())
+            }
+            State::Running(attempt) => attempt.failure(&self.command.shown),
+            _ => None,
+        }
+    }
+
+    fn start(&mut self, context: &Context) -> io::Result<()> {
+        let (node, options, hops) = (context.node, context.options, self.command.hops.clone());
+        let mut args = self.command.args();
+        if !hops.is_empty() && self.command.role != Role::Task {
+            args.push(format!("--session={}", self.session));
+            args.extend(self.link.map(|link| format!("--resume={}", link.0)));
+        }
+        let mut command = match hops.first() {
+            Some(hop) => bootstrap::command(&hop.words),
             None => {
                 let mut command = context.executable.command();
-                command.args(&args).env(KEY_VARIABLE, key.reveal());
+                command.args(&args);
                 command
             }
         };
@@ -110,59 +129,65 @@ impl Connection {
         if options.plan_folder.is_dir() {
             command.current_dir(&options.plan_folder);
         }
-        for words in &self.command.hops {
-            tracing::info!("node {}: running {}", node.name, bootstrap::line(words));
+        for hop in &hops {
+            tracing::info!(
+                "node {}: running {}",
+                node.name,
+                bootstrap::line(&hop.words)
+            );
         }
-        let (child, mut stream, stderr) = bootstrap::spawn(command, context.private_folder)?;
+        let is_paced = self.command.is_paced;
+        let (process, mut stream) = Process::spawn(command, is_paced, context.private_folder)?;
+        let handle = stream.handle();
         self.state = State::Running(Attempt {
-            tag,
-            link: None,
             cause: None,
-            closed: None,
+            stream: handle.clone(),
+            process,
             began: Instant::now(),
-            child,
-            stderr,
+            closed: None,
             is_terminated: false,
         });
-        let (hops, executable) = (self.command.hops.clone(), context.executable.clone());
-        let (router, events) = (
-            context.network.router.handle.clone(),
-            context.network.sender.clone(),
+        let bootstrap = Bootstrap {
+            node: node.clone(),
+            args,
+            executable: context.executable.clone(),
+            is_paced,
+        };
+        let (tag, router, callback) = (
+            self.tag,
+            context.router.clone(),
+            self.command.callback.clone(),
         );
-        thread::spawn("connect", move || {
-            let connect = || {
-                stream.set_timeout(LOGIN_TIMEOUT);
-                if let Some((_, further)) = hops.split_first() {
-                    (further.iter()).try_for_each(|words| bootstrap::hop(&stream, &node, words))?;
-                    bootstrap::begin(&stream, &node, &args, &key, &executable)?;
-                    while bootstrap::needs_binary(&mut stream)? {
-                        tracing::info!("node {}: sending the hetmr binary", node.name);
-                        bootstrap::send_binary(&stream, &executable)?;
-                    }
-                }
-                SecureStream::respond(stream, &key, &router.greeting, || {})
-            };
-            match connect() {
-                Ok(secured) => router.adopt(tag, secured),
-                Err(error) => events.send(NetworkEvent::HandshakeFailed(tag, error)),
+        let connect = move || -> Result<(), HandshakeError> {
+            stream.set_timeout(LOGIN_TIMEOUT);
+            if !hops.is_empty() {
+                bootstrap::enter(&mut stream, &hops)?;
+                bootstrap.run(&mut stream)?;
             }
-        })?;
-        Ok(())
+            match callback {
+                Some(callback) => Err(callback.admit_from(&mut stream, tag).into()),
+                None => adopt(stream, &router, tag),
+            }
+        };
+        let report = move |error: HandshakeError| handle.close(&error.to_string());
+        thread::spawn("connect", move || connect().map_err(report)).map(drop)
     }
 
     /// Notes that the attempt has ended, and says whether there will be another. `is_optional` is
     /// whether the run can go on without it.
     pub fn retry(&mut self, reason: &str, is_optional: bool) -> bool {
-        let was_stable = (self.attempt())
-            .is_some_and(|attempt| attempt.link.is_some() && attempt.began.elapsed() > STABLE);
+        let was_stable = (self.attempt()).is_some_and(|attempt| attempt.began.elapsed() > STABLE);
         let outage = self.outage.filter(|_| !was_stable);
         let (since, failures) = outage.map_or((Instant::now(), 1), |(since, n)| (since, n + 1));
         self.outage = Some((since, failures));
         let retries = match self.has_worked {
-            true => since.elapsed() < OUTAGE_MAX || is_optional,
+            true => since.elapsed() < OUTAGE_MAX || is_optional || self.link.is_some(),
             false => ssh::was_busy(reason) && failures < BUSY_TRIES,
         };
-        let backoff = 2u64.saturating_pow(failures - 1).min(BACKOFF_SECONDS_MAX);
+        let backoff = 2u64.saturating_pow(failures - 1).min(match self.link {
+            Some(_) => RESUME_BACKOFF_SECONDS_MAX,
+            None => BACKOFF_SECONDS_MAX,
+        });
         self.state = State::Failed;
         if retries {
             tracing::info!("{reason}; trying again in {backoff} s");
@@ -172,18 +197,18 @@ impl Connection {
     }
 }
 
-impl Attempt {
-    pub fn fail_handshake(&mut self, error: HandshakeError, shown: &str) {
-        if let HandshakeError::Version { .. } = error {
-            self.cause = Some(format!("`{shown}`: {error}"));
-        }
-        self.closed = Some((Instant::now(), error.to_string()));
-    }
+fn adopt(stream: Stream, router: &RouterHandle, tag: u64) -> Result<(), HandshakeError> {
+    let secured = SecureStream::respond(stream, &[Key::NONE], &router.greeting, drop)?;
+    router.adopt(tag, secured);
+    Ok(())
+}
 
+impl Attempt {
     /// Why it has ended, once its stream has and the command has too. `shown` names the command.
-    pub fn failure(&mut self, shown: &str) -> Option<String> {
-        let (since, reason) = self.closed.clone()?;
-        let status = self.child.try_wait().ok().flatten();
+    fn failure(&mut self, shown: &str) -> Option<String> {
+        let reason = self.stream.end_reason()?.to_owned();
+        let since = *self.closed.get_or_insert_with(Instant::now);
+        let status = self.process.status();
         if status.is_none() && since.elapsed() < 2 * GRACE {
             if since.elapsed() > GRACE {
                 self.terminate();
@@ -191,28 +216,28 @@ impl Attempt {
             return None;
         }
         let status = status.filter(|status| !self.is_terminated && !status.success());
-        Some(match (self.cause.take(), status, excerpt(&self.stderr)) {
+        let errors = &self.process.errors;
+        Some(match (self.cause.take(), status, excerpt(errors)) {
             (Some(cause), ..) => cause,
-            (_, Some(status), _) => format!("`{shown}` {}", describe_exit(status, &self.stderr)),
+            (_, Some(status), _) => format!("`{shown}` {}", describe_exit(status, errors)),
             (.., printed) if printed.is_empty() => format!("`{shown}`: {reason}"),
             (.., printed) => format!("`{shown}`: {reason}, after: {printed}"),
         })
     }
 
     pub fn has_exited(&mut self) -> bool {
-        !matches!(self.child.try_wait(), Ok(None))
+        self.process.status().is_some()
     }
 
     pub fn terminate(&mut self) {
         if !std::mem::replace(&mut self.is_terminated, true) {
-            signal_group(&mut self.child, Signal::TERM);
+            self.process.terminate();
         }
     }
 }
 
 impl Drop for Attempt {
     fn drop(&mut self) {
-        signal_group(&mut self.child, Signal::KILL);
-        let _ = self.child.wait();
+        self.stream.close("its command was ended");
     }
 }

@@ -28,6 +28,8 @@ pub struct MachineInfo {
 pub enum ClusterEvent {
     /// A machine is there, or is back after `MachineLost`, perhaps with other devices.
     MachineReady(MachineInfo),
+    /// A machine's host has been heard. While it is not, its agents may be working unheard.
+    HostAlive(MachineId),
     /// A machine's time limit is near, so its agents should drain. `MachineLost` follows.
     MachineExpiring(MachineId),
     /// A machine is lost, for this reason, and its agents with it: they get no `AgentExited`.

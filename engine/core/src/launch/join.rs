@@ -39,8 +39,8 @@ impl Launcher for Join {
             .map_err(|reason| format!("cannot listen at {reason}"))?;
         let save = || {
             let key: Key = read(&key_file).map_or_else(Key::generate, Ok)?;
-            write(&key_file, &key.reveal())?;
-            write(&port_file, &listener.port.to_string()).map(|()| key)
+            write_private(&key_file, key.reveal().as_bytes(), true)?;
+            write_private(&port_file, listener.port.to_string().as_bytes(), true).map(|()| key)
         };
         let key = save()
             .map_err(|error| format!("cannot save its key in {}: {error}", key_file.display()))?;
@@ -67,12 +67,14 @@ fn read<T: std::str::FromStr>(path: &Path) -> Option<T> {
 }
 
 /// The file has mode 0600 from its first moment.
-fn write(path: &Path, text: &str) -> io::Result<()> {
+pub(super) fn write_private(path: &Path, bytes: &[u8], sync: bool) -> io::Result<()> {
     let folder = path.parent().unwrap_or(path);
     (DirBuilder::new().recursive(true).mode(0o700)).create(folder)?;
     let mut new = tempfile::NamedTempFile::new_in(folder)?;
-    new.write_all(text.as_bytes())?;
-    new.as_file().sync_all()?;
+    new.write_all(bytes)?;
+    if sync {
+        new.as_file().sync_all()?;
+    }
     new.persist::<PathBuf>(path.into())?;
     Ok(())
 }

@@ -1,6 +1,7 @@
 //! What differs between the kinds of node.
 
 use std::collections::BTreeMap;
+use std::convert::Infallible;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -10,20 +11,28 @@ use hetmr_schemas::node::Node;
 use hetmr_schemas::plan::Plan;
 use hetmr_schemas::protocol::host::HostConfig;
 
-use super::bootstrap::line;
+use super::bootstrap::Hop;
 use super::event::JoinCommand;
+use super::login::behind_login;
+use super::relay::{Callback, Relay, Stop};
 
 /// One kind of node.
 pub(super) trait Launcher {
     /// How the machines of `node` are reached, or why they cannot be. It must not block.
     fn access(&self, node: &Node, options: &LaunchOptions) -> Result<Access, String>;
 
+    /// In the process of an [`Access::Relay`]: gets machines, for as long as it can and is wanted.
+    fn provide(&self, _: &Relay) -> Result<Infallible, Stop> {
+        Err(Stop::Failed("this kind of node has no relay".into()))
+    }
+
     /// Adapts the environment of its agents.
     fn configure(&self, _: &mut HostConfig) {}
 
-    /// Whether a node gets no more threads than its machine offers, whatever its `cpus`.
-    fn limits_cpus(&self) -> bool {
-        false
+    /// The threads of a CPU agent, where the node has `asked` for a number or not, and its machine
+    /// has `offered` threads, of which its GPUs leave `spare`.
+    fn threads(&self, asked: Option<u32>, spare: u32, _offered: u32) -> u32 {
+        asked.unwrap_or(spare)
     }
 }
 
@@ -31,25 +40,29 @@ pub(super) trait Launcher {
 pub(super) enum Access {
     /// It is this machine, and its agents are the engine's children.
     Direct,
-    /// Each command starts the host of one machine.
-    Hosts(Vec<HostCommand>),
+    /// The command starts the host of its one machine.
+    Host(HostCommand),
     /// The command starts a relay, which brings any number of hosts and says how many to expect.
     Relay(HostCommand),
     /// Hosts connect by themselves, at any time.
     Port(Port),
 }
 
-/// A command that ends in `hetmr agent`, and whose standard input and output then carry a link.
+/// A command that ends in `hetmr agent`, whose link is on its standard input and output unless it
+/// calls back.
 #[derive(Clone)]
 pub(super) struct HostCommand {
     /// The machine's name, if its node has several.
     pub machine: String,
     /// Each is run by the one before it, and ends in a shell that runs the loader. With none,
     /// hetmr is started directly.
-    pub hops: Vec<Vec<String>>,
+    pub hops: Vec<Hop>,
     /// The hops without their loaders, for messages.
     pub shown: String,
     pub role: Role,
+    pub callback: Option<Callback>,
+    /// Whether the first hop loses input that comes fast.
+    pub is_paced: bool,
     /// Added to the environment of the first hop.
     pub env: BTreeMap<String, String>,
     /// At the end of a run, how long it gets to exit before it is sent SIGTERM.
@@ -72,10 +85,12 @@ pub enum Role {
     Guest,
     /// The engine did, and is at the other end of standard input and output.
     Host,
-    /// The same, and it runs `srun`.
-    SlurmRelay,
-    /// `srun` did.
-    SlurmTask,
+    /// The same, and it asks a cluster for machines.
+    Relay,
+    /// A relay's `srun` or `mpirun` did. It calls that relay, and stops when its input ends.
+    Task,
+    /// A batch system did. It calls the relay that submitted it.
+    Job,
 }
 
 /// What launchers need to know of a run.
@@ -87,8 +102,20 @@ pub struct LaunchOptions {
     pub run_dir: PathBuf,
     /// The same in every leg of a run, and in no other run. Empty where there is no run to resume.
     pub run_id: String,
-    /// Variables that `srun` and `mpirun` must not inherit, since they would send them in the clear.
+    /// Variables that a cluster's commands must not inherit, since they would send them in the clear.
     pub secrets: Vec<String>,
+    /// Whether some segments may not run twice at once.
+    pub forbids_duplicates: bool,
+}
+
+impl Access {
+    /// A relay on the machine that the node logs in to, or else on this one.
+    pub fn relay(node: &Node) -> Self {
+        let mut command = behind_login(node, Role::Relay);
+        // It waits for its jobs to leave the queue.
+        command.exit_wait = Duration::from_secs(20);
+        Self::Relay(command)
+    }
 }
 
 impl HostCommand {
@@ -99,19 +126,28 @@ impl HostCommand {
             hops: Vec::new(),
             shown: "hetmr agent".into(),
             role,
+            callback: None,
+            is_paced: false,
             env: node.env.clone(),
             exit_wait: Duration::from_secs(1),
         }
     }
 
-    /// The same, started by `words` followed by `loader`.
-    pub fn through(mut self, words: Vec<String>, loader: Vec<String>) -> Self {
+    /// The same, started by `hop`.
+    pub fn through(mut self, hop: Hop) -> Self {
         self.shown = match self.hops.is_empty() {
-            true => line(&words),
-            false => format!("{} {}", line(&words), self.shown),
+            true => hop.shown.clone(),
+            false => format!("{} {}", hop.shown, self.shown),
         };
-        self.hops.insert(0, [words, loader].concat());
+        self.hops.insert(0, hop);
         self
+    }
+
+    /// The arguments of hetmr.
+    pub fn args(&self) -> Vec<String> {
+        let name = (!self.machine.is_empty()).then(|| format!("--name={}", self.machine));
+        let callback = self.callback.iter().flat_map(Callback::args);
+        (self.role.args().into_iter().chain(name).chain(callback)).collect()
     }
 }
 
@@ -132,6 +168,9 @@ impl LaunchOptions {
         Self {
             plan_folder: plan_folder.into(),
             secrets: secrets.cloned().collect(),
+            forbids_duplicates: plan
+                .stages()
+                .any(|stage| !stage.problem.allows_duplicates()),
             ..Self::default()
         }
     }

@@ -11,7 +11,7 @@ impl Launcher for Local {
     fn access(&self, node: &Node, _: &LaunchOptions) -> Result<Access, String> {
         Ok(match node.setup {
             None => Access::Direct,
-            Some(_) => Access::Hosts(vec![HostCommand::new(node, Role::Host)]),
+            Some(_) => Access::Host(HostCommand::new(node, Role::Host)),
         })
     }
 }

@@ -5,10 +5,10 @@ use std::sync::mpsc::{self, Receiver, Sender};
 
 use hetmr_agents::Waker;
 use hetmr_agents::transfer::{ServedFiles, TransferServer};
-use hetmr_agents::transport::{
-    Error, HandshakeError, LinkEvent, LinkId, Route, Router, RouterHandle, decode,
-};
-use hetmr_schemas::protocol::host::FromHost;
+use hetmr_agents::transport::{Error, LinkEvent, LinkId, Route, Router, RouterHandle, decode};
+use hetmr_schemas::protocol::host::{FromHost, ToHost};
+
+use crate::dag::NodeId;
 
 /// Made only for a plan that needs it, so a local run has no threads or sockets of this kind.
 pub(super) struct Network {
@@ -17,14 +17,11 @@ pub(super) struct Network {
     pub sender: EventSender,
 }
 
-/// The numbers are the tags that links were adopted with.
 pub(super) enum NetworkEvent {
-    Opened(u64, LinkId),
+    Opened(NodeId, LinkId),
     /// A header, and its body.
     Message(Route, FromHost, Vec<u8>),
-    Closed(u64, LinkId, String),
-    /// A command gave no link.
-    HandshakeFailed(u64, HandshakeError),
+    Closed(NodeId, LinkId, String),
     Notice(String),
 }
 
@@ -40,23 +37,28 @@ impl EventSender {
 }
 
 impl Network {
-    /// Transfers are served on other threads, whatever the driver is busy with.
+    /// Transfers are served and heartbeats answered on other threads, whatever the driver is busy with.
     pub fn start(served: ServedFiles, run_dir: &Path, waker: Waker) -> Result<Self, Error> {
         let (sender, events) = mpsc::channel();
         let sender = EventSender(sender, waker);
         let (mut server, onward) = (TransferServer::new(served, run_dir), sender.clone());
         let router = Router::new(move |event, router: &RouterHandle| {
             onward.send(match event {
-                LinkEvent::Opened(tag, link) => NetworkEvent::Opened(tag, link),
+                LinkEvent::Opened(tag, link) => NetworkEvent::Opened(NodeId(tag as usize), link),
+                // Its command, or its host, sees to that.
+                LinkEvent::Disconnected(..) => return,
                 LinkEvent::Closed(tag, link, reason) => {
                     server.release(link);
-                    NetworkEvent::Closed(tag, link, reason)
+                    NetworkEvent::Closed(NodeId(tag as usize), link, reason)
                 }
                 LinkEvent::Packet(from, packet) => {
                     let malformed = |error: Error| FromHost::Failed(error.to_string());
                     let message = decode(&packet.header).unwrap_or_else(malformed);
                     if let FromHost::Transfer(transfer, request) = message {
                         return server.handle(router, from, transfer, request, packet.body);
+                    }
+                    if let FromHost::Heartbeat(permit) = message {
+                        router.send(from, &ToHost::Permit(permit));
                     }
                     if let (FromHost::Lost(_), Some(link)) = (&message, from.via) {
                         server.release(link);

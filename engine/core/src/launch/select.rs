@@ -28,19 +28,14 @@ pub fn select(
             }
         }
     }
+    let (launcher, offered) = (super::launcher_for(node), hardware.cpu.threads);
+    let spare = offered
+        .saturating_sub(CORES_PER_GPU * gpus.len() as u32)
+        .max(1);
     let threads = match node.cpus {
         Cpus::Word(CpusWord::None) => None,
-        Cpus::Word(CpusWord::Auto) => Some(
-            hardware
-                .cpu
-                .threads
-                .saturating_sub(CORES_PER_GPU * gpus.len() as u32)
-                .max(1),
-        ),
-        Cpus::Threads(threads) if super::launcher_for(node).limits_cpus() => {
-            Some(threads.min(hardware.cpu.threads))
-        }
-        Cpus::Threads(threads) => Some(threads),
+        Cpus::Word(CpusWord::Auto) => Some(launcher.threads(None, spare, offered)),
+        Cpus::Threads(threads) => Some(launcher.threads(Some(threads), spare, offered)),
     };
     let on_gpu = |gpu: &Gpu| {
         (

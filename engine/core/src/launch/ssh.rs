@@ -1,40 +1,41 @@
-//! A machine that is reached with the system's `ssh`. Other launchers can run behind it.
+//! The arguments of the system's `ssh`.
 
-use std::time::Duration;
+use hetmr_schemas::launcher::Login;
 
-use hetmr_schemas::node::Node;
+use super::bootstrap::Hop;
 
-use super::bootstrap::LOADER;
-use super::launcher::{Access, HostCommand, LaunchOptions, Launcher, Role};
-
-/// ssh takes the first value that it is given for an option, so these cannot be overridden.
-const FIXED_OPTIONS: [&str; 2] = ["BatchMode=yes", "RemoteCommand=none"];
-/// And these can. An address that drops packets must not keep the next from being tried.
-const DEFAULT_OPTIONS: [&str; 3] = [
+/// ssh takes the first value that it is given for an option, so the plan cannot override this one.
+const FIXED_OPTION: &str = "BatchMode=yes";
+/// And it can these. An address that drops packets must not keep the next from being tried.
+/// `RemoteCommand` came with OpenSSH 7.6. All unknown names are ignored, since a shorter list would
+/// replace the user's own; those in the plan come earlier, and are still checked.
+const DEFAULT_OPTIONS: [&str; 5] = [
     "ConnectTimeout=10",
     "ServerAliveInterval=5",
     "ServerAliveCountMax=4",
+    "IgnoreUnknown=*",
+    "RemoteCommand=none",
+];
+/// ssh has no exit code for a busy sshd, which drops logins at random. These are its words for a
+/// connection that ends before the login, in versions 7 to 10.
+const DROPPED: [&str; 3] = [
+    "_exchange_identification",
+    "Connection closed by",
+    "Connection reset by",
 ];
 
-pub(super) struct Ssh;
-
-impl Launcher for Ssh {
-    fn access(&self, node: &Node, _: &LaunchOptions) -> Result<Access, String> {
-        let mut command = behind_login(HostCommand::new(node, Role::Host), node);
-        // The host exits when `ssh` does, so no round trip is spent on it.
-        command.exit_wait = Duration::ZERO;
-        Ok(Access::Hosts(vec![command]))
-    }
-}
-
-/// `command`, run on the machine that the node's `ssh` names, if it has one.
-pub(super) fn behind_login(mut command: HostCommand, node: &Node) -> HostCommand {
-    let Some(login) = node.login() else {
-        return command;
-    };
-    let mut words = vec!["ssh".to_owned()];
-    words.extend(FIXED_OPTIONS.map(|option| format!("-o{option}")));
+pub(super) fn hop(login: Login) -> Hop {
+    let mut words = vec!["ssh".to_owned(), format!("-o{FIXED_OPTION}")];
     words.extend(login.port.map(|port| format!("-p{port}")));
+    // As scp does: those of the user's config are for their own login, which may hold their ports.
+    let forwards = |option: &String| {
+        let flags = ["-L", "-R", "-D"];
+        flags.iter().any(|flag| option.starts_with(flag))
+            || option.to_lowercase().contains("forward")
+    };
+    if !login.options.iter().any(forwards) {
+        words.push("-oClearAllForwardings=yes".into());
+    }
     for option in login.options {
         let name = option.split_once('=').map(|(name, _)| name);
         let is_bare = name.is_some_and(|name| name.chars().all(|c| c.is_ascii_alphanumeric()));
@@ -46,12 +47,10 @@ pub(super) fn behind_login(mut command: HostCommand, node: &Node) -> HostCommand
     words.extend(DEFAULT_OPTIONS.map(|option| format!("-o{option}")));
     // A terminal would mangle the stream.
     words.extend(["-T".into(), "--".into(), login.host]);
-    // The node's `env` is for the other machine.
-    command.env.clear();
-    command.through(words, vec![format!("sh -c '{LOADER}'")])
+    Hop::runs_line(words)
 }
 
-/// Whether a login failed with the message of a busy sshd, which refuses logins at random.
+/// Whether a login failed as it does at a busy sshd. A jump host that refuses it closes it too.
 pub(super) fn was_busy(failure: &str) -> bool {
-    failure.contains("kex_exchange_identification")
+    DROPPED.iter().any(|words| failure.contains(words)) && !failure.contains("Permission denied")
 }

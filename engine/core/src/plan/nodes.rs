@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use hetmr_agents::transport::Address;
+use hetmr_schemas::launcher::Batch;
 use hetmr_schemas::size::Size;
 use serde_json::Value;
 
@@ -12,6 +13,7 @@ use super::tree::{Kind, Node};
 
 /// The variables of a node's `env` that say where hetmr itself puts things.
 pub const PLACES: [&str; 3] = ["HETMR_CACHE", "XDG_CACHE_HOME", "TMPDIR"];
+const LOGINS: [&str; 2] = ["ssh", "exec"];
 const SRUN_TAKEN: [&str; 6] = [
     "-N",
     "--nodes",
@@ -36,6 +38,8 @@ pub(super) fn validate(plan: &Value, root: &Node, diagnostics: &mut Diagnostics)
             check_kind(tree, diagnostics);
             check_launcher_arguments(tree, diagnostics);
             check_exclusive(tree, node, diagnostics);
+            check_batch(tree, diagnostics);
+            check_template(tree, diagnostics);
         }
     }
 }
@@ -114,25 +118,31 @@ fn check_env(tree: &Node, diagnostics: &mut Diagnostics) {
 }
 
 fn check_kind(tree: &Node, diagnostics: &mut Diagnostics) {
-    let is_kind = |key: &str| ["ssh", "slurm", "mpi", "join"].contains(&key);
+    let is_kind = |key: &str| {
+        LOGINS.contains(&key) || ["slurm", "mpi", "kubernetes", "batch", "join"].contains(&key)
+    };
     let kinds: Vec<_> = tree
         .entries()
         .iter()
         .filter(|entry| is_kind(&entry.key))
         .collect();
     for (at, entry) in kinds.iter().enumerate() {
-        let (key, is_login) = (&*entry.key, entry.key == "ssh");
+        let (key, is_login) = (&*entry.key, LOGINS.contains(&&*entry.key));
         // Any other empty key has its default, but this one's would be to run on the wrong machine.
         if let Kind::Null(_) = entry.value.kind {
             let remedy = match key {
                 "ssh" => "name a machine, as in `ssh: me@lab2`".into(),
+                "exec" => "give a command, as in `exec: [docker, exec, -i, box, sh]`".into(),
+                "kubernetes" => "write `kubernetes: {image: IMAGE}`".into(),
+                "batch" => "give it `submit`, `cancel` and `status`".into(),
                 "mpi" => "write `mpi: {hostfile: FILE}`".into(),
                 _ => format!("write `{key}: {{}}` for its defaults"),
             };
             diagnostics.add(entry.place, format!("`{key}` is empty"), remedy);
         }
-        let clashes =
-            |other: &str| other == "join" || key == "join" || !(is_login || other == "ssh");
+        let clashes = |other: &str| {
+            other == "join" || key == "join" || !(is_login || LOGINS.contains(&other))
+        };
         if let Some(other) = kinds[..at].iter().find(|other| clashes(&other.key)) {
             let problem = format!("a node cannot have both `{}` and `{key}`", other.key);
             diagnostics.add(entry.place, problem, "make them two nodes");
@@ -161,6 +171,64 @@ fn check_exclusive(tree: &Node, node: &Value, diagnostics: &mut Diagnostics) {
     {
         let problem = "`srun --exclusive` holds a whole machine, but grants its task one CPU";
         diagnostics.warn(word.place, problem, "give the node a number of `cpus`");
+    }
+}
+
+fn check_batch(tree: &Node, diagnostics: &mut Diagnostics) {
+    let has = |word: &Node, placeholder| word.text().is_some_and(|text| text.contains(placeholder));
+    // To YAML, a placeholder with no quotes is a mapping.
+    let uses = |command: &Node, placeholder: &'static str| {
+        let name = placeholder.trim_matches(['{', '}']);
+        (command.items().iter()).any(|word| has(word, placeholder) || word.get(name).is_some())
+    };
+    let Some(batch) = tree.get("batch") else {
+        return;
+    };
+    for (key, command) in ["cancel", "status"].map(|key| (key, batch.get(key))) {
+        if let Some(command) = command.filter(|it| !it.items().is_empty() && !uses(it, "{id}")) {
+            let problem = format!("`batch.{key}` does not say which job");
+            diagnostics.add(
+                command.place,
+                problem,
+                "put `{id}` where the job's id belongs",
+            );
+        }
+    }
+    if let Some(submit) = batch
+        .get("submit")
+        .filter(|_| batch.get("time").and_then(Node::text).is_none())
+        && let Some(used) = (Batch::TIME_PLACEHOLDERS.into_iter()).find(|it| uses(submit, it))
+    {
+        let problem = format!("`{used}` has no value");
+        diagnostics.add(submit.place, problem, "add `time`, such as `time: 2h`");
+    }
+}
+
+/// hetmr's own values would replace these without a word.
+fn check_template(tree: &Node, diagnostics: &mut Diagnostics) {
+    let containers = tree
+        .at("kubernetes.template.spec.containers")
+        .items()
+        .iter();
+    let own = containers.filter(|it| {
+        it.get("name")
+            .is_none_or(|name| name.text() == Some("hetmr"))
+    });
+    for (at, container) in own.enumerate() {
+        if at > 0 {
+            let remedy = "give this one a `name` other than `hetmr`";
+            diagnostics.add(container.place, "two containers are hetmr's own", remedy);
+        }
+        for entry in container.entries() {
+            if ["image", "command", "args"].contains(&&*entry.key) {
+                let problem = format!("hetmr sets the `{}` of its own container", entry.key);
+                diagnostics.add(
+                    entry.place,
+                    problem,
+                    "remove it, or give this container another `name`",
+                );
+            }
+        }
     }
 }
 
@@ -237,11 +305,17 @@ fn check_launcher_arguments(tree: &Node, diagnostics: &mut Diagnostics) {
         part("ssh", "options"),
         part("slurm", "args"),
         part("mpi", "args"),
+        tree.get("exec"),
+        part("batch", "submit"),
+        part("batch", "cancel"),
+        part("batch", "status"),
     ];
     let texts = [
         part("ssh", "hetmr"),
         part("slurm", "partition"),
         part("slurm", "account"),
+        part("kubernetes", "namespace"),
+        part("kubernetes", "context"),
         tree.get("setup"),
     ];
     for text in lists

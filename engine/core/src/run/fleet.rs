@@ -55,6 +55,8 @@ pub enum AgentState {
     Draining(Peer),
     /// It has drained, and has been told to exit.
     Exiting(Peer),
+    /// Its host has been told to kill it, and has yet to confirm that.
+    Killing(Peer),
     Stopped,
 }
 
@@ -62,14 +64,16 @@ impl AgentState {
     fn peer(self) -> Option<Peer> {
         use AgentState::*;
         match self {
-            Starting(peer) | Running(peer) | Draining(peer) | Exiting(peer) => Some(peer),
+            Starting(peer) | Running(peer) | Draining(peer) | Exiting(peer) | Killing(peer) => {
+                Some(peer)
+            }
             Stopped => None,
         }
     }
 
     /// Whether it can be sent a stage.
     pub fn has_started(self) -> bool {
-        !matches!(self, Self::Starting(_) | Self::Stopped)
+        !matches!(self, Self::Starting(_) | Self::Killing(_) | Self::Stopped)
     }
 
     pub fn is_draining(self) -> bool {
@@ -381,6 +385,34 @@ impl Fleet {
         let was_healthy = std::mem::take(&mut member.worked_seconds) >= HEALTHY_SECONDS;
         member.failures = if was_healthy { 1 } else { member.failures + 1 };
         may_restart && member.failures <= RESTARTS_MAX && self.start(id).is_ok()
+    }
+
+    pub fn has_host(&self, id: AgentId) -> bool {
+        self.cluster.has_host(self.members[id.0].capacity.machine)
+    }
+
+    /// Has an agent's host kill it, and says whether there is an `AgentExited` to wait for. Until
+    /// then its programs may be running, so its work is not free.
+    pub fn kill_through_host(&mut self, id: AgentId, reason: &str) -> bool {
+        let Some(peer) = self.members[id.0]
+            .state
+            .peer()
+            .filter(|_| self.has_host(id))
+        else {
+            return false;
+        };
+        let member = &mut self.members[id.0];
+        if member.state != AgentState::Killing(peer) {
+            (member.state, member.failure) = (AgentState::Killing(peer), Some(reason.into()));
+            self.cluster.kill(peer);
+        }
+        true
+    }
+
+    /// Why an agent is being killed, if it is.
+    pub fn kill_reason(&self, id: AgentId) -> Option<String> {
+        let member = &self.members[id.0];
+        (member.failure.clone()).filter(|_| matches!(member.state, AgentState::Killing(_)))
     }
 
     /// Forgets an agent's failures so far.

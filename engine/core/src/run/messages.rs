@@ -84,9 +84,12 @@ impl Driver<'_> {
             ClusterEvent::Message(peer, message) => {
                 (self.fleet.identify(peer)).map_or(Ok(()), |agent| self.on_message(agent, message))
             }
-            ClusterEvent::AgentExited(peer, how) => {
-                (self.fleet.identify(peer)).map_or(Ok(()), |agent| self.fail(agent, how))
-            }
+            ClusterEvent::AgentExited(peer, how) => (self.fleet.identify(peer))
+                .map_or(Ok(()), |agent| {
+                    self.restart(agent, self.fleet.kill_reason(agent).unwrap_or(how))
+                }),
+            ClusterEvent::HostAlive(machine) => (self.fleet.at(machine).into_iter())
+                .try_for_each(|agent| self.feed_all(&Event::HostAlive(agent))),
             ClusterEvent::MachineReady(found) => {
                 let (agents, notices) = self
                     .fleet
@@ -211,6 +214,13 @@ impl Driver<'_> {
 
     /// Ends an agent's process, and gives it another unless it has failed too often.
     pub(super) fn fail(&mut self, agent: AgentId, reason: String) -> Result<(), Error> {
+        match self.fleet.kill_through_host(agent, &reason) {
+            true => self.feed_all(&Event::Draining(agent)),
+            false => self.restart(agent, reason),
+        }
+    }
+
+    fn restart(&mut self, agent: AgentId, reason: String) -> Result<(), Error> {
         let restarted = self.fleet.fail(agent, &reason, !self.is_ending());
         self.note_loss(agent, reason, restarted)
     }

@@ -194,6 +194,9 @@ impl<'a> Driver<'a> {
             self.store.leg.agents.push(joined);
         }
         self.feed(id, started)?;
+        if self.fleet.has_host(agent) {
+            self.feed(id, Event::HostAlive(agent))?;
+        }
         if is_draining {
             self.feed(id, Event::Draining(agent))?;
         }

@@ -11,7 +11,7 @@ use hetmr_schemas::protocol::agent::{Hardware, ToAgent, ToEngine};
 use hetmr_schemas::protocol::host::{Peer, ToHost};
 use tracing::info;
 
-use super::Cluster;
+use super::{Cluster, Membership};
 use crate::dag::NodeId;
 use crate::launch::event::{ClusterEvent, MachineId, MachineInfo};
 
@@ -27,8 +27,8 @@ pub(super) struct Machine {
     prefix: String,
     /// The way to its host, while it has one.
     pub route: Option<Route>,
-    /// Tells its host from another of the same name.
-    pub instance: u64,
+    /// What its host calls it.
+    pub host_name: String,
     pub state: State,
     /// The process that probed it and its `Hello`, until it is needed as an agent.
     pub spare: Option<(Peer, ToEngine)>,
@@ -82,7 +82,7 @@ impl Cluster {
             name,
             prefix: prefix.unwrap_or_else(|| keys.name.clone()),
             route: None,
-            instance: 0,
+            host_name: String::new(),
             state: State::Unavailable,
             spare: None,
             has_worked: false,
@@ -185,7 +185,7 @@ impl Cluster {
         );
         let machine = &mut self.machines[id.0];
         (machine.state, machine.has_worked) = (State::Ready, true);
-        let (node, name, route) = (machine.node, machine.name.clone(), machine.route);
+        let (node, name) = (machine.node, machine.name.clone());
         self.events
             .push_back(ClusterEvent::MachineReady(MachineInfo {
                 node,
@@ -193,7 +193,7 @@ impl Cluster {
                 prefix: machine.prefix.clone(),
                 hardware,
             }));
-        if let Some(connection) = route.and_then(|route| self.connection_of(route.link)) {
+        if let Some(connection) = &mut self.nodes[node.0].connection {
             (connection.has_worked, connection.reported) = (true, String::new());
         }
         self.arrive(node, name);
@@ -206,15 +206,10 @@ impl Cluster {
         let Some(route) = machine.route else {
             return self.fail_node(node, self.did_not_start(node, &machine.name, &reason));
         };
-        self.send_to_host(route, &ToHost::Exit(Some(reason.clone())));
+        self.refuse_host(node, route, reason.clone());
         self.lose_machine(id, &reason);
-        if route.via.is_none() {
-            match self.connection_of(route.link).and_then(|it| it.attempt()) {
-                // It is reported when the command has ended.
-                Some(attempt) => attempt.cause = Some(reason),
-                None if !was_in_use => self.report_no_start(id, &reason),
-                None => {}
-            }
+        if !was_in_use && self.nodes[node.0].membership == Membership::Open {
+            self.report_no_start(id, &reason);
         }
     }
 
@@ -233,7 +228,12 @@ impl Cluster {
         };
         let was_in_use = machine.is_in_use();
         (machine.state, machine.spare) = (State::Unavailable, None);
+        let node = machine.node;
         self.routes.remove(&route);
+        if route.via.is_some() {
+            self.permits.remove(&route);
+        }
+        self.update_record(node);
         self.peers.retain(|_, machine| *machine != id);
         info!("{}: disconnected: {reason}", self.machine_title(id));
         if was_in_use {

@@ -1,8 +1,11 @@
 //! The one loop that drives every launcher. This file is its interface; `machines` follows machines
-//! as they come and go, and `hosts` deals with the commands and links that lead to them.
+//! as they come and go, `connections` runs the commands that lead to them, `hosts` takes their
+//! messages, and `permits` deals with their silence.
 
+mod connections;
 mod hosts;
 mod machines;
+mod permits;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::io;
@@ -12,7 +15,7 @@ use std::time::{Duration, Instant};
 use hetmr_agents::Waker;
 use hetmr_agents::process::{AgentEvent, AgentSet, Executable};
 use hetmr_agents::transfer::ServedFiles;
-use hetmr_agents::transport::{LinkId, Listener, Route, encode};
+use hetmr_agents::transport::{LinkId, Listener, Route, encode, random};
 use hetmr_schemas::node::Node;
 use hetmr_schemas::protocol::agent::ToAgent;
 use hetmr_schemas::protocol::host::{Peer, ToHost};
@@ -24,9 +27,13 @@ use super::event::{ClusterEvent, JoinCommand, MachineId};
 use super::launcher::{Access, LaunchOptions};
 use super::launcher_for;
 use super::network::Network;
+use super::records::WorkRecords;
 use crate::context::Context;
 use crate::dag::NodeId;
+use crate::format::time;
 use crate::{Error, RunEvent};
+use hetmr_schemas::digest::sha256;
+use permits::Permit;
 
 /// Timeouts and the ends of commands are looked for this often.
 const CHECK_INTERVAL: Duration = Duration::from_millis(50);
@@ -48,13 +55,14 @@ pub struct Cluster {
     peers_started: u64,
 
     network: Option<Network>,
-    connections: Vec<Connection>,
-    listeners: Vec<Listener>,
-    /// The node of each tag, and of each link that is open.
-    tags: Vec<NodeId>,
+    /// The node of each link that is open.
     links: BTreeMap<LinkId, NodeId>,
     /// The machine of each host that has said hello.
     routes: BTreeMap<Route, MachineId>,
+    permits: BTreeMap<Route, Permit>,
+    /// The same in every leg of a run, and in no other run nor any copy of this one.
+    run_key: String,
+    records: WorkRecords,
     served: ServedFiles,
     state_files: Vec<PathBuf>,
 
@@ -68,6 +76,11 @@ pub struct Cluster {
 struct NodeState {
     keys: Node,
     membership: Membership,
+    connection: Option<Connection>,
+    listener: Option<Listener>,
+    /// How many of its renewals its relays have used.
+    renewed: u32,
+    is_removed: bool,
     /// How many machines are worth waiting for, once that is known.
     expected: Option<usize>,
     /// The machines that have become ready, or have failed.
@@ -87,13 +100,21 @@ enum Membership {
 impl Cluster {
     /// Starts all `nodes` at once.
     pub fn new(nodes: &[Node], options: LaunchOptions, context: &Context) -> Result<Self, Error> {
-        let state = |keys: &Node| NodeState {
-            keys: keys.clone(),
-            membership: Membership::Plan,
-            expected: None,
-            arrived: BTreeSet::new(),
-            is_settled: false,
+        let (run_key, mut records) = match (&*options.run_id, options.run_dir.canonicalize()) {
+            ("", _) | (_, Err(_)) => (random()?.to_string(), WorkRecords::default()),
+            (id, Ok(folder)) => {
+                let key = &sha256(format!("{id}/{folder:?}").as_bytes())[..32];
+                let must_end = options.forbids_duplicates && !nodes.is_empty();
+                (key.into(), WorkRecords::open(key, must_end))
+            }
         };
+        if let Some(wait) = records.earlier_wait() {
+            context.notice(format!(
+                "machines may still be working for the last engine; waiting until they are reached, \
+                 or for at most {}",
+                time(wait.as_secs_f64())
+            ));
+        }
         let executable = Executable::open(context.executable()?)?;
         let waker = context.shared.waker.clone();
         let mut cluster = Self {
@@ -101,17 +122,17 @@ impl Cluster {
             options,
             executable,
             waker,
-            nodes: nodes.iter().map(state).collect(),
+            nodes: Vec::new(),
             machines: Vec::new(),
             peers: BTreeMap::new(),
             peers_started: 0,
             network: None,
-            connections: Vec::new(),
-            listeners: Vec::new(),
             join_commands: Vec::new(),
-            tags: Vec::new(),
             links: BTreeMap::new(),
             routes: BTreeMap::new(),
+            permits: BTreeMap::new(),
+            run_key,
+            records,
             served: ServedFiles::default(),
             state_files: Vec::new(),
             events: VecDeque::new(),
@@ -119,40 +140,86 @@ impl Cluster {
             checked: Instant::now(),
             is_complete: false,
         };
-        for id in (0..nodes.len()).map(NodeId) {
-            if let Err(reason) = cluster.launch(id) {
-                cluster.fail_node(id, cluster.did_not_start(id, "", &reason));
-            }
-        }
-        (cluster.join_commands.drain(..)).for_each(|it| context.emit(RunEvent::JoinCommand(it)));
-        cluster.check_connections();
+        nodes
+            .iter()
+            .for_each(|node| _ = cluster.add_node(node.clone(), context));
         Ok(cluster)
+    }
+
+    /// Starts another node. Ids count up from zero.
+    pub fn add_node(&mut self, keys: Node, context: &Context) -> NodeId {
+        let id = NodeId(self.nodes.len());
+        self.nodes.push(NodeState {
+            keys,
+            membership: Membership::Plan,
+            connection: None,
+            listener: None,
+            renewed: 0,
+            is_removed: false,
+            expected: None,
+            arrived: BTreeSet::new(),
+            is_settled: false,
+        });
+        if let Err(reason) = self.launch(id) {
+            self.fail_node(id, self.did_not_start(id, "", &reason));
+        }
+        self.check_connections();
+        (self.join_commands.drain(..)).for_each(|it| context.emit(RunEvent::JoinCommand(it)));
+        id
     }
 
     fn launch(&mut self, id: NodeId) -> Result<(), String> {
         let node = &mut self.nodes[id.0];
-        match launcher_for(&node.keys).access(&node.keys, &self.options)? {
+        let started = match launcher_for(&node.keys).access(&node.keys, &self.options)? {
             Access::Direct => {
                 let machine = self.add_machine(id, String::new());
                 self.expect(id, 1);
                 self.probe(machine, None);
+                Ok(())
             }
-            Access::Hosts(commands) => {
-                self.expect(id, commands.len());
-                let connect = |command| Connection::new(id, command);
-                self.connections.extend(commands.into_iter().map(connect));
-            }
+            Access::Host(command) => self.connect(id, command).map(|()| self.expect(id, 1)),
             Access::Relay(command) => {
                 node.membership = Membership::Relay;
-                self.connections.push(Connection::new(id, command));
+                self.connect(id, command)
             }
             Access::Port(port) => {
                 node.membership = Membership::Open;
-                self.listen(id, port).map_err(|error| error.to_string())?;
-                self.expect(id, 0);
+                self.listen(id, port).map(|()| self.expect(id, 0))
             }
+        };
+        started.map_err(|error| error.to_string())
+    }
+
+    /// Gives back a node's machines, whatever they are doing. `MachineLost` follows for each that
+    /// was ready, once it is known to have stopped. The id is not used again.
+    #[expect(dead_code, reason = "no command takes a node out yet")]
+    pub fn remove_node(&mut self, id: NodeId) {
+        let node = &mut self.nodes[id.0];
+        (node.is_removed, node.listener) = (true, None);
+        if let Some(connection) = node.connection.as_mut().filter(|it| it.link.is_none()) {
+            connection.state = connection::State::Failed;
         }
-        Ok(())
+        for (&link, _) in self.links.iter().filter(|(_, node)| **node == id) {
+            self.send_to_host(link.into(), &ToHost::Exit(Some(hosts::REMOVED.into())));
+        }
+        for (at, machine) in self.machines.iter_mut().enumerate() {
+            if machine.node != id || machine.route.is_some() {
+                continue;
+            }
+            let peers = self.peers.extract_if(.., |_, machine| machine.0 == at);
+            peers.for_each(|(peer, _)| self.local.kill(peer));
+            if machine.is_in_use() {
+                let lost = ClusterEvent::MachineLost(MachineId(at), hosts::REMOVED.into());
+                self.events.push_back(lost);
+            }
+            (machine.state, machine.spare) = (State::Unavailable, None);
+        }
+        self.expect(id, 0);
+    }
+
+    /// Whether a machine's agents are the children of a host, and not of the engine.
+    pub fn has_host(&self, id: MachineId) -> bool {
+        self.machines[id.0].route.is_some()
     }
 
     /// Waits for the next event. A request to stop ends the wait.
@@ -168,7 +235,7 @@ impl Cluster {
 
     /// The next event, if there is one.
     pub fn try_recv(&mut self) -> Result<Option<ClusterEvent>, Error> {
-        while self.events.is_empty() {
+        while !self.has_event() {
             // One of each, so that neither can starve the other.
             let (had_remote, local) = (self.poll_network(), self.local.try_recv()?);
             match local {
@@ -179,16 +246,23 @@ impl Cluster {
                 None => {
                     self.checked = Instant::now();
                     self.check_probes();
+                    self.check_permits();
                     self.check_connections();
+                    self.records.earlier_wait();
                 }
             }
         }
-        Ok(self.events.pop_front())
+        Ok(self.has_event().then(|| self.events.pop_front()).flatten())
+    }
+
+    /// No machine is reported while those of an earlier leg may be working.
+    fn has_event(&self) -> bool {
+        !self.events.is_empty() && !self.records.has_earlier()
     }
 
     /// Returns when there may be an event, the waker has been woken or `timeout` is over.
     pub fn wait(&mut self, timeout: Duration) -> Result<(), Error> {
-        if self.events.is_empty() {
+        if !self.has_event() {
             self.local.wait(timeout.min(2 * CHECK_INTERVAL))?;
         }
         Ok(())
@@ -240,19 +314,17 @@ impl Cluster {
         let node = &self.nodes[id.0];
         let machines = || self.machines.iter().filter(|machine| machine.node == id);
         let is_ready = |machine: &Machine| matches!(machine.state, State::Ready);
-        let is_missing = |it: &Connection| {
-            it.node == id
-                && !matches!(it.state, connection::State::Failed)
-                && !machines()
-                    .any(|machine| is_ready(machine) && machine.name == it.command.machine)
-        };
         let is_coming = match node.membership {
-            Membership::Plan => self.connections.iter().any(is_missing),
+            _ if node.is_removed => false,
+            Membership::Plan => {
+                (node.connection.as_ref()).is_some_and(|it| !it.has_failed())
+                    && !machines().any(is_ready)
+            }
             Membership::Open if !node.keys.required => true,
             Membership::Open | Membership::Relay => {
                 !machines().any(is_ready)
                     || machines().any(|machine| machine.route.is_some() && !is_ready(machine))
-                    || node.expected > Some(machines().count())
+                    || node.expected > Some(node.arrived.len())
             }
         };
         is_coming
@@ -321,6 +393,7 @@ impl Cluster {
 
 impl Drop for Cluster {
     fn drop(&mut self) {
+        self.close_records();
         self.disconnect();
         let can_resume = !self.options.run_id.is_empty() && self.options.run_dir.exists();
         if self.is_complete || !can_resume {
