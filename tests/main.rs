@@ -19,6 +19,7 @@ mod gpu;
 mod inputs;
 mod kernel;
 mod library;
+mod live;
 mod logging;
 mod nodes;
 mod nqueens;

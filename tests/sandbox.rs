@@ -212,6 +212,11 @@ impl Running {
         self.child.id()
     }
 
+    /// Standard output so far.
+    pub fn out(&self) -> String {
+        fs::read_to_string(self.log.with_extension("out")).unwrap()
+    }
+
     /// Standard error so far.
     pub fn err(&self) -> String {
         fs::read_to_string(self.log.with_extension("err")).unwrap()
@@ -219,10 +224,9 @@ impl Running {
 
     pub fn wait(mut self) -> Ended {
         let status = eventually("hetmr to end", || self.child.try_wait().unwrap());
-        let out = fs::read_to_string(self.log.with_extension("out")).unwrap();
         Ended {
             code: status.code(),
-            out,
+            out: self.out(),
             err: self.err(),
         }
     }

@@ -1,6 +1,7 @@
 #![doc = include_str!("library.md")]
 
 mod cli;
+mod control;
 mod display;
 pub mod report;
 

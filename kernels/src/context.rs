@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use hetmr_schemas::files::{Bundle, File, UploadedFile};
+use hetmr_schemas::files::{Bundle, File, SavedFile, UploadedFile};
 use hetmr_schemas::partial::Fields;
 use hetmr_schemas::protocol::agent::Allotment;
+use hetmr_schemas::protocol::agent::{Limits, Update};
 
 use crate::{Cancel, Error};
 
@@ -90,4 +91,26 @@ pub struct Placement {
     pub watcher: Option<Watcher>,
     /// Takes what the user should know while the work goes on.
     pub notices: Option<Watcher>,
+    /// Takes what an attempt reports before its answer.
+    pub updates: Option<Updates>,
+    /// What the engine has said since.
+    pub instructions: Arc<Mutex<Instructions>>,
+}
+
+/// Sends an update to the engine.
+pub type Updates = Arc<dyn Fn(Update) + Send + Sync>;
+
+/// What the engine says of a stage after it has opened.
+#[derive(Default)]
+pub struct Instructions {
+    /// In place of the problem's own.
+    pub limits: Option<Limits>,
+    /// By segment: the folder of the run that holds its checkpoint, and the files.
+    pub checkpoints: BTreeMap<u64, (String, Vec<SavedFile>)>,
+}
+
+impl Placement {
+    pub(crate) fn instructions(&self) -> MutexGuard<'_, Instructions> {
+        (self.instructions.lock()).unwrap_or_else(PoisonError::into_inner)
+    }
 }

@@ -17,7 +17,7 @@ pub mod text;
 pub mod verified;
 mod workload;
 
-pub use context::{FileStore, Folder, Inputs, Placement, Watcher};
+pub use context::{FileStore, Folder, Inputs, Instructions, Placement, Updates, Watcher};
 use hetmr_schemas::problem::Problem;
 pub use stopwatch::Stopwatch;
 pub use workload::{

@@ -51,6 +51,26 @@ pub struct UploadedFile {
     pub sha256: String,
 }
 
+/// What a segment has saved for its next attempt.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Checkpoint {
+    /// The version of this format.
+    pub version: u32,
+    /// A hash of the segment's items and of the earlier results that it uses.
+    pub key: String,
+    /// Their contents are in the same folder, named by hash.
+    pub files: Vec<SavedFile>,
+}
+
+/// One file of a checkpoint.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct SavedFile {
+    /// Its name and content.
+    pub file: File,
+    /// Programs often look for their newest save by this.
+    pub modified: std::time::SystemTime,
+}
+
 /// The folder of a run directory in which uploaded files wait.
 pub const INCOMING: &str = ".incoming";
 

@@ -4,13 +4,13 @@ use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
 use serde_json::Value;
 
-use crate::{agent, audit, diff, files, history, journal, plan, result, run, summary};
+use crate::{agent, audit, diff, event, files, history, journal, plan, result, run, summary};
 
 /// A format's name, and what generates its schema.
 pub type Format = (&'static str, fn() -> Value);
 
 /// Every format that users or their scripts meet.
-pub const FORMATS: [Format; 11] = [
+pub const FORMATS: [Format; 14] = [
     ("plan", of::<plan::Plan>),
     ("result", of::<result::ResultFile>),
     ("run", of::<run::RunRecord>),
@@ -21,6 +21,9 @@ pub const FORMATS: [Format; 11] = [
     ("outline", of::<summary::Outline>),
     ("audit", of::<audit::Audit>),
     ("diff", of::<diff::Diff>),
+    ("event", of::<event::EventLine>),
+    ("live", of::<event::Live>),
+    ("checkpoint", of::<files::Checkpoint>),
     ("history", of::<history::History>),
 ];
 

@@ -8,6 +8,7 @@ pub mod dag;
 pub mod device;
 pub mod diff;
 pub mod digest;
+pub mod event;
 pub mod files;
 pub mod history;
 pub mod ids;

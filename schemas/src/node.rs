@@ -69,6 +69,26 @@ pub struct Node {
     pub patience: Option<Span>,
     /// Whether the run fails when this node has no agent left. By default the run continues without it.
     pub required: bool,
+    /// When its GPUs are used.
+    #[serde(skip_serializing_if = "When::is_always")]
+    pub when: When,
+}
+
+/// When a node's GPUs are used.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum When {
+    /// Whoever else uses them.
+    #[default]
+    Always,
+    /// Each only while no other compute process is on it.
+    Idle,
+}
+
+impl When {
+    fn is_always(&self) -> bool {
+        *self == When::Always
+    }
 }
 
 /// A choice of GPUs.
@@ -140,6 +160,7 @@ impl Default for Node {
             cwd: None,
             patience: None,
             required: false,
+            when: When::Always,
         }
     }
 }

@@ -37,6 +37,10 @@ pub struct Command {
     #[serde(default)]
     #[schemars(extend("x-class" = "result"))]
     pub persistent: bool,
+    /// The time from SIGTERM to SIGKILL when a program is stopped. The default is 0.3 s.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Span", extend("x-class" = "schedule"))]
+    pub grace: Option<Span>,
     /// Whether a slow segment may be started again on an idle agent near the end of the run.
     #[serde(default)]
     #[schemars(extend("x-class" = "schedule"))]

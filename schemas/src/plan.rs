@@ -12,6 +12,7 @@ use crate::node::Node;
 use crate::partial::Fields;
 use crate::problem::Problem;
 use crate::span::Span;
+use crate::written::Written;
 
 /// What to compute, where, and how to split it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -48,6 +49,10 @@ pub struct Plan {
     #[serde(default)]
     #[schemars(extend("x-class" = "schedule"))]
     pub solver: Solver,
+    /// A program and its arguments, run when the run ends, with the summary as JSON on standard input.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 1000), extend("x-class" = "schedule"))]
+    pub on_end: Vec<Written>,
     /// Fields of the result and the values that they must have.
     #[serde(default)]
     #[schemars(extend("x-class" = "check"))]
@@ -199,6 +204,7 @@ impl Plan {
             nodes: this_machine(),
             sampling: Sampling::default(),
             solver: Solver::default(),
+            on_end: Vec::new(),
             expect: Fields::new(),
             tolerance: Tolerance::default(),
         }

@@ -1,6 +1,6 @@
 //! `run.json`: how a run went.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -34,6 +34,9 @@ pub struct RunRecord {
     /// Whether that has cost `plan.yaml` something of its nodes, so that a resume must be given a plan.
     #[serde(default)]
     pub plan_is_cut: bool,
+    /// The agents and nodes that have been drained. A resume leaves them so.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub drained: BTreeSet<String>,
     /// The stages that have begun. A lone problem is one.
     pub stages: Vec<StageRecord>,
     /// One for `hetmr run`, and one for each resume.
@@ -104,6 +107,9 @@ pub struct Leg {
     pub solves: Vec<SolveRecord>,
     /// What went wrong on the way.
     pub faults: Vec<Fault>,
+    /// What was changed while it ran.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub changes: Vec<LiveChange>,
     /// What the user was told.
     pub notices: Vec<String>,
     /// Its length as predicted a tenth of the way in; by the solve, where that happens once.
@@ -236,6 +242,15 @@ pub enum Cause {
     Loss,
     /// A straggler's segments are to be handed on.
     Straggler,
+}
+
+/// A change to a live run.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct LiveChange {
+    /// When it was made.
+    pub at_seconds: f64,
+    /// What it was, such as `lab-gpu0 was drained`.
+    pub text: String,
 }
 
 /// Something that went wrong with an agent.

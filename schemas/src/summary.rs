@@ -4,6 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::dag::Graph;
+use crate::event::RunningSegment;
 use crate::journal::FailedSegment;
 use crate::partial::Fields;
 use crate::result::Identity;
@@ -54,6 +55,9 @@ pub struct Summary {
     pub left_range_seconds: Option<[f64; 2]>,
     /// Its agents.
     pub agents: Vec<AgentSummary>,
+    /// While it is running, the segments in hand, the oldest first.
+    #[serde(default)]
+    pub running: Vec<RunningSegment>,
 }
 
 /// How far one stage has come.

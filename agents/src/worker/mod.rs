@@ -4,23 +4,25 @@ mod open;
 mod pool;
 mod queue;
 mod semaphore;
+mod sharing;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::io::PipeReader;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::mpsc::{self, Sender};
+use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use hetmr_kernels::folders::from_home;
-use hetmr_kernels::{FileStore, Watcher};
+use hetmr_kernels::{FileStore, Instructions, Placement, Watcher};
 use hetmr_schemas::agent::{LeaseEntry, Process};
 use hetmr_schemas::device::Device;
 use hetmr_schemas::files::File;
 use hetmr_schemas::protocol::agent::{
-    HEARTBEAT_SECONDS, Lease, LeaseId, Reply, StageId, StageSpec, ToAgent, ToEngine,
+    HEARTBEAT_SECONDS, Lease, LeaseId, Limits, Reply, StageId, StageSpec, ToAgent, ToEngine,
 };
 use hetmr_schemas::protocol::host::Peer;
 pub use pool::Pool;
@@ -29,6 +31,7 @@ use signal_hook::iterator::Signals;
 
 use self::semaphore::Semaphore;
 use crate::process::{supervisor, watchdog};
+use crate::thread::lock;
 use crate::transfer::{LocalStore, RemoteStore};
 use crate::transport::{Error, HubClient};
 use crate::{VERSION, Waker, machine};
@@ -38,6 +41,9 @@ const EXIT_WAIT: Duration = Duration::from_millis(1500);
 /// This many files fit in one message, however long their names.
 const LISTED_MAX: usize = 500;
 const POLL_INTERVAL: Range<Duration> = Duration::from_micros(200)..Duration::from_millis(20);
+
+/// The longest `grace` of any stage so far.
+static GRACE_MILLISECONDS: AtomicU64 = AtomicU64::new(0);
 
 /// What other threads tell the main one.
 enum Event {
@@ -84,6 +90,9 @@ struct Agent {
     semaphore: Option<Arc<Semaphore>>,
     /// None while it is being opened.
     stages: BTreeMap<StageId, Option<(Pool, Process)>>,
+    instructions: BTreeMap<StageId, Arc<Mutex<Instructions>>>,
+    /// Whether the engine was last told of a segment in hand.
+    was_running: bool,
     /// Each lease, and the agent's account of it so far.
     holding: BTreeMap<(StageId, LeaseId), (Lease, LeaseEntry)>,
     /// The threads of closed stages.
@@ -107,6 +116,8 @@ pub unsafe fn serve(options: AgentOptions) -> Result<(), Error> {
         lifeline: Some(lifeline),
         semaphore: None,
         stages: BTreeMap::new(),
+        instructions: BTreeMap::new(),
+        was_running: false,
         holding: BTreeMap::new(),
         closing: Vec::new(),
     };
@@ -128,6 +139,7 @@ pub unsafe fn serve(options: AgentOptions) -> Result<(), Error> {
         if last_heartbeat.elapsed() >= interval {
             let holding = agent.holding.keys().copied().collect();
             agent.hub.send(&ToEngine::Heartbeat { holding })?;
+            agent.report_running()?;
             last_heartbeat = Instant::now();
         }
     }
@@ -139,14 +151,32 @@ fn delay_sigterm() -> std::io::Result<()> {
     let mut signals = Signals::new([SIGTERM])?;
     thread::Builder::new().spawn(move || {
         if let Some(signal) = signals.forever().next() {
-            thread::sleep(Duration::from_secs(1));
+            let grace = Duration::from_millis(GRACE_MILLISECONDS.load(Ordering::Relaxed));
+            thread::sleep(Duration::from_secs(1) + grace);
             let _ = signal_hook::low_level::emulate_default_handler(signal);
         }
     })?;
     Ok(())
 }
 
+fn note_grace(limits: Limits) {
+    GRACE_MILLISECONDS.fetch_max((limits.grace_seconds() * 1e3) as u64, Ordering::Relaxed);
+}
+
 impl Agent {
+    fn report_running(&mut self) -> Result<(), Error> {
+        let mut running = Vec::new();
+        for (&stage, open) in &self.stages {
+            let segments = open.iter().flat_map(|(pool, _)| pool.running());
+            running.extend(segments.map(|(segment, seconds)| (stage, segment, seconds)));
+        }
+        let is_running = !running.is_empty();
+        match std::mem::replace(&mut self.was_running, is_running) || is_running {
+            true => self.hub.send(&ToEngine::Running(running)),
+            false => Ok(()),
+        }
+    }
+
     fn handle(&mut self, message: ToAgent) -> Result<(), Error> {
         match message {
             ToAgent::Probe { gpus } => {
@@ -180,11 +210,30 @@ impl Agent {
                     self.semaphore
                         .get_or_insert_with(|| Pool::semaphore(&device)),
                 );
+                note_grace(Limits::of(&job.problem));
                 let options = self.options.clone();
+                let place = Placement {
+                    instructions: Arc::clone(self.instructions.entry(stage).or_default()),
+                    scratch: options.scratch.join(stage.0.to_string()),
+                    ..Placement::default()
+                };
                 self.in_background(move |events| {
-                    open_stage(stage, *job, device, semaphore, &options, events)
+                    open_stage((stage, *job), (device, semaphore), place, &options, events)
                 })?;
             }
+            ToAgent::Limits(stage, limits) => {
+                note_grace(limits);
+                lock(self.instructions.entry(stage).or_default()).limits = Some(limits);
+            }
+            ToAgent::Checkpoint(stage, segment, folder, files) => {
+                let mut instructions = lock(self.instructions.entry(stage).or_default());
+                instructions.checkpoints.insert(segment, (folder, files));
+            }
+            ToAgent::Watch { uuids, was_busy } => self.in_background(move |events| {
+                let is_busy = |outcome| Event::Message(ToEngine::GpuBusy(outcome));
+                let on_free = || events.send(is_busy(Ok(false)));
+                is_busy(sharing::watch(&uuids, was_busy, on_free).map(|()| true))
+            })?,
             // The scheduler notices what is dropped here, and sends nothing twice on purpose.
             ToAgent::Lease(stage, lease) if !self.holding.contains_key(&(stage, lease.id)) => {
                 if let Some(Some((pool, _))) = self.stages.get(&stage) {
@@ -271,6 +320,7 @@ impl Agent {
 
     fn close(&mut self, stage: StageId) -> Result<(), Error> {
         self.holding.retain(|key, _| key.0 != stage);
+        self.instructions.remove(&stage);
         let Some(Some((pool, record))) = self.stages.remove(&stage) else {
             return Ok(());
         };
@@ -309,10 +359,9 @@ fn failed(reason: String) -> Event {
 }
 
 fn open_stage(
-    stage: StageId,
-    job: StageSpec,
-    device: Device,
-    semaphore: Arc<Semaphore>,
+    (stage, job): (StageId, StageSpec),
+    (device, semaphore): (Device, Arc<Semaphore>),
+    mut place: Placement,
     options: &AgentOptions,
     events: EventSender,
 ) -> Event {
@@ -333,13 +382,17 @@ fn open_stage(
             }),
         }
     };
-    let scratch = options.scratch.join(stage.0.to_string());
     let watcher = |wrap: fn(String) -> ToEngine| -> Watcher {
         let events = events.clone();
         Arc::new(move |text| events.send(Event::Message(wrap(text.into()))))
     };
-    let watchers = [watcher(ToEngine::Trace), watcher(ToEngine::Notice)];
-    let opened = match open::open(&job, &device, file_store, scratch, watchers) {
+    place.watcher = job.watched.then(|| watcher(ToEngine::Trace));
+    place.notices = Some(watcher(ToEngine::Notice));
+    let updates = events.clone();
+    place.updates = Some(Arc::new(move |update| {
+        updates.send(Event::Message(ToEngine::Update(stage, update)))
+    }));
+    let opened = match open::open(&job, &device, file_store, place) {
         Ok(opened) => opened,
         Err(Ineligible(reason) | Input(reason)) => {
             return Event::Message(ToEngine::Declined { stage, reason });

@@ -1,21 +1,19 @@
 //! From a stage's specification to its workload, open on the agent's device.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use hetmr_kernels::folders::from_home;
-use hetmr_kernels::{Cancel, Error, FileStore, Inputs, Opened, Placement, Threading, Watcher};
+use hetmr_kernels::{Cancel, Error, FileStore, Inputs, Opened, Placement, Threading};
 use hetmr_schemas::device::Device;
 use hetmr_schemas::files::Manifest;
 use hetmr_schemas::protocol::agent::StageSpec;
 
-/// Fetches what `spec` needs to start, and opens it. `scratch` is for this stage alone.
+/// Fetches what `spec` needs to start, and opens it. It fills in the rest of `place`.
 pub(crate) fn open(
     spec: &StageSpec,
     device: &Device,
     store_for: impl Fn(&Manifest) -> Arc<dyn FileStore>,
-    scratch: PathBuf,
-    [watcher, notices]: [Watcher; 2],
+    place: Placement,
 ) -> Result<Opened, Error> {
     let mut manifest = Manifest::default();
     if let Some(file) = &spec.manifest {
@@ -40,9 +38,7 @@ pub(crate) fn open(
         vars: spec.vars.clone(),
         cwd: spec.cwd.as_ref().map(from_home),
         secrets: spec.secrets.0.clone(),
-        scratch,
-        watcher: spec.watched.then_some(watcher),
-        notices: Some(notices),
+        ..place
     };
     let mut opened = hetmr_kernels::backend::of(device).open(&*workload, &place)?;
     if let (Threading::Lanes, Some(lanes)) = (opened.threading, spec.allotment.lanes) {

@@ -13,6 +13,7 @@ use hetmr_schemas::shape::Shape;
 
 use super::queue::{Batch, Queue};
 use super::semaphore::{Permit, Semaphore};
+use crate::thread::lock;
 
 /// A lane answers for its work once that has taken this long, so that it reaches the journal.
 const UNANSWERED_SECONDS_MAX: f64 = 0.5;
@@ -42,6 +43,8 @@ struct Shared {
     weight: u32,
     report: Report,
     epoch: Instant,
+    /// For each mapper, the first segment of its batch, and when that began.
+    running: Vec<Mutex<Option<(u64, f64)>>>,
 }
 
 struct Lane {
@@ -94,6 +97,7 @@ impl Pool {
                 weight,
                 report: Box::new(report),
                 epoch: Instant::now(),
+                running: (0..threads).map(|_| Mutex::default()).collect(),
             }),
             threads: Vec::new(),
             layout,
@@ -102,7 +106,7 @@ impl Pool {
         for (at, mapper) in opened.mappers.into_iter().enumerate() {
             let shared = Arc::clone(&pool.shared);
             let thread = (std::thread::Builder::new().name("map".into()))
-                .spawn(move || shared.serve(&shared.lanes[at % shared.lanes.len()], mapper))
+                .spawn(move || shared.serve(at, mapper))
                 .map_err(|error| format!("cannot start {threads} threads: {error}"))?;
             pool.threads.push(thread);
         }
@@ -120,6 +124,12 @@ impl Pool {
             queue.push(lease);
         }
         lane.work.notify_all();
+    }
+
+    /// The first segment of each batch in hand, and its seconds so far.
+    pub fn running(&self) -> impl Iterator<Item = (u64, f64)> {
+        let batches = self.shared.running.iter().filter_map(|it| *lock(it));
+        batches.map(|(segment, began)| (segment, self.shared.now() - began))
     }
 
     /// Stops a lease, which is then answered with what is done of it.
@@ -174,7 +184,7 @@ impl Drop for Pool {
 
 impl Lane {
     fn lock(&self) -> MutexGuard<'_, Option<Queue>> {
-        crate::thread::lock(&self.queue)
+        lock(&self.queue)
     }
 }
 
@@ -183,26 +193,29 @@ impl Shared {
         self.epoch.elapsed().as_secs_f64()
     }
 
-    fn serve(&self, lane: &Lane, mut mapper: Box<dyn Mapper>) {
+    fn serve(&self, at: usize, mut mapper: Box<dyn Mapper>) {
         // A thread that vanished would leave its lease unanswered while heartbeats go on.
-        let outcome = catch_unwind(AssertUnwindSafe(|| self.map_batches(lane, mapper.as_mut())));
+        let outcome = catch_unwind(AssertUnwindSafe(|| self.map_batches(at, mapper.as_mut())));
         if let Err(reason) = outcome.unwrap_or_else(|_| Err("a kernel panicked".into())) {
             (self.report)(Err(reason));
         }
     }
 
-    fn map_batches(&self, lane: &Lane, mapper: &mut dyn Mapper) -> Result<(), String> {
+    fn map_batches(&self, at: usize, mapper: &mut dyn Mapper) -> Result<(), String> {
+        let (lane, running) = (&self.lanes[at % self.lanes.len()], &self.running[at]);
         let mut segments = Vec::new();
         while let Some((batch, _permit)) = self.next_batch(lane, mapper) {
             segments.clear();
             segments
                 .extend((batch.positions.clone()).map(|at| self.order.segment(&self.shape, at)));
+            *lock(running) = Some((segments[0], self.now()));
             let outcome = match mapper.map(&segments, batch.lease.attempt, &batch.cancel) {
                 Ok(output) => Some(Ok(output)),
                 Err(Error::Failed(failure)) => Some(Err(failure)),
                 Err(Error::Cancelled) => None,
                 Err(error) => return Err(error.to_string()),
             };
+            *lock(running) = None;
             // Reported under the lock, so that answers leave in the order of their times.
             if let Some(queue) = lane.lock().as_mut() {
                 for answer in queue.finish(batch, outcome, self.now()) {

@@ -23,17 +23,36 @@ pub struct Setup {
 }
 
 /// What a client can ask of a live run.
-#[derive(Debug, Clone)]
 #[non_exhaustive]
 pub enum Command {
     /// Cancel the work in hand and end, resumable. The text is recorded as the reason.
     Stop(String),
-    /// The agent of this name finishes what it holds, and then exits.
+    /// The same, once the running segments have finished.
+    Finish(String),
+    /// The agent or node of this name finishes what it holds, frees its devices and takes no more.
     Drain(String),
+    /// The same, but what it holds is cancelled.
+    DrainNow(String),
+    /// It comes back.
+    Undrain(String),
+    /// Go on with this plan. It is refused if the result could change.
+    Apply(Box<crate::Plan>),
+    /// The same, for the run's present plan with these changes.
+    Set(crate::Overrides),
+}
+
+/// What a command that was accepted has done.
+#[derive(Debug, Default)]
+#[non_exhaustive]
+pub struct Reply {
+    /// The agents that were drained or undrained.
+    pub agents: Vec<String>,
+    /// How the plan has changed, if it has.
+    pub diff: Option<hetmr_schemas::diff::Diff>,
 }
 
 /// A command, and where to say whether it was accepted.
-pub(crate) type Request = (Command, Sender<Result<(), Error>>);
+pub(crate) type Request = (Command, Sender<Result<Reply, Error>>);
 
 /// What the two ends share.
 pub(crate) struct Shared {
@@ -60,7 +79,7 @@ impl Context {
     }
 
     pub fn notice(&self, text: impl Into<String>) {
-        self.emit(RunEvent::Notice(text.into()));
+        self.emit(RunEvent::Notice { text: text.into() });
     }
 
     /// Whether a `Progress` is wanted. If so, the caller must send one.

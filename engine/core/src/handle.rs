@@ -9,7 +9,7 @@ use std::thread::{Builder, JoinHandle};
 use hetmr_agents::Waker;
 
 use crate::context::{Context, Request, Shared};
-use crate::{Command, Error, RunEvent, Setup, log};
+use crate::{Command, Error, Reply, RunEvent, Setup, log};
 
 /// As much as a main thread has; deeply nested plans and values need it.
 const STACK_BYTES: usize = 8 << 20;
@@ -32,10 +32,13 @@ pub struct Controller {
 
 impl Controller {
     /// Returns when the run has accepted or refused `command`. `Stop` returns at once.
-    pub fn send(&self, command: Command) -> Result<(), Error> {
+    pub fn send(&self, command: Command) -> Result<Reply, Error> {
         let (reply, replies) = mpsc::channel();
         match command {
-            Command::Stop(reason) => drop((self.shared.stop.set(reason), reply.send(Ok(())))),
+            Command::Stop(reason) => drop((
+                self.shared.stop.set(reason),
+                reply.send(Ok(Reply::default())),
+            )),
             command => drop(self.requests.send((command, reply))),
         }
         self.shared.waker.wake();
@@ -88,7 +91,7 @@ impl<T: Send + 'static> Run<T> {
     }
 
     /// See [`Controller::send`].
-    pub fn send(&self, command: Command) -> Result<(), Error> {
+    pub fn send(&self, command: Command) -> Result<Reply, Error> {
         self.controller.send(command)
     }
 

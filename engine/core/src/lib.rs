@@ -9,7 +9,6 @@ mod dag;
 pub mod devtools;
 mod diff;
 mod error;
-mod event;
 pub mod format;
 mod handle;
 mod history;
@@ -22,13 +21,13 @@ mod scheduler;
 mod store;
 mod verify;
 
-pub use api::{Plan, RunOptions, StoredRun, agent};
-pub use context::{Command, Setup};
+pub use api::{Plan, RunOptions, StoredRun, agent, peek};
+pub use context::{Command, Reply, Setup};
 pub use diff::{DiffOptions, diff};
 pub use error::{Error, Exit};
-pub use event::{AgentProgress, Progress, RunEvent, RunningSegment};
 pub use handle::{Controller, Run};
-pub use launch::{JoinCommand, Machine, Machines, devices};
+pub use hetmr_schemas::event::RunEvent;
+pub use launch::{Machine, Machines, devices};
 pub use plan::Overrides;
 pub use plan::reference::markdown as key_reference;
 pub use run::trial::{Trial, TryOptions};
@@ -37,7 +36,7 @@ pub use verify::{Recompute, ReproduceOptions, VerifyOptions, reproduce, verify};
 /// The data that the library takes and gives. Later releases may add fields and variants.
 pub mod schemas {
     pub use hetmr_schemas::{
-        audit, dag, device, diff, journal, json_schema, partial, plan, run, span, summary,
+        audit, dag, device, diff, event, journal, json_schema, partial, plan, run, span, summary,
     };
 }
 

@@ -52,7 +52,7 @@ struct LogEvents(Sender<Option<RunEvent>>);
 impl Write for LogEvents {
     fn write(&mut self, line: &[u8]) -> io::Result<usize> {
         let text = String::from_utf8_lossy(line).trim().into();
-        let _ = self.0.send(Some(RunEvent::Log(text)));
+        let _ = self.0.send(Some(RunEvent::Log { text }));
         Ok(line.len())
     }
 

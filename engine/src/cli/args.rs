@@ -9,7 +9,10 @@ use super::init::Kind;
 use crate::agent::{DeviceOptions, HostOptions};
 use crate::devtools::{BenchOptions, SimulateOptions};
 use crate::schemas::json_schema::FORMATS;
+use crate::schemas::span::Span;
 use crate::{DiffOptions, Overrides, ReproduceOptions, RunOptions, TryOptions, VerifyOptions};
+
+const RUN: &str = "The run's directory or name [default: the one live run here]";
 
 const EXITS: &str = "\
 Example:
@@ -123,17 +126,82 @@ pub enum Command {
     /// Summarise a run: finished, live or interrupted
     #[command(after_help = "Example:\n  hetmr show runs/q27")]
     Show {
-        /// The run directory
-        run: PathBuf,
+        #[arg(help = RUN)]
+        run: Option<PathBuf>,
         /// Print one JSON object
         #[arg(long)]
         json: bool,
     },
+    /// List the runs in runs/ and in the current folder
+    #[command(after_help = "Example:\n  hetmr ls")]
+    Ls {
+        /// List those in this folder instead
+        folder: Option<PathBuf>,
+        /// Print a JSON array
+        #[arg(long)]
+        json: bool,
+    },
+    /// Show a live run's progress, and what each agent is running. Ctrl-C leaves the run alone
+    #[command(after_help = "Example:\n  hetmr watch sweep")]
+    Watch {
+        #[arg(help = RUN)]
+        run: Option<PathBuf>,
+    },
+    /// Print what a run's segments have printed
+    #[command(after_help = "Example:\n  hetmr logs sweep --item 3 -f")]
+    Logs(LogsArguments),
+    /// Change the nodes, timeouts or retries of a live run
+    #[command(
+        override_usage = "hetmr apply [OPTIONS] [RUN] [PLAN]",
+        after_help = "Examples:\n  hetmr apply sweep sweep.yaml\n  hetmr apply sweep --set problem.timeout=2h"
+    )]
+    Apply {
+        /// The run, and its new plan [default: the file that it was started from; with --set, its present plan]
+        #[arg(num_args = 0..=2, value_name = "RUN|PLAN")]
+        paths: Vec<PathBuf>,
+        #[command(flatten)]
+        overrides: Overrides,
+    },
+    /// Let an agent or a node finish what it has, free its devices and take no more
+    #[command(
+        override_usage = "hetmr drain [OPTIONS] [RUN] <NAME>",
+        after_help = "Example:\n  hetmr drain sweep lab-gpu0"
+    )]
+    Drain {
+        /// The run, and the agent or node
+        #[arg(num_args = 1..=2, required = true, value_name = "NAME")]
+        words: Vec<String>,
+        /// Cancel its segments, and return when its devices are free
+        #[arg(long)]
+        now: bool,
+    },
+    /// Bring back an agent or a node that was drained
+    #[command(
+        override_usage = "hetmr undrain [RUN] <NAME>",
+        after_help = "Example:\n  hetmr undrain sweep lab-gpu0"
+    )]
+    Undrain {
+        /// The run, and the agent or node
+        #[arg(num_args = 1..=2, required = true, value_name = "NAME")]
+        words: Vec<String>,
+    },
+    /// Let a live run's running segments finish, and then stop it. It can be resumed
+    #[command(after_help = "Example:\n  hetmr stop sweep")]
+    Stop {
+        #[arg(help = RUN)]
+        run: Option<PathBuf>,
+        /// Cancel the running segments, as Ctrl-C does
+        #[arg(long)]
+        now: bool,
+    },
+    /// List old runs, and with --yes delete them. A live run is never deleted
+    #[command(after_help = "Example:\n  hetmr clean --keep 5 --older-than 30d --yes")]
+    Clean(CleanArguments),
     /// Write a run's report.html again, as after its engine was killed, or while it runs
     #[command(after_help = "Example:\n  hetmr report runs/q27 --out q27.html")]
     Report {
-        /// The run directory
-        run: PathBuf,
+        #[arg(help = RUN)]
+        run: Option<PathBuf>,
         /// Where to write it [default: report.html in the run directory]
         #[arg(long, value_name = "FILE")]
         out: Option<PathBuf>,
@@ -196,6 +264,9 @@ pub enum Command {
     /// The process that is started for each device
     #[command(hide = true)]
     DeviceAgent(DeviceOptions),
+    /// The process that runs `on_end` if the engine is killed
+    #[command(hide = true)]
+    OnEnd { run: PathBuf },
 }
 
 #[derive(Args)]
@@ -207,6 +278,56 @@ pub struct RunArguments {
     /// Print one JSON object in place of the summary
     #[arg(long)]
     pub json: bool,
+    /// Print each event as a line of JSON, in place of the progress and the summary
+    #[arg(long, conflicts_with = "json")]
+    pub events: bool,
+    /// Print the run's directory and return, while the run goes on in the background
+    #[arg(long, conflicts_with_all = ["json", "events"])]
+    pub detach: bool,
+    /// This process is the one that --detach has started
+    #[arg(long, hide = true)]
+    pub detached: bool,
+}
+
+impl RunArguments {
+    pub fn run_options(&self) -> RunOptions {
+        let mut options = self.options.clone();
+        options.answer_events = self.events;
+        options
+    }
+}
+
+#[derive(Args)]
+pub struct LogsArguments {
+    #[arg(help = RUN)]
+    pub run: Option<PathBuf>,
+    /// Only the segment that has this item; those of `each` count from 0
+    #[arg(long, value_name = "N")]
+    pub item: Option<u64>,
+    /// Only this stage
+    #[arg(long, value_name = "NAME")]
+    pub stage: Option<String>,
+    /// Only the segments that have failed after all retries
+    #[arg(long)]
+    pub failed: bool,
+    /// Keep printing until the run ends
+    #[arg(short, long)]
+    pub follow: bool,
+}
+
+#[derive(Args)]
+pub struct CleanArguments {
+    /// The folder that holds the runs [default: runs]
+    pub folder: Option<PathBuf>,
+    /// Keep this many of the newest
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    pub keep: usize,
+    /// Keep those that have changed within this time, such as 30d
+    #[arg(long, value_name = "DURATION")]
+    pub older_than: Option<Span>,
+    /// Delete them
+    #[arg(long)]
+    pub yes: bool,
 }
 
 #[derive(Clone, Copy, ValueEnum)]

@@ -1,10 +1,16 @@
 //! The commands. Results go to standard output; progress, notices and errors to standard error.
 
 mod args;
+mod detach;
 mod init;
 mod inspect;
+mod leg;
+mod live;
+mod logs;
 mod manual;
+mod on_end;
 mod run;
+mod runs;
 mod signals;
 
 use std::process::ExitCode;
@@ -47,19 +53,22 @@ fn dispatch(command: Command, setup: &Setup) -> Result<Exit, Error> {
             anonymous,
             arguments,
         } => {
-            let mut options = arguments.options.clone();
+            let mut options = arguments.run_options();
             (options.out, options.resume, options.anonymous) = (out, resume, anonymous);
-            let plan = Plan::load(plan, &arguments.overrides)?;
-            run::finish(Run::start(plan, options, setup)?, &arguments)
+            leg::run(&arguments, Some(plan.clone()), || {
+                Run::start(Plan::load(plan, &arguments.overrides)?, options, setup)
+            })
         }
         Command::Resume {
             run,
             plan,
             arguments,
         } => {
-            let (overrides, options) = (&arguments.overrides, arguments.options.clone());
-            let run = Run::resume(run, plan.as_deref(), overrides, options, setup)?;
-            run::finish(run, &arguments)
+            let (overrides, options) = (&arguments.overrides, arguments.run_options());
+            leg::run(&arguments, plan.clone(), || {
+                let run = runs::resolve(Some(&run))?;
+                Run::resume(run, plan.as_deref(), overrides, options, setup)
+            })
         }
         Command::Try {
             plan,
@@ -83,8 +92,17 @@ fn dispatch(command: Command, setup: &Setup) -> Result<Exit, Error> {
             format,
             overrides,
         } => inspect::plan(&plan, &overrides, format),
-        Command::Show { run, json } => inspect::show(&run, json),
-        Command::Report { run, out } => inspect::report(&run, out),
+        Command::Show { run, json } => inspect::show(&runs::resolve(run.as_deref())?, json),
+        Command::Report { run, out } => inspect::report(&runs::resolve(run.as_deref())?, out),
+        Command::Ls { folder, json } => runs::list(folder.as_deref(), json),
+        Command::Clean(arguments) => runs::clean(&arguments),
+        Command::Watch { run } => live::watch(run.as_deref()),
+        Command::Logs(arguments) => logs::show(&arguments),
+        Command::Stop { run, now } => live::stop(run.as_deref(), now),
+        Command::Drain { words, now } => live::drain(&words, now),
+        Command::Undrain { words } => live::undrain(&words),
+        Command::Apply { paths, overrides } => live::apply(&paths, overrides.sets),
+        Command::OnEnd { run } => on_end::stand_by(&run),
         Command::Diff {
             options,
             format,

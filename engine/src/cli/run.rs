@@ -2,9 +2,8 @@
 
 use std::sync::atomic::Ordering;
 
-use super::args::RunArguments;
 use super::signals;
-use crate::display::output::{notice, print, print_as, say, say_errors};
+use crate::display::output::{notice, print, print_as, say};
 use crate::display::{self, Terminal};
 use crate::format::{abridged, printable, time};
 use crate::schemas::audit::Audit;
@@ -12,8 +11,17 @@ use crate::{Error, Exit, Run, RunEvent, StoredRun, Trial, report};
 
 /// Shows the events of `run` until it ends.
 pub fn follow<T: Send + 'static>(run: Run<T>) -> Result<T, Error> {
+    follow_with(run, true, Some)
+}
+
+/// The same, for the events that `take` gives back.
+pub fn follow_with<T: Send + 'static>(
+    run: Run<T>,
+    may_draw: bool,
+    mut take: impl FnMut(RunEvent) -> Option<RunEvent>,
+) -> Result<T, Error> {
     signals::survive_file_size_limit()?;
-    let (mut terminal, mut controller) = (Terminal::default(), Some(run.controller()));
+    let (mut terminal, mut controller) = (Terminal::new(may_draw), Some(run.controller()));
     for event in run.events() {
         // Not sooner, so that Ctrl-C ends a long copy of the inputs.
         if let RunEvent::Launching = event {
@@ -22,34 +30,14 @@ pub fn follow<T: Send + 'static>(run: Run<T>) -> Result<T, Error> {
         if signals::INTERRUPTED.load(Ordering::SeqCst) {
             terminal.freeze();
         }
-        terminal.show(event);
+        take(event)
+            .into_iter()
+            .for_each(|event| terminal.show(event));
     }
     run.wait()
 }
 
-pub fn finish(run: Run<StoredRun>, arguments: &RunArguments) -> Result<Exit, Error> {
-    let run = follow(run)?;
-    add_report(&run);
-    let (summary, exit) = (run.summary(), run.exit());
-    print_as(summary, arguments.json, display::summary::text)?;
-    let failure = summary.reason.iter().filter(|_| exit == Exit::Failed);
-    say_errors(failure.chain(&summary.mismatches), exit);
-    if let (Some(path), Exit::Done, false) = (&arguments.options.expect, exit, arguments.json) {
-        let path = printable(&path.to_string_lossy());
-        print(&format!("The answer agrees with that of {path}.\n"))?;
-    }
-    if exit == Exit::Different
-        && (run.plan()).is_some_and(|plan| plan.stages().any(|stage| !stage.expect.is_empty()))
-        && (arguments.overrides.sets.iter()).any(|set| set.starts_with("problem"))
-    {
-        say(&notice(
-            "--set changed the problem; if `expect` no longer applies, add `--set expect=`",
-        ));
-    }
-    Ok(exit)
-}
-
-fn add_report(run: &StoredRun) {
+pub fn add_report(run: &StoredRun) {
     if let Some(Err(error)) = run.lacks_report().then(|| report::write(run)) {
         say(&notice(&format!("the run has no report: {error}")));
     }

@@ -3,11 +3,15 @@
 use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
 
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
 use signal_hook::iterator::Signals;
 
 use crate::{Command, Controller};
+
+/// Signals that come closer together than this count as one.
+const REPEAT_GAP: Duration = Duration::from_secs(1);
 
 /// Whether Ctrl-C has been pressed.
 pub static INTERRUPTED: AtomicBool = AtomicBool::new(false);
@@ -20,7 +24,12 @@ pub fn forward_to(run: Controller) -> io::Result<()> {
     let hangup = (!is_under_nohup).then_some(SIGHUP);
     let mut signals = Signals::new([SIGINT, SIGTERM].into_iter().chain(hangup))?;
     std::thread::Builder::new().spawn(move || {
+        let mut first = None;
         for signal in &mut signals {
+            // A second Ctrl-C does not wait for `grace` or `on_end`. The journal is safe at any time.
+            if first.get_or_insert_with(Instant::now).elapsed() > REPEAT_GAP && signal == SIGINT {
+                let _ = signal_hook::low_level::emulate_default_handler(signal);
+            }
             INTERRUPTED.fetch_or(signal == SIGINT, Ordering::SeqCst);
             let reason = match signal {
                 SIGINT => "Ctrl-C was pressed",

@@ -1,6 +1,7 @@
 //! What people read in a terminal. Nothing here decides anything.
 
 pub mod audit;
+mod bars;
 pub mod devices;
 pub mod diff;
 mod failure;

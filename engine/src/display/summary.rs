@@ -1,5 +1,7 @@
 //! The closing summary of a run.
 
+use crate::format::in_stage;
+use crate::schemas::event::RunningSegment;
 use crate::schemas::partial::Fields;
 use crate::schemas::run::Status;
 use crate::schemas::summary::{AgentSummary, Summary};
@@ -25,6 +27,7 @@ pub fn text(summary: &Summary) -> String {
         ),
     }
     text += &failures(summary);
+    text += &running(&summary.running);
     if summary.mixed {
         text += "MIXED: some segments were computed before a change that --accept-changes let in\n";
     }
@@ -104,6 +107,26 @@ fn fields(stage: &str, result: &Fields) -> String {
         }
     }
     lines.iter().map(|line| printable(line) + "\n").collect()
+}
+
+/// The segments in hand that have run longest, a line each.
+pub fn running(segments: &[RunningSegment]) -> String {
+    let line = |it: &RunningSegment| {
+        let (item, spent) = (abridged(&it.item), time(it.seconds));
+        let text = format!(
+            "item {item} (--item {}) on {} for {spent}",
+            it.item_number, it.agent
+        );
+        format!("running: {}\n", printable(&in_stage(&it.stage, &text)))
+    };
+    let more = segments.len().saturating_sub(LISTED_MAX);
+    let more = (more > 0).then(|| format!("running: {more} more\n"));
+    segments
+        .iter()
+        .take(LISTED_MAX)
+        .map(line)
+        .chain(more)
+        .collect()
 }
 
 fn failures(summary: &Summary) -> String {

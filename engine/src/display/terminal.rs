@@ -3,20 +3,19 @@
 use std::io::IsTerminal;
 use std::path::PathBuf;
 
-use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressStyle};
-
-use super::failure;
+use super::bars::Bars;
 use super::output::{notice, print, say};
+use super::{failure, summary};
+use crate::RunEvent;
 use crate::format::{abridged, counted, estimate, failed_segment, percent, printable, time};
 use crate::schemas::device::Device;
-use crate::{Progress, RunEvent};
+use crate::schemas::event::Progress;
 
 /// Plain lines come at twice the time of the last, within these gaps.
 const LINE_GAP_SECONDS_MIN: f64 = 2.0;
 const LINE_GAP_SECONDS_MAX: f64 = 300.0;
 /// With no GPU, a run that has more than this left says so once it has been timed for a moment.
 const LONG_SECONDS: f64 = 10.0;
-const NAME_COLUMNS_MAX: usize = 24;
 
 /// How many failed attempts are shown, and how many segments that have failed after all retries.
 const FAILURES_MAX: u32 = 5;
@@ -29,6 +28,9 @@ pub struct Terminal {
     arguments: String,
     failed_attempts: u32,
     failed_segments: u32,
+    may_draw: bool,
+    /// Whether its lines list the running segments, and come at even gaps.
+    is_watching: bool,
     /// None where lines are printed instead.
     bars: Option<Bars>,
     next_line_seconds: f64,
@@ -36,13 +38,24 @@ pub struct Terminal {
     may_warn: bool,
 }
 
-struct Bars {
-    all: MultiProgress,
-    whole: ProgressBar,
-    agents: Vec<ProgressBar>,
-}
-
 impl Terminal {
+    /// Unless it `may_draw`, it prints lines even on a terminal.
+    pub fn new(may_draw: bool) -> Self {
+        Self {
+            may_draw,
+            ..Self::default()
+        }
+    }
+
+    /// For a run that is already under way.
+    pub fn watching() -> Self {
+        Self {
+            bars: Bars::new(),
+            is_watching: true,
+            ..Self::default()
+        }
+    }
+
     pub fn show(&mut self, event: RunEvent) {
         match event {
             RunEvent::Started {
@@ -50,17 +63,15 @@ impl Terminal {
                 dir,
                 arguments,
                 is_built_in,
+                ..
             } => {
-                let bars = (!ProgressDrawTarget::stderr().is_hidden()).then(|| {
-                    let all = MultiProgress::new();
-                    let (whole, agents) = (add_bar(&all, "green"), Vec::new());
-                    Bars { all, whole, agents }
-                });
+                let may_draw = self.may_draw;
                 *self = Self {
                     name,
                     dir,
                     arguments,
-                    bars,
+                    may_draw,
+                    bars: may_draw.then(Bars::new).flatten(),
                     next_line_seconds: LINE_GAP_SECONDS_MIN,
                     // Only the built-in workloads are known to be far quicker on a GPU.
                     may_warn: is_built_in,
@@ -91,7 +102,7 @@ impl Terminal {
                 };
                 self.notice(&format!("{} is {state}: {}", fault.agent, fault.reason));
             }
-            RunEvent::AttemptFailed(failure) => {
+            RunEvent::AttemptFailed { failure } => {
                 self.failed_attempts += 1;
                 if self.failed_attempts <= FAILURES_MAX {
                     let failure = failed_segment(&failure);
@@ -108,15 +119,23 @@ impl Terminal {
             }
             RunEvent::Progress(progress) => self.draw(&progress),
             RunEvent::Ended => self.clear(),
-            RunEvent::Notice(text) => self.notice(&text),
-            RunEvent::JoinCommand(it) => self.print(&it.text(std::io::stderr().is_terminal())),
-            RunEvent::Output(text) => _ = print(&text),
-            RunEvent::Log(line) => self.print(&printable(&line)),
+            RunEvent::Changed(change) => self.notice(&change.text),
+            RunEvent::Notice { text } => self.notice(&text),
+            RunEvent::JoinCommand {
+                text,
+                text_with_key,
+            } => self.print(if std::io::stderr().is_terminal() {
+                &text_with_key
+            } else {
+                &text
+            }),
+            RunEvent::Output { text } => _ = print(&text),
+            RunEvent::Log { text } => self.print(&printable(&text)),
             _ => {}
         }
     }
 
-    fn draw(&mut self, progress: &Progress) {
+    pub fn draw(&mut self, progress: &Progress) {
         let (now, phase) = (progress.seconds, progress.phase);
         let (done, segments) = (progress.segments_done, progress.segments);
         if let Some(left) = progress.left_seconds.filter(|&left| left > LONG_SECONDS)
@@ -143,31 +162,17 @@ impl Terminal {
                 long.agent
             ));
         }
-        let Some(bars) = &mut self.bars else {
-            if now >= self.next_line_seconds {
-                self.next_line_seconds =
-                    now + now.clamp(LINE_GAP_SECONDS_MIN, LINE_GAP_SECONDS_MAX);
-                let (now, done) = (time(now), percent(done, segments));
-                say(&format!("{now}: {phase}, {done} done, {left}"));
+        if let Some(bars) = &mut self.bars {
+            return bars.draw(progress, &left);
+        }
+        if now >= self.next_line_seconds {
+            let gap = if self.is_watching { 0.0 } else { now };
+            self.next_line_seconds = now + gap.clamp(LINE_GAP_SECONDS_MIN, LINE_GAP_SECONDS_MAX);
+            let (now, done) = (time(now), percent(done, segments));
+            say(&format!("{now}: {phase}, {done} done, {left}"));
+            if self.is_watching && !progress.running.is_empty() {
+                say(summary::running(&progress.running).trim_end());
             }
-            return;
-        };
-        (bars.agents).resize_with(progress.agents.len(), || add_bar(&bars.all, "cyan"));
-        let names = progress.agents.iter().map(|it| it.name.chars().count());
-        let columns = names.fold("all".len(), usize::max).min(NAME_COLUMNS_MAX);
-        let draw =
-            |bar: &ProgressBar, name: &str, phase: String, done: u64, of: u64, note: &str| {
-                bar.set_length(of.max(1));
-                bar.set_position(done);
-                bar.set_prefix(format!("{name:<columns$.columns$}  {phase:<6}"));
-                bar.set_message(format!("{:>6}  {}", percent(done, of), printable(note)));
-            };
-        draw(&bars.whole, "all", phase.to_string(), done, segments, &left);
-        for (bar, agent) in bars.agents.iter().zip(&progress.agents) {
-            let phase = agent.phase.map_or("out".into(), |it| it.to_string());
-            let (done, device) = (agent.segments_done, agent.device.to_string());
-            let of = done.saturating_add(agent.segments_left);
-            draw(bar, &agent.name, phase, done, of, &device);
         }
     }
 
@@ -175,16 +180,14 @@ impl Terminal {
     pub fn freeze(&mut self) {
         self.next_line_seconds = f64::INFINITY;
         if let Some(bars) = self.bars.take() {
-            bars.all.set_draw_target(ProgressDrawTarget::hidden());
+            bars.freeze();
             say("");
         }
     }
 
     /// Takes the bars away, to make room for the summary.
-    fn clear(&mut self) {
-        if let Some(bars) = self.bars.take() {
-            (bars.agents.iter().chain([&bars.whole])).for_each(ProgressBar::finish_and_clear);
-        }
+    pub fn clear(&mut self) {
+        self.bars.take().into_iter().for_each(Bars::clear);
     }
 
     fn notice(&self, text: &str) {
@@ -193,23 +196,8 @@ impl Terminal {
 
     fn print(&self, line: &str) {
         match &self.bars {
-            Some(bars) => bars.all.suspend(|| say(line)),
+            Some(bars) => bars.suspend(|| say(line)),
             None => say(line),
         }
     }
-}
-
-fn add_bar(all: &MultiProgress, colour: &str) -> ProgressBar {
-    let plain = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
-    let colour = if plain {
-        String::new()
-    } else {
-        format!(".{colour}")
-    };
-    let style =
-        ProgressStyle::with_template(&format!("{{prefix}}  {{bar:24{colour}}} {{wide_msg}}"));
-    // Styled once it is added, so that standard error decides on colour, not standard output.
-    let bar = all.add(ProgressBar::hidden());
-    bar.set_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()));
-    bar
 }

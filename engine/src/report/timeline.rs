@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use std::fmt::Write;
 
 use crate::schemas::dag::Phase;
-use crate::schemas::run::AgentRun;
+use crate::schemas::run::{AgentRun, LiveChange};
 
 use super::html::{self, Html, extent, html, some};
 use super::work::{Answer, Work};
@@ -24,6 +24,7 @@ const LEVELS: f64 = 10.0;
 const PARTED_COLUMNS_MIN: f64 = 5.0;
 /// Beyond this many rows, they are drawn thin.
 const ROOMY_ROWS_MAX: usize = 16;
+const CHANGES_MAX: usize = 50;
 const STAGES_MAX: usize = 32;
 const PHASES: [(Phase, &str); 3] = [
     (Phase::Warmup, "warmup"),
@@ -55,14 +56,16 @@ pub fn section(legs: &[Work]) -> Html {
         let (rows, rest) = some(&rows, rows_max, |agents| row(work, agents, columns));
         let title = Some(work.title("")).filter(|title| !title.is_empty());
         body += html!(
-            "{}<div class='timeline {}'>{}{}{}{}</div>{}",
+            "{}<div class='timeline {}'>{}{}{}{}{}</div>{}{}",
             title.map(|title| html!("<h3>{}</h3>", title)),
             class,
             stages(work),
             rows,
             solves(work, columns),
+            change_marks(work, columns),
             axis(work.seconds),
-            rest
+            rest,
+            change_list(work)
         );
     }
     if !body.is_empty() {
@@ -262,6 +265,24 @@ fn solves(work: &Work, columns: usize) -> Html {
     let title = counted(solves.len() as u64, "solve");
     let chart = chart(columns, &title, marks("solve", &times));
     html!("<div class='solves'><span>{}</span>{}</div>", title, chart)
+}
+
+fn change_marks(work: &Work, columns: usize) -> Option<Html> {
+    let changes = Some(&work.leg.changes).filter(|it| !it.is_empty())?;
+    let times = marked(work, columns, changes.iter().map(|it| it.at_seconds));
+    let title = counted(changes.len() as u64, "change");
+    let chart = chart(columns, &title, marks("solve", &times));
+    Some(html!(
+        "<div class='solves'><span>{}</span>{}</div>",
+        title,
+        chart
+    ))
+}
+
+fn change_list(work: &Work) -> Option<Html> {
+    let item = |it: &LiveChange| html!("<li>At {}, {}</li>", time(it.at_seconds), it.text);
+    let (items, rest) = some(&work.leg.changes, CHANGES_MAX, item);
+    (!items.is_empty()).then(|| html!("<ul>{}</ul>{}", items, rest))
 }
 
 /// Round times, in the one unit that suits the leg.

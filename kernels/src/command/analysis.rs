@@ -100,7 +100,12 @@ fn value(key: &str, text: &str, keys: &Command, analysis: &mut Analysis) -> Temp
         );
     }
     let is_of_item = |name: &Name| matches!(name, Name::Item | Name::Axis(_));
-    let is_of_agent = |name: &Name| matches!(name, Name::Out | Name::Node(_) | Name::Stage(..));
+    let is_of_agent = |name: &Name| {
+        matches!(
+            name,
+            Name::Out | Name::Checkpoint | Name::Node(_) | Name::Stage(..)
+        )
+    };
     let size = match (work.items, &work.each) {
         (_, Some(_)) => work.segment(),
         (items, None) => work.segment().min(items.map_or(1, |it| it.span().1)),

@@ -111,7 +111,7 @@ impl Wait<'_> {
     }
 
     fn limit(&self) -> Duration {
-        let timeout = self.invocation.definition.keys.work.timeout;
+        let timeout = self.invocation.timeout();
         timeout.map_or(WAIT_MAX, |it| it.0.saturating_sub(self.spent).min(WAIT_MAX))
     }
 

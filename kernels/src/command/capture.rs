@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
+use super::live_log::LiveLog;
 use super::mask::Mask;
 use super::process::{Pipe, Sink};
-use crate::Watcher;
+use crate::{Placement, Watcher};
 
 /// The most that one log holds.
 pub(super) const LOG_BYTES_MAX: usize = 1 << 20;
@@ -21,6 +22,7 @@ pub(super) struct Capture {
     /// The pipe that carries the result, if any does.
     result: Option<Pipe>,
     pub lines: Lines,
+    pub live: LiveLog,
     /// What the mask holds back of standard output and of standard error.
     held: [Vec<u8>; 2],
     head: String,
@@ -53,10 +55,11 @@ pub(super) struct Printed {
 }
 
 impl Capture {
-    pub fn new(mask: Arc<Mask>, watcher: Option<Watcher>, result: Option<Pipe>) -> Self {
+    pub fn new(mask: Arc<Mask>, place: &Placement, result: Option<Pipe>) -> Self {
         Self {
             mask,
-            watcher,
+            watcher: place.watcher.clone(),
+            live: LiveLog::new(place),
             result,
             lines: Lines::default(),
             held: Default::default(),
@@ -98,6 +101,7 @@ impl Capture {
         if let Some(watcher) = self.watcher.as_ref().filter(|_| !text.is_empty()) {
             watcher(&text);
         }
+        self.live.push(&text);
         let room = HEAD_BYTES.saturating_sub(self.printed_bytes);
         let (head, tail) = text.split_at(text.ceil_char_boundary(room));
         self.printed_bytes += text.len();
@@ -121,6 +125,10 @@ impl Sink for Capture {
         if pipe != Pipe::Answers {
             self.release(pipe, bytes, false);
         }
+    }
+
+    fn tick(&mut self) {
+        self.live.tick();
     }
 }
 

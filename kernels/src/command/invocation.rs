@@ -7,10 +7,12 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicUsize;
 use std::sync::{Arc, Once};
+use std::time::Duration;
 
 use hetmr_schemas::device::Device;
 use hetmr_schemas::order::mix;
 use hetmr_schemas::own::Command;
+use hetmr_schemas::span::Span;
 
 use super::capture::Lines;
 use super::mask::Mask;
@@ -66,6 +68,7 @@ pub(super) struct Task<'a> {
     /// Where the program finds each item, if they are files.
     pub paths: Vec<String>,
     pub out: &'a Path,
+    pub checkpoint: &'a Path,
 }
 
 impl Invocation {
@@ -158,6 +161,7 @@ impl Invocation {
             command.env_remove(name);
         }
         variables.push(("HETMR_OUT", task.out.display().to_string()));
+        variables.push(("HETMR_CHECKPOINT", task.checkpoint.display().to_string()));
         variables.push(("HETMR_INPUTS", home.display().to_string()));
         variables.extend(self.of_device.iter().cloned());
         variables.extend(self.env.iter().map(|(name, it)| (&**name, fill(it))));
@@ -197,6 +201,19 @@ impl Invocation {
             std::fs::create_dir_all(folder).map_err(|it| cannot_prepare(folder, &it))
         };
         folders.iter().try_for_each(make)
+    }
+
+    /// How long an attempt may take, as the plan says now.
+    pub fn timeout(&self) -> Option<Span> {
+        let changed = self.place.instructions().limits;
+        changed.map_or(self.definition.keys.work.timeout, |it| it.timeout)
+    }
+
+    /// The time from SIGTERM to SIGKILL, as the plan says now.
+    pub fn grace(&self) -> Duration {
+        let changed = self.place.instructions().limits;
+        let grace = changed.map_or(self.definition.keys.grace, |it| it.grace);
+        grace.map_or(super::process::GRACE, |it| it.0)
     }
 
     /// Tells the watcher, if there is one.
@@ -261,6 +278,7 @@ impl Invocation {
             (Name::Last, _) => (task.items.end - 1).to_string(),
             (Name::Item, _) => self.item(task, task.items.start),
             (Name::Seed, _) => task.seed.to_string(),
+            (Name::Checkpoint, _) => task.checkpoint.display().to_string(),
             (Name::Out, _) => task.out.display().to_string(),
             (Name::Axis(axis), Item::Point(point)) => (point.iter())
                 .find_map(|(name, value)| (name == axis).then(|| value.text().into()))

@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering;
 use hetmr_schemas::batch::{BatchOutput, Failure, Log};
 
 use super::capture::{Capture, LOG_BYTES_MAX, Lines, Printed};
+use super::checkpoint::Checkpoint;
 use super::invocation::{self, Invocation, Task};
 use super::workdir::Workdir;
 use super::worker::{self, Worker};
@@ -15,6 +16,7 @@ use crate::{Cancel, Error, Mapper};
 pub(super) struct Lane {
     invocation: Arc<Invocation>,
     workdir: Workdir,
+    checkpoint: Checkpoint,
     capture: Capture,
     worker: Option<Worker>,
 }
@@ -25,13 +27,12 @@ impl Lane {
             true => Some(worker::RESULT),
             false => (!invocation.definition.keys.work.reduce.is_empty()).then_some(once::RESULT),
         };
+        let workdir = Workdir::new(&invocation, number);
+        let folder = workdir.out.root().with_file_name("checkpoint");
         Self {
-            workdir: Workdir::new(&invocation, number),
-            capture: Capture::new(
-                invocation.mask.clone(),
-                invocation.place.watcher.clone(),
-                result,
-            ),
+            checkpoint: Checkpoint::new(&invocation, folder, &workdir.tracker),
+            capture: Capture::new(invocation.mask.clone(), &invocation.place, result),
+            workdir,
             worker: None,
             invocation,
         }
@@ -46,6 +47,7 @@ impl Lane {
         let Self {
             invocation,
             workdir,
+            checkpoint,
             capture,
             worker,
         } = self;
@@ -53,10 +55,12 @@ impl Lane {
         let (items, work) = (definition.catalog.items_of(segment)?, &definition.keys.work);
         cancel.check()?;
         workdir.reset(invocation, worker.is_some())?;
+        checkpoint.begin(segment, cancel)?;
         let task = Task {
             paths: workdir.place_items(invocation, items.clone(), cancel)?,
             seed: invocation::seed(work.seed, segment),
             out: workdir.out.root(),
+            checkpoint: &checkpoint.path,
             segment,
             items,
         };
@@ -147,7 +151,16 @@ impl Mapper for Lane {
                 "a command takes one segment at a time".into(),
             ));
         };
+        self.capture.live.begin(segment, attempt);
         let outcome = self.attempt(segment, attempt, cancel);
+        match &outcome {
+            Ok(_) => self.capture.live.remove(None),
+            Err(Stop::Failed(why)) => {
+                (self.capture.live).remove(Some(&self.invocation.mask.text(why)))
+            }
+            Err(Stop::Error(_)) => self.capture.live.keep(),
+        }
+        self.checkpoint.end(outcome.is_ok());
         self.workdir.check_links(&self.invocation)?;
         let mut printed = self.capture.printed();
         match outcome {

@@ -8,6 +8,7 @@ use std::fs::{self, File};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicI32, Ordering};
 use std::sync::{LazyLock, OnceLock};
 use std::time::Duration;
 
@@ -20,6 +21,8 @@ pub(super) struct Tracker {
     /// The lane's folder, which holds `{out}` and the working directory.
     folder: PathBuf,
     group_file: OnceLock<Option<File>>,
+    /// Zero if there is none.
+    group: AtomicI32,
 }
 
 impl Tracker {
@@ -28,17 +31,25 @@ impl Tracker {
             // With a closing slash, lane 1's folder is no prefix of lane 10's.
             folder: folder.join(""),
             group_file: OnceLock::new(),
+            group: AtomicI32::new(0),
         }
     }
 
     /// Records the lane's process group, or that it has none, for the agent's watchdog.
     pub fn record(&self, group: Option<Pid>) {
+        self.group.store(Pid::as_raw(group), Ordering::Relaxed);
         let create = || File::create(self.folder.join("group")).ok();
         if let Some(file) = self.group_file.get_or_init(create) {
             let id = group.map_or(String::new(), |id| id.as_raw_pid().to_string());
             // Without the record, the watchdog still finds processes by their environment.
             let _ = file.write_all_at(format!("{id:10}\n").as_bytes(), 0);
         }
+    }
+
+    /// The lane's program first, and then all that it has started.
+    pub fn family(&self) -> Vec<Pid> {
+        let group = Pid::from_raw(self.group.load(Ordering::Relaxed));
+        group.map_or(Vec::new(), |pid| [tree(pid), self.orphans(pid)].concat())
     }
 
     /// The lane's processes that have lost their parent, and their descendants.
@@ -125,7 +136,7 @@ pub(super) fn name(pid: Pid) -> String {
 }
 
 /// `root` and its descendants.
-pub(super) fn tree(root: Pid) -> Vec<Pid> {
+pub fn tree(root: Pid) -> Vec<Pid> {
     let below = children(root).into_iter().flat_map(tree);
     [root].into_iter().chain(below).collect()
 }

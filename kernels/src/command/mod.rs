@@ -7,9 +7,11 @@
 mod analysis;
 mod background;
 mod capture;
+mod checkpoint;
 mod invocation;
 mod lane;
 mod leftovers;
+mod live_log;
 mod mask;
 mod once;
 mod outcome;
@@ -32,7 +34,7 @@ use hetmr_schemas::own::Command;
 use hetmr_schemas::partial::Fields;
 use hetmr_schemas::shape::Shape;
 use hetmr_schemas::written::Written;
-pub use leftovers::children;
+pub use leftovers::{children, tree as process_tree};
 use serde_json::Value;
 pub use tree::remove;
 

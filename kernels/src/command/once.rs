@@ -55,12 +55,12 @@ pub(super) fn run(
             };
             break outcome::exit(process.end(capture)).and(waited);
         }
-        let stop = match work.timeout {
+        let stop = match invocation.timeout() {
             _ if cancel.is_set() => Error::Cancelled.into(),
             Some(limit) if clock.elapsed() >= limit.0 => outcome::timed_out(limit),
             _ => continue,
         };
-        process.stop(capture);
+        process.stop(invocation.grace(), capture);
         break Err(stop);
     };
     capture.close();

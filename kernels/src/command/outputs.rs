@@ -45,7 +45,7 @@ pub(super) fn send(
 }
 
 /// The plain files under `out`, sorted. No link is followed.
-fn list(out: &Path, mask: &Mask) -> Result<Vec<String>, String> {
+pub(super) fn list(out: &Path, mask: &Mask) -> Result<Vec<String>, String> {
     match fs::symlink_metadata(out) {
         Err(_) => return Ok(Vec::new()),
         Ok(meta) if !meta.is_dir() => return Err("it replaced `{out}`, which is a folder".into()),

@@ -13,13 +13,13 @@ use std::time::Duration;
 use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::process::{self, Pid, PidfdFlags, Signal, WaitId, WaitIdOptions, WaitIdStatus};
 
-use super::leftovers::{Tracker, tree};
+use super::leftovers::Tracker;
 use crate::Stopwatch;
 
 /// The longest that a cancel goes unnoticed.
 const TICK: Duration = Duration::from_millis(20);
-/// From SIGTERM to SIGKILL.
-const GRACE: Duration = Duration::from_millis(300);
+/// From SIGTERM to SIGKILL, by default.
+pub(super) const GRACE: Duration = Duration::from_millis(300);
 /// What a pipe holds by default, so that one read empties it.
 const READ_BYTES: usize = 64 << 10;
 /// Enough reads to empty the largest pipe that a program can ask for.
@@ -36,6 +36,9 @@ pub(super) enum Pipe {
 /// Takes what a process prints.
 pub(super) trait Sink {
     fn take(&mut self, pipe: Pipe, bytes: &[u8]);
+
+    /// Is called at least once a tick while the process runs.
+    fn tick(&mut self) {}
 }
 
 pub(super) struct Process {
@@ -105,6 +108,7 @@ impl Process {
         // Pipes close as a process exits, just before the exit can be seen.
         let is_blind = self.has_exited || (self.pidfd.is_none() && self.pipes.is_empty());
         self.poll(if is_blind { self.backoff } else { TICK }, feed, sink);
+        sink.tick();
         if is_blind {
             self.backoff = (self.backoff * 2).min(TICK);
         }
@@ -129,7 +133,7 @@ impl Process {
 
     /// Itself first, and then all that it has started.
     pub fn family(&self) -> Vec<Pid> {
-        [tree(self.pid()), self.orphans()].concat()
+        self.tracker.family()
     }
 
     pub fn has_unread_answers(&self) -> bool {
@@ -148,11 +152,14 @@ impl Process {
         while !self.pump(None, sink) && clock.elapsed() < time {}
     }
 
-    /// Sends the group SIGTERM, and then kills it.
-    pub fn stop(&mut self, sink: &mut impl Sink) {
+    /// Sends the group SIGTERM, and kills what is left of it after `grace`. A shell may exit at once,
+    /// while the program that it started is still saving.
+    pub fn stop(&mut self, grace: Duration, sink: &mut impl Sink) {
         if self.status.is_none() {
             let _ = process::kill_process_group(self.pid(), Signal::TERM);
-            self.wait_for_exit(GRACE, sink);
+            let clock = Stopwatch::start();
+            while !(self.pump(None, sink) && self.orphans().is_empty()) && clock.elapsed() < grace {
+            }
         }
         let _ = self.end(sink);
     }

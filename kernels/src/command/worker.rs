@@ -12,7 +12,7 @@ use super::background::Wait;
 use super::capture::Capture;
 use super::invocation::{Invocation, Task};
 use super::leftovers::Helpers;
-use super::process::{Pipe, Process, unread};
+use super::process::{GRACE, Pipe, Process, unread};
 use super::workdir::Workdir;
 use super::{Stop, outcome};
 use crate::{Cancel, Error, Stopwatch};
@@ -91,7 +91,7 @@ impl Worker {
                 }
                 Err(stop) => Err(stop),
             };
-            worker.process.stop(capture);
+            worker.process.stop(invocation.grace(), capture);
             capture.close();
             *slot = None;
             return stop;
@@ -107,7 +107,7 @@ impl Worker {
         } = self;
         drop(requests);
         process.wait_for_exit(EXIT_WAIT, capture);
-        process.stop(capture);
+        process.stop(GRACE, capture);
         capture.close();
     }
 
@@ -238,7 +238,7 @@ impl Worker {
                     invocation.warn_of_missing_answer();
                 }
             }
-            if let Some(limit) = invocation.definition.keys.work.timeout {
+            if let Some(limit) = invocation.timeout() {
                 let start = Span(START_MIN.max(limit.0 * START_FACTOR));
                 if is_starting && clock.elapsed() >= start.0 {
                     let rule = "a start may take 10 times `timeout`, and at least 30s";

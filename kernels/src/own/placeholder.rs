@@ -34,6 +34,8 @@ pub enum Name {
     Seed,
     /// The folder for its outputs.
     Out,
+    /// The folder that its next attempt gets back.
+    Checkpoint,
     /// One value of its point, or the `stem` of its file.
     Axis(String),
     /// One of the node's `vars`.
@@ -200,6 +202,8 @@ fn known(word: &str, axes: &[&str]) -> Option<Name> {
     (BUILT_IN.into_iter())
         .find_map(|(text, name)| (text == word).then_some(name))
         .or_else(|| axes.contains(&word).then(|| Name::Axis(word.into())))
+        // After the axes, one of which may have this name.
+        .or_else(|| (word == "checkpoint").then_some(Name::Checkpoint))
 }
 
 fn is_path(text: &str) -> bool {

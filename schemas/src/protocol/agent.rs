@@ -8,14 +8,15 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use crate::agent::Process;
-use crate::batch::{BatchOutput, Failure};
+use crate::batch::{BatchOutput, Failure, Log};
 use crate::device::{Cpu, Device, Gpu};
-use crate::files::File;
+use crate::files::{File, SavedFile, UploadedFile};
 pub use crate::ids::{LeaseId, StageId};
 use crate::order::Order;
 use crate::partial::Fields;
 use crate::problem::Problem;
 use crate::shape::Shape;
+use crate::span::Span;
 
 /// How often an agent says that it is alive, busy or not.
 pub const HEARTBEAT_SECONDS: f64 = 0.5;
@@ -164,6 +165,47 @@ pub struct Hardware {
     pub notices: Vec<String>,
 }
 
+/// The keys that bound an attempt. They can change while it runs.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub struct Limits {
+    /// How long it may take.
+    pub timeout: Option<Span>,
+    /// From SIGTERM to SIGKILL.
+    pub grace: Option<Span>,
+}
+
+impl Limits {
+    /// Those of a command; other problems have none that can change.
+    pub fn of(problem: &Problem) -> Self {
+        match problem {
+            Problem::Command(keys) => Self {
+                timeout: keys.work.timeout,
+                grace: keys.grace,
+            },
+            _ => Self::default(),
+        }
+    }
+
+    /// `grace`, or zero.
+    pub fn grace_seconds(self) -> f64 {
+        self.grace.map_or(0.0, |grace| grace.seconds())
+    }
+}
+
+/// What an attempt reports before its answer.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Update {
+    /// It has printed this.
+    Log(Log),
+    /// This log of what it has printed so far is no longer needed.
+    RemoveLog(String),
+    /// Its program has ended, and its last checkpoint is being uploaded.
+    Saving,
+    /// A segment's checkpoint now has these files. Those that are new have just been uploaded.
+    Checkpoint(u64, Vec<SavedFile>, Vec<UploadedFile>),
+}
+
 /// From the engine.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -189,6 +231,17 @@ pub enum ToAgent {
         /// What to compute.
         job: Box<StageSpec>,
     },
+    /// Say whether others are using these GPUs, now and whenever that changes.
+    Watch {
+        /// Those that the agent would use.
+        uuids: Vec<String>,
+        /// Whether it was in use a moment ago.
+        was_busy: bool,
+    },
+    /// A stage's limits have changed.
+    Limits(StageId, Limits),
+    /// A segment of the next lease has a checkpoint, whose files are in this folder of the run.
+    Checkpoint(StageId, u64, String, Vec<SavedFile>),
     /// Queue this work.
     Lease(StageId, Lease),
     /// Stop this work, and answer with what is done.
@@ -241,6 +294,12 @@ pub enum ToEngine {
     },
     /// A lease has ended, or has come some way.
     Answer(StageId, Box<Answer>),
+    /// The segments in hand, each with its seconds so far. It comes with heartbeats.
+    Running(Vec<(StageId, u64, f64)>),
+    /// From an attempt that goes on.
+    Update(StageId, Update),
+    /// Whether others are using the GPU of [`ToAgent::Watch`], or why that cannot be told.
+    GpuBusy(Result<bool, String>),
     /// What a watched segment does and prints.
     Trace(String),
     /// For the user.

@@ -1,6 +1,7 @@
 //! The library's main types, as thin wrappers around the engine's own.
 
 pub mod agent;
+pub mod peek;
 mod plan;
 mod start;
 mod stored;

@@ -28,6 +28,10 @@ impl Plan {
         Ok(Self { project, epoch })
     }
 
+    pub(crate) fn into_project(self) -> Project {
+        self.project
+    }
+
     /// Its keys, with their defaults filled in.
     pub fn keys(&self) -> &hetmr_schemas::plan::Plan {
         &self.project.plan

@@ -26,6 +26,9 @@ pub struct RunOptions {
     /// Whether to keep host names, user names and absolute paths out of the record.
     #[arg(skip)]
     pub anonymous: bool,
+    /// Whether to send an event for each answer.
+    #[arg(skip)]
+    pub answer_events: bool,
     /// Stop within this time, such as 30s or 8h, and keep the work
     #[arg(long = "for", value_name = "DURATION")]
     pub limit: Option<Span>,
@@ -116,11 +119,12 @@ impl Run<StoredRun> {
                 epoch,
                 anonymous: options.anonymous,
                 replay: None,
+                answer_events: options.answer_events,
                 limit_seconds: options.limit.map_or(f64::INFINITY, |limit| limit.seconds()),
                 accept_changes: options.accept_changes,
             };
-            let run = run::run(&project, destination, leg, context)?;
-            let mut run = StoredRun::new(run, Some(project.plan));
+            let (run, plan) = run::run(&project, destination, leg, context)?;
+            let mut run = StoredRun::new(run, Some(plan));
             if let Some(expected) = expected {
                 run.compare_with(&expected, context);
             }

@@ -1,5 +1,6 @@
 //! A run as its directory has it.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use hetmr_schemas::journal::Counted;
@@ -9,7 +10,8 @@ use hetmr_schemas::summary::Summary;
 
 use crate::context::Context;
 use crate::diff::Expected;
-use crate::store::dir::{self, PLAN, REPORT, RunDir};
+use crate::format::in_stage;
+use crate::store::dir::{self, Lock, PLAN, REPORT, RunDir};
 use crate::store::{Stored, journal};
 use crate::{Error, Exit, plan};
 
@@ -29,7 +31,11 @@ impl StoredRun {
     }
 
     pub(super) fn new(run: Stored, plan: Option<Plan>) -> Self {
-        let summary = run.summary(plan.as_ref());
+        let mut summary = run.summary(plan.as_ref());
+        if summary.status == Status::Running {
+            let live = super::peek::live(&run.dir.path());
+            summary.running = live.map_or(Vec::new(), |live| live.progress.running);
+        }
         Self { run, plan, summary }
     }
 
@@ -80,6 +86,63 @@ impl StoredRun {
     /// Calls `visit` with each answer in its journal, in the order in which they came.
     pub fn for_each_answer(&self, visit: impl FnMut(Counted)) -> Result<(), Error> {
         journal::read(&self.run.dir, visit).map(drop)
+    }
+
+    /// The stage and the number of each segment that has failed after all retries.
+    pub fn failed_segments(&self) -> BTreeSet<(String, u64)> {
+        let failures = self.run.tallies.values().flat_map(|it| it.failed.values());
+        failures.map(|it| (it.stage.clone(), it.segment)).collect()
+    }
+
+    /// The segment that has `item`, in `stage` or in each stage that has such an item. With no item,
+    /// this only checks that the stage has begun.
+    pub fn segments_of(
+        &self,
+        stage: Option<&str>,
+        item: Option<u64>,
+    ) -> Result<BTreeSet<(String, u64)>, Error> {
+        let (mut found, mut names, mut ranges) = (BTreeSet::new(), Vec::new(), Vec::new());
+        for record in &self.run.record.stages {
+            let (name, segments) = (&record.header.stage, record.header.shape.segments);
+            names.extend((!name.is_empty()).then_some(&**name));
+            if stage.is_some_and(|stage| stage != name) {
+                continue;
+            }
+            let keys = (self.plan.iter()).find_map(|it| it.stages().find(|it| it.name == name));
+            let work = keys.and_then(|keys| keys.problem.work());
+            let size = work.map_or(1, |work| work.segment()).max(1);
+            let items = work.and_then(|work| work.items.filter(|_| work.each.is_none()));
+            let (first, count) = items.map_or((0, segments.saturating_mul(size)), |it| it.span());
+            let offset = item.and_then(|it| it.checked_sub(first).filter(|&it| it < count));
+            found.extend(offset.map(|offset| (name.clone(), offset / size)));
+            ranges.push(in_stage(
+                name,
+                &format!("{first} to {}", (first + count).saturating_sub(1)),
+            ));
+        }
+        match (stage, item) {
+            (Some(stage), _) if ranges.is_empty() => Err(Error::Input(format!(
+                "no stage `{stage}` has begun; the run has {}",
+                if names.is_empty() {
+                    "no stages".into()
+                } else {
+                    names.join(", ")
+                }
+            ))),
+            (_, Some(item)) if found.is_empty() => Err(Error::Input(format!(
+                "there is no item {item}; the items are {}",
+                ranges.join("; ")
+            ))),
+            _ => Ok(found),
+        }
+    }
+
+    /// Deletes its directory, unless it is live. No link is followed.
+    pub fn delete(self) -> Result<(), Error> {
+        let (_lock, path) = (Lock::take(&self.run.dir)?, self.path());
+        self.run.dir.check_present()?;
+        let failed = |error| Error::Run(format!("cannot delete {}: {error}", path.display()));
+        std::fs::remove_dir_all(&path).map_err(failed)
     }
 
     /// Whether its directory is still there, and has no `report.html`.

@@ -138,7 +138,30 @@ impl Dag {
         task
     }
 
-    /// Every task, each after its inputs.
+    /// Gives another node the tasks that the first has, in the graph of one stage. Only these come
+    /// after tasks that wait for them.
+    fn add_node(&mut self, name: &str) -> Vec<TaskId> {
+        let mut copies = BTreeMap::new();
+        for task in self.routes[0].clone() {
+            let mut copy = self.task(task).clone();
+            let (phase, _) = copy.id.rsplit_once('@').unwrap_or_default();
+            (copy.id, copy.node) = (format!("{phase}@{name}"), Some(name.into()));
+            let copy = self.graph.add_node(copy);
+            for input in Vec::from_iter(self.neighbours(task, Direction::Incoming)) {
+                self.graph
+                    .add_edge(*copies.get(&input).unwrap_or(&input), copy, ());
+            }
+            let outputs = self.neighbours(task, Direction::Outgoing);
+            for output in Vec::from_iter(outputs.filter(|&it| self.task(it).node.is_none())) {
+                self.graph.add_edge(copy, output, ());
+            }
+            copies.insert(task, copy);
+        }
+        self.routes.push(copies.into_values().collect());
+        self.routes[self.routes.len() - 1].clone()
+    }
+
+    /// Every task.
     pub fn tasks(&self) -> impl Iterator<Item = TaskId> + use<> {
         self.graph.node_indices()
     }

@@ -47,6 +47,17 @@ impl Progress {
         progress
     }
 
+    /// A node joins. Its id is the next.
+    pub fn add_node(&mut self, name: &str, now: f64) {
+        let tasks = self.dag.add_node(name);
+        let state = State {
+            unsettled: true,
+            ..State::default()
+        };
+        self.states.resize(self.states.len() + tasks.len(), state);
+        tasks.into_iter().for_each(|task| self.try_open(task, now));
+    }
+
     /// The graph.
     pub fn dag(&self) -> &Dag {
         &self.dag
@@ -109,12 +120,13 @@ impl Progress {
 
     /// Every segment has counted, so whatever comes before the reduce has nothing left to do.
     pub fn exhaust(&mut self, now: f64) {
-        for task in self.dag.tasks() {
-            match self.dag.task(task).phase {
-                Phase::Reduce | Phase::Check => self.try_open(task, now),
-                _ => _ = self.states[task.index()].done_seconds.get_or_insert(now),
-            }
+        let is_last =
+            |&task: &TaskId| matches!(self.dag.task(task).phase, Phase::Reduce | Phase::Check);
+        let (last, others): (Vec<_>, Vec<_>) = self.dag.tasks().partition(is_last);
+        for task in others {
+            self.states[task.index()].done_seconds.get_or_insert(now);
         }
+        last.into_iter().for_each(|task| self.try_open(task, now));
     }
 
     /// When each task that has opened did so, by id, if the graph began at `epoch`.

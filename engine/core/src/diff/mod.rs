@@ -19,6 +19,7 @@ pub use ignore::Ignore;
 use side::Side;
 
 use crate::Error;
+use crate::inputs::Project;
 
 /// What [`diff`] compares, and what counts as a failure.
 #[derive(Debug, Clone, Default, clap::Args)]
@@ -80,6 +81,24 @@ pub fn diff(options: &DiffOptions) -> Result<Diff, Error> {
         }
     }
     Ok(compare(&sides, &Ignore::new(&options.ignore)?))
+}
+
+/// How a live run would change.
+pub(crate) fn of_projects(before: &Project, after: &Project) -> Diff {
+    let sides = Pair {
+        before: Side::of_project("the run", before),
+        after: Side::of_project("the new plan", after),
+    };
+    Diff {
+        version: FORMAT_VERSION,
+        sides: sides.map(|side| side.label.clone()),
+        same_result: before.identity == after.identity,
+        changes: changes::of_keys(&sides),
+        tasks: Names::default(),
+        predicted_seconds: Pair::default(),
+        runs: None,
+        notices: Vec::new(),
+    }
 }
 
 fn compare(sides: &Pair<Side>, ignore: &Ignore) -> Diff {

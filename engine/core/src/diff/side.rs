@@ -80,6 +80,17 @@ impl Side {
         }
     }
 
+    /// The keys and inputs of `project`, as a run would store them.
+    pub fn of_project(label: &str, project: &Project) -> Self {
+        Self {
+            label: label.into(),
+            identity: project.identity.clone(),
+            naming: Naming::Chosen,
+            plan: Some(project.plan.clone()),
+            ..Self::default()
+        }
+    }
+
     /// Finds and hashes the inputs of `loaded`.
     pub fn of_plan(label: String, loaded: Loaded) -> Result<Self, Error> {
         let naming = match (loaded.is_named(), is_stem(&loaded.plan.name, &loaded.path)) {

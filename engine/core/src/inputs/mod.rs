@@ -41,6 +41,7 @@ use crate::store::dir::RunDir;
 use remote::Unlisted;
 
 /// A plan whose inputs have been found and hashed.
+#[derive(Clone)]
 pub struct Project {
     /// With every input's path made relative, so that it also suits the copies in a run.
     pub plan: Plan,
@@ -147,6 +148,45 @@ impl Project {
         project.compute_identity();
         project.check_patterns()?;
         Ok(project)
+    }
+
+    /// The same with `sets` applied. It reads no input, so its identity is only fit for comparing.
+    pub fn with_sets(&self, sets: &[String]) -> Result<Self, Error> {
+        let plan = crate::plan::with_sets(&self.plan, &self.folder, sets)?;
+        let (before, after) = (identity::of(&self.plan), identity::of(&plan));
+        let mut identity = self.identity.clone();
+        identity.retain(|key, _| after.contains_key(key) || !before.contains_key(key));
+        identity.extend(
+            after
+                .into_iter()
+                .filter(|(key, it)| before.get(key) != Some(it)),
+        );
+        Ok(Self {
+            plan,
+            identity,
+            ..self.clone()
+        })
+    }
+
+    /// These inputs, with the plan of `other`, which has the same identity.
+    pub fn with_keys_of(&self, other: Self) -> Self {
+        let base = self.plan.base.clone();
+        Self {
+            plan: Plan { base, ..other.plan },
+            loaded: other.loaded,
+            ..self.clone()
+        }
+    }
+
+    /// Takes the lists of the files that only nodes can see from `other`.
+    pub fn take_listings(&mut self, other: &Self) {
+        for stage in std::mem::take(&mut self.unlisted).into_keys() {
+            for (key, bundle) in other.bundles(&stage).into_iter().flatten() {
+                let bundles = self.bundles.entry(stage.clone()).or_default();
+                bundles.entry(key.clone()).or_insert_with(|| bundle.clone());
+            }
+            self.compute_identity();
+        }
     }
 
     /// Lists a source's files, and says what that has skipped.
@@ -304,6 +344,11 @@ impl Project {
             (bundle.files.iter()).map(move |file| (&*bundle.folder, copy, file))
         });
         copy::copy_inputs(dir, files, &format!("inputs.leg-{leg}"))
+    }
+
+    /// Whether its name is its own, and not that of its file.
+    pub fn is_named(&self) -> bool {
+        self.loaded.is_named()
     }
 
     /// A stage's inputs, where they were found.

@@ -14,7 +14,7 @@ use crate::dag::NodeId;
 pub struct MachineId(pub usize);
 
 /// A machine that is ready to start agents.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct MachineInfo {
     pub node: NodeId,
     pub id: MachineId,

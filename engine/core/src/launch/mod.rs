@@ -26,7 +26,7 @@ mod ssh;
 
 pub use cluster::Cluster;
 pub use devices::{Machine, Machines, devices};
-pub use event::{ClusterEvent, JoinCommand, MachineId, MachineInfo};
+pub use event::{ClusterEvent, MachineId, MachineInfo};
 use hetmr_schemas::node::Node;
 use launcher::Launcher;
 pub use launcher::{LaunchOptions, Role};

@@ -107,6 +107,16 @@ pub fn load_as(path: &Path, file: &str, sets: &[String]) -> Result<Loaded, Error
     })
 }
 
+/// `plan` with `sets` applied. Its paths are relative to `folder`.
+pub fn with_sets(plan: &Plan, folder: &Path, sets: &[String]) -> Result<Plan, Error> {
+    let text = to_yaml(plan).map_err(std::io::Error::other)?;
+    let (mut plan, tree, sources) = parse("the run's plan", &plan.name, text, sets, true)?;
+    hostfile::resolve(&mut plan.nodes, folder, |path: &str| {
+        sources.locate(tree.at(path).place)
+    })?;
+    Ok(plan)
+}
+
 /// Whether the plan's file at `path` is still there, and no longer has this hash.
 pub fn is_edited((path, hash): &(String, String)) -> bool {
     Path::new(path).is_file()

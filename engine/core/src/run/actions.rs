@@ -62,7 +62,9 @@ impl Driver<'_> {
         }
         let waits = |position| self.open.get(&id)?.failed_attempts.get(&position).cloned();
         if let Some(failed_attempt) = failed_attempt.flatten().and_then(waits) {
-            self.emit(RunEvent::AttemptFailed(Box::new(failed_attempt)))?;
+            self.emit(RunEvent::AttemptFailed {
+                failure: Box::new(failed_attempt),
+            })?;
         }
         match reason.filter(|_| reply.fatal) {
             Some(reason) => self.replace(agent, reason),
@@ -116,7 +118,7 @@ impl Driver<'_> {
                 .get(&position)
                 .map_or(0, |earlier| earlier.attempts),
             agent: member.name.clone(),
-            node: self.project.plan.nodes[member.node.0].name.clone(),
+            node: self.fleet.nodes[member.node.0].name.clone(),
             reason: failure.reason,
             stderr_tail: failure.stderr_tail,
             log,
@@ -150,7 +152,10 @@ impl Driver<'_> {
             return Ok(());
         };
         match action {
-            Action::Lease(agent, lease) => self.fleet.send(agent, &ToAgent::Lease(id, lease)),
+            Action::Lease(agent, lease) => {
+                self.send_checkpoints(id, agent, lease.start..lease.start + lease.segments)?;
+                self.fleet.send(agent, &ToAgent::Lease(id, lease));
+            }
             Action::Cancel(agent, lease) => self.fleet.send(agent, &ToAgent::Cancel(id, lease)),
             Action::Recall(agent, lease) => self.fleet.send(agent, &ToAgent::Recall(id, lease)),
             Action::Release(agent, lane) => self.fleet.send(agent, &ToAgent::Release(id, lane)),
@@ -258,7 +263,12 @@ impl Driver<'_> {
             at_seconds: self.now(),
             busy_seconds,
         };
-        self.store.count(answer)
+        let event = (self.options.answer_events).then(|| Box::new(answer.clone()));
+        self.store.count(answer)?;
+        event
+            .into_iter()
+            .for_each(|it| self.context.emit(RunEvent::Answer(it)));
+        self.remove_checkpoints(id, positions)
     }
 
     fn give_up(&mut self, id: StageId, position: u64) -> Result<(), Error> {

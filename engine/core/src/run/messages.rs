@@ -46,13 +46,7 @@ impl Driver<'_> {
     fn on_idle(&mut self) -> Result<(), Error> {
         self.caught_up_seconds = self.now();
         self.take_solves()?;
-        for agent in self.fleet.active().collect::<Vec<_>>() {
-            if self.fleet.members[agent.0].state.is_draining()
-                && (self.open.values()).all(|open| open.scheduler.is_done_with(agent))
-            {
-                self.fleet.finish_draining(agent);
-            }
-        }
+        self.adjust_agents()?;
         for id in self.open_ids() {
             if self.now() >= self.open[&id].scheduler.deadline() {
                 self.feed(id, Event::Tick)?;
@@ -104,6 +98,7 @@ impl Driver<'_> {
                 self.check_shortfall()
             }
             ClusterEvent::MachineLost(machine, reason) => {
+                self.fleet.retire_machine(machine);
                 for agent in self.fleet.at(machine) {
                     self.fleet.disable(agent, &reason);
                     self.note_loss(agent, reason.clone(), false)?;
@@ -111,7 +106,8 @@ impl Driver<'_> {
                 Ok(())
             }
             ClusterEvent::MachineExpiring(machine) => {
-                (self.fleet.at(machine).into_iter()).try_for_each(|agent| self.drain(agent))
+                self.fleet.retire_machine(machine);
+                self.adjust_agents()
             }
             ClusterEvent::NodeSettled(node) => {
                 self.fleet.settle(node);
@@ -185,8 +181,16 @@ impl Driver<'_> {
                 self.feed(stage, Event::Fetching(agent))?
             }
             ToEngine::Goodbye => {
-                self.fleet.disable(agent, "it was told to stop");
+                self.fleet.note_goodbye(agent);
                 self.feed_all(&Event::Lost(agent))?;
+                self.check_shortfall()?;
+            }
+            ToEngine::Update(stage, update) => self.take_update(stage, agent, update)?,
+            ToEngine::GpuBusy(state) => self.take_gpu_state(agent, state)?,
+            ToEngine::Running(mut running) => {
+                let now = self.now();
+                running.iter_mut().for_each(|it| it.2 = now - it.2);
+                self.fleet.members[agent.0].running = running;
             }
             ToEngine::Notice(text) => {
                 let name = &self.fleet.members[agent.0].name;
@@ -208,7 +212,7 @@ impl Driver<'_> {
         self.feed(id, Event::Ready(agent, layout))
     }
 
-    fn add_to_stages(&mut self, agent: AgentId) -> Result<(), Error> {
+    pub(super) fn add_to_stages(&mut self, agent: AgentId) -> Result<(), Error> {
         (self.open_ids().into_iter()).try_for_each(|id| self.add_to_stage(id, agent))
     }
 
@@ -236,7 +240,12 @@ impl Driver<'_> {
         self.stopping.is_some() || self.context.check().is_err()
     }
 
-    fn note_loss(&mut self, agent: AgentId, reason: String, restarted: bool) -> Result<(), Error> {
+    pub(super) fn note_loss(
+        &mut self,
+        agent: AgentId,
+        reason: String,
+        restarted: bool,
+    ) -> Result<(), Error> {
         if self.is_ending() {
             return self.feed_all(&Event::Lost(agent));
         }
@@ -246,7 +255,7 @@ impl Driver<'_> {
             reason,
             restarted,
         }))?;
-        if restarted {
+        if restarted && self.fleet.members[agent.0].state.takes_part() {
             return self.add_to_stages(agent);
         }
         self.feed_all(&Event::Lost(agent))?;
@@ -256,7 +265,7 @@ impl Driver<'_> {
     /// The result does not rest on these files, so the run goes on without one.
     fn save_record(&mut self, agent: AgentId, process: Process) -> Result<(), Error> {
         let member = &self.fleet.members[agent.0];
-        let node = &self.project.plan.nodes[member.node.0].name;
+        let node = &self.fleet.nodes[member.node.0].name;
         let saved = self.store.save_agent_record(&member.name, node, process);
         saved.or_else(|error| self.notice(error.to_string()))
     }
@@ -271,9 +280,8 @@ impl Driver<'_> {
         }
         let (began, mut heard) = (Instant::now(), Instant::now());
         while self.fleet.active().next().is_some() && began.elapsed() < RECORD_WAIT_MAX {
-            let is_local = |agent: AgentId| {
-                self.project.plan.nodes[self.fleet.members[agent.0].node.0].is_plain()
-            };
+            let is_local =
+                |agent: AgentId| self.fleet.nodes[self.fleet.members[agent.0].node.0].is_plain();
             let timeout = if self.fleet.active().all(is_local) {
                 RECORD_WAIT
             } else {
@@ -285,6 +293,9 @@ impl Driver<'_> {
                     match (self.fleet.identify(peer), message) {
                         (Some(agent), ToEngine::Record(record)) => {
                             self.save_record(agent, *record)?
+                        }
+                        (Some(agent), ToEngine::Update(stage, update)) => {
+                            self.take_update(stage, agent, update)?
                         }
                         (Some(agent), ToEngine::Goodbye) => self.fleet.kill(agent),
                         _ => {}

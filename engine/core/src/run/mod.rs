@@ -2,6 +2,7 @@
 
 mod actions;
 mod allot;
+mod apply;
 mod commands;
 mod fleet;
 mod messages;
@@ -10,12 +11,16 @@ mod solver;
 mod stage;
 mod start;
 pub mod trial;
+mod updates;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use fleet::Fleet;
-use hetmr_schemas::protocol::agent::StageId;
+use hetmr_schemas::FORMAT_VERSION;
+use hetmr_schemas::event::Live;
+use hetmr_schemas::plan::Plan;
+use hetmr_schemas::protocol::agent::{Limits, StageId};
 use hetmr_schemas::run::Status;
 use solver::Solver;
 use stage::Open;
@@ -36,9 +41,14 @@ const CLOSING_SECONDS: f64 = 0.15;
 /// And time for the client to read the journal for its report, as slowly as this.
 const JOURNAL_BYTES_PER_SECOND: f64 = 20e6;
 const PROGRESS_INTERVAL_SECONDS: f64 = 0.1;
+const LIVE_INTERVAL_SECONDS: f64 = 0.5;
 
 struct Driver<'a> {
     project: &'a Project,
+    /// Holds those that `apply` has brought.
+    projects: &'a typed_arena::Arena<Project>,
+    /// Tells this leg's engine from every other.
+    engine: String,
     options: LegOptions<'a>,
     dag: Dag,
     /// The stages that were prepared before any work, until they open.
@@ -52,6 +62,10 @@ struct Driver<'a> {
     store: Store,
     /// Why the run is stopping, and until when it waits for answers.
     stopping: Option<(String, f64)>,
+    /// Why the run stops once its running segments have finished.
+    finishing: Option<String>,
+    /// A stop waits until then for checkpoints that are being uploaded.
+    saving_until_seconds: f64,
     /// When no message was last waiting.
     caught_up_seconds: f64,
 }
@@ -67,9 +81,13 @@ impl Driver<'_> {
 
     /// Drives the run to whatever end, and leaves it on record. Fails only where the plan turned out
     /// to be unfit before anything had run.
-    fn finish(mut self, notices: Vec<String>) -> Result<Stored, Error> {
+    fn finish(mut self, notices: Vec<String>) -> Result<(Stored, Plan), Error> {
         let told = (notices.into_iter()).try_for_each(|notice| self.notice(notice));
         let mapped = told.and_then(|()| self.map());
+        if mapped.is_err() {
+            // The run has failed already, so this may fail too.
+            let _ = self.let_programs_save();
+        }
         let dismissed = self.stop_agents();
         let outcome = mapped.and_then(|stop| dismissed.map(|()| stop));
         let outcome = outcome.and_then(|stop| match stop {
@@ -92,8 +110,43 @@ impl Driver<'_> {
         self.context.emit(RunEvent::Ended);
         match outcome {
             Err(error @ Error::Input(_)) if run.segments().1 == 0 => Err(error),
-            _ => Ok(run),
+            _ => Ok((run, self.project.plan.clone())),
         }
+    }
+
+    /// The longest `grace` of the open stages.
+    fn grace_seconds(&self) -> f64 {
+        let limits = self.open.values().map(|open| Limits::of(&open.job.problem));
+        limits.map(Limits::grace_seconds).fold(0.0, f64::max)
+    }
+
+    fn is_idle(&self) -> bool {
+        self.open.values().all(|open| open.scheduler.is_idle())
+    }
+
+    /// One segment's failure must not cost the others what they could save.
+    fn let_programs_save(&mut self) -> Result<(), Error> {
+        if self.grace_seconds() == 0.0 && self.open.values().all(|it| it.checkpoints.is_empty()) {
+            return Ok(());
+        }
+        let until = self.now() + STOP_GRACE_SECONDS + self.grace_seconds();
+        self.stopping = Some((String::new(), until));
+        self.feed_all(&Event::Stop)?;
+        while !self.is_idle() && self.now() < until.max(self.saving_until_seconds) {
+            (self.fleet).wait(Duration::from_secs_f64(PROGRESS_INTERVAL_SECONDS))?;
+            self.handle_events()?;
+        }
+        Ok(())
+    }
+
+    fn save_live(&self, now: f64) -> Result<(), Error> {
+        self.store.save_live(Live {
+            version: FORMAT_VERSION,
+            engine: self.engine.clone(),
+            host: self.store.leg.provenance.host.clone(),
+            pid: std::process::id(),
+            progress: self.progress(now),
+        })
     }
 
     /// Returns when every stage has ended, or with the reason for stopping short.
@@ -102,7 +155,7 @@ impl Driver<'_> {
         let closing = CLOSING_SECONDS.min(limit_seconds / 10.0);
         let grace = STOP_GRACE_SECONDS.min(limit_seconds / 10.0);
         let (mut time_up, mut save_due) = (limit_seconds - closing - grace, 0.0);
-        let mut progress_due = 0.0;
+        let (mut progress_due, mut live_due) = (0.0, 0.0);
         loop {
             self.advance_stages()?;
             if self.open.is_empty()
@@ -111,15 +164,18 @@ impl Driver<'_> {
                 return Ok(None);
             }
             let now = self.now();
-            let is_idle = || self.open.values().all(|open| open.scheduler.is_idle());
-            let time_is_up = || (now >= time_up).then(|| "the time given by --for is up".into());
-            let reason = (self.context.shared.stop.get().cloned()).or_else(time_is_up);
+            let programs_grace = self.grace_seconds();
+            let is_time_up = now >= time_up - programs_grace.min(limit_seconds / 2.0);
+            let reason = (self.context.shared.stop.get().cloned())
+                .or_else(|| is_time_up.then(|| "the time given by --for is up".into()))
+                .or_else(|| self.finishing.clone().filter(|_| self.is_idle()));
+            let end = |until: f64| until.max(self.saving_until_seconds).min(time_up + grace);
             match (&self.stopping, reason) {
-                (Some((reason, until)), _) if is_idle() || now >= *until => {
+                (Some((reason, until)), _) if self.is_idle() || now >= end(*until) => {
                     return Ok(Some(reason.clone()));
                 }
                 (None, Some(reason)) => {
-                    self.stopping = Some((reason, now + grace));
+                    self.stopping = Some((reason, now + grace + programs_grace));
                     self.feed_all(&Event::Stop)?;
                     continue;
                 }
@@ -127,11 +183,7 @@ impl Driver<'_> {
             }
             if now >= save_due {
                 self.update_times();
-                match save_due {
-                    // Until this is written, the run cannot be shown.
-                    0.0 => self.store.save()?,
-                    _ => self.store.save_in_background()?,
-                }
+                self.store.save_in_background()?;
                 save_due = now + (now / 10.0).clamp(1.0, 10.0);
                 let journal = self.store.dir().file(JOURNAL).metadata();
                 let reading = journal.map_or(0.0, |it| it.len() as f64 / JOURNAL_BYTES_PER_SECOND);
@@ -141,9 +193,13 @@ impl Driver<'_> {
                 progress_due = now + PROGRESS_INTERVAL_SECONDS;
                 self.context.emit(RunEvent::Progress(self.progress(now)));
             }
+            if now >= live_due {
+                live_due = now + LIVE_INTERVAL_SECONDS;
+                self.save_live(now)?;
+            }
             self.take_commands()?;
             let deadlines = self.open.values().map(|open| open.scheduler.deadline());
-            let end = self.stopping.as_ref().map_or(time_up, |(_, until)| *until);
+            let end = time_up + if self.stopping.is_some() { grace } else { 0.0 };
             let wait_seconds = deadlines.fold(end, f64::min) - self.now();
             let timeout =
                 Duration::from_secs_f64(wait_seconds.clamp(0.0, PROGRESS_INTERVAL_SECONDS));
@@ -171,6 +227,6 @@ impl Driver<'_> {
     }
 
     fn notice(&mut self, text: String) -> Result<(), Error> {
-        self.emit(RunEvent::Notice(text))
+        self.emit(RunEvent::Notice { text })
     }
 }

@@ -1,22 +1,28 @@
 //! How far a run has come, for its client.
 
 use hetmr_schemas::dag::Phase;
+use hetmr_schemas::event::{AgentProgress, AgentStatus, Progress, RunningSegment};
 
 use super::Driver;
 use super::stage::Open;
 use crate::scheduler::{self, AgentId, Forecast};
-use crate::{AgentProgress, Progress, RunningSegment};
+
+/// A run may have tens of thousands of lanes.
+const RUNNING_MAX: usize = 4096;
 
 impl Driver<'_> {
     pub(super) fn progress(&self, now: f64) -> Progress {
         let (segments, segments_done) = self.store.run().segments();
         let members = (0..).map(AgentId).zip(&self.fleet.members);
-        let members = members.filter(|(_, member)| !member.sits_out);
+        let members = members.filter(|(_, it)| {
+            !(it.sits_out || (it.is_retired && it.state.status() == AgentStatus::Stopped))
+        });
         let agents = Vec::from_iter(members.map(|(id, member)| {
             let stages = || (self.open.values()).filter_map(|open| open.scheduler.standing(id));
             AgentProgress {
                 name: member.name.clone(),
                 device: member.device.clone(),
+                status: member.state.status(),
                 phase: stages().map(|(phase, _)| phase).max(),
                 segments_done: self.store.run().work_of(&member.name).0,
                 segments_left: stages().map(|(_, left)| left).fold(0, u64::saturating_add),
@@ -34,7 +40,24 @@ impl Driver<'_> {
             overdue: self.open.values().find_map(overdue),
             has_more_stages: self.has_more_stages(),
             agents,
+            running: self.running(now),
         }
+    }
+
+    /// As the agents report them. The scheduler knows only which leases are out.
+    fn running(&self, now: f64) -> Vec<RunningSegment> {
+        let members = self.fleet.members.iter();
+        let mut all = Vec::from_iter(
+            members.flat_map(|it| it.running.iter().map(move |segment| (it, segment))),
+        );
+        all.sort_by(|x, y| x.1.2.total_cmp(&y.1.2));
+        let named = all
+            .into_iter()
+            .filter_map(|(member, &(stage, segment, began))| {
+                let open = (self.open.get(&stage)).filter(|it| segment < it.job.shape.segments)?;
+                Some(open.name_segment(segment, &member.name, now - began))
+            });
+        named.take(RUNNING_MAX).collect()
     }
 
     /// Names a running segment as users know it.
@@ -44,13 +67,11 @@ impl Driver<'_> {
         running: scheduler::RunningSegment,
     ) -> RunningSegment {
         let segment = open.job.order.segment(&open.job.shape, running.position);
-        RunningSegment {
-            stage: open.stage.name.into(),
+        open.name_segment(
             segment,
-            item: open.workload.first_item(segment).1,
-            agent: self.fleet.members[running.agent.0].name.clone(),
-            seconds: running.seconds,
-        }
+            &self.fleet.members[running.agent.0].name,
+            running.seconds,
+        )
     }
 
     /// When the open stages should end, once each has a forecast.
@@ -66,5 +87,19 @@ impl Driver<'_> {
     pub(super) fn has_more_stages(&self) -> bool {
         let stages = self.project.plan.stages();
         stages.filter(|stage| !self.has_ended(stage.name)).count() > self.open.len()
+    }
+}
+
+impl Open<'_> {
+    fn name_segment(&self, segment: u64, agent: &str, seconds: f64) -> RunningSegment {
+        let (item_number, item) = self.workload.first_item(segment);
+        RunningSegment {
+            stage: self.stage.name.into(),
+            segment,
+            item_number,
+            item,
+            agent: agent.into(),
+            seconds,
+        }
     }
 }

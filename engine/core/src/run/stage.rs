@@ -15,6 +15,7 @@ use crate::RunEvent;
 use crate::format::in_stage;
 use crate::plan::expect;
 use crate::scheduler::{AgentId, Event, Forecast, Scheduler};
+use crate::store::checkpoints::Checkpoints;
 
 /// A stage that is being worked on.
 pub(super) struct Open<'a> {
@@ -30,6 +31,7 @@ pub(super) struct Open<'a> {
     pub failed_attempts: BTreeMap<u64, FailedSegment>,
     /// How many have failed after all retries in this leg.
     pub given_up: u64,
+    pub checkpoints: Checkpoints,
     pub forecast: Option<Forecast>,
 }
 
@@ -52,7 +54,7 @@ impl<'a> Driver<'a> {
                 may_open = true;
                 continue;
             }
-            if !may_open || self.stopping.is_some() {
+            if !may_open || self.stopping.is_some() || self.finishing.is_some() {
                 return Ok(());
             }
             let is_due = |&(id, stage): &(StageId, StageRef)| {
@@ -107,8 +109,8 @@ impl<'a> Driver<'a> {
             segments: job.shape.segments,
             segments_done: done_positions.len(),
         })?;
-        let mut scheduler =
-            Scheduler::new(&project.plan, stage, &job.shape, done_positions, self.now());
+        let plan = self.fleet.with_all_nodes(&project.plan, false);
+        let mut scheduler = Scheduler::new(&plan, stage, &job.shape, done_positions, self.now());
         scheduler.fence(&answers);
         // File sizes that the plan does not ask for do not overrule the order that it does.
         let is_stated = (stage.problem.work()).is_some_and(|work| work.cost.is_some());
@@ -129,15 +131,18 @@ impl<'a> Driver<'a> {
             excluded: BTreeMap::new(),
             failed_attempts: BTreeMap::new(),
             given_up: 0,
+            checkpoints: Checkpoints::new(),
             forecast: None,
         };
         let is_complete = open.scheduler.is_complete();
         self.open.insert(id, open);
+        self.read_checkpoints(id)?;
         if is_complete {
             return Ok(());
         }
         let members = (0..).map(AgentId).zip(&self.fleet.members);
-        let unused = members.filter_map(|(agent, member)| member.sits_out.then_some(agent));
+        let unused = members
+            .filter_map(|(agent, member)| (member.sits_out && !member.is_retired).then_some(agent));
         for agent in self.fleet.active().chain(unused).collect::<Vec<_>>() {
             self.add_to_stage(id, agent)?;
             self.send_job(id, agent);
@@ -171,6 +176,9 @@ impl<'a> Driver<'a> {
             open.excluded.insert(agent, or_shared(reason));
             return notice.map_or(Ok(()), |notice| self.notice(notice));
         }
+        if !member.state.takes_part() {
+            return Ok(());
+        }
         let (started, is_draining) = (
             Event::Started(agent, member.node, member.model),
             member.state.is_draining(),
@@ -179,7 +187,7 @@ impl<'a> Driver<'a> {
             let joined = AgentRun {
                 stage: open.stage.name.into(),
                 name: member.name.clone(),
-                node: self.project.plan.nodes[member.node.0].name.clone(),
+                node: self.fleet.nodes[member.node.0].name.clone(),
                 device: member.device.clone(),
                 ready_seconds: None,
                 lanes: 1,
@@ -209,7 +217,7 @@ impl<'a> Driver<'a> {
         if let Some(open) = self.open.get(&stage)
             && (member.state.has_started() && !open.excluded.contains_key(&agent))
         {
-            let node = &self.project.plan.nodes[member.node.0];
+            let node = &self.fleet.nodes[member.node.0];
             let mut job = Box::new(self.project.job_for_agent(&open.job, &member.name, node));
             job.allotment = (self.fleet.allotment(open.stage.problem, agent)).unwrap_or_default();
             let device = member.device.clone();
@@ -260,6 +268,7 @@ impl<'a> Driver<'a> {
         for &agent in open.agents.keys() {
             self.fleet.send(agent, &ToAgent::Close(id));
         }
+        self.remove_spare_checkpoints(&open)?;
         if self.options.sampled().is_some() {
             self.passed.insert(open.stage.name);
             return Ok(());

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use hetmr_schemas::digest::sha256;
+use hetmr_schemas::plan::Plan;
 use hetmr_schemas::run::Status;
 
 use super::{Driver, Fleet, Solver};
@@ -43,6 +44,7 @@ pub struct LegOptions<'a> {
     pub accept_changes: bool,
     /// Whether a new run keeps host names, user names and absolute paths out of its record.
     pub anonymous: bool,
+    pub answer_events: bool,
     pub replay: Option<Replay<'a>>,
 }
 
@@ -66,13 +68,13 @@ impl<'a> LegOptions<'a> {
     }
 }
 
-/// Runs `project`, or what is left of it.
+/// Runs `project`, or what is left of it. Gives the run, and the plan that it has ended with.
 pub fn run(
     project: &Project,
     destination: Destination,
     options: LegOptions,
     context: &Context,
-) -> Result<Stored, Error> {
+) -> Result<(Stored, Plan), Error> {
     let plan = &project.plan;
     match destination {
         Destination::Resumed(mut run, lock) => {
@@ -107,7 +109,7 @@ pub fn run(
                 && plan.stages().all(|stage| has_ended(stage.name))
             {
                 run.notices.iter().for_each(|text| context.notice(text));
-                return Ok(*run);
+                return Ok((*run, plan.clone()));
             }
             let stages = project.independent_stages()?;
             for stage in stages.values() {
@@ -139,7 +141,7 @@ fn drive(
     lock: Lock,
     options: LegOptions,
     context: &Context,
-) -> Result<Stored, Error> {
+) -> Result<(Stored, Plan), Error> {
     let plan = &project.plan;
     if run.record.id.is_empty() {
         let seed = format!(
@@ -176,6 +178,7 @@ fn drive(
         false => &[],
     };
     let mut fleet = Fleet::new(nodes, launch, context)?;
+    fleet.drained.clone_from(&run.record.drained);
     fleet.hides_machines = run.record.anonymous;
     let unended = plan
         .stages()
@@ -200,14 +203,25 @@ fn drive(
     notices.extend(fleet.start_required(context)?);
     (fleet.check_stages()).inspect_err(|_| notices.iter().for_each(|text| context.notice(text)))?;
     notices.append(&mut run.notices);
-    let store = Store::begin(run, lock, project, redactor)?;
+    let stays = |name| format!("{name} is still drained; `hetmr undrain` brings it back");
+    notices.extend(run.record.drained.iter().map(stays));
+    let mut store = Store::begin(run, lock, project, redactor)?;
+    // Until this is written, the run cannot be shown.
+    store.save()?;
+    let engine = format!("{:016x}", hetmr_agents::transport::random()?);
     context.emit(RunEvent::Started {
         name: plan.name.clone(),
         dir: store.dir().path(),
         arguments: project.arguments.clone(),
+        engine: engine.clone(),
         is_built_in: plan.stages().all(|stage| stage.problem.work().is_none()),
     });
+    let projects = typed_arena::Arena::new();
     let driver = Driver {
+        projects: &projects,
+        engine,
+        finishing: None,
+        saving_until_seconds: 0.0,
         solver: Solver::start(context.shared.waker.clone())?,
         dag: Dag::compile(plan),
         open: BTreeMap::new(),

@@ -221,11 +221,13 @@ impl Watcher<'_> {
                 ClusterEvent::Message(from, message) if from == peer => match message {
                     ToEngine::Hello { .. } => self.cluster.send(peer, &open),
                     ToEngine::Ready { .. } => {
-                        self.context.emit(RunEvent::Output(format!("{heading}\n")));
+                        self.context.emit(RunEvent::Output {
+                            text: format!("{heading}\n"),
+                        });
                         self.cluster
                             .send(peer, &ToAgent::Lease(STAGE, Lease::new(0, segment, 1)));
                     }
-                    ToEngine::Trace(text) => self.context.emit(RunEvent::Output(text)),
+                    ToEngine::Trace(text) => self.context.emit(RunEvent::Output { text }),
                     ToEngine::Notice(text) => self.context.notice(text),
                     ToEngine::Answer(_, answer) => return Ok(Ok(answer)),
                     ToEngine::Declined { reason, .. } => return Ok(Err(reason)),

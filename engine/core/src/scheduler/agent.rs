@@ -34,6 +34,8 @@ pub(super) struct Agent {
     pub evicted: bool,
     /// Whether it is about to go, and takes no more leases.
     pub draining: bool,
+    /// When it last began to upload the checkpoint of a program that had ended.
+    pub saved_seconds: Option<f64>,
     /// The time of one lane. They are alike, so they learn together.
     pub fitter: Fitter,
     pub timings: Timings,
@@ -79,6 +81,7 @@ impl Agent {
             host_seconds: None,
             evicted: false,
             draining: false,
+            saved_seconds: None,
             fitter: Fitter::default(),
             timings: Timings::default(),
             tuner: None,

@@ -43,6 +43,12 @@ pub enum Event {
     HostAlive(AgentId),
     /// An agent will soon be gone, and is to take no more leases.
     Draining(AgentId),
+    /// It takes leases again.
+    Undrained(AgentId),
+    /// Take back all of an agent's leases.
+    Cancel(AgentId),
+    /// An agent is uploading a checkpoint, so its answer to a cancel may take long.
+    Saving(AgentId),
     /// An agent is gone.
     Lost(AgentId),
     /// The answer to [`Action::Solve`].

@@ -49,11 +49,12 @@ use hetmr_schemas::dag::Phase;
 use hetmr_schemas::own::GpuShare;
 use hetmr_schemas::plan::{Plan, StageRef};
 use hetmr_schemas::problem::Problem;
-use hetmr_schemas::protocol::agent::Layout;
+use hetmr_schemas::protocol::agent::{Layout, Limits};
 use hetmr_schemas::run::Cause;
 use hetmr_schemas::shape::Shape;
 use retry::Retries;
 use review::Reviews;
+pub use watch::SAVE_SECONDS_MAX;
 
 use crate::dag::{Dag, Progress};
 
@@ -70,6 +71,8 @@ pub struct Scheduler {
     /// Whether it decides how many of an agent's lanes work.
     tunes: bool,
     repeats: u32,
+    /// How much longer than usual a program may take to end.
+    grace_seconds: f64,
     time_limit_seconds: f64,
     costs: Option<Costs>,
 
@@ -119,10 +122,10 @@ impl Scheduler {
             duplicates: shape.duplicates,
             rebalance: plan.solver.rebalance,
             is_persistent: matches!(stage.problem, Problem::Command(keys) if keys.persistent),
-            tunes: (stage.problem.work())
-                .is_some_and(|work| matches!(work.resources.gpus, Some(GpuShare::Word(_)))),
+            tunes: tunes(stage),
             repeats: plan.sampling.repeats,
             time_limit_seconds: plan.solver.time_limit.seconds(),
+            grace_seconds: Limits::of(stage.problem).grace_seconds(),
             costs: None,
             agents: Vec::new(),
             lane_count: 0,
@@ -143,6 +146,19 @@ impl Scheduler {
             actions: Vec::new(),
             wake_all: false,
         }
+    }
+
+    /// Takes the keys of a changed plan that can change within a stage.
+    pub fn apply(&mut self, plan: &Plan, stage: StageRef) {
+        self.time_limit_seconds = plan.solver.time_limit.seconds();
+        self.grace_seconds = Limits::of(stage.problem).grace_seconds();
+        self.retries.allowed = stage.problem.work().map_or(0, |work| work.retries);
+        self.tunes = tunes(stage);
+    }
+
+    /// A node joins the plan. Its id is the next.
+    pub fn add_node(&mut self, name: &str) {
+        self.progress.add_node(name, self.now);
     }
 
     /// Keeps every lease within one of `ranges`, or outside them all.
@@ -169,6 +185,12 @@ impl Scheduler {
             Event::Settled(node) => self.progress.settle(node, now),
             Event::Ready(id, layout) => self.open(id, layout),
             Event::Draining(id) => self.drain(id),
+            Event::Undrained(id) => self.undrain(id),
+            Event::Cancel(id) => self.cancel_where(id, |_| true),
+            Event::Saving(id) => self
+                .agent(id)
+                .into_iter()
+                .for_each(|it| it.saved_seconds = Some(now)),
             Event::Fetching(id) => self.take_fetching(id),
             Event::Alive(id) => _ = self.heard(id),
             Event::HostAlive(id) => self.take_host_heartbeat(id),
@@ -278,6 +300,14 @@ impl Scheduler {
         self.reviews.want(Cause::Loss);
     }
 
+    fn undrain(&mut self, id: AgentId) {
+        if let Some(agent) = self.agent(id) {
+            agent.draining = false;
+            self.reviews.want(Cause::Fitted);
+            self.advance_all(id);
+        }
+    }
+
     fn tick(&mut self) {
         // Adding the epoch and taking it off again may round a deadline down.
         let now = self.now + 1e-9;
@@ -338,4 +368,9 @@ impl Scheduler {
         agent.heard_seconds = now;
         Some(agent)
     }
+}
+
+fn tunes(stage: StageRef) -> bool {
+    (stage.problem.work())
+        .is_some_and(|work| matches!(work.resources.gpus, Some(GpuShare::Word(_))))
 }

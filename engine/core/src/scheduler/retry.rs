@@ -41,7 +41,7 @@ impl Health {
 #[derive(Default)]
 pub(super) struct Retries {
     /// How often a segment is tried again.
-    allowed: u32,
+    pub allowed: u32,
     waiting: VecDeque<Retry>,
     health: Vec<Health>,
 }

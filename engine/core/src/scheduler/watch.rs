@@ -14,6 +14,8 @@ const CANCEL_SECONDS_MAX: f64 = 2.0;
 /// A cancel that holds up the end may go unanswered for this part of the run, or these seconds.
 const BLOCKING_PART: f64 = 0.005;
 const BLOCKING_SECONDS_MIN: f64 = 0.1;
+/// How long the last checkpoint of an attempt may take to upload.
+pub const SAVE_SECONDS_MAX: f64 = 600.0;
 const OPEN_SECONDS_MAX: f64 = 300.0;
 /// A lease is given up when this many heartbeats in a row have not listed it.
 const MISSED_MAX: u32 = 4;
@@ -95,8 +97,12 @@ impl Scheduler {
             return;
         }
         self.watch_seconds = self.now + WATCH_SECONDS;
-        let verdict =
-            |(id, agent): (_, &Agent)| Some((id, eviction_reason(agent, agent.clock(self.now))?));
+        let verdict = |(id, agent): (_, &Agent)| {
+            Some((
+                id,
+                eviction_reason(agent, agent.clock(self.now), self.grace_seconds)?,
+            ))
+        };
         for (id, reason) in self.live().filter_map(verdict).collect::<Vec<_>>() {
             self.evict(id, reason);
         }
@@ -142,11 +148,15 @@ impl Scheduler {
     }
 }
 
-fn eviction_reason(agent: &Agent, now: f64) -> Option<&'static str> {
+fn eviction_reason(agent: &Agent, now: f64, grace_seconds: f64) -> Option<&'static str> {
+    let is_late = |cancelled: f64| match agent.saved_seconds.filter(|&at| at >= cancelled) {
+        Some(at) => now - at > SAVE_SECONDS_MAX + grace_seconds,
+        None => now - cancelled > CANCEL_SECONDS_MAX + grace_seconds,
+    };
     let mut cancels = agent.held().filter_map(|held| held.cancelled_seconds);
     if now - agent.heard_seconds > SILENCE_SECONDS_MAX {
         Some("it sent no heartbeat for 10 s")
-    } else if cancels.any(|cancelled| now - cancelled > CANCEL_SECONDS_MAX) {
+    } else if cancels.any(is_late) {
         Some("it did not respond to a cancel for 2 s")
     } else if agent.layout.is_none() && now - agent.started_seconds > OPEN_SECONDS_MAX {
         Some("its device did not open in 5 minutes")

@@ -16,7 +16,7 @@ impl Store {
     /// Records what the run should keep of an event.
     pub fn record(&mut self, event: &RunEvent) -> Result<(), Error> {
         match event {
-            RunEvent::Notice(text) => {
+            RunEvent::Notice { text } => {
                 let mut text = text.clone();
                 self.redactor.redact(&mut text);
                 self.leg.notices.push(text);
@@ -33,6 +33,7 @@ impl Store {
                 self.append(&Record::Failure(failure.clone()))?;
                 (self.run.tallies.entry(failure.stage.clone()).or_default()).give_up(failure);
             }
+            RunEvent::Changed(change) => self.leg.changes.push(change.clone()),
             _ => {}
         }
         Ok(())

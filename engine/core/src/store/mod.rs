@@ -1,5 +1,7 @@
 //! A run as it is stored. [`Stored`] reads one; [`Store`] is the one that this engine writes.
 
+mod background;
+pub mod checkpoints;
 pub mod dir;
 mod events;
 mod finish;
@@ -11,14 +13,16 @@ mod redact;
 mod resume;
 mod summary;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
-use std::thread::JoinHandle;
 
-use hetmr_agents::{machine, thread};
+use background::Background;
+use hetmr_agents::machine;
 use hetmr_schemas::FORMAT_VERSION;
 use hetmr_schemas::agent::{AgentRecord, Process};
+use hetmr_schemas::event::Live;
 use hetmr_schemas::journal::{Header, Record};
+use hetmr_schemas::plan::Plan;
 use hetmr_schemas::run::{AgentRun, Leg, Provenance, Status};
 pub use read::Stored;
 pub use redact::Redactor;
@@ -26,7 +30,7 @@ pub use redact::Redactor;
 use crate::dag::Dag;
 use crate::inputs::Project;
 use crate::store::dir::{
-    AGENTS, CHECKSUMS, JOURNAL, Lock, PLAN, RECORD, REPORT, RESULT, RunDir, checksums,
+    AGENTS, CHECKSUMS, JOURNAL, LIVE, Lock, PLAN, RECORD, REPORT, RESULT, RunDir, checksums,
 };
 use crate::store::journal::Writer;
 use crate::{Error, plan};
@@ -42,8 +46,7 @@ pub struct Store {
     inherited: BTreeMap<String, BTreeMap<String, (u64, f64)>>,
     journal: Writer,
     redactor: Redactor,
-    /// The write of `run.json` that may be in progress.
-    saving: Option<JoinHandle<Result<(), Error>>>,
+    background: Background,
     _lock: Lock,
 }
 
@@ -61,10 +64,7 @@ impl Store {
             let _ = fs::remove_file(run.dir.file(name));
         }
         let provenance = provenance(project, &run, &redactor);
-        let redacted = redactor.plan(plan);
-        run.record.plan_is_cut = redacted != *plan;
-        let yaml = plan::to_yaml(&redacted).map_err(std::io::Error::other)?;
-        let yaml = redact::heading(&run.record).to_owned() + &yaml;
+        let yaml = plan_text(&mut run, plan, &redactor)?;
         match fs::read_to_string(run.dir.file(PLAN)) {
             Ok(earlier) if earlier == yaml => {}
             Ok(earlier) => {
@@ -100,7 +100,7 @@ impl Store {
             run,
             forecasts: Vec::new(),
             redactor,
-            saving: None,
+            background: Background::start()?,
             _lock: lock,
         };
         store.reopen(project)?;
@@ -167,7 +167,7 @@ impl Store {
 
     /// Rewrites `run.json`.
     pub fn save(&mut self) -> Result<(), Error> {
-        self.finish_saving()?;
+        self.background.wait()?;
         let (text, record) = (self.record_text()?, &self.run.record);
         if record.status != Status::Running {
             let stages = record.stages.iter().map(|stage| &*stage.header.stage);
@@ -176,19 +176,39 @@ impl Store {
         self.run.dir.write(RECORD, &text)
     }
 
-    /// The same on another thread, so that leases do not wait for the disk. It does nothing while
-    /// the last write is in progress.
+    /// The same on another thread, so that leases do not wait for the disk.
     pub fn save_in_background(&mut self) -> Result<(), Error> {
-        if self.saving.as_ref().is_none_or(JoinHandle::is_finished) {
-            self.finish_saving()?;
-            let (text, dir) = (self.record_text()?, self.run.dir.clone());
-            self.saving = Some(thread::spawn("save", move || dir.write(RECORD, &text))?);
+        if self.background.is_behind() {
+            return Ok(());
         }
-        Ok(())
+        let (text, dir) = (self.record_text()?, self.run.dir.clone());
+        self.background.add(move || dir.write(RECORD, &text))
     }
 
-    fn finish_saving(&mut self) -> Result<(), Error> {
-        (self.saving.take().and_then(|thread| thread.join().ok())).unwrap_or(Ok(()))
+    /// Rewrites `live.json`. Only those who watch the run need it, so it may fail.
+    pub fn save_live(&self, live: Live) -> Result<(), Error> {
+        if self.background.is_behind() {
+            return Ok(());
+        }
+        let dir = self.run.dir.clone();
+        (self.background).add(move || {
+            Ok(_ = dir::replace(&dir.file(LIVE), &serde_json::json!(live).to_string(), false))
+        })
+    }
+
+    pub fn set_drained(&mut self, names: &BTreeSet<String>) {
+        self.run.record.drained.clone_from(names);
+    }
+
+    /// Stores the plan that the leg goes on with.
+    pub fn replace_plan(&mut self, project: &Project) -> Result<(), Error> {
+        self.redactor.add_nodes(&project.plan);
+        let yaml = plan_text(&mut self.run, &project.plan, &self.redactor)?;
+        self.run.record.name.clone_from(&project.plan.name);
+        if let Some(file) = project.file().filter(|_| !self.redactor.is_on()) {
+            self.leg.provenance.plan = Some(file);
+        }
+        self.run.dir.write(PLAN, &yaml)
     }
 
     fn record_text(&mut self) -> std::io::Result<String> {
@@ -230,8 +250,9 @@ impl Store {
             .ending
             .iter_mut()
             .for_each(|ending| self.redactor.redact(ending));
-        // The last write replaces that one, whatever became of it.
-        let _ = self.finish_saving();
+        // If a write has failed, so will the last one.
+        let _ = self.background.wait();
+        let _ = fs::remove_file(self.run.dir.file(LIVE));
         if let Err(error) =
             (self.sync().and_then(|()| self.move_incoming())).and_then(|()| self.save())
         {
@@ -255,6 +276,13 @@ impl Store {
             .sync()
             .map_err(Error::writing(&self.run.dir.file(JOURNAL)))
     }
+}
+
+fn plan_text(run: &mut Stored, plan: &Plan, redactor: &Redactor) -> std::io::Result<String> {
+    let redacted = redactor.plan(plan);
+    run.record.plan_is_cut = redacted != *plan;
+    let yaml = plan::to_yaml(&redacted).map_err(std::io::Error::other)?;
+    Ok(redact::heading(&run.record).to_owned() + &yaml)
 }
 
 fn provenance(project: &Project, run: &Stored, redactor: &Redactor) -> Provenance {

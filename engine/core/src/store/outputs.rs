@@ -118,14 +118,22 @@ impl Store {
 
     /// Adds to a log, and gives its path in the run directory.
     pub fn log(&self, stage: &str, log: &Log) -> Result<String, Error> {
-        let name = [LOGS, stage, &log.name].map(|part| part.replace(['/', '\0'], "_"));
-        let name: Vec<_> = name.into_iter().filter(|part| stays_inside(part)).collect();
-        let path = self.dir().file(&name.join("/"));
+        let name = log_path(stage, &log.name);
+        let path = self.dir().file(&name);
         let mut text = log.text.clone();
         self.redactor.redact(&mut text);
         append(&path, &text).map_err(Error::writing(&path))?;
-        Ok(name.join("/"))
+        Ok(name)
     }
+
+    pub fn remove_log(&self, stage: &str, name: &str) {
+        let _ = fs::remove_file(self.dir().file(&log_path(stage, name)));
+    }
+}
+
+fn log_path(stage: &str, name: &str) -> String {
+    let parts = [LOGS, stage, name].map(|part| part.replace(['/', '\0'], "_"));
+    Vec::from_iter(parts.into_iter().filter(|part| stays_inside(part))).join("/")
 }
 
 /// An output that has `name`, or has it for a folder, or has the name of one of its folders.

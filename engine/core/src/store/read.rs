@@ -231,6 +231,7 @@ fn blank_record() -> RunRecord {
         mixed: false,
         anonymous: false,
         plan_is_cut: false,
+        drained: BTreeSet::new(),
         stages: Vec::new(),
         legs: Vec::new(),
     }

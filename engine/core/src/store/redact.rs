@@ -59,11 +59,7 @@ impl Redactor {
             Some(std::env::temp_dir()),
             Some(project.folder.clone()),
         ];
-        let there = plan.nodes.iter().flat_map(|node| {
-            let values = node.vars.values().chain(node.env.values());
-            values.chain(&node.cwd).map(PathBuf::from)
-        });
-        (here.into_iter().flatten().chain(there)).for_each(|folder| redactor.add_folder(&folder));
+        (here.into_iter().flatten()).for_each(|folder| redactor.add_folder(&folder));
         let home = home.and_then(|home| Some(home.file_name()?.to_str()?.to_owned()));
         let users = ["USER", "LOGNAME"]
             .into_iter()
@@ -72,15 +68,25 @@ impl Redactor {
             .chain(home)
             .chain([machine::host()])
             .for_each(|name| redactor.add_name(&name));
+        redactor.add_nodes(plan);
+        redactor
+    }
+
+    /// Adds the names and folders of `plan`'s nodes.
+    pub fn add_nodes(&mut self, plan: &Plan) {
+        let there = plan.nodes.iter().flat_map(|node| {
+            let values = node.vars.values().chain(node.env.values());
+            values.chain(&node.cwd).map(PathBuf::from)
+        });
+        there.for_each(|folder| self.add_folder(&folder));
         for node in json!(plan.nodes).as_array().into_iter().flatten() {
             let addresses = [&node["ssh"], &node["ssh"]["host"], &node["join"]["listen"]];
             let names = addresses
                 .into_iter()
                 .filter_map(Value::as_str)
                 .flat_map(|address| address.split(['@', ':']));
-            names.for_each(|name| redactor.add_name(name));
+            names.for_each(|name| self.add_name(name));
         }
-        redactor
     }
 
     pub fn is_on(&self) -> bool {
@@ -153,6 +159,9 @@ impl Redactor {
         if !self.is_on() {
             return plan;
         }
+        if plan.on_end.iter().any(|word| self.would_change(&word.0)) {
+            plan.on_end.clear();
+        }
         for node in &mut plan.nodes {
             node.env.retain(|_, value| !self.would_change(value));
             node.vars.values_mut().for_each(|value| self.redact(value));
@@ -163,6 +172,7 @@ impl Redactor {
                 env,
                 vars,
                 required,
+                when,
                 ..
             } = node.clone();
             *node = Node {
@@ -172,6 +182,7 @@ impl Redactor {
                 env,
                 vars,
                 required,
+                when,
                 ..Node::default()
             };
         }

@@ -54,6 +54,7 @@ impl Stored {
             }),
             left_range_seconds: last.and_then(|leg| leg.left_range_seconds),
             agents: self.agents(),
+            running: Vec::new(),
         }
     }
 

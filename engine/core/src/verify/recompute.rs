@@ -271,6 +271,7 @@ fn second_run(
         epoch: Instant::now(),
         limit_seconds: f64::INFINITY,
         accept_changes: false,
+        answer_events: false,
         anonymous: run.record.anonymous,
         replay: Some(Replay {
             run,
@@ -278,7 +279,7 @@ fn second_run(
             is_sample,
         }),
     };
-    let again = run::run(
+    let (again, _) = run::run(
         project,
         Destination::New(Some(out.into())),
         options,

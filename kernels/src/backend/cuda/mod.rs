@@ -5,6 +5,7 @@ mod discover;
 mod idle;
 mod install;
 mod lane;
+mod nvml;
 mod nvrtc;
 
 pub(crate) use card::image;
@@ -14,6 +15,7 @@ pub use discover::{GpuList, list};
 pub(crate) use idle::{await_turn, open_when_idle};
 pub(crate) use install::nvrtc_libraries;
 pub use lane::Lane;
+pub use nvml::Nvml;
 pub(crate) use nvrtc::{Nvrtc, Target};
 
 use hetmr_schemas::device::Gpu;

@@ -164,7 +164,13 @@ impl Cluster {
             self.fail_node(id, self.did_not_start(id, "", &reason));
         }
         self.check_connections();
-        (self.join_commands.drain(..)).for_each(|it| context.emit(RunEvent::JoinCommand(it)));
+        for command in self.join_commands.drain(..) {
+            let (text, text_with_key) = (command.text(false), command.text(true));
+            context.emit(RunEvent::JoinCommand {
+                text,
+                text_with_key,
+            });
+        }
         id
     }
 
@@ -192,7 +198,6 @@ impl Cluster {
 
     /// Gives back a node's machines, whatever they are doing. `MachineLost` follows for each that
     /// was ready, once it is known to have stopped. The id is not used again.
-    #[expect(dead_code, reason = "no command takes a node out yet")]
     pub fn remove_node(&mut self, id: NodeId) {
         let node = &mut self.nodes[id.0];
         (node.is_removed, node.listener) = (true, None);

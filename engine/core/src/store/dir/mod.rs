@@ -24,6 +24,8 @@ pub const RECORD: &str = "run.json";
 pub const JOURNAL: &str = "journal.jsonl";
 pub const CHECKSUMS: &str = "checksums.txt";
 pub const REPORT: &str = "report.html";
+pub const LIVE: &str = "live.json";
+pub const CHECKPOINTS: &str = "checkpoints";
 pub const AGENTS: &str = "agents";
 pub const INPUTS: &str = "inputs";
 pub const OUTPUTS: &str = "outputs";
@@ -194,6 +196,7 @@ impl RunDir {
 
     /// Removes the temporary files that a killed engine has left. Only the lock's holder may.
     pub fn remove_temporary_files(&self) {
+        let _ = fs::remove_file(self.file(LIVE));
         let entries = ["", AGENTS, VALUES].map(|folder| fs::read_dir(self.file(folder)));
         for path in entries
             .into_iter()
