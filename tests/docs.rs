@@ -61,7 +61,7 @@ fn every_plan_is_valid() {
     lay_out(&files(Path::new(&project("plans"))), &sandbox.path("plans"));
     shell(
         &sandbox,
-        "cd plans; mkdir data videos; touch {album,score,split}.py data/a.csv videos/a.mp4",
+        "cd plans; mkdir data videos; touch {album,embed,score,split}.py; echo a > sentences.txt; touch data/a.csv videos/a.mp4",
     )
     .exits(0);
     let mut checked = 0;

@@ -87,6 +87,8 @@ pub struct Placement {
     /// An absolute path for this stage on this agent alone. It may not exist yet, and it goes when
     /// the agent does, at the latest.
     pub scratch: PathBuf,
+    /// The items to leave out of segments, because earlier runs have answered them. Sorted.
+    pub reused: Vec<std::ops::Range<u64>>,
     /// Set by `hetmr try`.
     pub watcher: Option<Watcher>,
     /// Takes what the user should know while the work goes on.

@@ -1,6 +1,6 @@
 //! What the engine and the agents know of a workload.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -12,6 +12,7 @@ use hetmr_schemas::shape::Shape;
 use serde_json::Value;
 
 use crate::Placement;
+use crate::own::Catalog;
 
 /// A problem, ready to be cut, mapped and reduced.
 pub trait Workload: Send + Sync {
@@ -28,14 +29,22 @@ pub trait Workload: Send + Sync {
         None
     }
 
+    /// Its items, if it is a user's own program or kernel.
+    fn catalog(&self) -> Option<&Catalog> {
+        None
+    }
+
     /// The number of a segment's first item, and that item as results show it.
     fn first_item(&self, segment: u64) -> (u64, Value) {
-        (segment, segment.into())
+        (self.catalog()).map_or((segment, segment.into()), |it| it.first_item(segment))
     }
 
     /// The segment that holds the item with this number.
     fn segment_of(&self, item: u64) -> Option<u64> {
-        (item < self.shape().segments).then_some(item)
+        match self.catalog() {
+            Some(catalog) => catalog.segment_of(item),
+            None => (item < self.shape().segments).then_some(item),
+        }
     }
 
     /// What each segment's time should be proportional to, if that is known.
@@ -72,6 +81,23 @@ pub struct Total<'a> {
     pub rows: &'a dyn Rows,
     /// An empty folder. Files written here become outputs of the stage.
     pub outputs: &'a Path,
+    /// Why each segment that failed for good did so.
+    pub failed: BTreeMap<u64, String>,
+    /// For each point that `until` ended early, its first segment that was not needed.
+    pub unneeded: BTreeSet<u64>,
+}
+
+impl<'a> Total<'a> {
+    /// The total of a stage in which every segment was needed, and none failed.
+    pub fn new(value: &'a Partial, rows: &'a dyn Rows, outputs: &'a Path) -> Self {
+        Self {
+            value,
+            rows,
+            outputs,
+            failed: BTreeMap::new(),
+            unneeded: BTreeSet::new(),
+        }
+    }
 }
 
 /// Values that were kept one by one. There may be more than memory holds.

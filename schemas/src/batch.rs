@@ -2,8 +2,10 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
 
 use crate::files::{File, UploadedFile};
+use crate::journal::is_default;
 use crate::partial::{MergeError, Partial};
 
 /// What some segments have yielded.
@@ -15,6 +17,9 @@ pub struct BatchOutput {
     /// Values that are kept one by one.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub rows: Vec<Row>,
+    /// Their answers one by one, for the cache and for tables.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub entries: Vec<Entry>,
     /// Files for `outputs/`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub outputs: Vec<Output>,
@@ -25,7 +30,50 @@ pub struct BatchOutput {
 
 /// A value that is kept as it is: its field, the item's number that orders it, and the value.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Row(pub String, pub u64, pub serde_json::Value);
+pub struct Row(pub String, pub u64, pub Value);
+
+/// What a program answered for one item, or for neighbouring items that can only be reused together.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Entry {
+    /// The number of its first item.
+    pub item: u64,
+    /// How many items it covers.
+    pub items: u64,
+    /// The number by which the program knew that item, if the problem has `items`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub number: u64,
+    /// A hash of its listed items. Empty if it cannot be reused.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub key: String,
+    /// A hash of the program, its inputs and its environment. Empty without `cache`.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub program: String,
+    /// One for each item, one for them all, or none.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub records: Vec<Map<String, Value>>,
+    /// The reduced value of its items, for a kernel that keeps no records.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub value: Option<Partial>,
+    /// The names of its output files.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub outputs: Vec<String>,
+    /// How long it took to compute, in microseconds.
+    pub micros: u64,
+    /// The model of the device that computed it.
+    pub device: String,
+    /// Whether it was taken from an earlier run.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub reused: bool,
+}
+
+impl Entry {
+    /// About how many bytes its stored form takes.
+    pub fn size(&self) -> usize {
+        let records = serde_json::to_string(&self.records).map_or(0, |text| text.len());
+        let outputs: usize = self.outputs.iter().map(String::len).sum();
+        200 + records + outputs + self.value.as_ref().map_or(0, Partial::size)
+    }
+}
 
 /// A file that a segment wrote.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -91,16 +139,26 @@ impl Output {
             name: self.name.clone(),
             bytes: self.upload.bytes,
             sha256: self.upload.sha256.clone(),
-            executable: false,
+            ..File::default()
         }
     }
 }
 
 impl BatchOutput {
+    /// About how many bytes all but its value take when stored.
+    pub fn listed_bytes(&self) -> usize {
+        let rows = (self.rows.iter()).map(|row| 32 + row.0.len() + row.2.to_string().len());
+        let outputs = self.outputs.iter().map(|file| 160 + file.name.len());
+        let logs = self.logs.iter().map(|log| 64 + log.text.len());
+        let entries = self.entries.iter().map(Entry::size);
+        rows.chain(outputs).chain(logs).chain(entries).sum()
+    }
+
     /// Adds what later segments have yielded. After an error both are unchanged.
     pub fn append(&mut self, later: &mut BatchOutput) -> Result<(), MergeError> {
         self.value.merge(&later.value)?;
         self.rows.append(&mut later.rows);
+        self.entries.append(&mut later.entries);
         self.outputs.append(&mut later.outputs);
         self.logs.append(&mut later.logs);
         Ok(())

@@ -41,6 +41,9 @@ pub struct Diff {
     pub predicted_seconds: Pair<Option<f64>>,
     /// Null unless both sides are runs.
     pub runs: Option<Runs>,
+    /// What a run of the second side would reuse, if that is a plan with `cache`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub cache: Vec<crate::summary::CacheForecast>,
     /// What could not be compared, and why.
     pub notices: Vec<String>,
 }

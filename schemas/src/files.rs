@@ -5,6 +5,8 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::problem::{EACH_FILES, EACH_FOLDERS};
+
 /// `inputs.json`: every file that one stage reads.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Manifest {
@@ -22,10 +24,29 @@ pub struct Bundle {
     pub folder: String,
     /// Sorted bytewise by name.
     pub files: Vec<File>,
+    /// For `each.folders`: the folders that hold them, sorted bytewise.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub folders: Vec<String>,
+}
+
+impl Bundle {
+    /// These `files`, whose names start from `folder`.
+    pub fn new(folder: String, files: Vec<File>) -> Self {
+        Self {
+            folder,
+            files,
+            folders: Vec::new(),
+        }
+    }
+}
+
+/// The bundle whose files or folders are the items, with its key.
+pub fn item_bundle(bundles: &BTreeMap<String, Bundle>) -> Option<(&String, &Bundle)> {
+    (bundles.get_key_value(EACH_FILES)).or_else(|| bundles.get_key_value(EACH_FOLDERS))
 }
 
 /// One file.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct File {
     /// Its relative path. That of an input may start with `../`, as it does in the plan.
     pub name: String,
@@ -37,6 +58,9 @@ pub struct File {
     /// Whether it may be run.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub executable: bool,
+    /// If it is read in place: its modification time, as seconds and nanoseconds since 1970.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub modified: Option<(i64, i64)>,
 }
 
 /// An uploaded file that waits in the run's `.incoming/` until its answer counts.

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::batch::{Output, Row};
+use crate::batch::{BatchOutput, Entry, Output, Row};
 use crate::dag::Phase;
 use crate::ids::LeaseId;
 use crate::order::Order;
@@ -96,10 +96,13 @@ pub struct Counted {
     /// Their values that are kept one by one.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub rows: Vec<Row>,
+    /// Their answers one by one, with `cache` or `table`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub entries: Vec<Entry>,
     /// The files that they wrote.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub outputs: Vec<Output>,
-    /// Who computed it.
+    /// Who computed it. `cache` if earlier runs did, and `until` if the segments were not needed.
     pub agent: String,
     /// The lease, as that agent's record names it.
     pub lease: LeaseId,
@@ -109,6 +112,36 @@ pub struct Counted {
     pub at_seconds: f64,
     /// The device's time.
     pub busy_seconds: f64,
+}
+
+impl Counted {
+    /// The `agent` of an answer that was taken from earlier runs. A real one's name has a `-`.
+    pub const CACHE: &str = "cache";
+    /// The `agent` of an empty answer for segments that `until` made unnecessary.
+    pub const UNTIL: &str = "until";
+
+    /// An answer that no agent of this run has given.
+    pub fn without_agent(
+        (stage, agent): (&str, &str),
+        positions: std::ops::Range<u64>,
+        output: BatchOutput,
+        at_seconds: f64,
+    ) -> Self {
+        Self {
+            stage: stage.into(),
+            start: positions.start,
+            segments: positions.end - positions.start,
+            value: output.value,
+            rows: output.rows,
+            entries: output.entries,
+            outputs: output.outputs,
+            agent: agent.into(),
+            lease: LeaseId(0),
+            phase: Phase::Map,
+            at_seconds,
+            busy_seconds: 0.0,
+        }
+    }
 }
 
 /// A segment that has failed, and its last attempt.

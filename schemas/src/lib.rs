@@ -9,6 +9,7 @@ pub mod device;
 pub mod diff;
 pub mod digest;
 pub mod event;
+pub mod each;
 pub mod files;
 pub mod history;
 pub mod ids;
@@ -29,6 +30,7 @@ pub mod shape;
 pub mod size;
 pub mod span;
 pub mod summary;
+pub mod sweep;
 pub mod written;
 
 /// The version that every stored format carries. A reader refuses a newer one.

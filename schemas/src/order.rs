@@ -33,18 +33,36 @@ impl From<&Solver> for Order {
 impl Order {
     /// The segment at `position`. Whole blocks move; a ragged last block stays last.
     pub fn segment(&self, shape: &Shape, position: u64) -> u64 {
+        self.walk(shape, position, Self::feistel)
+    }
+
+    /// The position of `segment`: the inverse of [`Self::segment`].
+    pub fn position(&self, shape: &Shape, segment: u64) -> u64 {
+        self.walk(shape, segment, Self::unfeistel)
+    }
+
+    fn walk(&self, shape: &Shape, number: u64, step: fn(&Self, u64, u32) -> u64) -> u64 {
         let size = shape.block.max(1);
-        let (blocks, mut block) = (shape.segments / size, position / size);
+        let (blocks, mut block) = (shape.segments / size, number / size);
         if self.kind == OrderKind::Natural || block >= blocks {
-            return position;
+            return number;
         }
         let half_bits = (u64::BITS - (blocks - 1).leading_zeros()).div_ceil(2);
         loop {
-            block = self.feistel(block, half_bits);
+            block = step(self, block, half_bits);
             if block < blocks {
-                return block * size + position % size;
+                return block * size + number % size;
             }
         }
+    }
+
+    fn unfeistel(&self, number: u64, half_bits: u32) -> u64 {
+        let (key, mask) = (mix(self.seed), (1 << half_bits) - 1);
+        let (mut left, mut right) = (number >> half_bits, number & mask);
+        for round in (0..ROUNDS).rev() {
+            (left, right) = (right ^ (mix(key ^ (round << 32) ^ left) & mask), left);
+        }
+        (left << half_bits) | right
     }
 
     fn feistel(&self, number: u64, half_bits: u32) -> u64 {
@@ -77,9 +95,13 @@ mod tests {
             duplicates: true,
         };
         let kind = OrderKind::Shuffled;
-        (0..first)
-            .map(|position| Order { kind, seed }.segment(&shape, position))
-            .collect()
+        let order = Order { kind, seed };
+        let segment = |position| {
+            let segment = order.segment(&shape, position);
+            assert_eq!(order.position(&shape, segment), position);
+            segment
+        };
+        (0..first).map(segment).collect()
     }
 
     #[test]

@@ -4,11 +4,14 @@ use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::Number;
 
-use crate::reduce::{Fold, Reduce, Reducer};
+pub use crate::each::{Each, Listed};
+use crate::journal::is_default;
+use crate::reduce::{Fold, Reduce, Reducer, Reducers, parts};
 use crate::size::Size;
 use crate::span::Span;
-use crate::written::{Scalar, Written};
+use crate::written::Written;
 
 /// The most items that `each` may list.
 pub const LISTED_MAX: u64 = 10_000_000;
@@ -74,7 +77,7 @@ pub struct Work {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Items", extend("x-class" = "result"))]
     pub items: Option<Items>,
-    /// Listed items. Use this or `items`.
+    /// Listed items. With `items` too, each is a point that runs for all of `items` and is reduced separately.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Each")]
     pub each: Option<Each>,
@@ -95,6 +98,19 @@ pub struct Work {
     #[serde(default)]
     #[schemars(extend("x-class" = "result"))]
     pub reduce: Reduce,
+    /// Writes a row for each item to this `.csv`, `.tsv` or `.jsonl` file in `outputs/`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "String", length(min = 1), extend("x-class" = "result"))]
+    pub table: Option<String>,
+    /// Reuses the answers of earlier runs. Set it only if an answer depends on nothing but the item,
+    /// the program, its inputs and its environment. Seeds then come from the item's value.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(extend("x-class" = "result", "default" = false))]
+    pub cache: bool,
+    /// Ends the run once the result is precise enough. `items` is the most that it may take.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Until", extend("x-class" = "result"))]
+    pub until: Option<Until>,
     /// Which devices are used.
     #[serde(default)]
     #[schemars(extend("x-class" = "schedule"))]
@@ -145,44 +161,13 @@ pub struct ItemRange {
     pub last: u64,
 }
 
-/// Listed items: exactly one of `list`, `lines`, `grid` and `files`. They are numbered from 0.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Each {
-    /// These values. One in quotes is text, even if it looks like a number.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[schemars(with = "Vec<Listed>", length(min = 1, max = 50_000), extend("x-class" = "result"))]
-    pub list: Option<Vec<Listed>>,
-    /// The lines of this file, except blank ones.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[schemars(with = "String", length(min = 1), extend("x-class" = "result"))]
-    pub lines: Option<String>,
-    /// Every combination of these values. The last name in the alphabet varies fastest.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[schemars(with = "BTreeMap<String, Vec<Scalar>>", extend("x-class" = "result"))]
-    pub grid: Option<BTreeMap<String, Vec<Scalar>>>,
-    /// The files that match this pattern, sorted bytewise.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[schemars(with = "String", length(min = 1), extend("x-class" = "result"))]
-    pub files: Option<String>,
-    /// The folder that `files` starts from, such as `{node.data}`.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[schemars(with = "String", length(min = 1), extend("x-class" = "schedule"))]
-    pub root: Option<String>,
-    /// If false, `files` are read in place under `root`, and identified only by name and size.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[schemars(with = "bool", extend("x-class" = "result"))]
-    pub send: Option<bool>,
-}
-
-/// One item of a list.
+/// When a run has enough items.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(untagged)]
-pub enum Listed {
-    /// A value.
-    Value(Scalar),
-    /// Named values, like one point of a grid.
-    Point(BTreeMap<String, Scalar>),
+#[serde(deny_unknown_fields)]
+pub struct Until {
+    /// The largest acceptable standard error of the mean, for each of these fields of `reduce`.
+    #[schemars(with = "BTreeMap<String, f64>")]
+    pub stderr: BTreeMap<String, Number>,
 }
 
 /// Which devices are used.
@@ -276,35 +261,37 @@ impl Items {
     }
 }
 
-impl Each {
-    /// Takes the values of `list` and `grid` as if none were in quotes.
-    pub fn drop_quotes(&mut self) {
-        let drop = |value: &mut Scalar| *value = Scalar::Plain(value.text().into());
-        for listed in self.list.iter_mut().flatten() {
-            match listed {
-                Listed::Value(value) => drop(value),
-                Listed::Point(point) => point.values_mut().for_each(drop),
-            }
-        }
-        let axes = self.grid.iter_mut().flat_map(BTreeMap::values_mut);
-        axes.flatten().for_each(drop);
-    }
-}
-
 impl Command {
     /// Whether the program or the result can tell the item `"1"` from the item `1`.
     pub fn depends_on_quotes(&self) -> bool {
         let list = self.work.each.as_ref().and_then(|each| each.list.as_ref());
-        let lists_items =
-            |it: &Reducer| matches!(it, Reducer::Top(_) | Reducer::Word(Fold::Collect));
+        let lists_items = |it| matches!(it, &Reducer::Top(_) | &Reducer::Word(Fold::Collect));
         self.persistent
+            || (self.work.cache || self.work.table.is_some() || self.work.has_points())
             || self.work.max_failures > 0
-            || self.work.reduce.values().any(lists_items)
+            || parts(&self.work.reduce).any(|part| lists_items(part.reducer))
             || !matches!(list.and_then(|list| list.first()), Some(Listed::Value(_)))
     }
 }
 
 impl Work {
+    /// Whether each listed item is a point that runs for all of `items`.
+    pub fn has_points(&self) -> bool {
+        self.each.is_some() && self.items.is_some()
+    }
+
+    /// `reduce`, with the standard errors that `until` needs.
+    pub fn accumulated(&self) -> Reduce {
+        let mut reduce = self.reduce.clone();
+        for field in self.until.iter().flat_map(|until| until.stderr.keys()) {
+            if let Some(reducers) = reduce.get_mut(field) {
+                let all = [reducers.all(), &[Reducer::Word(Fold::Stderr)]].concat();
+                *reducers = Reducers::Several(all);
+            }
+        }
+        reduce
+    }
+
     /// Items in a segment.
     pub fn segment(&self) -> u64 {
         let count = self.items.map_or(1, |items| items.span().1);

@@ -39,6 +39,16 @@ pub struct Source<'a> {
 /// The key of a command's files, which is also that of their bundle.
 pub const EACH_FILES: &str = "each.files";
 
+/// The same for its folders.
+pub const EACH_FOLDERS: &str = "each.folders";
+
+/// The most that the file of `each.table` may hold.
+pub const TABLE_BYTES_MAX: u64 = 256 << 20;
+
+/// With `until`, a kernel's segments have at most this many items by default, since a run can end
+/// only between segments.
+const UNTIL_SEGMENT_MAX: u64 = 10_000;
+
 /// The most that the file of `each.lines` may hold.
 pub const LINES_BYTES_MAX: u64 = 1 << 30;
 
@@ -55,6 +65,8 @@ pub enum SourceKind<'a> {
         root: &'a mut Option<String>,
         /// False if they are read in place.
         send: bool,
+        /// Whether it matches folders, each with all its files.
+        folders: bool,
     },
 }
 
@@ -81,14 +93,23 @@ impl Problem {
         }
         if let Some(each) = &mut work.each {
             let (root, send) = (&mut each.root, each.send != Some(false));
-            let (lines, files) = (each.lines.as_mut(), each.files.as_mut());
-            sources.extend(lines.map(|path| Source {
+            sources.extend(each.table.as_mut().map(|path| Source {
+                bytes_max: TABLE_BYTES_MAX,
+                ..source("each.table", path, SourceKind::File)
+            }));
+            sources.extend(each.lines.as_mut().map(|path| Source {
                 bytes_max: LINES_BYTES_MAX,
                 ..source("each.lines", path, SourceKind::File)
             }));
-            sources.extend(
-                files.map(|glob| source(EACH_FILES, glob, SourceKind::Glob { root, send })),
-            );
+            let folders = each.files.is_none();
+            let key = if folders { EACH_FOLDERS } else { EACH_FILES };
+            let kind = SourceKind::Glob {
+                root,
+                send,
+                folders,
+            };
+            let glob = each.files.as_mut().or(each.folders.as_mut());
+            sources.extend(glob.map(|glob| source(key, glob, kind)));
         }
         sources
     }
@@ -142,6 +163,9 @@ impl Problem {
             Problem::Bfs(keys) => keys.distances = Some(keys.writes_distances()),
             Problem::Command(keys) => keys.work.normalize(),
             Problem::Kernel(keys) => {
+                if keys.work.until.is_some() && keys.work.segment.is_none() {
+                    keys.work.segment = Some(keys.work.segment().min(UNTIL_SEGMENT_MAX));
+                }
                 keys.work.normalize();
                 // A kernel takes only numbers.
                 keys.work.each.iter_mut().for_each(Each::drop_quotes);

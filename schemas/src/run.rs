@@ -37,6 +37,12 @@ pub struct RunRecord {
     /// The agents and nodes that have been drained. A resume leaves them so.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub drained: BTreeSet<String>,
+    /// Whether it was started with `--fresh`, so that a resume reuses no earlier answers either.
+    #[serde(default, skip_serializing_if = "crate::journal::is_default")]
+    pub fresh: bool,
+    /// The runs that were named with `--from`, as absolute paths, for a resume.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub from: Vec<String>,
     /// The stages that have begun. A lone problem is one.
     pub stages: Vec<StageRecord>,
     /// One for `hetmr run`, and one for each resume.
@@ -62,6 +68,9 @@ pub struct StageRecord {
     /// While lost outputs are computed again: a hash of what its answers used of earlier stages.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub built_on: Option<String>,
+    /// What the report shows of its points, once it has ended.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sweep: Option<crate::sweep::Sweep>,
 }
 
 /// How a run stands.

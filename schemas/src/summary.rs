@@ -39,6 +39,12 @@ pub struct Summary {
     pub segments_failed: u64,
     /// The first hundred of those.
     pub failures: Vec<FailedSegment>,
+    /// How many items were taken from earlier runs. Only with `cache` or `table`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub items_reused: Option<u64>,
+    /// How many items this run has computed, in the stages that have `cache` or `table`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub items_computed: Option<u64>,
     /// The stages that have begun, in a plan that has several.
     pub stages: Vec<StageSummary>,
     /// How long engines have worked on it.
@@ -108,6 +114,23 @@ pub struct Outline {
     pub graph: Graph,
     /// None until this problem has run on the plan's devices.
     pub prediction: Option<Prediction>,
+    /// What a run would reuse, for each stage with `cache`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub cache: Vec<CacheForecast>,
+}
+
+/// How many of a stage's items a new run would compute.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct CacheForecast {
+    /// The stage, in a plan that has several.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub stage: String,
+    /// How many it would take from earlier runs. Null if that depends on a stage that must run first.
+    pub items_reused: Option<u64>,
+    /// How many it would compute; with `until`, at most. Null likewise.
+    pub items_to_compute: Option<u64>,
+    /// Why those cannot be reused.
+    pub reasons: Vec<String>,
 }
 
 /// The likely split and time, from earlier runs' fits.

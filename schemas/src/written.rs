@@ -24,8 +24,10 @@ impl JsonSchema for Written {
 
 /// The key under which text that looks like a number is stored. It is YAML's tag for text.
 pub const TEXT_TAG: &str = "!!str";
+/// The key under which a list or a mapping is stored, as JSON text.
+pub const JSON_TAG: &str = "!!json";
 
-/// A value of `each.list` or `each.grid`. Programs get it as JSON, so its quotes matter.
+/// A value of an item. Programs get it as JSON, so its quotes matter.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(untagged, deny_unknown_fields)]
 pub enum Scalar {
@@ -35,6 +37,12 @@ pub enum Scalar {
     Quoted {
         /// Without the quotes.
         #[serde(rename = "!!str")]
+        text: String,
+    },
+    /// A list, a mapping or null.
+    Json {
+        /// As compact JSON.
+        #[serde(rename = "!!json")]
         text: String,
     },
 }
@@ -48,9 +56,19 @@ impl Scalar {
         }
     }
 
+    /// The one whose [`Self::value`] is `value`.
+    pub fn of_value(value: &Value) -> Self {
+        let text = value.to_string();
+        match value {
+            Value::String(text) => Self::quoted(text),
+            Value::Number(_) | Value::Bool(_) => Self::Plain(text),
+            _ => Self::Json { text },
+        }
+    }
+
     /// As it was written, without quotes.
     pub fn text(&self) -> &str {
-        let (Self::Plain(text) | Self::Quoted { text }) = self;
+        let (Self::Plain(text) | Self::Quoted { text } | Self::Json { text }) = self;
         text
     }
 
@@ -60,6 +78,7 @@ impl Scalar {
             Self::Plain(text) => (text.parse().map(Value::Number).ok())
                 .or_else(|| text.parse().map(Value::Bool).ok()),
             Self::Quoted { .. } => None,
+            Self::Json { text } => serde_json::from_str(text).ok(),
         };
         typed.unwrap_or_else(|| self.text().into())
     }
@@ -71,6 +90,9 @@ impl JsonSchema for Scalar {
     }
 
     fn json_schema(_: &mut SchemaGenerator) -> Schema {
-        json_schema!({"type": ["string", "number", "boolean"], "x-quotes-matter": true})
+        json_schema!({
+            "type": ["string", "number", "boolean", "array", "object"],
+            "x-quotes-matter": true,
+        })
     }
 }

@@ -1,5 +1,7 @@
 //! Users' own programs, run by the real binary.
 
+mod cache;
+mod cache_edits;
 mod cases;
 mod costs;
 mod directory;
@@ -8,6 +10,9 @@ mod failures;
 mod items;
 mod keys;
 mod refusals;
+mod sources;
+mod statistics;
+mod tables;
 
 use std::fs;
 
@@ -31,6 +36,61 @@ pub fn shell(script: &str, keys: &str, threads: &[u32]) -> Sandbox {
     let start = format!("HERE='{}' ITEM=$HETMR_ITEM\n", here.display());
     sandbox.write("s.sh", start + script);
     sandbox
+}
+
+/// A plan whose persistent worker answers with an array: for each item, the Python expression
+/// `answer`. That sees `item`, `seed` and `out`. Each item that is computed is noted in `calls`.
+fn worker(answer: &str, keys: &str) -> Sandbox {
+    let sandbox = Sandbox::new(&format!(
+        "problem: {{kind: command, run: [python3, w.py], inputs: [w.py], persistent: true, {keys}}}\n\
+         nodes: [{{gpus: none, cpus: 2}}]"
+    ));
+    let script = format!(
+        r#"
+import json, os, random, sys
+def write(out, name, text):
+    open(os.path.join(out, name), "w").write(text)
+    return name
+def answer(item, seed, out):
+    open({:?}, "a").write(json.dumps(item) + "\n")
+    return {answer}
+for line in sys.stdin:
+    request = json.loads(line)
+    seeds = request.get("seeds") or [request["seed"]] * len(request["items"])
+    answers = [answer(*it, request["out"]) for it in zip(request["items"], seeds)]
+    print(json.dumps(answers), file=open(3, "w", closefd=False), flush=True)
+"#,
+        sandbox.path("calls")
+    );
+    sandbox.write("w.py", script);
+    sandbox
+}
+
+/// `result.json` and every output of a run, by name.
+fn answer_files(sandbox: &Sandbox, run: &str) -> std::collections::BTreeMap<String, Vec<u8>> {
+    let all = crate::audit::files(&sandbox.path(run)).into_iter();
+    let named = all.map(|(name, bytes)| (std::path::Path::new(&name).display().to_string(), bytes));
+    named
+        .filter(|(name, _)| name == "result.json" || name.starts_with("outputs/"))
+        .collect()
+}
+
+/// Runs the plan into `runs/NAME`, holds that against a fresh run, and gives how many items it
+/// computed and reused.
+#[track_caller]
+fn cached_run(sandbox: &Sandbox, name: &str, arguments: &str) -> (u64, u64) {
+    let run = |out: &str, more: &str| {
+        let line = format!("run p.yaml --json --out {out}/{name} {more}");
+        sandbox.run(&line).exits(0).json()
+    };
+    let summary = run("runs", arguments);
+    let sets = arguments.find("--set").map_or("", |at| &arguments[at..]);
+    assert_eq!(run("fresh", &format!("--fresh {sets}"))["items_reused"], 0);
+    let [cached, fresh] =
+        ["runs", "fresh"].map(|it| answer_files(sandbox, &format!("{it}/{name}")));
+    assert!(cached == fresh, "runs/{name} differs from a fresh run");
+    let count = |key: &str| summary[key].as_u64().unwrap();
+    (count("items_computed"), count("items_reused"))
 }
 
 fn result(ended: Ended) -> Value {

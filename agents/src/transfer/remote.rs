@@ -11,7 +11,6 @@ use std::time::{Duration, Instant};
 
 use hetmr_kernels::{Cancel, Error, FileStore};
 use hetmr_schemas::files::{File, Manifest, UploadedFile};
-use hetmr_schemas::problem::EACH_FILES;
 use hetmr_schemas::protocol::host::{FileRequest, Peer};
 use serde::de::DeserializeOwned;
 
@@ -38,16 +37,13 @@ impl RemoteStore {
         manifest: &Manifest,
         on_progress: Arc<dyn Fn() + Send + Sync>,
     ) -> Self {
-        let items = manifest
-            .bundles
-            .get(EACH_FILES)
-            .into_iter()
-            .flat_map(|bundle| &bundle.files);
+        let (item_key, items) = hetmr_schemas::files::item_bundle(&manifest.bundles).unzip();
+        let items = items.into_iter().flat_map(|bundle| &bundle.files);
         let mut items: BTreeSet<_> = items.map(|file| file.sha256.clone()).collect();
         let others = manifest
             .bundles
             .iter()
-            .filter(|(key, _)| *key != EACH_FILES);
+            .filter(|(key, _)| Some(*key) != item_key);
         others
             .flat_map(|(_, bundle)| &bundle.files)
             .for_each(|file| _ = items.remove(&file.sha256));

@@ -38,6 +38,7 @@ pub(crate) fn open(
         vars: spec.vars.clone(),
         cwd: spec.cwd.as_ref().map(from_home),
         secrets: spec.secrets.0.clone(),
+        reused: spec.reused.clone(),
         ..place
     };
     let mut opened = hetmr_kernels::backend::of(device).open(&*workload, &place)?;

@@ -174,7 +174,7 @@ impl Queue {
 
     /// Values that clash are sent apart, so that the engine finds it whatever the split.
     fn merge(&mut self, at: usize, end: u64, mut output: BatchOutput, now: f64) -> Option<Answer> {
-        let (bytes, mut earlier) = (listed_bytes(&output), None);
+        let (bytes, mut earlier) = (output.listed_bytes(), None);
         if self.held[at].output.append(&mut output).is_err() {
             earlier = Some(self.answer(at, None, now));
             self.held[at].output = output;
@@ -226,13 +226,6 @@ impl Queue {
             last.reply.left = 0;
         }
     }
-}
-
-fn listed_bytes(output: &BatchOutput) -> usize {
-    let rows = (output.rows.iter()).map(|row| 32 + row.0.len() + row.2.to_string().len());
-    let outputs = output.outputs.iter().map(|file| 160 + file.name.len());
-    let logs = output.logs.iter().map(|log| 64 + log.text.len());
-    rows.chain(outputs).chain(logs).sum()
 }
 
 #[cfg(test)]

@@ -4,6 +4,7 @@
 #![cfg_attr(not(test), deny(clippy::print_stdout, clippy::print_stderr))]
 
 mod api;
+mod cache;
 mod context;
 mod dag;
 pub mod devtools;
@@ -21,7 +22,7 @@ mod scheduler;
 mod store;
 mod verify;
 
-pub use api::{Plan, RunOptions, StoredRun, agent, peek};
+pub use api::{Plan, RunOptions, StoredRun, TableOptions, agent, peek};
 pub use context::{Command, Reply, Setup};
 pub use diff::{DiffOptions, diff};
 pub use error::{Error, Exit};
@@ -36,7 +37,7 @@ pub use verify::{Recompute, ReproduceOptions, VerifyOptions, reproduce, verify};
 /// The data that the library takes and gives. Later releases may add fields and variants.
 pub mod schemas {
     pub use hetmr_schemas::{
-        audit, dag, device, diff, event, journal, json_schema, partial, plan, run, span, summary,
+        audit, dag, device, diff, event, journal, json_schema, partial, plan, reduce, run, span, summary, sweep,
     };
 }
 

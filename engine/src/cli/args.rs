@@ -10,7 +10,9 @@ use crate::agent::{DeviceOptions, HostOptions};
 use crate::devtools::{BenchOptions, SimulateOptions};
 use crate::schemas::json_schema::FORMATS;
 use crate::schemas::span::Span;
-use crate::{DiffOptions, Overrides, ReproduceOptions, RunOptions, TryOptions, VerifyOptions};
+use crate::{
+    DiffOptions, Overrides, ReproduceOptions, RunOptions, TableOptions, TryOptions, VerifyOptions,
+};
 
 const RUN: &str = "The run's directory or name [default: the one live run here]";
 
@@ -90,7 +92,7 @@ pub enum Command {
         #[command(flatten)]
         overrides: Overrides,
     },
-    /// Show a plan's tasks and, from earlier runs, the likely split and time
+    /// Show a plan's tasks and, from earlier runs, what would be reused, and the likely split and time
     #[command(
         after_help = "Example:\n  hetmr plan plans/23queens.yaml --format dot | dot -Tsvg > dag.svg"
     )]
@@ -98,6 +100,12 @@ pub enum Command {
         plan: PathBuf,
         #[arg(long, value_enum, default_value_t = Format::Text)]
         format: Format,
+        /// Where the run would go, which tells the runs that it can reuse [default: under runs/]
+        #[arg(long, value_name = "DIR")]
+        out: Option<PathBuf>,
+        /// Count the answers of this run as reusable too
+        #[arg(long, value_name = "RUN")]
+        from: Vec<PathBuf>,
         #[command(flatten)]
         overrides: Overrides,
     },
@@ -197,6 +205,14 @@ pub enum Command {
     /// List old runs, and with --yes delete them. A live run is never deleted
     #[command(after_help = "Example:\n  hetmr clean --keep 5 --older-than 30d --yes")]
     Clean(CleanArguments),
+    /// Print the rows so far of a run that has a `table`: finished, live or interrupted
+    #[command(after_help = "Example:\n  hetmr table runs/sweep-latest --times")]
+    Table {
+        #[arg(help = RUN)]
+        run: Option<PathBuf>,
+        #[command(flatten)]
+        options: TableOptions,
+    },
     /// Write a run's report.html again, as after its engine was killed, or while it runs
     #[command(after_help = "Example:\n  hetmr report runs/q27 --out q27.html")]
     Report {

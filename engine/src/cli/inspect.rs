@@ -1,13 +1,16 @@
 //! The commands that only read plans and runs.
 
+use std::io::{self, BufWriter, ErrorKind, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
 use super::args::{DiffFormat, Format};
 use crate::display::output::{notice, print, print_as, say, say_notices};
 use crate::display::{self, outline};
-use crate::format::printable;
+use crate::format::{printable, printable_lines};
 use crate::schemas::summary::Outline;
-use crate::{DiffOptions, Error, Exit, Overrides, Plan, StoredRun, report};
+use crate::{
+    DiffOptions, Error, Exit, Overrides, Plan, RunOptions, StoredRun, TableOptions, report,
+};
 
 pub fn check(paths: &[PathBuf], overrides: &Overrides) -> Result<Exit, Error> {
     let mut worst = Exit::Done;
@@ -20,8 +23,14 @@ pub fn check(paths: &[PathBuf], overrides: &Overrides) -> Result<Exit, Error> {
     Ok(worst)
 }
 
-pub fn plan(path: &Path, overrides: &Overrides, format: Format) -> Result<Exit, Error> {
-    let it = outline_of(path, overrides)?;
+pub fn plan(
+    path: &Path,
+    overrides: &Overrides,
+    options: &RunOptions,
+    format: Format,
+) -> Result<Exit, Error> {
+    let (plan, mut it) = outline_of(path, overrides)?;
+    it.cache = plan.cache_forecast(options)?;
     match format {
         Format::Text | Format::Json => print_as(&it, matches!(format, Format::Json), outline::text),
         Format::Dot => print(&outline::dot(&it.graph)),
@@ -29,12 +38,12 @@ pub fn plan(path: &Path, overrides: &Overrides, format: Format) -> Result<Exit, 
     }
 }
 
-fn outline_of(path: &Path, overrides: &Overrides) -> Result<Outline, Error> {
+fn outline_of(path: &Path, overrides: &Overrides) -> Result<(Plan, Outline), Error> {
     let plan = Plan::load(path, overrides)?;
     say_notices(plan.warnings());
     let (outline, notices) = plan.outline()?;
     say_notices(&notices);
-    Ok(outline)
+    Ok((plan, outline))
 }
 
 pub fn diff(options: &DiffOptions, format: DiffFormat, json: bool) -> Result<Exit, Error> {
@@ -67,6 +76,23 @@ fn open(path: &Path) -> Result<StoredRun, Error> {
 
 pub fn show(path: &Path, json: bool) -> Result<Exit, Error> {
     print_as(open(path)?.summary(), json, display::summary::text)
+}
+
+pub fn table(path: &Path, options: &TableOptions) -> Result<Exit, Error> {
+    let (run, stdout) = (open(path)?, io::stdout().lock());
+    if stdout.is_terminal() {
+        let mut bytes = Vec::new();
+        run.write_table(options, &mut bytes)?;
+        return print(&printable_lines(&String::from_utf8_lossy(&bytes)));
+    }
+    let mut stdout = BufWriter::new(stdout);
+    match run
+        .write_table(options, &mut stdout)
+        .and_then(|()| Ok(stdout.flush()?))
+    {
+        Err(Error::System(error)) if error.kind() == ErrorKind::BrokenPipe => Ok(Exit::Done),
+        written => written.map(|()| Exit::Done),
+    }
 }
 
 pub fn report(path: &Path, out: Option<PathBuf>) -> Result<Exit, Error> {

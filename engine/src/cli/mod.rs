@@ -22,7 +22,7 @@ use run::follow;
 
 use crate::display::output::{print, say, say_errors};
 use crate::format::printable;
-use crate::{Error, Exit, Plan, Run, Setup, agent, devtools, display};
+use crate::{Error, Exit, Plan, Run, RunOptions, Setup, agent, devtools, display};
 
 /// Runs the command on this process's command line. It is all of `main`: some commands fork.
 pub fn main() -> ExitCode {
@@ -90,8 +90,15 @@ fn dispatch(command: Command, setup: &Setup) -> Result<Exit, Error> {
         Command::Plan {
             plan,
             format,
+            out,
+            from,
             overrides,
-        } => inspect::plan(&plan, &overrides, format),
+        } => {
+            let mut options = RunOptions::default();
+            (options.out, options.from) = (out, from);
+            inspect::plan(&plan, &overrides, &options, format)
+        }
+        Command::Table { run, options } => inspect::table(&runs::resolve(run.as_deref())?, &options),
         Command::Show { run, json } => inspect::show(&runs::resolve(run.as_deref())?, json),
         Command::Report { run, out } => inspect::report(&runs::resolve(run.as_deref())?, out),
         Command::Ls { folder, json } => runs::list(folder.as_deref(), json),

@@ -43,6 +43,13 @@ fn blocks(diff: &Diff) -> Vec<Block> {
         let line = format!("Predicted time, without start-up: {before} → {after}");
         blocks.push(Block::Line(vec![Cell::ours(line)]));
     }
+    let reuse = |it| {
+        Block::Line(vec![
+            Cell::ours("Cache:"),
+            Cell::theirs(&super::outline::reuse(it)),
+        ])
+    };
+    blocks.extend(diff.cache.iter().take(NAMES_MAX).map(reuse));
     blocks.extend(diff.runs.iter().flat_map(runs));
     let notice = |text: &String| Block::Line(vec![Cell::ours("Notice:"), Cell::theirs(text)]);
     blocks.extend(diff.notices.iter().take(NAMES_MAX).map(notice));

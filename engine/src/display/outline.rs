@@ -1,9 +1,9 @@
 //! A plan's DAG as text, DOT and Mermaid.
 
 use crate::schemas::dag::{Gate, Graph, Task};
-use crate::schemas::summary::Outline;
+use crate::schemas::summary::{CacheForecast, Outline};
 
-use crate::format::{abridged, counted, percent, printable, row, table, time};
+use crate::format::{abridged, counted, in_stage, percent, printable, row, table, time};
 
 pub fn text(outline: &Outline) -> String {
     let keys: Vec<_> = (outline.identity.iter())
@@ -44,7 +44,30 @@ pub fn text(outline: &Outline) -> String {
         let size = task.segments.map_or(String::new(), |n| n.to_string());
         rows.push(vec![task.id.clone(), size, opens]);
     }
-    format!("{title}\n\n{}\n{}", table(&rows, 3), prediction(outline))
+    let cache = outline.cache.iter().map(|it| printable(&reuse(it)) + "\n");
+    format!(
+        "{title}\n\n{}\n{}{}",
+        table(&rows, 3),
+        String::from_iter(cache),
+        prediction(outline)
+    )
+}
+
+/// How many items a stage would compute, and why.
+pub fn reuse(forecast: &CacheForecast) -> String {
+    let counts = match forecast.items_to_compute.zip(forecast.items_reused) {
+        Some((left, reused)) => format!(
+            "{} would be computed, and {reused} reused",
+            counted(left, "item")
+        ),
+        None => "Some items may be reused".into(),
+    };
+    let reasons =
+        (!forecast.reasons.is_empty()).then(|| format!(" ({})", forecast.reasons.join("; ")));
+    in_stage(
+        &forecast.stage,
+        &format!("{counts}{}.", reasons.unwrap_or_default()),
+    )
 }
 
 fn prediction(outline: &Outline) -> String {

@@ -61,6 +61,10 @@ pub fn text(summary: &Summary) -> String {
         );
     }
     let mut facts = vec![("time", took)];
+    let items = summary.items_computed.zip(summary.items_reused);
+    facts.extend(
+        items.map(|(computed, reused)| ("items", format!("{computed} computed, {reused} reused"))),
+    );
     facts.extend(gain(summary).map(|gain| ("gain", gain)));
     let left = |left| {
         format!(
@@ -197,6 +201,7 @@ pub fn gain(summary: &Summary) -> Option<String> {
     (summary.status == Status::Complete
         && summary.agents.len() > 1
         && summary.stages.is_empty()
+        && summary.items_reused.is_none_or(|reused| reused == 0)
         && summary.segments_failed == 0)
         .then(|| {
             let (times, name) = (alone / summary.wall_seconds, &fastest.name);

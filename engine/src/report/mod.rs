@@ -7,6 +7,7 @@ mod graph;
 mod html;
 mod provenance;
 mod shares;
+mod sweep;
 mod timeline;
 mod work;
 
@@ -31,6 +32,7 @@ pub fn page(run: &StoredRun) -> Result<String, Error> {
     let body: Html = Html::from_iter([
         answer::opening(summary, plan, &legs),
         answer::problems_section(run, summary, &legs),
+        sweep::section(run.record()),
         timeline::section(recent),
         html!(
             "<div class='pair'>{}{}</div>",

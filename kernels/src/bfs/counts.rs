@@ -85,7 +85,7 @@ impl DistanceCounts {
 
 /// The `hops` in a sum of [`DistanceCounts::value`]s.
 pub fn hops(total: &Partial) -> Option<Vec<u64>> {
-    let reduce = BTreeMap::from([(HOPS.into(), Reducer::Word(Fold::Sum))]);
+    let reduce = BTreeMap::from([(HOPS.into(), Reducer::Word(Fold::Sum).into())]);
     let pieces = total.finish(&reduce, Into::into).ok()?.remove(HOPS)?;
     let mut hops = Vec::new();
     while let Some(piece) = pieces.get(hops.len().to_string()) {

@@ -4,8 +4,8 @@ use hetmr_schemas::own::Command;
 use hetmr_schemas::written::Written;
 
 use super::invocation::VARIABLES;
-use crate::Analysis;
-use crate::own::{self, Name, Template};
+use crate::own::{self, Catalog, Item, Name, Template};
+use crate::{Analysis, Error};
 
 /// Linux takes no longer argument or variable.
 const VALUE_BYTES_MAX: usize = 128 << 10;
@@ -50,6 +50,38 @@ pub fn analyze(keys: &Command) -> Analysis {
         }
     }
     analysis
+}
+
+/// Gives `keys` the columns of their table, which are placeholders, and checks the keys again.
+/// Returns the warnings about placeholders that this has brought.
+pub(super) fn with_columns(keys: &mut Command, catalog: &Catalog) -> Result<Vec<String>, Error> {
+    let (known, columns) = (analyze(keys).diagnostics, catalog.columns());
+    keys.work.clone_from(&catalog.work);
+    for text in keys.run.iter().chain(keys.env.values()) {
+        for word in Template::parse(&text.0, &keys.work).unfilled() {
+            let has_it =
+                |item| matches!(item, Item::Point(row) if row.iter().any(|it| it.1.text() == word));
+            if (0..10).filter_map(|at| catalog.listed(at)).any(has_it) {
+                let problem = format!(
+                    "`{word}` is a cell of the table, and not in its header; if a title comes first, add `skip: N`"
+                );
+                return Err(Error::Key {
+                    key: "each.table".into(),
+                    problem,
+                });
+            }
+        }
+    }
+    let (mut warnings, columns) = (Vec::new(), columns.join(", "));
+    let found = analyze(keys).diagnostics.into_iter();
+    for it in found.filter(|it| !known.contains(it) && !it.key.starts_with("each")) {
+        let (key, problem) = (it.key, format!("{}; {}", it.problem, it.remedy));
+        match it.is_warning {
+            true => warnings.push(format!("`{key}`: {problem} (the table has {columns:.200})")),
+            false => return Err(Error::Key { key, problem }),
+        }
+    }
+    Ok(warnings)
 }
 
 /// If the `value` of the variable `name` under `env` seems to use another, what is wrong with that
@@ -107,10 +139,22 @@ fn value(key: &str, text: &str, keys: &Command, analysis: &mut Analysis) -> Temp
         )
     };
     let size = match (work.items, &work.each) {
-        (_, Some(_)) => work.segment(),
+        (None, Some(_)) => work.segment(),
+        (Some(_), Some(_)) => 1,
         (items, None) => work.segment().min(items.map_or(1, |it| it.span().1)),
     };
-    if keys.persistent && !template.names().all(is_of_agent) {
+    let is_position = |name: &Name| matches!(name, Name::Start | Name::End | Name::Last);
+    // A column may be called `start`, so this waits until the table has been read.
+    let hides_positions =
+        work.cache && work.each.is_some() && work.items.is_none() && !own::lacks_columns(work);
+    if hides_positions && template.names().any(is_position) {
+        let problem = "with `cache`, an answer must not depend on its item's position";
+        analysis.error(key, problem, "use `{item}`, one of its values, or `{seed}`");
+    } else if hides_positions && size > 1 && template.names().any(|name| *name == Name::Seed) {
+        let problem = format!("with `cache`, each item has its own seed, and a segment has {size}");
+        let remedy = "write `segment: 1`, or read the seeds from the file `$HETMR_SEEDS`";
+        analysis.error(key, &problem, remedy);
+    } else if keys.persistent && !template.names().all(is_of_agent) {
         let problem = "a persistent program starts once, so it cannot take a placeholder that differs between segments";
         let remedy = "read `start`, `end`, `items` and `seed` from each line of standard input";
         analysis.error(key, problem, remedy);

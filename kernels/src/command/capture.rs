@@ -11,6 +11,8 @@ use crate::{Placement, Watcher};
 pub(super) const LOG_BYTES_MAX: usize = 1 << 20;
 /// The most that a result line holds.
 pub(super) const LINE_BYTES_MAX: usize = 1 << 20;
+/// The same for an array with an answer for each item.
+pub(super) const ARRAY_BYTES_MAX: usize = 12 << 20;
 const HEAD_BYTES: usize = LOG_BYTES_MAX / 4;
 /// The rest, less room for hetmr's own notes.
 const TAIL_BYTES: usize = LOG_BYTES_MAX - HEAD_BYTES - (8 << 10);
@@ -149,7 +151,10 @@ impl Lines {
             if self.open.is_empty() {
                 part = &part[part.iter().take_while(is_blank).count()..];
             }
-            let room = LINE_BYTES_MAX + 1 - self.open.len();
+            let room = match self.open.first().or(part.first()) {
+                Some(b'[') => ARRAY_BYTES_MAX + 1 - self.open.len(),
+                _ => LINE_BYTES_MAX + 1 - self.open.len(),
+            };
             self.open.extend_from_slice(&part[..part.len().min(room)]);
         }
     }
@@ -158,7 +163,8 @@ impl Lines {
         if self.is_open() {
             self.count += 1;
             self.objects += u64::from(self.open.starts_with(b"{\""));
-            if !self.is_late || self.open.starts_with(b"{") || !self.last.starts_with(b"{") {
+            let is_result = |line: &[u8]| line.starts_with(b"{") || line.starts_with(b"[{");
+            if !self.is_late || is_result(&self.open) || !is_result(&self.last) {
                 std::mem::swap(&mut self.last, &mut self.open);
             }
             self.open.clear();

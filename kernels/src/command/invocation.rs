@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
-use std::ops::Range;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicUsize;
@@ -10,8 +9,7 @@ use std::sync::{Arc, Once};
 use std::time::Duration;
 
 use hetmr_schemas::device::Device;
-use hetmr_schemas::order::mix;
-use hetmr_schemas::own::Command;
+use hetmr_schemas::own::{Command, Work};
 use hetmr_schemas::span::Span;
 
 use super::capture::Lines;
@@ -19,16 +17,17 @@ use super::mask::Mask;
 use super::staging::StagedInputs;
 use super::tree::cannot_prepare;
 use super::{Definition, program};
-use crate::own::{Item, Name, Piece, Template};
+use crate::own::{self, Catalog, Item, Name, Pending, Piece, Template};
 use crate::text::shell_word;
 use crate::{Error, Placement};
 
 /// The variables that are hetmr's. None is inherited, even when hetmr runs under hetmr.
-pub(super) const VARIABLES: [&str; 11] = [
+pub(super) const VARIABLES: [&str; 12] = [
     "HETMR_START",
     "HETMR_END",
     "HETMR_SEGMENT",
     "HETMR_SEED",
+    "HETMR_SEEDS",
     "HETMR_ATTEMPT",
     "HETMR_OUT",
     "HETMR_INPUTS",
@@ -63,12 +62,55 @@ pub(super) struct Invocation {
 /// One segment, as a lane has laid it out.
 pub(super) struct Task<'a> {
     pub segment: u64,
-    pub items: Range<u64>,
-    pub seed: u32,
-    /// Where the program finds each item, if they are files.
+    pub items: Pending,
+    /// The numbers by which the program knows its items, unless `cache` hides them.
+    pub numbers: Option<std::ops::Range<u64>>,
+    /// One for the segment; or with `cache`, one for each listed item.
+    pub seeds: Vec<u32>,
+    /// Where the program finds each item, if they are files or folders.
     pub paths: Vec<String>,
     pub out: &'a Path,
     pub checkpoint: &'a Path,
+}
+
+impl<'a> Task<'a> {
+    /// `segment`, with the `items` that have to be computed.
+    pub fn new(
+        catalog: &Catalog,
+        segment: u64,
+        items: Pending,
+        paths: Vec<String>,
+        [out, checkpoint]: [&'a Path; 2],
+    ) -> Self {
+        let (work, first) = (&catalog.work, catalog.own_number(items.all.start));
+        let is_by_item = work.cache && catalog.is_listed();
+        Self {
+            numbers: (!is_by_item).then(|| first..first + items.count()),
+            seeds: match work.cache {
+                _ if is_by_item => items
+                    .numbers()
+                    .map(|it| catalog.seed_by_value(it))
+                    .collect(),
+                true => vec![catalog.seed_by_value(items.first())],
+                false => vec![own::seed(work.seed, segment)],
+            },
+            segment,
+            items,
+            paths,
+            out,
+            checkpoint,
+        }
+    }
+
+    /// The segment's number, unless that would tell the position of an item that is cached.
+    pub fn visible_segment(&self, work: &Work) -> Option<u64> {
+        (!work.cache || work.each.is_none()).then_some(self.segment)
+    }
+
+    /// The segment's seed, unless each of its items has its own.
+    pub fn seed(&self, work: &Work) -> Option<u32> {
+        (self.numbers.is_some() || work.segment() == 1).then(|| self.seeds[0])
+    }
 }
 
 impl Invocation {
@@ -191,9 +233,9 @@ impl Invocation {
             let mut after_out = template.names().skip_while(|name| **name != Name::Out);
             // A script may also change to `{out}`, and then use a file's name on its own.
             if after_out.any(|name| matches!(name, Name::Item | Name::Axis(_)))
-                && let Item::File(file) = self.definition.catalog.item(task.items.start)
+                && let Some((name, _)) = self.definition.catalog.item(task.items.first()).files()
             {
-                folders.extend(stem(&file.name).parent().map(|it| task.out.join(it)));
+                folders.extend(inside(name).parent().map(|it| task.out.join(it)));
             }
             self.fill(template, task, &mut folders);
         }
@@ -232,20 +274,21 @@ impl Invocation {
 
     /// Only a notice, since the other lines may be reports of progress.
     pub fn warn_of_dropped_results(&self, task: &Task, lines: &Lines) {
-        let items = task.items.end - task.items.start;
-        if items > 1 && lines.objects == items && !self.definition.keys.work.reduce.is_empty() {
+        let items = task.items.count();
+        if items > 1 && lines.objects == items && self.definition.catalog.needs_records() {
             let text = format!(
                 "a segment of {items} items printed {items} JSON lines, and only the last counts; \
-                 print one line for the whole segment, or write `segment: 1`"
+                 print one JSON array of them, or write `segment: 1`"
             );
             (self.dropped).call_once(|| self.place.notices.iter().for_each(|tell| tell(&text)));
         }
     }
 
-    /// The item with this number, as the program is given it.
-    pub fn item(&self, task: &Task, number: u64) -> String {
-        let path = task.paths.get((number - task.items.start) as usize);
-        (path.cloned()).unwrap_or_else(|| self.definition.catalog.item(number).text())
+    /// The items of `task`, as the program is given them.
+    pub fn items(&self, task: &Task) -> impl Iterator<Item = String> {
+        let text = |number| self.definition.catalog.item(number).text();
+        (task.items.numbers().enumerate())
+            .map(move |(at, number)| task.paths.get(at).cloned().unwrap_or_else(|| text(number)))
     }
 
     /// An item may be absolute or hold `..`, but `{out}/{item}` stays in `{out}`. The folders that
@@ -256,8 +299,11 @@ impl Invocation {
             let text = match (piece, path_under(task.out, &before)) {
                 (Piece::Text(text), _) => text.clone(),
                 (Piece::Name(name @ (Name::Item | Name::Axis(_))), Some(start)) => {
-                    let value = match (name, self.definition.catalog.item(task.items.start)) {
-                        (Name::Item, Item::File(file)) => inside(&file.name).display().to_string(),
+                    let value = match (
+                        name,
+                        self.definition.catalog.item(task.items.first()).files(),
+                    ) {
+                        (Name::Item, Some((path, _))) => inside(path).display().to_string(),
                         _ => without_parents(&self.value(name, task)),
                     };
                     let folder = value.rsplit_once('/').map(|(folder, _)| start + folder);
@@ -272,18 +318,20 @@ impl Invocation {
     }
 
     fn value(&self, name: &Name, task: &Task) -> String {
-        match (name, self.definition.catalog.item(task.items.start)) {
-            (Name::Start, _) => task.items.start.to_string(),
-            (Name::End, _) => task.items.end.to_string(),
-            (Name::Last, _) => (task.items.end - 1).to_string(),
-            (Name::Item, _) => self.item(task, task.items.start),
-            (Name::Seed, _) => task.seed.to_string(),
+        let numbers = task.numbers.clone().unwrap_or_default();
+        match (name, self.definition.catalog.item(task.items.first())) {
+            (Name::Start, _) => numbers.start.to_string(),
+            (Name::End, _) => numbers.end.to_string(),
+            (Name::Last, _) => numbers.end.saturating_sub(1).to_string(),
+            (Name::Item, _) => self.items(task).next().unwrap_or_default(),
+            (Name::Seed, _) => task.seeds[0].to_string(),
             (Name::Checkpoint, _) => task.checkpoint.display().to_string(),
             (Name::Out, _) => task.out.display().to_string(),
             (Name::Axis(axis), Item::Point(point)) => (point.iter())
                 .find_map(|(name, value)| (name == axis).then(|| value.text().into()))
                 .unwrap_or_default(),
             (Name::Axis(_), Item::File(file)) => stem(&file.name).display().to_string(),
+            (Name::Axis(_), Item::Folder(name, _)) => inside(name).display().to_string(),
             // Those of nodes and stages are bound already, and no other item has parts.
             _ => String::new(),
         }
@@ -337,19 +385,6 @@ pub(super) fn locate(
     };
     let find = |name| program::find(name, path.as_deref(), place.cwd.as_deref(), inputs);
     (name.and_then(Template::plain).map(find).transpose()).map_err(Error::Ineligible)
-}
-
-/// A segment's seed. It is below 2^31, which numpy, R and C's `int` all take, and it is a
-/// permutation of the segment's low 31 bits, so no two of the first 2^31 segments share one.
-pub(super) fn seed(seed: u64, segment: u64) -> u32 {
-    const BITS: u64 = (1 << 31) - 1;
-    let (mut key, mut x) = (mix(seed) ^ (segment >> 31), segment & BITS);
-    for _ in 0..3 {
-        key = mix(key);
-        x = (x ^ key).wrapping_mul(0x9e37_79b1) & BITS;
-        x ^= x >> 15;
-    }
-    x as u32
 }
 
 /// If `text` ends within a path under `out`, as an argument or as a shell's word, that path so far.

@@ -5,13 +5,17 @@ use std::sync::atomic::Ordering;
 
 use hetmr_schemas::batch::{BatchOutput, Failure, Log};
 
-use super::capture::{Capture, LOG_BYTES_MAX, Lines, Printed};
+use super::capture::{Capture, LINE_BYTES_MAX, LOG_BYTES_MAX, Lines, Printed};
 use super::checkpoint::Checkpoint;
-use super::invocation::{self, Invocation, Task};
+use super::invocation::{Invocation, Task};
 use super::workdir::Workdir;
 use super::worker::{self, Worker};
 use super::{Stop, once, outcome, outputs};
-use crate::{Cancel, Error, Mapper};
+use crate::own::{Pending, Record, Records};
+use crate::{Cancel, Error, Mapper, Stopwatch};
+
+/// An answer must fit in one message to the engine.
+const ANSWER_BYTES_MAX: usize = 15 << 20;
 
 pub(super) struct Lane {
     invocation: Arc<Invocation>,
@@ -23,9 +27,10 @@ pub(super) struct Lane {
 
 impl Lane {
     pub fn new(invocation: Arc<Invocation>, number: u32) -> Self {
+        let catalog = &invocation.definition.catalog;
         let result = match invocation.definition.keys.persistent {
             true => Some(worker::RESULT),
-            false => (!invocation.definition.keys.work.reduce.is_empty()).then_some(once::RESULT),
+            false => (catalog.needs_records() || catalog.keeps_records).then_some(once::RESULT),
         };
         let workdir = Workdir::new(&invocation, number);
         let folder = workdir.out.root().with_file_name("checkpoint");
@@ -52,18 +57,16 @@ impl Lane {
             worker,
         } = self;
         let (definition, mask) = (&invocation.definition, &invocation.mask);
-        let (items, work) = (definition.catalog.items_of(segment)?, &definition.keys.work);
+        let (catalog, work) = (&definition.catalog, &definition.keys.work);
+        let items = Pending::new(catalog.items_of(segment)?, &invocation.place.reused);
         cancel.check()?;
         workdir.reset(invocation, worker.is_some())?;
         checkpoint.begin(segment, cancel)?;
-        let task = Task {
-            paths: workdir.place_items(invocation, items.clone(), cancel)?,
-            seed: invocation::seed(work.seed, segment),
-            out: workdir.out.root(),
-            checkpoint: &checkpoint.path,
-            segment,
-            items,
-        };
+        let paths = workdir.place_items(invocation, &items, cancel)?;
+        let (task, clock) = (
+            Task::new(catalog, segment, items, paths, [workdir.out.root(), &checkpoint.path]),
+            Stopwatch::start(),
+        );
         invocation.make_output_folders(&task)?;
         capture.lines = Lines::default();
         if definition.keys.persistent {
@@ -74,19 +77,24 @@ impl Lane {
             once::run(invocation, workdir, (&task, attempt), capture, cancel)?;
         }
         invocation.warn_of_dropped_results(&task, &capture.lines);
-        let line = &capture.lines.last;
-        let mut output = if work.reduce.is_empty() {
-            BatchOutput::default()
-        } else if line.is_empty() {
+        let (line, took) = (&capture.lines.last, clock.elapsed());
+        let read = || outcome::read(line, catalog, &task.items, mask);
+        let nothing = |records| (BatchOutput::default(), records);
+        let (mut output, records) = if line.is_empty() && !work.reduce.is_empty() {
             let rule = "with `reduce`, its last line must be a JSON object";
             return Err(format!("it exited with status 0 and printed no result; {rule}").into());
-        } else {
-            outcome::read(line, &work.reduce, task.items.start, mask).inspect_err(|_| {
+        } else if line.is_empty() && catalog.keeps_records {
+            nothing(Records::Whole(Record::new()))
+        } else if catalog.needs_records() {
+            read().inspect_err(|_| {
                 // The rest of an answer that is not on one line would be taken for the next.
-                if !(line.starts_with(b"{") && line.trim_ascii_end().ends_with(b"}")) {
+                if !matches!(line.trim_ascii_end(), [b'{', .., b'}'] | [b'[', .., b']']) {
                     *worker = None;
                 }
             })?
+        } else {
+            // A later run may want to reduce it.
+            (work.cache.then(read).and_then(Result::ok)).unwrap_or(nothing(Records::None))
         };
         if !workdir.out.is_untouched() {
             output.outputs = outputs::send(
@@ -96,6 +104,13 @@ impl Lane {
                 mask,
                 cancel,
             )?;
+        }
+        output.entries = catalog.entries(&task.items, records, &output.outputs, took);
+        if line.len() > LINE_BYTES_MAX
+            && output.listed_bytes() + output.value.size() > ANSWER_BYTES_MAX
+        {
+            let problem = "its answer takes more than 15 MiB to store; use a smaller `segment`";
+            return Err(problem.to_owned().into());
         }
         Ok(output)
     }
@@ -107,7 +122,9 @@ impl Lane {
         } else if self.invocation.definition.keys.persistent {
             self.workers_log(printed.text)
         } else {
-            let is_result_alone = self.capture.lines.count == 1 && printed.stderr_tail.is_empty();
+            let is_result_alone = self.capture.lines.count == 1
+                && printed.stderr_tail.is_empty()
+                && self.invocation.definition.catalog.needs_records();
             (!is_result_alone).then(|| self.segments_log(segment, attempt, printed.text))
         }
     }

@@ -35,7 +35,6 @@ use hetmr_schemas::partial::Fields;
 use hetmr_schemas::shape::Shape;
 use hetmr_schemas::written::Written;
 pub use leftovers::{children, tree as process_tree};
-use serde_json::Value;
 pub use tree::remove;
 
 use self::invocation::Invocation;
@@ -50,6 +49,7 @@ struct Definition {
     keys: Command,
     inputs: Inputs,
     catalog: Catalog,
+    notices: Vec<String>,
     leftover_notice: Once,
 }
 
@@ -76,9 +76,15 @@ impl Program {
     /// Reads the items, and runs nothing.
     pub fn new(keys: &Command, inputs: Inputs) -> Result<Self, Error> {
         staging::check_names(keys, &inputs)?;
+        let (catalog, mut keys) = (Catalog::new(&keys.work, &inputs)?, keys.clone());
+        let mut notices = catalog.notices();
+        if own::lacks_columns(&keys.work) {
+            notices.extend(analysis::with_columns(&mut keys, &catalog)?);
+        }
         Ok(Self(Arc::new(Definition {
-            catalog: Catalog::new(&keys.work, &inputs)?,
-            keys: keys.clone(),
+            catalog,
+            keys,
+            notices,
             inputs,
             leftover_notice: Once::new(),
         })))
@@ -91,19 +97,15 @@ impl Workload for Program {
     }
 
     fn notices(&self) -> Vec<String> {
-        self.0.catalog.notices()
+        self.0.notices.clone()
     }
 
-    fn first_item(&self, segment: u64) -> (u64, Value) {
-        self.0.catalog.first_item(segment)
-    }
-
-    fn segment_of(&self, item: u64) -> Option<u64> {
-        self.0.catalog.segment_of(item)
+    fn catalog(&self) -> Option<&Catalog> {
+        Some(&self.0.catalog)
     }
 
     fn costs(&self) -> Result<Option<Vec<f32>>, Error> {
-        own::costs(&self.0.keys.work, &self.0.catalog)
+        own::costs(&self.0.catalog)
     }
 
     fn open_any(&self, device: &Device, place: &Placement) -> Result<Opened, Error> {
@@ -124,7 +126,7 @@ impl Workload for Program {
     }
 
     fn finish(&self, total: &Total) -> Result<Fields, Error> {
-        own::finish(&self.0.keys.work.reduce, &self.0.catalog, total)
+        own::finish(&self.0.catalog, total)
     }
 }
 
@@ -141,6 +143,10 @@ pub fn start_error(
     };
     let check = || {
         invocation::folders(keys, place)?;
+        // The program's name may be a column of a table.
+        if own::lacks_columns(&keys.work) && keys.run.iter().take(1).any(|it| it.0.contains('{')) {
+            return Ok(None);
+        }
         let (name, path) = (bind(keys.run.first())?, bind(keys.env.get("PATH"))?);
         invocation::locate(name.as_ref(), path.as_ref(), env, place, inputs)
     };

@@ -1,5 +1,6 @@
 //! A program that runs once for one segment.
 
+use std::path::Path;
 use std::process::Stdio;
 
 use super::background::Wait;
@@ -22,20 +23,42 @@ pub(super) fn run(
     capture: &mut Capture,
     cancel: &Cancel,
 ) -> Result<(), Stop> {
-    let mut variables = vec![
-        ("HETMR_SEGMENT", task.segment.to_string()),
-        ("HETMR_START", task.items.start.to_string()),
-        ("HETMR_END", task.items.end.to_string()),
-        ("HETMR_SEED", task.seed.to_string()),
-        ("HETMR_ATTEMPT", attempt.to_string()),
+    let (work, catalog) = (
+        &invocation.definition.keys.work,
+        &invocation.definition.catalog,
+    );
+    let numbers = [
+        ("HETMR_SEGMENT", task.visible_segment(work)),
+        ("HETMR_START", task.numbers.as_ref().map(|it| it.start)),
+        ("HETMR_END", task.numbers.as_ref().map(|it| it.end)),
+        ("HETMR_SEED", task.seed(work).map(u64::from)),
+        ("HETMR_ATTEMPT", Some(attempt.into())),
     ];
-    let work = &invocation.definition.keys.work;
-    if invocation.definition.catalog.segment_size() == 1 {
-        variables.push(("HETMR_ITEM", invocation.item(task, task.items.start)));
+    let numbers = numbers.into_iter();
+    let mut variables =
+        Vec::from_iter(numbers.filter_map(|(name, it)| Some((name, it?.to_string()))));
+    // With `cache`, what a program sees must not depend on how many items there are.
+    let is_single = if work.cache {
+        work.segment()
+    } else {
+        catalog.segment_size()
+    } == 1;
+    if is_single || work.has_points() {
+        variables.extend(invocation.items(task).next().map(|it| ("HETMR_ITEM", it)));
     }
-    if work.each.is_some() && work.segment() > 1 {
-        list(invocation, workdir, task)?;
-        variables.push(("HETMR_ITEMS", workdir.list.display().to_string()));
+    if catalog.is_listed() && work.segment() > 1 {
+        let items = task.items.numbers().zip(invocation.items(task));
+        variables.push(("HETMR_ITEMS", list(&workdir.list, items)?));
+    }
+    if task.seed(work).is_none() {
+        let seeds = task
+            .items
+            .numbers()
+            .zip(task.seeds.iter().map(u32::to_string));
+        variables.push((
+            "HETMR_SEEDS",
+            list(&workdir.list.with_file_name("seeds.txt"), seeds)?,
+        ));
     }
     let mut command = invocation.command(task, &workdir.home, variables);
     let mut process = Process::spawn(command.stdin(Stdio::null()), None, &workdir.tracker)
@@ -67,18 +90,18 @@ pub(super) fn run(
     outcome
 }
 
-/// Writes the segment's items, one a line.
-fn list(invocation: &Invocation, workdir: &Workdir, task: &Task) -> Result<(), Stop> {
+/// Writes a line for each item to `path`, and gives that as text.
+fn list(path: &Path, lines: impl Iterator<Item = (u64, String)>) -> Result<String, Stop> {
     let mut text = String::new();
-    for number in task.items.clone() {
-        let item = invocation.item(task, number);
-        if item.contains(['\n', '\r']) {
+    for (number, line) in lines {
+        if line.contains(['\n', '\r']) {
             let remedy = "write `segment: 1`, or `persistent: true`";
             return Err(format!("item {number} would be several lines of a list; {remedy}").into());
         }
-        text += &item;
+        text += &line;
         text.push('\n');
     }
-    (super::tree::remove(&workdir.list).and_then(|()| std::fs::write(&workdir.list, text)))
-        .map_err(|error| cannot_prepare(&workdir.list, &error).into())
+    (super::tree::remove(path).and_then(|()| std::fs::write(path, text)))
+        .map_err(|error| cannot_prepare(path, &error))?;
+    Ok(path.display().to_string())
 }

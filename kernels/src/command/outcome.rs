@@ -4,28 +4,29 @@ use std::io;
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Command, ExitStatus};
 
-use hetmr_schemas::batch::{BatchOutput, Row};
-use hetmr_schemas::partial::Partial;
-use hetmr_schemas::reduce::{Fold, Reduce, Reducer};
+use hetmr_schemas::batch::BatchOutput;
 use hetmr_schemas::span::Span;
 use serde_json::Value;
 
 use super::Stop;
-use super::capture::LINE_BYTES_MAX;
+use super::capture::{ARRAY_BYTES_MAX, LINE_BYTES_MAX};
 use super::mask::Mask;
 use crate::Error;
+use crate::own::{Catalog, Pending, Records};
 
 const QUOTE_BYTES: usize = 120;
 
-/// What the result `line` of the segment that starts at `item` yields.
+/// The records in the result `line` for `items`, and what they yield.
 pub(super) fn read(
     line: &[u8],
-    reduce: &Reduce,
-    item: u64,
+    catalog: &Catalog,
+    items: &Pending,
     mask: &Mask,
-) -> Result<BatchOutput, String> {
+) -> Result<(BatchOutput, Records), String> {
     let invalid = |problem: &str| format!("its result {problem}: {}", quote(line, mask));
-    if line.len() > LINE_BYTES_MAX {
+    if line.len() > ARRAY_BYTES_MAX {
+        return Err(invalid("is longer than 12 MiB; use a smaller `segment`"));
+    } else if line.len() > LINE_BYTES_MAX && !line.starts_with(b"[") {
         return Err(invalid(
             "is longer than 1 MiB, so it belongs in a file under `{out}`",
         ));
@@ -34,28 +35,38 @@ pub(super) fn read(
     let (json, non_finite) = without_non_finite(json);
     let mut value: Value =
         serde_json::from_slice(&json).map_err(|error| match json.trim_ascii() {
-            b"}" => invalid("is not JSON on one line"),
-            [b'{', b'\'', ..] => invalid("is not JSON; in Python, print `json.dumps` of it"),
+            b"}" | b"]" => invalid("is not JSON on one line"),
+            [b'{', b'\'', ..] | [b'[', b'{', b'\'', ..] => {
+                invalid("is not JSON; in Python, print `json.dumps` of it")
+            }
             _ => invalid(&format!("is not JSON (at byte {})", error.column())),
         })?;
     mask.value(&mut value);
-    let Value::Object(mut record) = value else {
-        return Err(invalid("is not a JSON object, such as {\"field\": 1}"));
+    let object = |value| match value {
+        Value::Object(record) => Ok(record),
+        _ => Err(invalid(
+            "is not a JSON object, such as {\"field\": 1}, or an array of them",
+        )),
     };
-    let mut output =
-        BatchOutput::from(Partial::of_record(reduce, &record, item).map_err(|error| {
-            match non_finite {
-                Some(word) => invalid(&format!("holds {word}, which is read as null, and {error}")),
-                None => invalid(&format!("cannot be reduced, because {error}")),
-            }
-        })?);
-    for (field, reducer) in reduce {
-        if *reducer == Reducer::Word(Fold::Collect) {
-            let value = record.swap_remove(field).unwrap_or_default();
-            output.rows.push(Row(field.clone(), item, value));
+    let records = match value {
+        Value::Array(values) => {
+            Records::ByItem(values.into_iter().map(object).collect::<Result<_, _>>()?)
         }
+        other => Records::Whole(object(other)?),
+    };
+    if let Records::ByItem(records) = &records
+        && records.len() as u64 != items.count()
+    {
+        let (length, count) = (records.len(), items.count());
+        return Err(invalid(&format!(
+            "is an array of {length}, but it needs one object for each of the {count} items"
+        )));
     }
-    Ok(output)
+    let output = (catalog.reduce_records(items, &records)).map_err(|error| match non_finite {
+        Some(word) => invalid(&format!("holds {word}, which is read as null, and {error}")),
+        None => invalid(&format!("cannot be reduced, because {error}")),
+    })?;
+    Ok((output, records))
 }
 
 /// `json` with `null` for each float that has no value, as Python, C and R print those; and the

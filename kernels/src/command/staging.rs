@@ -9,9 +9,8 @@ use std::path::{Component, Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Instant;
 
-use hetmr_schemas::files::{Bundle, File};
+use hetmr_schemas::files::{Bundle, File, item_bundle};
 use hetmr_schemas::own::Command;
-use hetmr_schemas::problem::EACH_FILES;
 use rustix::fs::Access;
 use serde_json::Value;
 
@@ -48,7 +47,7 @@ impl StagedInputs {
         root: PathBuf,
     ) -> Result<Self, Error> {
         let fetch = |bundle: &Bundle, file| fetch(inputs, bundle, file, &Cancel::default());
-        let listed = inputs.bundles.get(EACH_FILES).into_iter();
+        let listed = item_bundle(&inputs.bundles).map(|(_, bundle)| bundle);
         let files = bundles(inputs).chain(listed).flat_map(|it| &it.files);
         let home = home(files);
         let (mut layout, mut shared) = (Layout::default(), Layout::default());
@@ -152,10 +151,7 @@ pub(super) fn check_names(keys: &Command, inputs: &Inputs) -> Result<(), Error> 
         .bundles
         .iter()
         .filter(|(key, _)| key.starts_with("inputs."));
-    let items = inputs
-        .bundles
-        .get_key_value(EACH_FILES)
-        .filter(|_| !has_root);
+    let items = item_bundle(&inputs.bundles).filter(|_| !has_root);
     let mut taken = BTreeMap::new();
     for (key, bundle) in listed.chain(items) {
         for File { name, sha256, .. } in &bundle.files {
@@ -166,7 +162,7 @@ pub(super) fn check_names(keys: &Command, inputs: &Inputs) -> Result<(), Error> 
                 )));
             }
             // Items cannot meet one another, and may be very many.
-            taken.extend((key != EACH_FILES).then_some((name, (key, sha256))));
+            taken.extend(key.starts_with("inputs.").then_some((name, (key, sha256))));
         }
     }
     Ok(())

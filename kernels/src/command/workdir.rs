@@ -1,19 +1,17 @@
 //! The folders of one lane: where its program works, and where it leaves its outputs.
 
 use std::fs;
-use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use hetmr_schemas::files::File;
-use hetmr_schemas::problem::EACH_FILES;
+use hetmr_schemas::files::{File, item_bundle};
 
 use super::Stop;
 use super::invocation::Invocation;
 use super::leftovers::Tracker;
 use super::staging::{self, join_inside};
 use super::tree::{self, Tree, cannot_prepare};
-use crate::own::Item;
+use crate::own::Pending;
 use crate::verified::Verified;
 use crate::{Cancel, Error};
 
@@ -67,55 +65,64 @@ impl Workdir {
             .map_err(|error| Error::Unsupported(error.to_string()))
     }
 
-    /// Where the program finds each of `items`, if they are files.
+    /// Where the program finds each of `items`, if they are files or folders.
     pub fn place_items(
         &mut self,
         invocation: &Invocation,
-        items: Range<u64>,
+        items: &Pending,
         cancel: &Cancel,
     ) -> Result<Vec<String>, Stop> {
-        let files = items.map_while(|number| match invocation.definition.catalog.item(number) {
-            Item::File(file) => Some(file),
-            _ => None,
-        });
-        let path = |file| match &invocation.root {
-            Some(root) => in_place(root, file),
-            None => Ok(self.fetch(invocation, file, cancel)?),
+        let catalog = &invocation.definition.catalog;
+        // All the items of a point have the same file.
+        let count = if catalog.is_listed() { usize::MAX } else { 1 };
+        let items = items
+            .numbers()
+            .take(count)
+            .map_while(|it| catalog.item(it).files());
+        let path = |(name, files): (&str, &[File])| match (&invocation.root, files) {
+            (Some(root), [file]) => in_place(root, file),
+            _ => Ok(self.fetch(invocation, name, files, cancel)?),
         };
-        files.map(path).collect()
+        items.map(path).collect()
     }
 
+    /// Lays out the `files` of the item `name`, and gives its path.
     fn fetch(
         &mut self,
         invocation: &Invocation,
-        file: &File,
+        name: &str,
+        files: &[File],
         cancel: &Cancel,
     ) -> Result<String, Error> {
         let (inputs, staged) = (&invocation.definition.inputs, &invocation.staged);
         let has_root =
             (invocation.definition.keys.work.each.as_ref()).is_some_and(|it| it.root.is_some());
         // A name under `root` is not relative to the plan, and could be that of an input.
-        let name = match has_root {
-            true => join_inside(&Path::new("items").join(&staged.home), &file.name),
-            false => join_inside(&staged.home, &file.name),
+        let place = |name| match has_root {
+            true => join_inside(&Path::new("items").join(&staged.home), name),
+            false => join_inside(&staged.home, name),
         };
-        let path = self.work.root().join(&name);
-        if staged.layout.get(&name).is_none() {
-            let stored = staging::fetch(inputs, &inputs.bundles[EACH_FILES], file, cancel)?;
-            let entry = staging::private(stored, file, u64::MAX, &mut self.linked);
-            self.items.push(path.clone());
-            (path.parent().map_or(Ok(()), fs::create_dir_all))
-                .and_then(|()| tree::make(&path, &entry))
-                .map_err(|error| cannot_prepare(&path, &error))?;
+        let whole = self.work.root().join(place(name));
+        let bundle = item_bundle(&inputs.bundles).map(|(_, bundle)| bundle);
+        for (file, bundle) in files.iter().filter_map(|file| Some((file, bundle?))) {
+            if staged.layout.get(&place(&file.name)).is_none() {
+                let path = self.work.root().join(place(&file.name));
+                let stored = staging::fetch(inputs, bundle, file, cancel)?;
+                let entry = staging::private(stored, file, u64::MAX, &mut self.linked);
+                self.items.push(path.clone());
+                (path.parent().map_or(Ok(()), fs::create_dir_all))
+                    .and_then(|()| tree::make(&path, &entry))
+                    .map_err(|error| cannot_prepare(&path, &error))?;
+            }
         }
         Ok(
-            if has_root || invocation.place.cwd.is_some() || file.name.starts_with('/') {
-                path.display().to_string()
-            } else if file.name.starts_with('-') {
+            if has_root || invocation.place.cwd.is_some() || name.starts_with('/') {
+                whole.display().to_string()
+            } else if name.starts_with('-') {
                 // Or the program would take it for an option.
-                format!("./{}", file.name)
+                format!("./{name}")
             } else {
-                file.name.clone()
+                name.into()
             },
         )
     }

@@ -59,7 +59,7 @@ impl Worker {
                 None => slot.insert(Self::start(invocation, workdir, task)?),
             };
             invocation.trace(|| format!("request: {request}"));
-            let is_unconfirmed = !worker.has_answered && task.items.end - task.items.start > 1;
+            let is_unconfirmed = !worker.has_answered && task.items.count() > 1;
             let mut outcome = worker.exchange(request.as_bytes(), invocation, capture, cancel);
             if is_unconfirmed && let Ok(Exchange::Answered(took)) = outcome {
                 outcome = worker
@@ -269,24 +269,34 @@ enum Exchange {
 }
 
 fn request(invocation: &Invocation, task: &Task) -> String {
-    let Task { segment, seed, .. } = task;
-    let (start, end, catalog) = (
-        task.items.start,
-        task.items.end,
+    let (work, catalog) = (
+        &invocation.definition.keys.work,
         &invocation.definition.catalog,
     );
+    let labels = task.items.numbers().map(|it| catalog.item(it).label());
     let items: Value = if !task.paths.is_empty() {
         task.paths.as_slice().into()
-    } else if invocation.definition.keys.work.each.is_some()
-        || catalog.segment_size() <= NUMBERS_LISTED_MAX
-    {
-        (start..end).map(|number| catalog.label(number)).collect()
+    } else if work.has_points() {
+        labels.take(1).collect()
+    } else if work.each.is_some() || catalog.segment_size() <= NUMBERS_LISTED_MAX {
+        labels.collect()
     } else {
         Value::Null
     };
-    let out = Value::from(task.out.to_string_lossy());
-    format!(
-        "{{\"segment\":{segment},\"start\":{start},\"end\":{end},\"items\":{items},\
-         \"seed\":{seed},\"out\":{out}}}\n"
-    )
+    let fields = [
+        ("segment", task.visible_segment(work).map(Value::from)),
+        ("start", task.numbers.as_ref().map(|it| it.start.into())),
+        ("end", task.numbers.as_ref().map(|it| it.end.into())),
+        ("items", Some(items)),
+        ("seed", task.seed(work).map(Value::from)),
+        (
+            "seeds",
+            task.numbers.is_none().then(|| task.seeds.clone().into()),
+        ),
+        ("out", Some(task.out.to_string_lossy().into())),
+    ];
+    let fields = fields
+        .into_iter()
+        .filter_map(|(name, it)| Some((name, it?)));
+    format!("{}\n", Value::from_iter(fields))
 }

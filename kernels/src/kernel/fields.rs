@@ -1,6 +1,6 @@
 //! What the harness must do with each field of `Out`.
 
-use hetmr_schemas::reduce::{Fold, Reduce, Reducer, Top};
+use hetmr_schemas::reduce::{Fold, Reducer, Top, parts};
 
 use super::source::Source;
 use crate::Error;
@@ -14,11 +14,13 @@ const FIELDS_MAX: usize = 256;
 /// One use of a member of `Out`.
 #[derive(Debug, Clone)]
 pub struct Field {
-    /// Its key in `reduce`, or else the member's name.
+    /// The key of its accumulator, or else the member's name.
     pub name: String,
     pub member: String,
     /// Where the source declares the member.
     pub line: usize,
+    /// The member's place in `Out`, so that a record has one order whatever is reduced.
+    pub declared: usize,
     pub role: Role,
 }
 
@@ -26,38 +28,68 @@ pub struct Field {
 pub enum Role {
     Fold(Fold),
     Top(Top),
-    /// It is only part of the whole records that `top` keeps.
+    /// The sum for a variance. The next field has its [`Role::Squares`].
+    Moments,
+    Squares,
+    Sketch,
+    /// It is only part of whole records, as `top` and `table` keep them.
     Record,
 }
 
+/// The role of a field of `collect` or `stack`.
+pub const COLLECTED: Role = Role::Fold(Fold::Collect);
+
 /// The uses that `reduce` makes of `Out`.
-pub fn of(reduce: &Reduce, source: &Source) -> Result<Vec<Field>, Error> {
-    let mut fields = Vec::new();
-    for (name, reducer) in reduce {
-        let (member, role) = match reducer {
-            Reducer::Word(fold) => (name, Role::Fold(*fold)),
-            Reducer::Top(top) => (&top.by, Role::Top(top.clone())),
+pub fn of(catalog: &Catalog, source: &Source) -> Result<Vec<Field>, Error> {
+    let (reduce, mut fields) = (&catalog.reduce, Vec::<Field>::new());
+    for part in parts(reduce).filter(|part| !part.is_shared) {
+        let find = |member: &str| {
+            let found = source.members.iter().position(|(other, _)| other == member);
+            found.ok_or_else(|| lacking(part.field, member, source))
         };
-        let found = source.members.iter().find(|(other, _)| other == member);
-        let (member, line) = found
-            .cloned()
-            .ok_or_else(|| lacking(name, member, source))?;
-        fields.push(Field {
-            name: name.clone(),
-            member,
-            line,
-            role,
-        });
+        let declared = find(part.input())?;
+        let (member, line) = source.members[declared].clone();
+        let (name, roles) = match part.reducer {
+            reducer if reducer.writes_file() => (part.field, vec![COLLECTED]),
+            reducer if reducer.needs_moments() => (&*part.key, vec![Role::Moments, Role::Squares]),
+            Reducer::Word(fold) => (&*part.key, vec![Role::Fold(*fold)]),
+            Reducer::Top(top) => {
+                top.keep
+                    .iter()
+                    .flatten()
+                    .try_for_each(|it| find(it).map(drop))?;
+                (&*part.key, vec![Role::Top(top.clone())])
+            }
+            _ => (&*part.key, vec![Role::Sketch]),
+        };
+        for role in roles {
+            if !fields.iter().any(|it| it.name == name && it.role == role) {
+                let (name, member) = (name.into(), member.clone());
+                fields.push(Field {
+                    name,
+                    member,
+                    line,
+                    declared,
+                    role,
+                });
+            }
+        }
     }
-    if reduce.values().any(|it| matches!(it, Reducer::Top(_))) {
-        let is_collected = |name| reduce.get(name) == Some(&Reducer::Word(Fold::Collect));
-        let others = (source.members.iter()).filter(|(name, _)| !is_collected(name));
-        fields.extend(others.map(|(name, line)| Field {
-            name: name.clone(),
-            member: name.clone(),
-            line: *line,
-            role: Role::Record,
-        }));
+    if catalog.keeps_records || fields.iter().any(|it| matches!(it.role, Role::Top(_))) {
+        for (declared, (name, line)) in source.members.iter().enumerate() {
+            if !fields
+                .iter()
+                .any(|it| it.member == *name && it.role == COLLECTED)
+            {
+                fields.push(Field {
+                    name: name.clone(),
+                    member: name.clone(),
+                    line: *line,
+                    declared,
+                    role: Role::Record,
+                });
+            }
+        }
     }
     if fields.len() > FIELDS_MAX {
         return Err(Error::Input(format!(
@@ -84,14 +116,17 @@ fn lacking(key: &str, member: &str, source: &Source) -> Error {
     ))
 }
 
-/// Refuses to collect more items than the limit.
-pub fn admit_collect(reduce: &Reduce, catalog: &Catalog) -> Result<(), Error> {
+/// Refuses to keep a value for each item if there are more than the limit.
+pub fn check_item_count(catalog: &Catalog) -> Result<(), Error> {
     let items = catalog.numbers().end - catalog.numbers().start;
-    match (reduce.iter()).find(|(_, reducer)| **reducer == Reducer::Word(Fold::Collect)) {
-        Some((name, _)) if items > COLLECTED_MAX => Err(Error::Input(format!(
-            "`reduce.{name}`: `collect` keeps a line for each item, and there are {items}, where \
-             the limit is {COLLECTED_MAX}; use `top`, or let one item do the work of many"
-        ))),
-        _ => Ok(()),
-    }
+    let what = match parts(&catalog.reduce).find(|part| part.reducer.writes_file()) {
+        _ if items <= COLLECTED_MAX => return Ok(()),
+        Some(part) => format!("`reduce.{}`: `{}`", part.field, part.reducer.name()),
+        None if catalog.keeps_records => "`table`".into(),
+        None => return Ok(()),
+    };
+    Err(Error::Input(format!(
+        "{what} keeps a line for each item, and there are {items}, where the limit is \
+         {COLLECTED_MAX}; use `top`, or let one item do the work of many"
+    )))
 }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use hetmr_schemas::each::{Axis, Distribution};
 use hetmr_schemas::own::{Each, GpuShare, Kernel, Listed};
 use hetmr_schemas::partial::Fields;
 use hetmr_schemas::written::Written;
@@ -32,7 +33,7 @@ pub fn misnamed(name: &str) -> Option<&'static str> {
 /// The result's fields, and what is wrong with the keys.
 pub fn analyze(keys: &Kernel) -> Analysis {
     let mut analysis = own::analyze(&keys.work);
-    if keys.work.reduce.is_empty() {
+    if keys.work.reduce.is_empty() && (keys.work.table.is_none() || keys.work.has_points()) {
         let remedy = "name a field of `Out` and its reducer, as in `reduce: {hits: sum}`";
         analysis.error(
             "reduce",
@@ -85,15 +86,26 @@ fn numeric(key: &str, text: &str, analysis: &mut Analysis) -> bool {
 }
 
 fn listed(each: &Each, analysis: &mut Analysis) {
-    if each.files.is_some() {
+    if each.files.is_some() || each.folders.is_some() {
         let remedy = "list them under `inputs`, which become arrays, or use `kind: command`";
         analysis.error("each.files", "a kernel cannot open files", remedy);
     }
-    for (name, values) in each.grid.iter().flatten() {
-        let key = format!("each.grid.{name}");
+    let grid = (each.grid.iter().flatten()).map(|(name, axis)| ("grid", name, Some(axis)));
+    let drawn = each
+        .random
+        .iter()
+        .flat_map(|it| &it.of)
+        .map(|(name, it)| match it {
+            Distribution::Choice(axis) => ("random.of", name, Some(axis)),
+            _ => ("random.of", name, None),
+        });
+    for (source, name, axis) in grid.chain(drawn) {
+        let key = format!("each.{source}.{name}");
         declarable(&key, name, analysis);
-        (values.iter().enumerate())
-            .all(|(at, it)| numeric(&format!("{key}.{at}"), it.text(), analysis));
+        if let Some(Axis::Values(values)) = axis {
+            (values.iter().enumerate())
+                .all(|(at, it)| numeric(&format!("{key}.{at}"), it.text(), analysis));
+        }
     }
     // One finding is enough: a list of words would have thousands.
     (each.list.iter().flatten().enumerate()).all(|(at, listed)| match listed {

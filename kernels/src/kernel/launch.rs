@@ -27,7 +27,7 @@ pub struct Launch {
     /// How many there are. The first item of each goes with the job.
     pub segments: u64,
     pub segment_items: u64,
-    /// One more than the problem's last item, where its last segment is cut short.
+    /// One more than the last item of the problem or point, where its last segment is cut short.
     pub end: u64,
     pub strand_items: u64,
     pub segment_strands: u64,
@@ -39,6 +39,10 @@ pub struct Launch {
     pub bests_at: u64,
     /// The same for each item's row.
     pub rows_at: u64,
+    /// The same for the counts of the sketches.
+    pub sketches_at: u64,
+    /// How many exponents around zero each sketch has counts for.
+    pub sketch_exponents: u64,
     /// The size of the board.
     pub words: u64,
 }
@@ -116,7 +120,7 @@ impl Launch {
     }
 
     /// As it lies in memory.
-    pub fn as_words(&self) -> [u64; 11] {
+    pub fn as_words(&self) -> [u64; 13] {
         // SAFETY: it is `repr(C)` and holds only words, and `transmute` checks how many.
         unsafe { std::mem::transmute(*self) }
     }

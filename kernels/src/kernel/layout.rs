@@ -1,12 +1,13 @@
 //! Where each field lies on the board, and what its words mean. The compiled harness describes the
 //! types; `harness/keepers.hpp` is the other end of all that is read here.
 
-use hetmr_schemas::partial::{Accumulator, Exact, Leaf, Mean, Partial, Tree};
+use hetmr_schemas::partial::{Accumulator, Exact, Leaf, Mean, Moments, Partial, Sketch, Tree};
 use hetmr_schemas::reduce::Fold;
 use num_bigint::BigInt;
 use serde_json::{Map, Value};
 
 use super::fields::{Field, Role};
+use super::launch::Launch;
 use crate::Error;
 
 /// A field's type, its digits, its rank, and four lengths.
@@ -87,9 +88,28 @@ impl Layout {
         Some((board[2], problem))
     }
 
-    /// The sums and extremes on a board. `count` is how many items to put down for each mean.
-    pub fn value(&self, board: &[u64], count: u64) -> Partial {
-        let accumulator = |placed: &Placed| {
+    /// The words that the sketches take, with room for this many `exponents`.
+    pub fn sketch_words(&self, exponents: u64) -> u64 {
+        let sketches = self
+            .fields
+            .iter()
+            .filter(|it| it.field.role == Role::Sketch);
+        sketches.count() as u64 * 2 * exponents * Sketch::BUCKETS_PER_EXPONENT as u64
+    }
+
+    /// Whether it was a sketch that ended a job early.
+    pub fn has_sketch_fault(&self, board: &[u64]) -> bool {
+        let placed = board[1]
+            .checked_sub(1)
+            .and_then(|at| self.fields.get(at as usize));
+        placed.is_some_and(|it| it.field.role == Role::Sketch)
+    }
+
+    /// What the board of `job` has accumulated. `count` is how many items to put down for it.
+    pub fn value(&self, job: &Launch, board: &[u64], count: u64) -> Partial {
+        let buckets = job.sketch_exponents as usize * Sketch::BUCKETS_PER_EXPONENT;
+        let mut sketches = board[job.sketches_at as usize..].chunks(2 * buckets);
+        let accumulator = |(at, placed): (usize, &Placed)| {
             let words = &board[placed.words.clone()];
             let accumulator = match placed.field.role {
                 Role::Fold(Fold::Sum) => Accumulator::Sum(placed.tree(placed.sums(words))),
@@ -98,18 +118,47 @@ impl Layout {
                 ),
                 Role::Fold(Fold::Min) => Accumulator::Min(placed.extremes(words, u64::MAX)?),
                 Role::Fold(Fold::Max) => Accumulator::Max(placed.extremes(words, 0)?),
-                Role::Fold(Fold::Collect) | Role::Top(_) | Role::Record => return None,
+                Role::Fold(Fold::Count) => Accumulator::Count(count.into()),
+                Role::Moments => {
+                    let next = self.fields.get(at + 1)?;
+                    let both = placed
+                        .sums(words)
+                        .zip(next.sums(&board[next.words.clone()]));
+                    let moments = both.map(|(sum, squares)| Moments::new(sum, squares, count));
+                    Accumulator::Moments(placed.tree(moments))
+                }
+                Role::Sketch => Accumulator::Sketch(Tree::Leaf(sketch(sketches.next()?))),
+                Role::Fold(_) | Role::Squares | Role::Top(_) | Role::Record => return None,
             };
             Some((placed.field.name.clone(), accumulator))
         };
-        self.fields.iter().filter_map(accumulator).collect()
+        self.fields
+            .iter()
+            .enumerate()
+            .filter_map(accumulator)
+            .collect()
     }
 
     /// The whole record in a row.
     pub fn record(&self, row: &[u64]) -> Map<String, Value> {
         let entry = |placed: &Placed| Some((placed.field.member.clone(), placed.in_row(row)?));
-        self.fields.iter().filter_map(entry).collect()
+        let mut written = Vec::from_iter(self.fields.iter().filter(|it| it.row_at.is_some()));
+        written.sort_by_key(|placed| placed.field.declared);
+        written.into_iter().filter_map(entry).collect()
     }
+}
+
+/// The sketch with these counts: of zero, of the positive buckets, and then of the negative ones.
+fn sketch(counts: &[u64]) -> Sketch {
+    let buckets = counts.len() / 2;
+    let offset = 1024 * Sketch::BUCKETS_PER_EXPONENT - buckets / 2;
+    let bucket = |at: usize| match at {
+        0 => 0,
+        _ if at < buckets => (at + offset) as i32,
+        _ => -((at - buckets + offset) as i32),
+    };
+    let used = counts.iter().enumerate().filter(|(_, count)| **count > 0);
+    used.map(|(at, count)| (bucket(at), *count)).collect()
 }
 
 impl Placed {
@@ -128,9 +177,14 @@ impl Placed {
     fn sums(&self, words: &[u64]) -> impl Iterator<Item = Exact> {
         let bytes: Vec<u8> = words.iter().flat_map(|word| word.to_le_bytes()).collect();
         let (count, width) = (self.count(), bytes.len() / self.count());
+        let unit = if self.field.role == Role::Squares {
+            -2148
+        } else {
+            -1074
+        };
         let whole = BigInt::from_signed_bytes_le;
         (0..count).map(move |at| match self.kind {
-            Type::Float => Exact::scaled(whole(&bytes[at * width..][..width]), -1074),
+            Type::Float => Exact::scaled(whole(&bytes[at * width..][..width]), unit),
             Type::Signed | Type::Unsigned => Exact::whole(whole(&bytes[at * width..][..width])),
             Type::Counts => {
                 let (lowest, higher) = (&bytes[4 * at..], &bytes[4 * count + 12 * at..]);

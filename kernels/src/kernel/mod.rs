@@ -28,11 +28,11 @@ use std::sync::Arc;
 use hetmr_schemas::device::{Cpu, Device, Gpu};
 use hetmr_schemas::own::{Devices, Kernel};
 use hetmr_schemas::partial::Fields;
+use hetmr_schemas::reduce::parts;
 use hetmr_schemas::shape::Shape;
 pub(crate) use keys::analyze;
 use number::Number;
 use program::Program;
-use serde_json::Value;
 use source::Source;
 
 use crate::environment::Environment;
@@ -54,11 +54,20 @@ pub(crate) struct UserKernel {
 impl UserKernel {
     /// Reads the source and the items, and compiles nothing.
     pub fn new(keys: &Kernel, inputs: Inputs) -> Result<Self, Error> {
-        let catalog = Arc::new(Catalog::new(&keys.work, &inputs)?);
-        fields::admit_collect(&keys.work.reduce, &catalog)?;
+        let mut catalog = Catalog::new(&keys.work, &inputs)?;
+        // Numbered items are too many to cache one by one, so their reduced values are.
+        let lists_items = (keys.work.table.is_some() && !keys.work.has_points())
+            || parts(&keys.work.reduce).any(|part| part.reducer.writes_file());
+        catalog.keeps_records &= lists_items || catalog.is_listed();
+        if keys.work.cache {
+            let types = arrays::listed(&catalog)?.into_iter().map(|it| it.element);
+            catalog.item_types = Vec::from_iter(types).join(",");
+        }
+        fields::check_item_count(&catalog)?;
+        let catalog = Arc::new(catalog);
         let source = Source::read(&inputs)?;
         Ok(Self {
-            fields: fields::of(&keys.work.reduce, &source)?,
+            fields: fields::of(&catalog, &source)?,
             keys: keys.clone(),
             inputs,
             catalog,
@@ -119,23 +128,23 @@ pub(crate) fn try_out(
 
 impl Workload for UserKernel {
     fn shape(&self) -> Shape {
-        self.catalog.shape(CUT, self.keys.duplicates)
+        let mut shape = self.catalog.shape(CUT, self.keys.duplicates);
+        if batch::is_by_run(&self.catalog) {
+            shape.block = self.catalog.point_segments();
+        }
+        shape
     }
 
     fn notices(&self) -> Vec<String> {
         self.catalog.notices()
     }
 
-    fn first_item(&self, segment: u64) -> (u64, Value) {
-        self.catalog.first_item(segment)
-    }
-
-    fn segment_of(&self, item: u64) -> Option<u64> {
-        self.catalog.segment_of(item)
+    fn catalog(&self) -> Option<&Catalog> {
+        Some(&self.catalog)
     }
 
     fn costs(&self) -> Result<Option<Vec<f32>>, Error> {
-        own::costs(&self.keys.work, &self.catalog)
+        own::costs(&self.catalog)
     }
 
     fn open_cpu(&self, cpu: &Cpu, place: &Placement) -> Result<Opened, Error> {
@@ -149,6 +158,6 @@ impl Workload for UserKernel {
     }
 
     fn finish(&self, total: &Total) -> Result<Fields, Error> {
-        own::finish(&self.keys.work.reduce, &self.catalog, total)
+        own::finish(&self.catalog, total)
     }
 }

@@ -70,6 +70,7 @@ impl Program<'_> {
             format!("#line 1 \"{PRELUDE}\""),
             format!("#define HETMR_ARRAYS {}", self.arrays.len().max(1)),
             format!("#define HETMR_BLOCK {}", platform.block),
+            self.point_macros(),
             platform.prelude.concat(),
             LIBRARY.concat(),
             // In a namespace, the user's names cannot clash with the C library's `gamma` or `y0`.
@@ -102,6 +103,20 @@ impl Program<'_> {
             platform.entry.concat(),
         ]);
         lines.join("\n")
+    }
+
+    /// With `each`, a source is not told an item's position if there are `items` too, or a `cache`.
+    fn point_macros(&self) -> String {
+        let work = &self.kernel.keys.work;
+        if work.each.is_none() || !(work.cache || work.has_points()) {
+            return String::new();
+        }
+        let (first, count) = work.items.map_or((0, 1), |items| items.span());
+        format!(
+            "#define HETMR_POINT_ITEMS {count}ull\n#define HETMR_POINT_FIRST {first}ull\n\
+             #define HETMR_STREAMS_BY_VALUE {}",
+            u8::from(work.cache)
+        )
     }
 
     fn at(&self, line: usize) -> String {
@@ -144,7 +159,11 @@ impl Program<'_> {
             );
             match role {
                 Role::Fold(Fold::Sum | Fold::Mean) | Role::Record => {}
-                Role::Fold(_) => must(
+                Role::Sketch => must(
+                    format!("{form}::RANK == 0"),
+                    "must be one number, since it has `quantiles`",
+                ),
+                Role::Fold(_) | Role::Moments | Role::Squares => must(
                     format!("!({is_counts})"),
                     "is `Counts`, which takes only `sum` or `mean`",
                 ),
@@ -168,10 +187,13 @@ impl Program<'_> {
         let (mut lines, mut names, mut place) = (Vec::new(), Vec::new(), "First".to_string());
         for (at, Field { member, role, .. }) in self.kernel.fields.iter().enumerate() {
             let role = match role {
-                Role::Fold(Fold::Sum | Fold::Mean) => "Sum",
+                Role::Fold(Fold::Sum | Fold::Mean) | Role::Moments => "Sum",
+                Role::Squares => "Squares",
+                Role::Sketch => "Sketch",
                 Role::Fold(Fold::Min) => "Min",
                 Role::Fold(Fold::Max) => "Max",
                 Role::Fold(Fold::Collect) => "Collect",
+                Role::Fold(_) => "Unused",
                 Role::Top(top) if top.order == Best::Min => "TopMin",
                 Role::Top(_) => "TopMax",
                 Role::Record => "Record",
@@ -206,7 +228,7 @@ fn declaration((slot, array): (usize, &Array)) -> String {
         None => format!("[[maybe_unused]] __device__ constexpr {kind} {name}{{}};"),
         Some(stride) => format!(
             "HETMR_INLINE {element} {name}(unsigned long long item) \
-             {{ return {kind}::data()[item / {stride} % {rows}]; }}"
+             {{ return {kind}::data()[::hetmr::listed_index(item) / {stride} % {rows}]; }}"
         ),
     };
     format!(

@@ -7,6 +7,7 @@ use hetmr_schemas::reduce::{Best, Reduce, Reducer, Top};
 
 use super::fields::Role;
 use super::layout::{Layout, Placed, Type};
+use crate::own::Catalog;
 
 /// A key and an inverted item, as the harness writes them: the greater pair is the better.
 type Score = [u64; 2];
@@ -64,10 +65,16 @@ impl<'a> TopRanking<'a> {
     }
 
     /// The value of each winning row.
-    pub fn best_items(self, layout: &Layout) -> impl Iterator<Item = Result<Partial, BadValue>> {
-        let reduce = Reduce::from([(self.name.into(), Reducer::Top(self.top.clone()))]);
+    pub fn best_items(
+        self,
+        layout: &Layout,
+        catalog: &Catalog,
+    ) -> impl Iterator<Item = Result<Partial, BadValue>> {
+        let reduce = Reduce::from([(self.name.into(), Reducer::Top(self.top.clone()).into())]);
         let rows = self.rows.into_iter();
-        rows.map(move |([_, item], row)| Partial::of_record(&reduce, &layout.record(&row), !item))
+        rows.map(move |([_, item], row)| {
+            Partial::of_record(&reduce, &layout.record(&row), catalog.own_number(!item))
+        })
     }
 }
 

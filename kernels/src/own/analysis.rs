@@ -1,16 +1,18 @@
 //! What can be wrong with the keys that both kinds have.
 
 use hetmr_schemas::own::{Devices, Each, GpuShare, Items, LISTED_MAX, Listed, Work};
-use hetmr_schemas::reduce::{Fold, Reducer};
+use std::collections::BTreeSet;
+
+use hetmr_schemas::each::Axis;
 use hetmr_schemas::written::Scalar;
 
-use super::catalog::points;
+use super::axis::{Sampler, Values};
 use super::placeholder::{BUILT_IN, Name, Template};
 use crate::{Analysis, Diagnostic};
 
 /// Leaves room for `.jsonl` in a file's name.
-const NAME_BYTES_MAX: usize = 200;
-const NAME_RULE: &str = "use letters, digits, `_` and `-`, at most 200 bytes of them";
+pub(super) const NAME_BYTES_MAX: usize = 200;
+pub(super) const NAME_RULE: &str = "use letters, digits, `_` and `-`, at most 200 bytes of them";
 
 /// Whether `text` can stand in a placeholder and in a file's name.
 pub fn is_name(text: &str) -> bool {
@@ -45,13 +47,6 @@ pub fn analyze(work: &Work) -> Analysis {
         fields: work.reduce.keys().cloned().collect(),
         ..Analysis::default()
     };
-    if work.items.is_some() && work.each.is_some() {
-        analysis.error(
-            "each",
-            "the problem has both `each` and `items`",
-            "use `each` or `items`, not both",
-        );
-    }
     if let Some(Items::Range(range)) = work.items.filter(|items| items.span().1 == 0) {
         let problem = format!("`last` is {}, before `first`", range.last);
         let remedy = format!("make it {} or more; both ends are included", range.first);
@@ -62,15 +57,8 @@ pub fn analyze(work: &Work) -> Analysis {
         check_points(each, &mut analysis);
         root(each, work, &mut analysis);
     }
-    for (field, reducer) in &work.reduce {
-        if *reducer == Reducer::Word(Fold::Collect) && !field.split('.').all(is_name)
-            || !(1..=NAME_BYTES_MAX).contains(&field.len())
-        {
-            let problem = format!("{field:?} cannot name a field or its file");
-            analysis.error(&format!("reduce.{field}"), &problem, NAME_RULE);
-        }
-    }
     super::cost::check(work, &mut analysis);
+    super::reducers::check(work, &mut analysis);
     if work.timeout.is_some_and(|span| span.0.is_zero()) {
         let remedy = "leave `timeout` out for no limit";
         analysis.error("timeout", "`timeout` must be more than zero", remedy);
@@ -106,17 +94,54 @@ fn gpus(work: &Work, analysis: &mut Analysis) {
 }
 
 fn sources(each: &Each, analysis: &mut Analysis) {
-    let (lines, files) = (each.lines.is_some(), each.files.is_some());
-    let given = [each.list.is_some(), lines, each.grid.is_some(), files];
-    let remedy = "give exactly one of `list`, `lines`, `grid` and `files`";
-    match given.into_iter().filter(|is_given| *is_given).count() {
+    let (table, files, folders) = (
+        each.table.is_some(),
+        each.files.is_some(),
+        each.folders.is_some(),
+    );
+    let others = [
+        each.list.is_some(),
+        each.lines.is_some(),
+        each.grid.is_some(),
+        each.random.is_some(),
+    ];
+    let remedy =
+        "give exactly one of `list`, `lines`, `table`, `grid`, `random`, `files` and `folders`";
+    match others
+        .into_iter()
+        .chain([table, files, folders])
+        .filter(|it| *it)
+        .count()
+    {
         0 => analysis.error("each", "`each` has no source of items", remedy),
         1 => {}
         _ => analysis.error("each", "`each` has more than one source of items", remedy),
     }
-    for (key, is_given) in [("root", each.root.is_some()), ("send", each.send.is_some())] {
-        if is_given && !files {
-            let problem = format!("`{key}` applies only to `files`");
+    let is_delimited = each
+        .table
+        .as_ref()
+        .is_some_and(|name| !name.ends_with(".jsonl"));
+    for (key, is_misplaced, owner) in [
+        (
+            "root",
+            each.root.is_some() && !(files || folders),
+            "`files` and `folders`",
+        ),
+        ("send", each.send.is_some() && !files, "`files`"),
+        ("skip", each.skip.is_some() && !table, "`table`"),
+        (
+            "separator",
+            each.separator.is_some() && !is_delimited,
+            "a CSV or TSV `table`",
+        ),
+        (
+            "columns",
+            each.columns.is_some() && !is_delimited,
+            "a CSV or TSV `table`",
+        ),
+    ] {
+        if is_misplaced {
+            let problem = format!("`{key}` applies only to {owner}");
             analysis.error(&format!("each.{key}"), &problem, "remove it");
         }
     }
@@ -124,27 +149,58 @@ fn sources(each: &Each, analysis: &mut Analysis) {
         let remedy = "say where they are on each node, as in `root: \"{node.data}\"`";
         analysis.error("each.send", "files that are not sent need a `root`", remedy);
     }
+    let mut seen = BTreeSet::from(["", "out"]);
+    if let Some(name) = each
+        .columns
+        .iter()
+        .flatten()
+        .find(|it| !seen.insert(it.trim()))
+    {
+        let remedy = "give each column a name of its own, other than `out`";
+        analysis.error(
+            "each.columns",
+            &format!("{name:.60?} cannot name this column"),
+            remedy,
+        );
+    }
 }
 
 fn check_points(each: &Each, analysis: &mut Analysis) {
+    const RANGE: &str = "write a list of values, or `{range: [first, last]}` with an optional step";
     if let Some(grid) = &each.grid {
+        let mut points = 1u64;
+        for (name, values) in grid {
+            let key = format!("each.grid.{name}");
+            axis(&key, name, analysis);
+            match Values::new(values) {
+                Ok(values) => points = points.saturating_mul(values.count()),
+                Err(why) => analysis.error(&key, &format!("`{name}` is invalid: {why}"), RANGE),
+            }
+            if let Axis::Values(values) = values {
+                for (at, value) in values.iter().enumerate() {
+                    overflow(&format!("{key}.{at}"), value, analysis);
+                }
+            }
+        }
         if grid.is_empty() {
             let remedy = "give each name its values, as in `{lr: [0.1, 0.01]}`";
             analysis.error("each.grid", "the grid has no names", remedy);
-        } else if points(grid) > LISTED_MAX {
+        } else if points > LISTED_MAX {
             let problem = format!("the grid has more than {LISTED_MAX} points, which is the limit");
             let remedy = "use `items`, and let the program compute its point from the item number";
             analysis.error("each.grid", &problem, remedy);
         }
-        for (name, values) in grid {
-            let key = format!("each.grid.{name}");
+    }
+    if let Some(random) = &each.random {
+        let remedy = "write `NAME: {uniform: [0, 1]}`, `{log_uniform: [1e-5, 0.1]}`, `{range: [1, 8]}` or a list";
+        if random.of.is_empty() {
+            analysis.error("each.random.of", "`of` has no names", remedy);
+        }
+        for (name, distribution) in &random.of {
+            let key = format!("each.random.of.{name}");
             axis(&key, name, analysis);
-            for (at, value) in values.iter().enumerate() {
-                overflow(&format!("{key}.{at}"), value, analysis);
-            }
-            if values.is_empty() {
-                let problem = format!("`{name}` has no values, so the grid has no points");
-                analysis.error(&key, &problem, "give it at least one");
+            if let Err(why) = Sampler::new(distribution) {
+                analysis.error(&key, &format!("`{name}` is invalid: {why}"), remedy);
             }
         }
     }
@@ -187,7 +243,7 @@ fn overflow(key: &str, value: &Scalar, analysis: &mut Analysis) {
 }
 
 fn axis(key: &str, name: &str, analysis: &mut Analysis) {
-    if BUILT_IN.iter().any(|(text, _)| *text == name) {
+    if name != "seed" && BUILT_IN.iter().any(|(text, _)| *text == name) {
         let problem = format!("`{{{name}}}` is already a placeholder");
         let remedy = format!("choose another name, such as `my_{name}`");
         analysis.error(key, &problem, &remedy);

@@ -3,7 +3,7 @@
 use hetmr_schemas::own::{LISTED_MAX, Work};
 use serde_json::Value;
 
-use super::{Catalog, Item, Name, Template};
+use super::{Catalog, Name, Template};
 use crate::{Analysis, Error};
 
 enum Source {
@@ -15,7 +15,8 @@ enum Source {
 
 /// Or what is wrong with the key.
 fn source(work: &Work) -> Result<Source, String> {
-    let has_files = (work.each.as_ref()).is_some_and(|each| each.files.is_some());
+    let has_files =
+        (work.each.as_ref()).is_some_and(|each| each.files.is_some() || each.folders.is_some());
     let text = match work.cost.as_deref().map(str::trim) {
         None | Some("size") if has_files => return Ok(Source::Size),
         None | Some("none") => return Ok(Source::Nothing),
@@ -33,22 +34,29 @@ fn source(work: &Work) -> Result<Source, String> {
 }
 
 pub(super) fn check(work: &Work, analysis: &mut Analysis) {
-    if let Err(problem) = source(work) {
+    // The columns of a table are known once it has been read.
+    if let (Err(problem), false) = (source(work), super::lacks_columns(work)) {
         let remedy = "write `size` for files, one placeholder such as \"{epochs}\", or `none`";
         analysis.error("cost", &problem, remedy);
     }
 }
 
 /// The cost of each segment, which is the sum over its items; or none, if nothing is known.
-pub fn costs(work: &Work, catalog: &Catalog) -> Result<Option<Vec<f32>>, Error> {
+pub fn costs(catalog: &Catalog) -> Result<Option<Vec<f32>>, Error> {
     let refuse = |problem: String| Error::Key {
         key: "cost".into(),
         problem,
     };
-    let (source, numbers) = (source(work).map_err(refuse)?, catalog.numbers());
+    let (source, numbers) = (source(&catalog.work).map_err(refuse)?, catalog.numbers());
+    let (segments, has_points) = (
+        catalog.points() * catalog.point_segments(),
+        catalog.work.has_points(),
+    );
     if let Source::Nothing = source {
         return Ok(None);
-    } else if numbers.end - numbers.start > LISTED_MAX {
+    } else if has_points && segments > LISTED_MAX {
+        return Ok(None);
+    } else if !has_points && numbers.end - numbers.start > LISTED_MAX {
         return Err(refuse(format!("`cost` is for at most {LISTED_MAX} items")));
     }
     let of_item = |number: u64| match (&source, catalog.item(number)) {
@@ -62,15 +70,13 @@ pub fn costs(work: &Work, catalog: &Catalog) -> Result<Option<Vec<f32>>, Error> 
                 ))
             })
         }
-        (_, Item::File(file)) => Ok(file.bytes as f32),
-        _ => Ok(0.0),
+        (_, item) => Ok((item.files().iter().flat_map(|it| it.1))
+            .map(|it| it.bytes as f32)
+            .sum()),
     };
-    let segments = (numbers.end - numbers.start).div_ceil(catalog.segment_size());
-    let of_segment = |segment| {
-        catalog
-            .items_of(segment)?
-            .map(of_item)
-            .sum::<Result<f32, _>>()
+    let of_segment = |segment| match catalog.items_of(segment)? {
+        items if has_points => Ok(of_item(items.start)? * (items.end - items.start) as f32),
+        items => items.map(of_item).sum::<Result<f32, _>>(),
     };
     (0..segments)
         .map(of_segment)

@@ -1,22 +1,38 @@
 //! What users' own work has in common, whether it is a `command` or a `kernel`.
 
 mod analysis;
+mod answer;
+mod axis;
 mod catalog;
 mod cost;
 mod finish;
 mod lines;
+mod listing;
 mod placeholder;
+mod reducers;
+mod reuse;
+mod rows;
+mod sweep;
+pub mod table;
 #[cfg(test)]
 mod tests;
 
 pub use analysis::{analyze, is_name};
-pub use catalog::{Catalog, Item};
+pub use answer::Record;
+pub(crate) use answer::{Pending, Records};
+pub(crate) use axis::Values;
+pub use catalog::Catalog;
 pub use cost::costs;
 pub use finish::finish;
 use hetmr_schemas::device::Device;
 use hetmr_schemas::own::{Devices, Threads, Work};
 use hetmr_schemas::size::Size;
+pub use listing::Item;
+pub(crate) use placeholder::lacks_columns;
 pub use placeholder::{Name, Piece, Template};
+pub use reuse::Index;
+pub(crate) use reuse::seed;
+pub use sweep::sweep;
 
 use crate::Error;
 

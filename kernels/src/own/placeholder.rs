@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use hetmr_schemas::own::{Listed, Work};
+use hetmr_schemas::own::Work;
 
 use super::is_name;
 use crate::{Analysis, Error};
@@ -92,6 +92,10 @@ impl Template {
             from = copied;
         }
         template.push_text(&text[copied..]);
+        // These may yet turn out to be columns.
+        if lacks_columns(work) {
+            template.unfilled.clear();
+        }
         template
     }
 
@@ -101,6 +105,11 @@ impl Template {
             Piece::Name(name) => Some(name),
             Piece::Text(_) => None,
         })
+    }
+
+    /// The words in braces that look like placeholders, but are none.
+    pub fn unfilled(&self) -> impl Iterator<Item = &str> {
+        self.unfilled.iter().map(|(word, _)| &**word)
     }
 
     /// Its text, if it has no placeholder.
@@ -149,9 +158,7 @@ impl Template {
         for (word, meant) in &self.unfilled {
             let remedy = match meant {
                 Some(meant) => format!("did you mean `{{{meant}}}`?"),
-                None => {
-                    format!("to substitute it, define `{word}` under `each.grid` or `each.list`")
-                }
+                None => format!("to substitute it, make `{word}` one of the names under `each`"),
             };
             let problem =
                 format!("`{{{word}}}` is not a placeholder, so it is passed on unchanged");
@@ -179,15 +186,17 @@ impl Name {
     }
 }
 
+/// Whether the items are the rows of a table that has not been read yet.
+pub(crate) fn lacks_columns(work: &Work) -> bool {
+    (work.each.as_ref()).is_some_and(|each| each.table.is_some() && each.columns.is_none())
+}
+
 /// The names of an item's parts.
 fn axes(work: &Work) -> Vec<&str> {
-    let each = work.each.as_ref();
-    let grid = each.and_then(|each| each.grid.as_ref());
-    match (grid, each.and_then(|each| each.list.as_ref()?.first())) {
-        (Some(grid), _) => grid.keys().map(String::as_str).collect(),
-        (_, Some(Listed::Point(point))) => point.keys().map(String::as_str).collect(),
-        _ if each.is_some_and(|each| each.files.is_some()) => vec!["stem"],
-        _ => Vec::new(),
+    match &work.each {
+        Some(each) if each.files.is_some() || each.folders.is_some() => vec!["stem"],
+        Some(each) => each.names(),
+        None => Vec::new(),
     }
 }
 
@@ -199,11 +208,11 @@ fn known(word: &str, axes: &[&str]) -> Option<Name> {
         let (stage, field) = rest.split_once('.').filter(|_| is_path(rest))?;
         return Some(Name::Stage(stage.into(), field.into()));
     }
-    (BUILT_IN.into_iter())
-        .find_map(|(text, name)| (text == word).then_some(name))
-        .or_else(|| axes.contains(&word).then(|| Name::Axis(word.into())))
-        // After the axes, one of which may have this name.
-        .or_else(|| (word == "checkpoint").then_some(Name::Checkpoint))
+    let built_in =
+        || (BUILT_IN.into_iter()).find_map(|(text, name)| (text == word).then_some(name));
+    // An axis may have this name too, so it is not among the others.
+    let checkpoint = || (word == "checkpoint").then_some(Name::Checkpoint);
+    (axes.contains(&word).then(|| Name::Axis(word.into()))).or_else(built_in).or_else(checkpoint)
 }
 
 fn is_path(text: &str) -> bool {

@@ -208,12 +208,8 @@ fn collected_values_are_written_with_their_items_in_one_form() {
     }
     let keys = json!({"each": {"list": ["x", "7"]}, "reduce": {"v": "collect"}});
     let folder = tempfile::tempdir().unwrap();
-    let total = Total {
-        value: &Partial::default(),
-        rows: &Two,
-        outputs: folder.path(),
-    };
-    let fields = finish(&work(keys.clone()).reduce, &catalog(keys), &total).unwrap();
+    let value = Partial::default();
+    let fields = finish(&catalog(keys), &Total::new(&value, &Two, folder.path())).unwrap();
     let text = std::fs::read_to_string(folder.path().join("v.jsonl")).unwrap();
     let expected = [
         r#"{"item":"x","value":{"a":[2.5],"b":1}}"#,

@@ -7,10 +7,10 @@ use serde_json::{Number, Value};
 
 /// The most digits of a whole number in a record.
 pub const DIGITS_MAX: usize = 1000;
-/// No sum of 2^64 numbers within [`DIGITS_MAX`] has a longer stored form.
-const STORED_BYTES_MAX: usize = 1200;
+/// No sum of the squares of 2^64 numbers within [`DIGITS_MAX`] has a longer stored form.
+const STORED_BYTES_MAX: usize = 2400;
 /// Every bit of such a sum has a weight in this range.
-const EXPONENTS: std::ops::RangeInclusive<i32> = LEAST_EXPONENT..=3400;
+const EXPONENTS: std::ops::RangeInclusive<i32> = 2 * LEAST_EXPONENT..=6800;
 /// The least float is 2 to this power.
 const LEAST_EXPONENT: i32 = -1074;
 
@@ -33,7 +33,7 @@ impl Exact {
         }
     }
 
-    /// The float `mantissa * 2^exponent`, where the exponent is at least -1074.
+    /// The float `mantissa * 2^exponent`.
     pub fn scaled(mantissa: BigInt, exponent: i32) -> Self {
         let mut value = Self {
             mantissa,
@@ -83,6 +83,17 @@ impl Exact {
         self.normalise();
     }
 
+    /// The exact product.
+    pub(super) fn times(&self, other: &Self) -> Self {
+        let mut product = Self {
+            mantissa: &self.mantissa * &other.mantissa,
+            exponent: self.exponent + other.exponent,
+            is_float: self.is_float || other.is_float,
+        };
+        product.normalise();
+        product
+    }
+
     fn normalise(&mut self) {
         match self.mantissa.trailing_zeros() {
             None => self.exponent = 0,
@@ -115,36 +126,36 @@ impl Exact {
     }
 
     /// The float nearest to this over `divisor`, which is not zero. Ties go to the even one.
-    pub(super) fn over(&self, divisor: u128) -> f64 {
-        // The quotient has more bits than a float keeps, and its last one is set if any was lost.
-        const HEADROOM: i32 = 192;
-        if self.mantissa.sign() == Sign::NoSign {
-            return 0.0;
-        }
-        let scaled = self.mantissa.magnitude() << HEADROOM;
-        let inexact = &scaled % divisor != BigUint::ZERO;
-        let quotient = (scaled / divisor) | BigUint::from(inexact);
-        let exponent = self.exponent - HEADROOM;
-
-        let last = (exponent + quotient.bits() as i32 - 53).max(LEAST_EXPONENT);
-        let dropped = (last - exponent) as u64;
-        let kept = (&quotient >> dropped).iter_u64_digits().next().unwrap_or(0);
-        let is_tie = quotient.trailing_zeros() == Some(dropped - 1);
-        let up = quotient.bit(dropped - 1) && (!is_tie || kept % 2 == 1);
-        // The leading bit, and a carry out of the fraction, each add one to the biased exponent.
-        let biased = (last - LEAST_EXPONENT).min(0x7ff) as u64;
-        let bits = (biased << 52) + kept + u64::from(up);
-        let size = f64::from_bits(bits.min(f64::INFINITY.to_bits()));
+    pub(super) fn over(&self, divisor: impl Into<BigUint>) -> f64 {
+        let (quotient, exponent, is_inexact) = self.divide(&divisor.into());
+        let size = nearest(quotient, exponent, is_inexact);
         match self.mantissa.sign() {
             Sign::Minus => -size,
             _ => size,
         }
     }
 
+    /// The float nearest to the square root of this over `divisor`. This is not negative.
+    pub(super) fn root_over(&self, divisor: &BigUint) -> f64 {
+        let (quotient, exponent, is_inexact) = self.divide(divisor);
+        let root = quotient.sqrt();
+        let is_inexact = is_inexact || &root * &root != quotient;
+        nearest(root, exponent / 2, is_inexact)
+    }
+
+    /// The size of this over `divisor`: a quotient with over twice the bits of a float, its even
+    /// exponent, and whether there is a remainder.
+    fn divide(&self, divisor: &BigUint) -> (BigUint, i32, bool) {
+        let shift = 128 + 2 * divisor.bits() as i32 + (self.exponent & 1);
+        let scaled = self.mantissa.magnitude() << shift;
+        let is_inexact = &scaled % divisor != BigUint::ZERO;
+        (scaled / divisor, self.exponent - shift, is_inexact)
+    }
+
     /// As a result shows it. A float is rounded, and is `None` if it is too large.
     pub(super) fn rounded(&self) -> Option<Number> {
         match self.is_float {
-            true => Number::from_f64(self.over(1)),
+            true => Number::from_f64(self.over(1u8)),
             false => self.text().parse().ok(),
         }
     }
@@ -184,4 +195,22 @@ impl Exact {
     pub(super) fn size(&self) -> usize {
         self.mantissa.bits() as usize / 3 + if self.is_float { 8 } else { 2 }
     }
+}
+
+/// The float nearest to `bits * 2^exponent`, or to a little more if it `is_inexact`. `bits` is zero
+/// or has at least 56 bits.
+fn nearest(bits: BigUint, exponent: i32, is_inexact: bool) -> f64 {
+    if bits == BigUint::ZERO {
+        return 0.0;
+    }
+    let bits = bits | BigUint::from(is_inexact);
+    let last = (exponent + bits.bits() as i32 - 53).max(LEAST_EXPONENT);
+    let dropped = (last - exponent) as u64;
+    let kept = (&bits >> dropped).iter_u64_digits().next().unwrap_or(0);
+    let is_tie = bits.trailing_zeros() == Some(dropped - 1);
+    let up = bits.bit(dropped - 1) && (!is_tie || kept % 2 == 1);
+    // The leading bit, and a carry out of the fraction, each add one to the biased exponent.
+    let biased = (last - LEAST_EXPONENT).min(0x7ff) as u64;
+    let float = (biased << 52) + kept + u64::from(up);
+    f64::from_bits(float.min(f64::INFINITY.to_bits()))
 }

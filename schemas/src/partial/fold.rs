@@ -31,10 +31,6 @@ impl Leaf for Exact {
         self.add(other);
     }
 
-    fn finish(&self) -> Option<Number> {
-        self.rounded()
-    }
-
     fn stored(&self) -> Value {
         Exact::stored(self)
     }
@@ -56,6 +52,10 @@ pub struct Mean {
 }
 
 impl Mean {
+    pub(super) fn rounded(&self) -> Option<Number> {
+        Number::from_f64(self.sum.over(self.count))
+    }
+
     /// The mean of `count` values, which are at least one.
     pub fn new(sum: Exact, count: u64) -> Self {
         let count = count.max(1).into();
@@ -71,10 +71,6 @@ impl Leaf for Mean {
     fn merge(&mut self, other: &Self) {
         self.sum.add(&other.sum);
         self.count = self.count.saturating_add(other.count);
-    }
-
-    fn finish(&self) -> Option<Number> {
-        Number::from_f64(self.sum.over(self.count))
     }
 
     fn stored(&self) -> Value {
@@ -103,6 +99,13 @@ pub struct Extreme<const GREATEST: bool> {
 }
 
 impl<const GREATEST: bool> Extreme<GREATEST> {
+    pub(super) fn rounded(&self) -> Option<Number> {
+        match self.is_negative_zero {
+            true => Number::from_f64(-0.0),
+            false => self.value.rounded(),
+        }
+    }
+
     fn compare(&self, other: &Self) -> Ordering {
         let kind = |one: &Self| (!one.is_negative_zero, one.value.is_float());
         (self.value.compare(&other.value)).then_with(|| kind(self).cmp(&kind(other)))
@@ -128,15 +131,8 @@ impl<const GREATEST: bool> Leaf for Extreme<GREATEST> {
         }
     }
 
-    fn finish(&self) -> Option<Number> {
-        match self.is_negative_zero {
-            true => Number::from_f64(-0.0),
-            false => self.value.rounded(),
-        }
-    }
-
     fn stored(&self) -> Value {
-        self.finish().map_or(Value::Null, Value::Number)
+        self.rounded().map_or(Value::Null, Value::Number)
     }
 
     fn of_stored(value: &Value) -> Option<Self> {

@@ -33,14 +33,14 @@ struct Entry {
 type Stored = (Value, u64, Value);
 
 impl Ranking {
-    pub(super) fn of_one(top: &Top, by: Exact, item: u64, record: &Map<String, Value>) -> Self {
+    pub(super) fn of_one(top: &Top, by: Exact, item: u64, record: Map<String, Value>) -> Self {
         let rank = match top.order {
             Best::Min => by,
             Best::Max => by.negated(),
         };
         Self {
             keep: top.top,
-            best: BTreeSet::from([Entry::new(rank, item, record.clone().into())]),
+            best: BTreeSet::from([Entry::new(rank, item, record.into())]),
         }
     }
 

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::*;
 
-fn reduce(keys: Value) -> Reduce {
+pub fn reduce(keys: Value) -> Reduce {
     serde_json::from_value(keys).unwrap()
 }
 
@@ -31,7 +31,7 @@ fn result(reducer: &str, values: &[&str]) -> String {
 }
 
 /// Merges in a random order and grouping, now and then through the stored form.
-fn merged(mut parts: Vec<Partial>, rng: &mut Pcg64) -> Partial {
+pub fn merged(mut parts: Vec<Partial>, rng: &mut Pcg64) -> Partial {
     parts.shuffle(rng);
     while parts.len() > 1 {
         let mut part = parts.swap_remove(rng.random_range(0..parts.len()));
@@ -47,7 +47,7 @@ fn merged(mut parts: Vec<Partial>, rng: &mut Pcg64) -> Partial {
 }
 
 /// A number, and its value as a fraction. `style` keeps a case's numbers alike enough to cancel.
-fn random_number(style: u64, rng: &mut Pcg64) -> (Value, BigRational) {
+pub fn random_number(style: u64, rng: &mut Pcg64) -> (Value, BigRational) {
     let float = match if style == 6 {
         rng.random_range(0..6)
     } else {

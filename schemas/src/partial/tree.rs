@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
-use serde_json::{Number, Value};
+use serde_json::Value;
 
 /// What a reducer keeps for one number.
 pub trait Leaf: Clone {
@@ -13,8 +13,6 @@ pub trait Leaf: Clone {
     fn of_value(value: &Value) -> Result<Self, String>;
     /// Merges `other` into this.
     fn merge(&mut self, other: &Self);
-    /// As a result shows it, or `None` if no float can hold it.
-    fn finish(&self) -> Option<Number>;
     /// Its stored form: a number or a string.
     fn stored(&self) -> Value;
     /// Reads its stored form.
@@ -125,16 +123,27 @@ impl<L: Leaf> Tree<L> {
         }
     }
 
-    pub(super) fn finish(&self) -> Result<Value, Invalid> {
+    /// Replaces each leaf by what `round` gives, which is `None` if no float can hold it.
+    pub(super) fn finish(&self, round: &impl Fn(&L) -> Option<Value>) -> Result<Value, Invalid> {
         match self {
-            Self::Leaf(leaf) => (leaf.finish().map(Value::Number))
-                .ok_or_else(|| Invalid::new("is too large for a 64-bit float")),
+            Self::Leaf(leaf) => {
+                round(leaf).ok_or_else(|| Invalid::new("is too large for a 64-bit float"))
+            }
             Self::Array(trees) => (trees.iter().enumerate())
-                .map(|(at, tree)| tree.finish().map_err(|it| it.in_array(at)))
+                .map(|(at, tree)| tree.finish(round).map_err(|it| it.in_array(at)))
                 .collect(),
             Self::Object(trees) => (trees.iter())
-                .map(|(key, tree)| Ok((key, tree.finish().map_err(|it| it.in_object(key))?)))
+                .map(|(key, tree)| Ok((key, tree.finish(round).map_err(|it| it.in_object(key))?)))
                 .collect(),
+        }
+    }
+
+    /// Whether `test` holds for every leaf.
+    pub(super) fn all(&self, test: &impl Fn(&L) -> bool) -> bool {
+        match self {
+            Self::Leaf(leaf) => test(leaf),
+            Self::Array(trees) => trees.iter().all(|tree| tree.all(test)),
+            Self::Object(trees) => trees.values().all(|tree| tree.all(test)),
         }
     }
 
@@ -177,7 +186,7 @@ impl<L> JsonSchema for Tree<L> {
         json_schema!({
             "description": "A number, or nested arrays and objects of them. An exact float is a \
                 string such as `-1fp-3`: hexadecimal, times that power of two. A mean ends in \
-                `/COUNT`.",
+                `/COUNT`, moments are `SUM/SQUARES/COUNT`, and a sketch is `BUCKET:COUNT,…`.",
             "type": ["number", "string", "array", "object"],
             "items": tree,
             "additionalProperties": tree,

@@ -119,6 +119,8 @@ pub struct StageSpec {
     pub manifest: Option<File>,
     /// The results of earlier stages, as far as this one uses them.
     pub results: BTreeMap<String, Fields>,
+    /// The items to leave out of segments, because earlier runs have answered them. Sorted.
+    pub reused: Vec<std::ops::Range<u64>>,
     /// The agent's name.
     pub agent: String,
     /// Its part of its machine.

@@ -20,6 +20,7 @@ impl Bench {
     /// Fetches `content` from an engine that holds `served`, and fails where that ends.
     fn fetch_from(&self, content: &[u8], served: &[u8]) -> Result<PathBuf, String> {
         let file = files::File {
+            modified: None,
             name: "f".into(),
             bytes: content.len() as u64,
             sha256: sha256(content),

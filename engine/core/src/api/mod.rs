@@ -5,7 +5,9 @@ pub mod peek;
 mod plan;
 mod start;
 mod stored;
+mod table;
 
 pub use plan::Plan;
 pub use start::RunOptions;
 pub use stored::StoredRun;
+pub use table::TableOptions;

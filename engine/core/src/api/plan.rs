@@ -5,13 +5,15 @@ use std::path::Path;
 use std::time::Instant;
 
 use hetmr_schemas::FORMAT_VERSION;
-use hetmr_schemas::summary::Outline;
+use hetmr_schemas::summary::{CacheForecast, Outline};
 
+use crate::cache::{self, EarlierRuns};
 use crate::dag::Dag;
 use crate::format::in_stage;
 use crate::inputs::Project;
 use crate::run::trial;
-use crate::{Error, Overrides, Run, Setup, Trial, TryOptions, history};
+use crate::store::dir::RUNS;
+use crate::{Error, Overrides, Run, RunOptions, Setup, Trial, TryOptions, history};
 
 /// A valid plan whose inputs have been found and hashed.
 pub struct Plan {
@@ -65,8 +67,16 @@ impl Plan {
             graph: Dag::compile(plan).export(),
             prediction: history::predict(plan, segments),
             name: plan.name.clone(),
+            cache: Vec::new(),
         };
         Ok((outline, notices))
+    }
+
+    /// How many items a run with these `options` would compute, for each stage that has `cache`.
+    pub fn cache_forecast(&self, options: &RunOptions) -> Result<Vec<CacheForecast>, Error> {
+        let out = options.out.clone().unwrap_or(Path::new(RUNS).join("new"));
+        let from = super::start::named_runs(&self.project, &options.from)?;
+        cache::forecast(&self.project, &EarlierRuns::find(&out, from))
     }
 
     /// Starts one segment on a real agent, with no run directory. Its output comes as events.

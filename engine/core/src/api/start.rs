@@ -35,12 +35,35 @@ pub struct RunOptions {
     /// On a resume, keep the finished segments although a script or its arguments have changed
     #[arg(long)]
     pub accept_changes: bool,
+    /// With `cache: true`, reuse no answer of an earlier run
+    #[arg(long, conflicts_with = "from")]
+    pub fresh: bool,
+    /// With `cache: true`, reuse the answers of this run too, besides the runs next to the new one
+    #[arg(long, value_name = "RUN")]
+    pub from: Vec<PathBuf>,
     /// Exit with 1 if the result, within `tolerance`, or an output file differs from this run's
     #[arg(long, value_name = "RUN")]
     pub expect: Option<PathBuf>,
     /// Leave the output files that match, such as '*.log', out of that comparison
     #[arg(long, value_name = "GLOB", requires = "expect")]
     pub ignore: Vec<String>,
+}
+
+/// Checks the runs of `--from`, and makes their paths absolute.
+pub(super) fn named_runs(project: &Project, from: &[PathBuf]) -> Result<Vec<PathBuf>, Error> {
+    let has_cache = project
+        .plan
+        .stages()
+        .any(|it| it.problem.work().is_some_and(|work| work.cache));
+    if !has_cache && !from.is_empty() {
+        return Err(Error::Input(
+            "--from needs a plan with `cache: true`".into(),
+        ));
+    }
+    (from
+        .iter()
+        .map(|run| Ok(RunDir::open_damaged(run)?.path().canonicalize()?)))
+    .collect()
 }
 
 impl Run<StoredRun> {
@@ -112,12 +135,15 @@ impl Run<StoredRun> {
         };
         let open = |path| Expected::open(path, Ignore::new(&options.ignore)?, out.as_deref());
         let expected = options.expect.as_deref().map(open).transpose()?;
+        let from = named_runs(&project, &options.from)?;
         Run::spawn(setup, move |context| {
             notice.into_iter().for_each(|text| context.notice(text));
             let project = project.list_on_nodes(context)?;
             let leg = LegOptions {
                 epoch,
                 anonymous: options.anonymous,
+                fresh: options.fresh,
+                from,
                 replay: None,
                 answer_events: options.answer_events,
                 limit_seconds: options.limit.map_or(f64::INFINITY, |limit| limit.seconds()),

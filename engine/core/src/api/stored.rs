@@ -17,7 +17,7 @@ use crate::{Error, Exit, plan};
 
 /// A run that is complete, live, or was cut off at any point, as it was when it was opened.
 pub struct StoredRun {
-    run: Stored,
+    pub(super) run: Stored,
     plan: Option<Plan>,
     summary: Summary,
 }

@@ -10,7 +10,7 @@ mod runs;
 mod side;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 pub use answer::Expected;
 use hetmr_schemas::FORMAT_VERSION;
@@ -20,6 +20,8 @@ use side::Side;
 
 use crate::Error;
 use crate::inputs::Project;
+use crate::cache::{self, EarlierRuns};
+use crate::store::dir::RUNS;
 
 /// What [`diff`] compares, and what counts as a failure.
 #[derive(Debug, Clone, Default, clap::Args)]
@@ -104,7 +106,17 @@ pub(crate) fn of_projects(before: &Project, after: &Project) -> Diff {
 fn compare(sides: &Pair<Side>, ignore: &Ignore) -> Diff {
     let mut notices = [&*sides.before.notices, &sides.after.notices].concat();
     let runs = runs::compare(sides, ignore, &mut notices);
+    let named = sides.before.run.iter().map(|run| run.dir.path());
+    let earlier = EarlierRuns::find(&Path::new(RUNS).join("new"), named);
+    let forecast = (sides.after.project.as_ref()).map(|it| cache::forecast(it, &earlier));
+    let cache = forecast.unwrap_or(Ok(Vec::new())).unwrap_or_else(|error| {
+        notices.push(format!(
+            "cannot tell which items would be computed: {error}"
+        ));
+        Vec::new()
+    });
     Diff {
+        cache,
         version: FORMAT_VERSION,
         sides: sides.map(|side| side.label.clone()),
         same_result: sides.before.identity == sides.after.identity,

@@ -40,7 +40,7 @@ pub struct Side {
     pub files: Option<tempfile::TempDir>,
     /// As its author wrote it, which a run does not keep.
     written: Option<Plan>,
-    project: Option<Project>,
+    pub project: Option<Project>,
 }
 
 /// Where a plan's name comes from.
@@ -182,7 +182,10 @@ impl Side {
             .problems_mut()
             .flat_map(|(_, problem)| problem.sources())
         {
-            if let SourceKind::Glob { root, send: true } = source.kind {
+            if let SourceKind::Glob {
+                root, send: true, ..
+            } = source.kind
+            {
                 *root = None;
             }
         }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fs::{self, Permissions};
 use std::io;
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Component, Path, PathBuf};
 
 use hetmr_schemas::digest;
@@ -12,6 +12,7 @@ use tempfile::NamedTempFile;
 use walkdir::WalkDir;
 
 use crate::Error;
+use crate::store::SharedFiles;
 use crate::store::dir::{INPUTS, RunDir};
 
 /// Beyond this many files, one sync of the file system is quicker than one of each.
@@ -83,7 +84,15 @@ pub fn copy_inputs<'a>(
             && file.sha256 == sha256
         {
             // Neither mode nor age is part of the identity, and `chmod` or `touch` often fixes a run.
-            let _ = fs::File::open(entry.path()).map(|copy| take_metadata(&copy, source, file));
+            let copy = entry.metadata().ok().filter(|it| it.nlink() > 1);
+            match copy.map(|copy| has_metadata(&copy, source, file)) {
+                // Other runs have the same file, and must not see it change.
+                Some(false) if *source != entry.path() => continue,
+                Some(_) => {}
+                None => {
+                    _ = fs::File::open(entry.path()).map(|copy| take_metadata(&copy, source, file))
+                }
+            }
             wanted.remove(place);
         } else {
             let to = dir
@@ -95,7 +104,11 @@ pub fn copy_inputs<'a>(
         }
     }
     let singly = wanted.len() <= SYNCED_SINGLY_MAX;
+    let others = SharedFiles::beside(dir);
     for (place, (source, file)) in &wanted {
+        if others.link(place, file, |other| has_metadata(other, source, file)) {
+            continue;
+        }
         let from = fs::File::open(source).map_err(Error::reading(source))?;
         let (incoming, to) = (dir.file(INCOMING), dir.file("").join(place));
         // It gets its name only once it is whole, so that a kill leaves no partial input.
@@ -114,10 +127,16 @@ pub fn copy_inputs<'a>(
         }
         (create_parent(&to).and_then(|()| Ok(copy.persist(&to)?))).map_err(Error::writing(&to))?;
     }
-    if !singly && let Ok(folder) = fs::File::open(dir.path()) {
-        rustix::fs::syncfs(folder).map_err(|error| Error::writing(&dir.path())(error.into()))?;
+    if !singly {
+        dir.sync_file_system()?;
     }
     Ok(())
+}
+
+/// Whether a copy is as [`take_metadata`] would leave it.
+fn has_metadata(copy: &fs::Metadata, source: &Path, file: &File) -> bool {
+    let modified = fs::metadata(source).and_then(|source| source.modified());
+    modified.ok() == copy.modified().ok() && (copy.mode() & 0o100 != 0) == file.executable
 }
 
 /// Makes `copy` read-only and as old as `source`. Some shared file systems allow neither.

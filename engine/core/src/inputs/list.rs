@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::io::{self, ErrorKind};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::Path;
 
 use hetmr_schemas::digest;
@@ -25,6 +25,8 @@ pub struct Selection<'a> {
     glob: Option<Glob>,
     /// Whether a folder stands for the files in it.
     recursive: bool,
+    /// Whether the pattern names only folders.
+    folders: bool,
 }
 
 impl<'a> Selection<'a> {
@@ -33,17 +35,21 @@ impl<'a> Selection<'a> {
         let is_glob = match wanted {
             SourceType::File => false,
             SourceType::Tree => !exists && is_pattern(path),
-            SourceType::Glob { .. } => true,
+            SourceType::Glob { .. } | SourceType::Folders => true,
         };
         Ok(Self {
             path,
             glob: is_glob.then(|| Glob::new(path)).transpose()?,
-            recursive: wanted == SourceType::Tree,
+            recursive: matches!(wanted, SourceType::Tree | SourceType::Folders),
+            folders: wanted == SourceType::Folders,
         })
     }
 
     /// Whether it names the file `name`.
     pub fn contains(&self, name: &str) -> bool {
+        if self.folders {
+            return self.folder_of(name).is_some();
+        }
         let is_named = |path: &str| match &self.glob {
             Some(glob) => glob.matches(path),
             None => path == self.path || self.path == ".",
@@ -56,6 +62,22 @@ impl<'a> Selection<'a> {
         let is_ignored = self.glob.is_none() && with_folders(name).any(is_ignored);
         !is_ignored
             && with_folders(name).any(|path| (self.recursive || path == name) && is_named(path))
+    }
+
+    /// The outermost folder above `name` that the pattern matches.
+    fn folder_of<'n>(&self, name: &'n str) -> Option<&'n str> {
+        let glob = self.glob.as_ref().filter(|_| self.folders)?;
+        with_folders(name).find(|path| *path != name && glob.matches(path))
+    }
+
+    /// The bundle of `files`, which it names.
+    pub fn bundle(&self, folder: String, files: Vec<File>) -> Bundle {
+        let folders = BTreeSet::from_iter(files.iter().filter_map(|it| self.folder_of(&it.name)));
+        Bundle {
+            folders: folders.into_iter().map(String::from).collect(),
+            folder,
+            files,
+        }
     }
 
     /// The folders to search, each with how many levels.
@@ -92,6 +114,9 @@ pub fn list(folder: &Path, path: &str, wanted: SourceType) -> Result<Listing, St
     let skipped = search.skipped();
     if search.names.is_empty() {
         let none = match selection.glob {
+            Some(_) if selection.folders => {
+                format!("matches no folder with files in {}", folder.display())
+            }
             Some(_) => format!("matches no file in {}", folder.display()),
             None => "contains no files".into(),
         };
@@ -101,22 +126,17 @@ pub fn list(folder: &Path, path: &str, wanted: SourceType) -> Result<Listing, St
     let describe = |name: String| {
         describe(folder, &name, hashed).map_err(|error| format!("cannot be read: {name}: {error}"))
     };
-    let bundle = Bundle {
-        folder: (folder.to_str())
-            .ok_or("is in a folder whose name is not UTF-8")?
-            .into(),
-        files: search
-            .names
-            .into_iter()
-            .map(describe)
-            .collect::<Result<_, _>>()?,
-    };
+    let home = (folder.to_str()).ok_or("is in a folder whose name is not UTF-8")?;
+    let files = search.names.into_iter().map(describe);
+    let bundle = selection.bundle(home.into(), files.collect::<Result<_, _>>()?);
     Ok(Listing { bundle, skipped })
 }
 
 #[derive(Default)]
 struct Search {
     names: BTreeSet<String>,
+    /// The folders that are items, each with a `/` at its end.
+    folders: BTreeSet<String>,
     /// By what they are.
     skipped: BTreeMap<&'static str, BTreeSet<String>>,
 }
@@ -152,7 +172,12 @@ impl Search {
                 let (path, kind) = (name_of(entry.path()), entry.file_type());
                 let name = path.to_string_lossy();
                 let name = name.trim_start_matches("./");
-                let is_named = selection.contains(name);
+                let is_item_folder =
+                    kind.is_dir() && selection.folder_of(&format!("{name}/")) == Some(name);
+                if is_item_folder {
+                    self.folders.insert(format!("{name}/"));
+                }
+                let is_named = is_item_folder || selection.contains(name);
                 let skipped = if kind.is_dir() {
                     let is_inside = entry.depth() > 0;
                     let is_ignored = is_inside && IGNORED.iter().any(|it| entry.file_name() == *it);
@@ -169,7 +194,7 @@ impl Search {
                         _ => continue,
                     }
                 } else if !is_named {
-                    match is_hidden_match(name) {
+                    match is_hidden_match(name) && !selection.folders {
                         true => "hidden file",
                         false => continue,
                     }
@@ -185,6 +210,15 @@ impl Search {
                     continue;
                 };
                 self.skipped.entry(skipped).or_default().insert(name.into());
+            }
+        }
+        for folder in &self.folders {
+            if !(self.names.range(folder.clone()..).next()).is_some_and(|it| it.starts_with(folder))
+            {
+                self.skipped
+                    .entry("empty folder")
+                    .or_default()
+                    .insert(folder.clone());
             }
         }
         Ok(())
@@ -209,15 +243,17 @@ impl Search {
 
 fn describe(folder: &Path, name: &str, hashed: bool) -> io::Result<File> {
     let path = folder.join(name);
+    let metadata = fs::metadata(&path)?;
     let (bytes, sha256) = match hashed {
         true => digest::measure(fs::File::open(&path)?)?,
-        false => (fs::metadata(&path)?.len(), String::new()),
+        false => (metadata.len(), String::new()),
     };
     Ok(File {
         name: name.into(),
         bytes,
         sha256,
-        executable: hashed && is_executable(&path),
+        executable: hashed && metadata.mode() & 0o100 != 0,
+        modified: (!hashed).then(|| (metadata.mtime(), metadata.mtime_nsec())),
     })
 }
 

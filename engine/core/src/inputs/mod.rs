@@ -202,7 +202,7 @@ impl Project {
         }
         let wanted = SourceType::from(&source.kind);
         let mut folder = make_relative(source);
-        if let SourceKind::Glob { root, send } = &mut source.kind {
+        if let SourceKind::Glob { root, send, .. } = &mut source.kind {
             if let (None, Some(text), Some(work)) = (&folder, &root, work) {
                 folder = Some(self.root_here(text, *send, work)?);
             }
@@ -237,7 +237,7 @@ impl Project {
     }
 
     /// A path of the plan, on this machine.
-    fn here(&self, path: &str) -> PathBuf {
+    pub fn here(&self, path: &str) -> PathBuf {
         self.folder.join(from_home(path))
     }
 

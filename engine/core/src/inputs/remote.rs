@@ -52,9 +52,8 @@ impl Project {
             }
             let (key, files, skipped) = listed.ok_or(Error::Input(why))?;
             self.warnings.extend(skipped.map(|phrase| place + &phrase));
-            let folder = String::new();
             (self.bundles.entry(stage.name.into()).or_default())
-                .insert(key, Bundle { folder, files });
+                .insert(key, Bundle::new(String::new(), files));
             self.compute_identity();
         }
         Ok(self)
@@ -77,6 +76,7 @@ impl Project {
                 SourceKind::Glob {
                     root: Some(root),
                     send: false,
+                    ..
                 } => Some((source.key, source.path.clone(), root.clone())),
                 _ => None,
             });

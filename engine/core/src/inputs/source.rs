@@ -35,7 +35,11 @@ impl<'a> StagePath<'a> {
 pub enum SourceType {
     File,
     Tree,
-    Glob { hashed: bool },
+    Glob {
+        hashed: bool,
+    },
+    /// The files in the folders that a pattern matches.
+    Folders,
 }
 
 impl From<&SourceKind<'_>> for SourceType {
@@ -43,6 +47,7 @@ impl From<&SourceKind<'_>> for SourceType {
         match *kind {
             SourceKind::File => SourceType::File,
             SourceKind::Tree => SourceType::Tree,
+            SourceKind::Glob { folders: true, .. } => SourceType::Folders,
             SourceKind::Glob { send, .. } => SourceType::Glob { hashed: send },
         }
     }

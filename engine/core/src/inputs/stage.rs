@@ -32,7 +32,7 @@ pub struct Stage {
     /// The header that it gets in a new run.
     pub header: Header,
     /// With the absolute folder that each bundle was found in.
-    inputs: Inputs,
+    pub inputs: Inputs,
 }
 
 impl Project {
@@ -163,7 +163,7 @@ impl Project {
             name: dir::manifest(name),
             bytes: text.len() as u64,
             sha256: sha256(text.as_bytes()),
-            executable: false,
+            ..File::default()
         };
         dir.write(&file.name, &text)?;
         offer(&file.sha256, dir.anchor().join(&file.name));
@@ -189,6 +189,7 @@ impl Project {
             run_dir: dir.anchor().into(),
             manifest,
             results: stage.inputs.results.clone(),
+            reused: Vec::new(),
             agent: String::new(),
             allotment: Allotment::default(),
             vars: BTreeMap::new(),
@@ -215,6 +216,7 @@ impl Project {
             if let SourceKind::Glob {
                 root: Some(root),
                 send: false,
+                ..
             } = source.kind
                 && let Some(folder) = work.as_ref().and_then(|work| root_on(node, root, work))
             {

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use hetmr_schemas::digest::sha256;
 use hetmr_schemas::files::{Bundle, File, stays_inside};
-use hetmr_schemas::partial::Fields;
+use hetmr_schemas::partial::{self, Fields};
 use hetmr_schemas::plan::StageRef;
 use hetmr_schemas::run::RunRecord;
 use serde_json::json;
@@ -39,11 +39,13 @@ impl Upstream {
         let mut upstream = Self::default();
         for (_, name, field) in hetmr_kernels::analyze(stage.problem).stage_fields {
             let (folder, result, outputs) = ended(&name)?;
-            let value = result.get(&field);
+            let value = partial::field(result, &field);
             if value.is_none_or(|value| value["file"].is_string()) {
                 let (folder, files) = (absolute(&folder)?, outputs.clone());
-                (upstream.bundles)
-                    .insert(format!("stages.{name}.{OUTPUTS}"), Bundle { folder, files });
+                (upstream.bundles).insert(
+                    format!("stages.{name}.{OUTPUTS}"),
+                    Bundle::new(folder, files),
+                );
             }
             (upstream.results.entry(name).or_default())
                 .extend(value.map(|value| (field, value.clone())));
@@ -53,23 +55,24 @@ impl Upstream {
                 continue;
             };
             let (folder, result, outputs) = ended(later.stage)?;
-            let path = match (result.get(later.field), later.rest.trim_end_matches('/')) {
+            let path = match (
+                partial::field(result, later.field),
+                later.rest.trim_end_matches('/'),
+            ) {
                 (Some(value), "") => value["file"].as_str().filter(|name| stays_inside(name)),
                 (None, "") => Some("."),
                 (None, rest) => Some(rest).filter(|rest| stays_inside(rest)),
                 (Some(_), _) => None,
             };
-            let mut files =
+            let mut bundle =
                 select(outputs, path, SourceType::from(&source.kind)).map_err(|why| {
                     Error::Input(format!("stage {}: `{}` {why}", stage.name, source.path))
                 })?;
-            for file in &mut files {
+            for file in &mut bundle.files {
                 file.executable = inputs::is_executable(&folder.join(&file.name));
             }
-            let folder = absolute(&folder)?;
-            upstream
-                .bundles
-                .insert(source.key, Bundle { folder, files });
+            bundle.folder = absolute(&folder)?;
+            upstream.bundles.insert(source.key, bundle);
         }
         Ok(upstream)
     }
@@ -88,7 +91,7 @@ impl Upstream {
     }
 }
 
-fn select(outputs: &[File], path: Option<&str>, wanted: SourceType) -> Result<Vec<File>, String> {
+fn select(outputs: &[File], path: Option<&str>, wanted: SourceType) -> Result<Bundle, String> {
     const NONE: &str = "matches none of that stage's output files";
     let path = path.ok_or(NONE)?;
     let exists = outputs
@@ -106,7 +109,7 @@ fn select(outputs: &[File], path: Option<&str>, wanted: SourceType) -> Result<Ve
         _ if wanted == SourceType::File && path == "." => {
             Err("is a folder, and a file is needed".into())
         }
-        _ => Ok(files),
+        _ => Ok(selection.bundle(String::new(), files)),
     }
 }
 

@@ -24,25 +24,34 @@ pub(super) fn conform(
     // Only where any text will do, as in `env`, is nothing a value.
     let takes_any_text = forms.iter().any(|form| form.0["type"].is_array());
     let quotes_matter = forms.iter().any(|form| form.0["x-quotes-matter"] == true);
+    let as_json = || {
+        json!(Scalar::of_value(&free_form(node, &|text| Scalar::Plain(
+            text.into()
+        )
+        .value())))
+    };
     let mut remedy = None;
     let value = match &node.kind {
         Kind::Scalar(text, _) if text.contains(char::REPLACEMENT_CHARACTER) => {
             remedy = Some("some of these bytes are not text; save the plan as UTF-8".into());
             None
         }
-        _ if anything => Some(free_form(node)),
+        _ if anything => Some(free_form(node, &number::scalar)),
         Kind::Map(_) if forms.iter().any(|form| form.tag().is_some()) => {
             Some(tagged(node, &forms, path, diagnostics))
         }
-        Kind::Map(entries) => match (form("object"), &entries[..]) {
+        Kind::Map(entries) => match (closest_mapping(&forms, entries), &entries[..]) {
             (Some(form), _) => Some(mapping(node, form, path, diagnostics)),
             // To YAML a placeholder with no quotes is a mapping.
-            (None, [Entry { key, value, .. }]) if form("string").is_some() => {
-                matches!(&value.kind, Kind::Null(text) if text.is_empty())
-                    .then(|| json!(format!("{{{key}}}")))
+            (None, [Entry { key, value, .. }])
+                if form("string").is_some()
+                    && matches!(&value.kind, Kind::Null(text) if text.is_empty()) =>
+            {
+                Some(json!(format!("{{{key}}}")))
             }
-            _ => None,
+            _ => quotes_matter.then(as_json),
         },
+        Kind::List(_) if quotes_matter => Some(as_json()),
         Kind::List(items) => form("array").and_then(|form| list(items, form, path, diagnostics)),
         Kind::Null(text) => takes_any_text.then(|| json!(text)),
         Kind::Scalar(text, Quotes::Single | Quotes::Double) if quotes_matter => {
@@ -53,10 +62,12 @@ pub(super) fn conform(
             remedy = match schema.0["format"].as_str() {
                 Some("span") => text.parse::<Span>().err(),
                 Some("size") => text.parse::<Size>().err(),
-                _ if schema.kind() == Some("array") && text.contains(' ') => Some(format!(
-                    "expected a list, as in `[{}]`",
-                    excerpt(&text.split_whitespace().collect::<Vec<_>>().join(", "))
-                )),
+                _ if forms[0].kind() == Some("array") && words.is_empty() && text.contains(' ') => {
+                    Some(format!(
+                        "expected a list, as in `[{}]`",
+                        excerpt(&text.split_whitespace().collect::<Vec<_>>().join(", "))
+                    ))
+                }
                 _ => near_miss(text, &words).map(|_| suggest(text, &words)),
             };
             forms.iter().find_map(|&form| scalar(text, form))
@@ -71,6 +82,41 @@ pub(super) fn conform(
         diagnostics.add(node.place, problem, remedy);
         Value::Null
     })
+}
+
+/// The first of the mappings among `forms` that has the most of these keys, allowing for typos.
+fn closest_mapping(forms: &[Schema], entries: &[Entry]) -> Option<Schema> {
+    let known = |form: &&Schema| {
+        let keys = form.keys();
+        entries
+            .iter()
+            .filter(|entry| near_miss(&entry.key, &keys).is_some())
+            .count()
+    };
+    let mappings = forms.iter().filter(|form| form.kind() == Some("object"));
+    mappings.rev().max_by_key(known).copied()
+}
+
+/// Warns of `1,000` among the values of items, where the comma makes two of them.
+fn check_grouped_digits(items: &[Node], diagnostics: &mut Diagnostics) {
+    let gap = |pair: &[Node]| pair[1].place.start.wrapping_sub(pair[0].place.end);
+    // In `[64,128]` nothing is amiss, unless other commas of the list have a space.
+    let has_spaces = items.windows(2).any(|pair| gap(pair) > 1);
+    let is_digits = |text: &str| text.bytes().all(|byte| byte.is_ascii_digit());
+    let found = items.windows(2).find_map(|pair| {
+        let (left, right) = (pair[0].text()?, pair[1].text()?);
+        let is_grouped = (gap(pair), right.len()) == (1, 3)
+            && (left.len() <= 3 && is_digits(left) && is_digits(right));
+        (is_grouped && (has_spaces || right.starts_with('0'))).then_some((
+            pair[0].place,
+            left,
+            right,
+        ))
+    });
+    if let Some((place, left, right)) = found {
+        let problem = format!("`{left},{right}` is read as two values, {left} and {right}");
+        diagnostics.warn(place, problem, "write a number without commas");
+    }
 }
 
 fn name(path: &str) -> String {
@@ -122,6 +168,14 @@ fn scalar(text: &str, form: Schema) -> Option<Value> {
 
 fn list(items: &[Node], form: Schema, path: &str, diagnostics: &mut Diagnostics) -> Option<Value> {
     let (least, most) = form.bounds("minItems", "maxItems");
+    if form
+        .part("items")
+        .forms()
+        .iter()
+        .any(|it| it.0["x-quotes-matter"] == true)
+    {
+        check_grouped_digits(items, diagnostics);
+    }
     let each = |(at, item)| {
         conform(
             item,
@@ -212,15 +266,16 @@ fn misplaced(key: &str, keys: &[&str]) -> String {
     }
 }
 
-/// A value that the schema leaves open, as in `expect`.
-fn free_form(node: &Node) -> Value {
+/// A value that the schema leaves open, as in `expect`. `plain` reads a scalar without quotes.
+fn free_form(node: &Node, plain: &dyn Fn(&str) -> Value) -> Value {
     match &node.kind {
         Kind::Null(_) => Value::Null,
-        Kind::List(items) => items.iter().map(free_form).collect(),
-        Kind::Map(entries) => {
-            (entries.iter().map(|e| (e.key.clone(), free_form(&e.value)))).collect()
-        }
-        Kind::Scalar(text, Quotes::None) => number::scalar(text),
+        Kind::List(items) => items.iter().map(|it| free_form(it, plain)).collect(),
+        Kind::Map(entries) => (entries
+            .iter()
+            .map(|e| (e.key.clone(), free_form(&e.value, plain))))
+        .collect(),
+        Kind::Scalar(text, Quotes::None) => plain(text),
         Kind::Scalar(text, _) => json!(text),
     }
 }

@@ -1,6 +1,6 @@
 //! Checks a result against a plan's `expect`.
 
-use hetmr_schemas::partial::Fields;
+use hetmr_schemas::partial::{self, Fields};
 use hetmr_schemas::plan::{StageRef, Tolerance};
 use serde_json::Value;
 
@@ -10,7 +10,7 @@ use crate::format::{abridged, qualified};
 /// A sentence for each field that `stage` expects and its `result` does not match.
 pub fn mismatches(stage: StageRef, result: &Fields, tolerance: Tolerance) -> Vec<String> {
     let differing = stage.expect.iter().filter_map(|(field, expected)| {
-        let actual = result.get(field).unwrap_or(&Value::Null);
+        let actual = partial::field(result, field).unwrap_or(&Value::Null);
         (!meets(actual, expected, tolerance)).then(|| {
             let (field, actual, expected) = (
                 qualified(stage.name, field),

@@ -55,7 +55,10 @@ fn rows(schema: Schema, path: &str, class: &str) -> Vec<String> {
             }
         }
         for (keyword, step) in [("items", "[]"), ("additionalProperties", ".NAME")] {
-            if form.0[keyword].is_object() {
+            // A list of reducers has the keys of one.
+            let is_repeat =
+                keyword == "items" && schema.forms().iter().any(|it| !it.keys().is_empty());
+            if form.0[keyword].is_object() && !is_repeat {
                 found.extend(rows(form.part(keyword), &format!("{path}{step}"), class));
             }
         }
@@ -77,7 +80,9 @@ fn takes(schema: Schema) -> String {
             .replace(" in brackets,", "")
             .replace(" in brackets", ""),
     };
-    super::diagnostics::either(&schema.forms().into_iter().map(brief).collect::<Vec<_>>())
+    let mut forms = Vec::from_iter(schema.forms().into_iter().map(brief));
+    forms.dedup();
+    super::diagnostics::either(&forms)
 }
 
 fn meaning(schema: Schema) -> String {

@@ -2,7 +2,7 @@
 
 use hetmr_schemas::digest::sha256;
 use hetmr_schemas::plan::Plan;
-use hetmr_schemas::written::{Scalar, TEXT_TAG};
+use hetmr_schemas::written::{JSON_TAG, Scalar, TEXT_TAG};
 use serde_json::{Value, json};
 
 use super::number;
@@ -33,7 +33,7 @@ impl Writer {
     fn convert<'a>(&mut self, value: &'a Value, path: &mut Vec<&'a str>) -> serde_yaml::Value {
         let (is_item, is_expected) = match &path[..] {
             ["stages", _, rest @ ..] | rest => (
-                matches!(rest, ["problem", "each", "list" | "grid", ..]),
+                matches!(rest, ["problem", "each", "list" | "grid" | "random", ..]),
                 matches!(rest, ["expect", ..]),
             ),
         };
@@ -49,6 +49,9 @@ impl Writer {
             }
             Value::Object(fields) if is_item && fields.contains_key(TEXT_TAG) => {
                 fields[TEXT_TAG].to_string()
+            }
+            Value::Object(fields) if is_item && fields.contains_key(JSON_TAG) => {
+                fields[JSON_TAG].as_str().unwrap_or_default().into()
             }
             Value::Object(fields) => {
                 let entry = |(key, part): (&'a String, _)| {

@@ -238,6 +238,10 @@ impl Driver<'_> {
         phase: Phase,
         pending: &mut PendingAnswer,
     ) -> Result<(), Error> {
+        if let Some((agent, _, answer)) = pending {
+            self.complete_entries((id, *agent), positions.clone(), answer)?;
+        }
+        let now = self.now();
         let (Some((agent, reply, batch_output)), Some(open)) =
             (pending.take(), self.open.get_mut(&id))
         else {
@@ -256,13 +260,15 @@ impl Driver<'_> {
             segments: positions.end - positions.start,
             value: batch_output.value,
             rows: batch_output.rows,
+            entries: batch_output.entries,
             outputs: batch_output.outputs,
             agent: member.name.clone(),
             lease: reply.lease,
             phase,
-            at_seconds: self.now(),
+            at_seconds: now,
             busy_seconds,
         };
+        open.convergence.iter_mut().for_each(|it| it.add(&answer));
         let event = (self.options.answer_events).then(|| Box::new(answer.clone()));
         self.store.count(answer)?;
         event

@@ -7,11 +7,13 @@ mod commands;
 mod fleet;
 mod messages;
 mod progress;
+mod reuse;
 mod solver;
 mod stage;
 mod start;
 pub mod trial;
 mod updates;
+mod until;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -19,7 +21,7 @@ use std::time::Duration;
 use fleet::Fleet;
 use hetmr_schemas::FORMAT_VERSION;
 use hetmr_schemas::event::Live;
-use hetmr_schemas::plan::Plan;
+use hetmr_schemas::plan::{Plan, StageRef};
 use hetmr_schemas::protocol::agent::{Limits, StageId};
 use hetmr_schemas::run::Status;
 use solver::Solver;
@@ -107,6 +109,18 @@ impl Driver<'_> {
         self.update_times();
         history::remember(&self.project.plan, &self.store);
         let run = self.store.end(status, ending);
+        let is_repeated = |it: StageRef| {
+            it.problem
+                .work()
+                .is_some_and(|it| it.cache || it.table.is_some())
+        };
+        if run.record.status == Status::Complete
+            && (self.options.replay.is_none() && self.project.plan.stages().any(is_repeated))
+            && let Err(error) = run.dir.link_as_latest(&run.record.name)
+        {
+            self.context
+                .notice(format!("cannot link to this run as the latest: {error}"));
+        }
         self.context.emit(RunEvent::Ended);
         match outcome {
             Err(error @ Error::Input(_)) if run.segments().1 == 0 => Err(error),

@@ -10,12 +10,15 @@ use hetmr_schemas::protocol::agent::{StageId, StageSpec, ToAgent};
 use hetmr_schemas::run::AgentRun;
 
 use super::Driver;
+use super::reuse::StageCache;
+use super::until::Convergence;
 use crate::Error;
 use crate::RunEvent;
 use crate::format::in_stage;
 use crate::plan::expect;
 use crate::scheduler::{AgentId, Event, Forecast, Scheduler};
 use crate::store::checkpoints::Checkpoints;
+use crate::store::journal;
 
 /// A stage that is being worked on.
 pub(super) struct Open<'a> {
@@ -33,6 +36,8 @@ pub(super) struct Open<'a> {
     pub given_up: u64,
     pub checkpoints: Checkpoints,
     pub forecast: Option<Forecast>,
+    pub cache: Option<StageCache>,
+    pub convergence: Option<Convergence>,
 }
 
 impl<'a> Driver<'a> {
@@ -45,6 +50,7 @@ impl<'a> Driver<'a> {
     pub(super) fn advance_stages(&mut self) -> Result<(), Error> {
         let mut may_open = self.open.is_empty();
         loop {
+            self.skip_unneeded()?;
             let through = self
                 .open
                 .iter()
@@ -72,6 +78,22 @@ impl<'a> Driver<'a> {
         }
     }
 
+    /// Tells the schedulers of the positions that `until` has found unnecessary.
+    fn skip_unneeded(&mut self) -> Result<(), Error> {
+        let mut ranges = Vec::new();
+        for (id, open) in &mut self.open {
+            if let Some(it) = &mut open.convergence {
+                ranges.extend(
+                    it.unneeded[it.announced..]
+                        .iter()
+                        .map(|range| (*id, range.clone())),
+                );
+                it.announced = it.unneeded.len();
+            }
+        }
+        (ranges.into_iter()).try_for_each(|(id, range)| self.feed(id, Event::Skip(range)))
+    }
+
     fn begin_stage(&mut self, id: StageId, stage: StageRef<'a>) -> Result<(), Error> {
         if let Some(notice) = self.store.retract_if_stale(stage)? {
             self.notice(notice)?;
@@ -95,8 +117,21 @@ impl<'a> Driver<'a> {
         }
         let offer = |hash: &str, path| self.fleet.cluster.offer(hash, path);
         let manifest = project.write_manifest(&prepared, &run.dir, sampled.is_none(), offer)?;
-        let job = project.job(&prepared, &header, &run.dir, manifest)?;
-        self.store.set_header(header)?;
+        let mut job = project.job(&prepared, &header, &run.dir, manifest)?;
+        self.store.set_header(header.clone())?;
+        let mut cache = self.open_cache(&prepared, &header)?;
+        job.reused = (cache.iter().flat_map(|it| &it.reused))
+            .flat_map(|it| it.items())
+            .collect();
+        let catalog = prepared.workload.catalog().filter(|_| sampled.is_none());
+        let mut convergence = catalog.and_then(Convergence::new);
+        if let Some(it) = &mut convergence {
+            journal::read(self.store.dir(), |answer| {
+                if answer.stage == stage.name {
+                    it.add(&answer);
+                }
+            })?;
+        }
         let mut done_positions = self.store.run().done_positions(&project.plan, stage.name);
         if sampled.is_some() {
             done_positions.claim(0..job.shape.segments);
@@ -115,10 +150,21 @@ impl<'a> Driver<'a> {
         // File sizes that the plan does not ask for do not overrule the order that it does.
         let is_stated = (stage.problem.work()).is_some_and(|work| work.cost.is_some());
         let is_wanted = is_stated || project.plan.solver.order == OrderKind::Shuffled;
-        if let Some(costs) = prepared.costs.filter(|_| is_wanted) {
+        let times = cache
+            .as_mut()
+            .and_then(|it| it.times.take())
+            .filter(|_| !is_stated);
+        // `until` needs the first items first.
+        if let Some(costs) = times
+            .or(prepared.costs)
+            .filter(|_| is_wanted && convergence.is_none())
+        {
             let cost_at = |position| costs[job.order.segment(&job.shape, position) as usize];
             scheduler.set_costs((0..job.shape.segments).map(cost_at).collect());
         }
+        convergence
+            .iter()
+            .for_each(|it| scheduler.fence(&it.fences()));
         for notice in prepared.workload.notices() {
             self.notice(in_stage(stage.name, &notice))?;
         }
@@ -133,11 +179,13 @@ impl<'a> Driver<'a> {
             given_up: 0,
             checkpoints: Checkpoints::new(),
             forecast: None,
+            cache,
+            convergence,
         };
-        let is_complete = open.scheduler.is_complete();
         self.open.insert(id, open);
         self.read_checkpoints(id)?;
-        if is_complete {
+        self.skip_unneeded()?;
+        if self.open[&id].scheduler.is_complete() {
             return Ok(());
         }
         let members = (0..).map(AgentId).zip(&self.fleet.members);
@@ -277,6 +325,10 @@ impl<'a> Driver<'a> {
         let Some(reduce) = progress.open(Phase::Reduce) else {
             return Err(Error::Run("the reduce never opened".into()));
         };
+        if let Some(it) = &open.convergence {
+            self.store
+                .drop_unneeded(open.stage.name, &it.unneeded, self.now())?;
+        }
         let result = self.store.finish_stage(open.stage.name, &*open.workload)?;
         progress.complete(reduce, self.now() - epoch);
         if let Some(check) = progress.open(Phase::Check) {

@@ -45,6 +45,10 @@ pub struct LegOptions<'a> {
     /// Whether a new run keeps host names, user names and absolute paths out of its record.
     pub anonymous: bool,
     pub answer_events: bool,
+    /// Whether to reuse no answer of an earlier run.
+    pub fresh: bool,
+    /// Runs to reuse answers of, besides those beside this one; absolute.
+    pub from: Vec<PathBuf>,
     pub replay: Option<Replay<'a>>,
 }
 
@@ -153,6 +157,12 @@ fn drive(
         run.record.id = sha256(seed.as_bytes())[..32].into();
     }
     run.record.anonymous |= options.anonymous;
+    run.record.fresh = options.fresh || (run.record.fresh && options.from.is_empty());
+    for path in options.from.iter().filter(|_| !run.record.anonymous) {
+        let path = path.to_string_lossy().into_owned();
+        run.record.from.retain(|other| *other != path);
+        run.record.from.push(path);
+    }
     if options.sampled().is_none() {
         project.copy_inputs(&run.dir, run.record.legs.len())?;
     }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use hetmr_kernels::Workload;
+use hetmr_kernels::{Total, Workload};
 use hetmr_schemas::batch::{BatchOutput, Row};
 use hetmr_schemas::device::Device;
 use hetmr_schemas::files::{INCOMING, stays_inside};
@@ -20,6 +20,7 @@ use crate::launch::{self, Cluster, ClusterEvent, LaunchOptions, MachineInfo};
 use crate::plan::count;
 use crate::store::Stored;
 use crate::store::dir::RunDir;
+use crate::store::journal::Rows;
 use crate::{Error, RunEvent};
 
 const STAGE: StageId = StageId(0);
@@ -249,17 +250,35 @@ fn collect(answer: Answer, stage: &Stage, dir: &RunDir) -> Result<Trial, Error> 
     }
     let BatchOutput {
         value,
-        rows,
+        mut rows,
+        entries,
         outputs,
         ..
     } = answer.batch_output;
     let made = tempfile::tempdir_in(dir.path())?;
-    let total = hetmr_kernels::Total {
-        value: &value,
-        rows: &crate::store::journal::Rows::default(),
-        outputs: made.path(),
+    // A point's own fields say more than a list of all points, in which the others are empty.
+    let mut fields = match (
+        value.points().and_then(|it| it.values().next()),
+        stage.problem.work(),
+    ) {
+        (Some(point), Some(work)) => {
+            (point.finish(&work.reduce, Into::into)).map_err(|it| Error::Run(it.to_string()))?
+        }
+        _ => stage
+            .workload
+            .finish(&Total::new(&value, &Rows::default(), made.path()))?,
     };
-    let mut fields = stage.workload.finish(&total)?;
+    let record = entries
+        .into_iter()
+        .flat_map(|entry| entry.records)
+        .take(1)
+        .flatten();
+    let is_shown = |field: &String| fields.get(field).is_some_and(|it| it.get("file").is_none());
+    rows.extend(
+        record
+            .filter(|(field, _)| !is_shown(field))
+            .map(|(field, it)| Row(field, 0, it)),
+    );
     fields.retain(|field, _| rows.iter().all(|row| row.0 != *field));
     let rows = rows.into_iter().map(|Row(field, _, value)| (field, value));
     let mut trial = Trial {

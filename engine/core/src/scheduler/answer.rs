@@ -67,6 +67,26 @@ impl Scheduler {
         }
     }
 
+    /// Treats `range` as counted. No lease lies across its ends.
+    pub(super) fn skip(&mut self, range: Range<u64>) {
+        self.counted.insert(range.clone());
+        self.free.remove(range.clone());
+        for lane in self
+            .agents
+            .iter_mut()
+            .flatten()
+            .flat_map(|it| &mut it.lanes)
+        {
+            lane.reserved.remove(range.clone());
+        }
+        for id in self.ids() {
+            self.cancel_where(id, |held| range.contains(&held.lease.start));
+        }
+        self.close(range);
+        self.reviews.want(Cause::Drift);
+        self.wake_all = true;
+    }
+
     /// `range` has just counted, or has been given up.
     pub(super) fn close(&mut self, range: Range<u64>) {
         if self.is_complete() {

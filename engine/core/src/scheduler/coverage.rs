@@ -63,6 +63,14 @@ impl Coverage {
         }
     }
 
+    /// Adds all of `other`.
+    pub fn union(&mut self, other: &Coverage) {
+        other
+            .ranges
+            .iter()
+            .for_each(|range| self.insert(range.clone()));
+    }
+
     /// Adds the parts of `range` that are not in `except`.
     pub(super) fn insert_except(&mut self, range: Range<u64>, except: &Coverage) {
         except.ranges.gaps(&range).for_each(|gap| self.insert(gap));

@@ -53,6 +53,8 @@ pub enum Event {
     Lost(AgentId),
     /// The answer to [`Action::Solve`].
     Solved(Split),
+    /// These positions need no answer after all.
+    Skip(Range<u64>),
     /// Cancel all work, and hand out no more.
     Stop,
     /// The scheduler's deadline has come. Send it only after all messages that have arrived, so

@@ -202,6 +202,7 @@ impl Scheduler {
             }
             Event::Lost(id) => self.lose(id),
             Event::Solved(split) => self.take_split(&split),
+            Event::Skip(range) => self.skip(range),
             Event::Stop => self.stop(),
             Event::Tick => self.tick(),
         }

@@ -1,15 +1,18 @@
 //! The end of a stage, and of the run: from what the journal adds up to, to `result.json`.
 
-use hetmr_kernels::{Total, Workload};
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+use hetmr_kernels::{Total, Workload, own};
 use hetmr_schemas::FORMAT_VERSION;
 use hetmr_schemas::digest::sha256;
 use hetmr_schemas::files::INCOMING;
 use hetmr_schemas::partial::Fields;
 use hetmr_schemas::result::{Missing, ResultFile};
 
-use super::{Store, Stored};
+use super::{SharedFiles, Store, Stored};
 use crate::Error;
-use crate::store::dir::{self, RESULT};
+use crate::store::dir::{self, OUTPUTS, RESULT};
 use crate::store::journal::Rows;
 
 impl Stored {
@@ -18,21 +21,34 @@ impl Stored {
         &self,
         stage: &str,
         workload: &dyn Workload,
-        made: &std::path::Path,
+        made: &Path,
     ) -> Result<Fields, Error> {
-        let tally = self.tally(stage);
+        self.with_total(stage, made, |total| workload.finish(total))?
+            .map_err(|error| Error::Run(error.to_string()))
+    }
+
+    /// Shows `visit` what a stage's answers add up to so far. `made` is an empty folder.
+    pub fn with_total<T>(
+        &self,
+        stage: &str,
+        made: &Path,
+        visit: impl FnOnce(&Total) -> T,
+    ) -> Result<T, Error> {
+        let (tally, header) = (self.tally(stage), self.stage(stage).map(|it| &it.header));
+        let segment = |at: u64| header.map_or(at, |it| it.order.segment(&it.shape, at));
         let rows = match tally.has_rows {
             true => Rows::gather(&self.dir, stage, made)?,
             false => Rows::default(),
         };
-        let total = Total {
-            value: &tally.total,
-            rows: &rows,
-            outputs: made,
-        };
-        workload
-            .finish(&total)
-            .map_err(|error| Error::Run(error.to_string()))
+        Ok(visit(&Total {
+            failed: (tally
+                .failed
+                .values()
+                .map(|it| (it.segment, it.reason.clone())))
+            .collect(),
+            unneeded: tally.unneeded.iter().map(|it| segment(it.start)).collect(),
+            ..Total::new(&tally.total, &rows, made)
+        }))
     }
 
     /// What `result.json` holds, given the results of the stages.
@@ -79,10 +95,32 @@ impl Store {
         let made =
             std::fs::create_dir_all(&incoming).and_then(|()| tempfile::tempdir_in(&incoming));
         let made = made.map_err(Error::writing(&incoming))?;
-        let result = self.run.reduce(stage, workload, made.path())?;
+        let (result, sweep) = self.run.with_total(stage, made.path(), |total| {
+            (
+                workload.finish(total),
+                workload.catalog().and_then(|it| own::sweep(it, total)),
+            )
+        })?;
+        let result = result.map_err(|error| Error::Run(error.to_string()))?;
         let outputs = self.gather_outputs(stage, made.path())?;
+        if workload.catalog().is_some_and(|it| it.work.cache) && !self.run.record.fresh {
+            let (others, folder) = (
+                SharedFiles::beside(self.dir()),
+                Path::new(OUTPUTS).join(stage),
+            );
+            for file in outputs.iter() {
+                let place = folder.join(&file.name);
+                let own = || self.dir().file("").join(&place).metadata();
+                // The program may have made it executable.
+                others.link(&place, file, |other| {
+                    own().is_ok_and(|own| {
+                        own.nlink() == 1 && (own.mode() ^ other.mode()) & 0o111 == 0
+                    })
+                });
+            }
+        }
         if let Some(record) = self.run.stage_mut(stage) {
-            (record.result, record.outputs) = (Some(result.clone()), outputs);
+            (record.result, record.outputs, record.sweep) = (Some(result.clone()), outputs, sweep);
         }
         Ok(result)
     }

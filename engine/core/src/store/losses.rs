@@ -3,7 +3,10 @@
 
 use std::collections::BTreeSet;
 use std::fs;
+use std::ops::Range;
+use std::path::PathBuf;
 
+use hetmr_schemas::batch::BatchOutput;
 use hetmr_schemas::files::{File, INCOMING, stays_inside};
 use hetmr_schemas::journal::{Counted, Record, Retraction};
 use hetmr_schemas::plan::{Plan, StageRef};
@@ -13,6 +16,7 @@ use super::outputs::move_file;
 use super::{Store, Stored};
 use crate::format::{counted, in_stage};
 use crate::inputs::Upstream;
+use crate::scheduler::Coverage;
 use crate::store::dir::{OUTPUTS, checksums};
 use crate::{Error, store::journal};
 
@@ -107,13 +111,48 @@ impl Store {
         Ok(is_stale.then(|| in_stage(stage.name, notice)))
     }
 
+    /// Records that the `unneeded` positions of a stage take no part in its result, and drops
+    /// whatever had been computed of them.
+    pub fn drop_unneeded(
+        &mut self,
+        stage: &str,
+        unneeded: &[Range<u64>],
+        now: f64,
+    ) -> Result<(), Error> {
+        let mut all = Coverage::default();
+        unneeded
+            .iter()
+            .for_each(|range| _ = all.claim(range.clone()));
+        if unneeded
+            .iter()
+            .any(|range| self.run.tally(stage).counted.overlaps(range))
+        {
+            let is_unneeded = |answer: &Counted| all.overlaps(&(answer.start..answer.start + 1));
+            for path in self.retract(stage, Some(&is_unneeded))? {
+                let _ = fs::remove_file(&path);
+                let folders = path.ancestors().skip(1);
+                let _ = folders.map(fs::remove_dir).find(Result::is_err);
+            }
+        }
+        for range in unneeded {
+            let nothing = BatchOutput::default();
+            self.count(Counted::without_agent(
+                (stage, Counted::UNTIL),
+                range.clone(),
+                nothing,
+                now,
+            ))?;
+        }
+        Ok(())
+    }
+
     /// Retracts the chosen answers of a stage, or everything of it. Their files are moved aside first,
-    /// so that after a crash here the next resume finds them lost.
+    /// so that after a crash here the next resume finds them lost. Gives the files' new paths.
     fn retract(
         &mut self,
         stage: &str,
         is_chosen: Option<&dyn Fn(&Counted) -> bool>,
-    ) -> Result<(), Error> {
+    ) -> Result<Vec<PathBuf>, Error> {
         self.save()?;
         let (mut ranges, mut files, mut places, mut before) =
             (Vec::new(), Vec::new(), Vec::new(), 0);
@@ -132,7 +171,8 @@ impl Store {
             self.dir().outputs(stage),
             self.dir().file(&self.aside()).join(stage),
         );
-        for name in files.iter().filter(|name| stays_inside(name)) {
+        files.retain(|name| stays_inside(name));
+        for name in &files {
             if folder.join(name).symlink_metadata().is_ok() {
                 move_file(&folder.join(name), &aside.join(name))?;
             }
@@ -160,7 +200,8 @@ impl Store {
             .unwrap_or_default();
         self.inherited.insert(stage.into(), tally.by_agent.clone());
         self.run.tallies.insert(stage.into(), tally);
-        self.save()
+        self.save()?;
+        Ok(files.iter().map(|name| aside.join(name)).collect())
     }
 
     /// The folder for the files of the answers that this leg retracts.

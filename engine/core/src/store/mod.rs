@@ -11,6 +11,7 @@ mod outputs;
 mod read;
 mod redact;
 mod resume;
+mod share;
 mod summary;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -26,6 +27,7 @@ use hetmr_schemas::plan::Plan;
 use hetmr_schemas::run::{AgentRun, Leg, Provenance, Status};
 pub use read::Stored;
 pub use redact::Redactor;
+pub use share::{SharedFiles, link_or_copy};
 
 use crate::dag::Dag;
 use crate::inputs::Project;

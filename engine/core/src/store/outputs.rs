@@ -43,7 +43,7 @@ impl Store {
                 return Err(Error::Run(in_stage(
                     stage,
                     &format!(
-                        "segments {first} and {segment} both wrote the output {name}: give each a name of its own, as in {{out}}/{{start}}.txt"
+                        "segments {first} and {segment} both wrote the output {name}: give each a name of its own, as in {{out}}/{{item}}.txt or {{out}}/{{start}}.txt"
                     ),
                 )));
             }

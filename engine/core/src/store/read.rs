@@ -159,6 +159,7 @@ impl Stored {
                 result: None,
                 outputs: Vec::new(),
                 built_on: None,
+                sweep: None,
             }),
         }
     }
@@ -232,6 +233,8 @@ fn blank_record() -> RunRecord {
         anonymous: false,
         plan_is_cut: false,
         drained: BTreeSet::new(),
+        fresh: false,
+        from: Vec::new(),
         stages: Vec::new(),
         legs: Vec::new(),
     }

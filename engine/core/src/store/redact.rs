@@ -193,6 +193,7 @@ impl Redactor {
             if let SourceKind::Glob {
                 root: Some(root),
                 send: false,
+                ..
             } = source.kind
             {
                 self.redact(root);

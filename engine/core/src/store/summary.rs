@@ -6,6 +6,7 @@ use hetmr_schemas::run::{RunRecord, StageRecord, Status};
 use hetmr_schemas::summary::{AgentSummary, StageSummary, Summary};
 
 use super::Stored;
+use super::journal::Tally;
 use crate::plan::expect;
 
 const FAILURES_MAX: usize = 100;
@@ -18,6 +19,25 @@ impl Stored {
         let last = legs.last();
         let wall_seconds = legs.iter().fold(0.0, |sum, leg| sum + leg.wall_seconds);
         let (segments, segments_done) = self.segments();
+        let unneeded = self
+            .tallies
+            .values()
+            .map(Tally::unneeded_segments)
+            .fold(0, u64::saturating_add);
+        let lists_items = |it: StageRef| {
+            it.problem
+                .work()
+                .is_some_and(|it| it.cache || it.table.is_some())
+        };
+        let none_yet = plan
+            .is_some_and(|it| it.stages().any(lists_items))
+            .then_some((0u64, 0u64));
+        let items = (self
+            .tallies
+            .values()
+            .filter_map(|tally| tally.items)
+            .chain(none_yet))
+        .reduce(|x, y| (x.0.saturating_add(y.0), x.1.saturating_add(y.1)));
         let failures = self
             .tallies
             .values()
@@ -35,8 +55,10 @@ impl Stored {
             mismatches: plan.map_or(Vec::new(), |plan| self.mismatches(plan)),
             result,
             mixed: self.record.mixed,
-            segments,
-            segments_done,
+            segments: segments.saturating_sub(unneeded),
+            segments_done: segments_done.saturating_sub(unneeded),
+            items_reused: items.map(|it| it.0),
+            items_computed: items.map(|it| it.1),
             segments_failed: failures.count() as u64,
             failures: first_failures
                 .into_iter()
@@ -67,10 +89,15 @@ impl Stored {
     }
 
     fn stage_summary(&self, stage: &StageRecord) -> StageSummary {
+        let tally = self.tally(&stage.header.stage);
         StageSummary {
             name: stage.header.stage.clone(),
-            segments: stage.header.shape.segments,
-            segments_done: self.tally(&stage.header.stage).counted.len(),
+            segments: stage
+                .header
+                .shape
+                .segments
+                .saturating_sub(tally.unneeded_segments()),
+            segments_done: tally.counted.len() - tally.unneeded_segments(),
             result: stage.result.clone(),
         }
     }

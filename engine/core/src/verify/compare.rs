@@ -8,6 +8,7 @@ use hetmr_schemas::batch::Row;
 use hetmr_schemas::journal::{Counted, Header};
 use hetmr_schemas::partial::Partial;
 use hetmr_schemas::plan::{StageRef, Tolerance};
+use hetmr_schemas::reduce::Reducer;
 use serde_json::{Value, json};
 
 use crate::Error;
@@ -50,15 +51,27 @@ pub(super) fn match_up(stages: &mut BTreeMap<String, Pairs>, again: &Stored) -> 
             && pair.value.merge(&answer.value).is_ok()
         {
             pair.positions += answer.segments;
-            (pair.rows).extend(
-                answer
-                    .rows
-                    .into_iter()
-                    .map(|Row(field, item, value)| ((field, item), value)),
-            );
+            let rows =
+                rows(&answer).map(|(field, item, value)| ((field.clone(), item), value.clone()));
+            pair.rows.extend(rows);
         }
     })?;
     Ok(())
+}
+
+/// Every value that an answer keeps one by one, with its field and item.
+fn rows(answer: &Counted) -> impl Iterator<Item = (&String, u64, &Value)> {
+    let records = answer
+        .entries
+        .iter()
+        .flat_map(|entry| entry.records.iter().zip(entry.item..));
+    let fields =
+        records.flat_map(|(record, item)| record.iter().map(move |(field, it)| (field, item, it)));
+    (answer
+        .rows
+        .iter()
+        .map(|Row(field, item, value)| (field, *item, value)))
+    .chain(fields)
 }
 
 /// How one stage's answers are judged.
@@ -131,14 +144,22 @@ impl Checker<'_> {
     /// Values that are kept one by one tell just which segments differ.
     fn rows(&self, pair: &Pair) -> Option<(String, BTreeSet<u64>)> {
         let (mut detail, mut differing_segments) = (None, BTreeSet::new());
-        for Row(field, item, then) in &pair.then.rows {
+        // A record may have a timing, which `reduce` would not name.
+        let work = self.stage.problem.work();
+        let is_judged = |field: &String| {
+            work.is_none_or(|work| match work.reduce.get(field) {
+                Some(reducers) => reducers.all().iter().any(Reducer::writes_file),
+                None => work.reduce.is_empty() && work.table.is_some(),
+            })
+        };
+        for (field, item, then) in rows(&pair.then).filter(|(field, ..)| is_judged(field)) {
             let now = pair
                 .rows
-                .get(&(field.clone(), *item))
+                .get(&(field.clone(), item))
                 .unwrap_or(&Value::Null);
             if !agree(now, then, self.tolerance) {
                 detail.get_or_insert_with(|| change(&format!("{field} of item {item}"), then, now));
-                differing_segments.extend(self.workload.segment_of(*item));
+                differing_segments.extend(self.workload.segment_of(item));
             }
         }
         Some((detail?, differing_segments))
@@ -148,13 +169,26 @@ impl Checker<'_> {
         if pair.value == pair.then.value {
             return None;
         }
-        let rounded = |value: &Partial| match self.stage.problem.work() {
-            Some(work) => value.finish(&work.reduce, Value::from).unwrap_or_default(),
-            None => value
-                .counts()
-                .map(|(field, count)| (field.clone(), json!(count)))
-                .collect(),
-        };
+        let rounded =
+            |value: &Partial| match self.stage.problem.work() {
+                Some(work) => {
+                    let points = value.points().into_iter().flatten();
+                    let points = points.map(|(point, it)| (format!(" of point {point}"), it));
+                    let each = [(String::new(), value)].into_iter().chain(points).flat_map(
+                        |(place, it)| {
+                            let fields = it.finish(&work.reduce, Value::from).unwrap_or_default();
+                            fields
+                                .into_iter()
+                                .map(move |(field, it)| (field + &place, it))
+                        },
+                    );
+                    each.collect::<BTreeMap<_, _>>()
+                }
+                None => value
+                    .counts()
+                    .map(|(field, count)| (field.clone(), json!(count)))
+                    .collect(),
+            };
         let (then, now) = (rounded(&pair.then.value), rounded(&pair.value));
         let differing = now.iter().find_map(|(field, now)| {
             let then = then.get(field).unwrap_or(&Value::Null);

@@ -110,7 +110,9 @@ pub(super) fn recompute(
 ) -> Result<(), Error> {
     let mut project = prepare(run, with, audit)?;
     let mut total = 0;
-    journal::read(&run.dir, |_| total += 1)?;
+    journal::read(&run.dir, |it| {
+        total += usize::from(it.agent != Counted::UNTIL)
+    })?;
     let size = ((total as f64 * part).ceil() as usize).min(total);
     let chosen: BTreeSet<_> =
         rand::seq::index::sample(&mut rand_pcg::Pcg64::seed_from_u64(seed), total, size)
@@ -235,8 +237,10 @@ fn other_inputs(run: &Stored, plan: &Path, sets: &[String]) -> Option<String> {
 fn answers(run: &Stored, is_wanted: impl Fn(usize) -> bool) -> Result<Vec<Counted>, Error> {
     let (mut answers, mut at) = (Vec::new(), 0);
     journal::read(&run.dir, |answer| {
-        answers.extend(is_wanted(at).then_some(answer));
-        at += 1;
+        if answer.agent != Counted::UNTIL {
+            answers.extend(is_wanted(at).then_some(answer));
+            at += 1;
+        }
     })?;
     Ok(answers)
 }
@@ -273,6 +277,8 @@ fn second_run(
         accept_changes: false,
         answer_events: false,
         anonymous: run.record.anonymous,
+        fresh: true,
+        from: Vec::new(),
         replay: Some(Replay {
             run,
             answers,

@@ -1,5 +1,5 @@
 # hetmr run kernel.yaml   compiles pi.cu for every GPU and CPU of this machine, and runs it on all
-# CPUs need a C++ compiler, and GPUs need NVRTC. A device that lacks its compiler sits out.
+# CPUs need a C++ compiler, and GPUs need NVRTC. A device that lacks its compiler is not used.
 problem:
   kind: kernel
   source: pi.cu
@@ -7,5 +7,6 @@ problem:
   params: {radius: 1.0}     # constants for the source
   reduce:
     hits: sum               # fields of `Out`; pi is about 4 * hits / items
+  cache: true               # a larger `items` computes only the new ones
   # seed: 0                 # random numbers depend on this and on the item, and on nothing else
   # devices: gpu            # any, gpu or cpu

@@ -78,6 +78,7 @@ impl Fixture {
         let bundle: &mut Bundle =
             (Arc::make_mut(&mut self.inputs.bundles).entry(key.into())).or_default();
         bundle.files.push(File {
+            modified: None,
             name: name.into(),
             bytes: content.len() as u64,
             executable: name.ends_with(".sh"),
@@ -203,7 +204,7 @@ fn a_program_that_cannot_start_is_found_without_running_it() {
 
 #[test]
 fn seeds_differ_between_segments_and_between_plans() {
-    let of_plan = |seed| (0..100_000).map(move |segment| super::invocation::seed(seed, segment));
+    let of_plan = |seed| (0..100_000).map(move |segment| crate::own::seed(seed, segment));
     let mut seeds: Vec<u32> = of_plan(0).collect();
     seeds.sort_unstable();
     assert!(

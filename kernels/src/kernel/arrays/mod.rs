@@ -7,16 +7,18 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use hetmr_schemas::files::File;
-use hetmr_schemas::own::{Each, Kernel};
+use hetmr_schemas::own::Kernel;
 
 use super::keys::misnamed;
 use super::number::Number;
-use crate::own::{Catalog, Item};
+use crate::own::{Catalog, Item, Values};
 use crate::{Cancel, Error, Inputs};
 
 const FILES_MAX: usize = 256;
 /// What a source calls the items of a plain list.
 const LISTED: &str = "value";
+/// What `harness/sweep.hpp` calls the keys of the random streams, with `cache`.
+const STREAM_KEYS: &str = "hetmr_stream_keys";
 
 /// An array, by rows.
 pub struct Array {
@@ -51,7 +53,8 @@ pub fn read(keys: &Kernel, inputs: &Inputs, catalog: &Catalog) -> Result<Vec<Arr
         ))),
         None => Ok(()),
     };
-    let mut arrays = (keys.work.each.as_ref()).map_or(Ok(Vec::new()), |it| listed(it, catalog))?;
+    let mut arrays = listed(catalog)?;
+    arrays.extend((keys.work.cache && keys.work.each.is_some()).then(|| stream_keys(catalog)));
     (arrays.iter()).try_for_each(|array| claim(&array.name, "`each`".into()))?;
 
     let keys = (0..keys.work.inputs.len()).map(|at| format!("inputs.{at}"));
@@ -104,45 +107,69 @@ fn unreadable(error: std::io::Error) -> String {
     format!("cannot be read: {error}")
 }
 
-/// An array for each name of a grid or of a list's points, or one for plain values.
-fn listed(each: &Each, catalog: &Catalog) -> Result<Vec<Array>, Error> {
-    let mut columns: BTreeMap<&str, Column> = BTreeMap::new();
-    let mut push = |name, text: &str| {
-        let refuse = |problem| {
+/// An array for each name of a point, or one for plain values. A table's columns that are not
+/// numbers, or have no name in C++, are left out.
+pub fn listed(catalog: &Catalog) -> Result<Vec<Array>, Error> {
+    let Some(each) = &catalog.work.each else {
+        return Ok(Vec::new());
+    };
+    let parse = |text: &str| {
+        Number::parse_finite(text).map_err(|problem| {
             let text: String = text.chars().take(60).collect();
             Error::Input(format!(
                 "`each`: {text:?} {problem}, and a kernel takes only numbers"
             ))
-        };
-        let number = Number::parse_finite(text).map_err(refuse)?;
-        columns.entry(name).or_default().push(number);
-        Ok::<_, Error>(())
+        })
     };
-    match &each.grid {
-        Some(grid) => (grid.iter())
-            .try_for_each(|(name, axis)| axis.iter().try_for_each(|it| push(name, it.text())))?,
-        None => catalog
-            .numbers()
-            .try_for_each(|number| match catalog.item(number) {
-                Item::Point(point) => point
-                    .iter()
-                    .try_for_each(|(name, it)| push(name, it.text())),
-                other => push(LISTED, &other.text()),
-            })?,
-    }
-    // The last name of a grid varies fastest.
-    let mut stride = 1;
-    let array = |(name, column): (&str, Column)| {
-        let array = Array {
+    let (mut arrays, mut stride) = (Vec::new(), 1);
+    let mut add = |name: &str, column: Column, stride| {
+        arrays.push(Array {
             name: name.into(),
             key: "each".into(),
             items_per_value: Some(stride),
             ..column.into_array(1)
-        };
-        stride *= if each.grid.is_some() { array.rows } else { 1 };
-        array
+        })
     };
-    Ok(columns.into_iter().rev().map(array).collect())
+    // The last name of a grid varies fastest.
+    for (name, axis) in each.grid.iter().flatten().rev() {
+        let (values, mut column) = (Values::new(axis).map_err(Error::Input)?, Column::default());
+        for at in 0..values.count() {
+            column.push(parse(values.get(at).text())?);
+        }
+        add(name, column, stride);
+        stride *= values.count();
+    }
+    let mut columns: BTreeMap<&str, Column> = BTreeMap::new();
+    for at in (0..catalog.listed_count()).take_while(|_| each.grid.is_none()) {
+        match catalog.listed(at) {
+            Some(Item::Point(point)) => {
+                for (name, value) in point {
+                    let (number, is_table) = (parse(value.text()), each.table.is_some());
+                    if at == 0 && !(is_table && (number.is_err() || misnamed(name).is_some())) {
+                        columns.insert(name, Column::default());
+                    }
+                    if let Some(column) = columns.get_mut(name) {
+                        column.push(number?);
+                    }
+                }
+            }
+            Some(other) => (columns.entry(LISTED).or_default()).push(parse(&other.text())?),
+            None => {}
+        }
+    }
+    (columns.into_iter().rev()).for_each(|(name, column)| add(name, column, 1));
+    Ok(arrays)
+}
+
+/// The key of each listed item's random streams, by its value.
+fn stream_keys(catalog: &Catalog) -> Array {
+    let keys = (0..catalog.listed_count()).flat_map(|at| catalog.stream_key(at).to_ne_bytes());
+    let content = Content::Memory(keys.collect());
+    Array {
+        name: STREAM_KEYS.into(),
+        key: "each".into(),
+        ..Array::new("unsigned long long", catalog.listed_count(), 1, content)
+    }
 }
 
 impl Array {

@@ -44,7 +44,7 @@ pub fn open(
         threads: platform.block.into(),
     };
     let kernel = program.kernel;
-    let setup = Setup::new(kernel, &description, width)?;
+    let setup = Setup::new(kernel, &description, width, place)?;
     let others = (1..cpu.threads / threads).map(|_| Worker::new(&spawner));
     let wanted = match kernel.keys.work.timeout {
         Some(_) => 1,

@@ -37,7 +37,7 @@ pub fn open(program: &Program, gpu: &Gpu, place: &Placement) -> Result<Opened, E
         name: format!("{} {name}", program.kernel.source.name),
         sha256: Some(sha256(&code)),
     };
-    open_when_idle(|| load(program, &card?, code, kernel)).map_err(|error| match error {
+    open_when_idle(|| load(program, &card?, code, kernel, place)).map_err(|error| match error {
         Error::Cuda(error) if error.0 == CUresult::CUDA_ERROR_OUT_OF_MEMORY => Error::Ineligible(
             "it has too little free memory for the kernel's inputs and an `Out` for each thread"
                 .into(),
@@ -46,7 +46,13 @@ pub fn open(program: &Program, gpu: &Gpu, place: &Placement) -> Result<Opened, E
     })
 }
 
-fn load(program: &Program, card: &Card, code: Vec<u8>, kernel: Kernel) -> Result<Opened, Error> {
+fn load(
+    program: &Program,
+    card: &Card,
+    code: Vec<u8>,
+    kernel: Kernel,
+    place: &Placement,
+) -> Result<Opened, Error> {
     card.context.bind_to_thread()?;
     // The driver tells a cubin from PTX, which NVRTC has ended with a zero.
     let module = card.context.load_module(Ptx::from_binary(code))?;
@@ -62,7 +68,7 @@ fn load(program: &Program, card: &Card, code: Vec<u8>, kernel: Kernel) -> Result
         warp: GPU.warp,
         threads: u64::from(blocks * GPU.block),
     };
-    let setup = Setup::new(program.kernel, &description, width)?;
+    let setup = Setup::new(program.kernel, &description, width, place)?;
     let loaded = Arc::new(Loaded::new(function, blocks, arrays));
     // A timeout must not count the time spent behind another stream.
     let streams = if program.kernel.keys.work.timeout.is_some() {

@@ -16,6 +16,7 @@
 
 #define HETMR_FN
 #define HETMR_INLINE inline __attribute__((always_inline))
+#define HETMR_SHARED static
 #define HETMR_COLD __attribute__((noinline, cold))
 #define HETMR_UNROLL(count)
 #define HETMR_ROLLED

@@ -2,6 +2,7 @@
 
 #define HETMR_FN __device__
 #define HETMR_INLINE __device__ __forceinline__
+#define HETMR_SHARED __shared__
 #define HETMR_COLD __device__ __noinline__
 // Registers cannot be indexed, so short arrays are unrolled. Long ones are in local memory anyway.
 #define HETMR_PRAGMA(text) _Pragma(#text)
@@ -18,7 +19,12 @@ using u32 = unsigned;
 using u64 = unsigned long long;
 using i64 = long long;
 
-constexpr u32 WARP = 32, BLOCK = HETMR_BLOCK, NEAR_DIGITS_MAX = 48 * 1024 / sizeof(u32);
+constexpr u32 WARP = 32, BLOCK = HETMR_BLOCK;
+#ifdef HETMR_POINT_ITEMS
+constexpr u32 NEAR_DIGITS_MAX = 48 * 1024 / sizeof(u32) - BLOCK;
+#else
+constexpr u32 NEAR_DIGITS_MAX = 48 * 1024 / sizeof(u32);
+#endif
 constexpr u32 ALL_LANES = 0xffffffff;
 
 HETMR_INLINE u32 thread() { return threadIdx.x; }

@@ -6,13 +6,15 @@
 
 namespace hetmr {
 
-enum class Role { Sum, Min, Max, TopMin, TopMax, Collect, Record };
+enum class Role { Sum, Squares, Sketch, Min, Max, TopMin, TopMax, Collect, Record, Unused };
 
 constexpr u32 RANK_MAX = 4, DESCRIPTION_WORDS = 3 + RANK_MAX;
 
 struct Memory {
   Board *board;
   u32 *far, *near;
+  u64 *sketches;
+  u32 sketch_exponents;
 };
 
 HETMR_INLINE u32 lane() { return thread() % WARP; }
@@ -52,8 +54,8 @@ struct WholeSum {
 
 // A sum of floats as two doubles. Knuth's two-sum gives what each addition has rounded away, and
 // what neither can hold goes to the digits: rarely, unless values lie some 2^40 apart.
-struct FloatSum {
-  static constexpr u32 DIGITS = FLOAT_DIGITS;
+template <u32 LENGTH> struct FloatSum {
+  static constexpr u32 DIGITS = LENGTH;
   double high, low;
 
   HETMR_INLINE static double rounded_away(double a, double b, double sum) {
@@ -68,7 +70,7 @@ struct FloatSum {
     if (rest != 0) {
       // NaN comes this way too, be it from the value or from a sum that overflowed.
       if (!is_finite(value)) return false;
-      deposit_float(digits, is_finite(rest) ? rest : value);
+      deposit_float<DIGITS>(digits, is_finite(rest) ? rest : value);
       if (!is_finite(rest)) return true;
     }
     high = new_high;
@@ -86,8 +88,59 @@ struct FloatSum {
       add(double_of(their_low), digits);
     }
     if (lane() != 0) return;
-    deposit_float(digits, high);
-    deposit_float(digits, low);
+    deposit_float<DIGITS>(digits, high);
+    deposit_float<DIGITS>(digits, low);
+  }
+};
+
+// A sum of the squares of up to 2^30 whole numbers, by quarters.
+struct WholeSquares {
+  static constexpr u32 DIGITS = WHOLE_SQUARE_DIGITS;
+  i64 quarters[4];
+
+  template <class T> HETMR_INLINE bool add(T value, u32 *) {
+    u64 size = TYPE<T> == Type::Signed && i64(value) < 0 ? 0 - u64(value) : u64(value);
+    u64 low = size * size, high = sizeof(T) > 4 ? high_product(size, size) : 0;
+    quarters[0] += u32(low);
+    quarters[1] += low >> 32;
+    quarters[2] += u32(high);
+    quarters[3] += high >> 32;
+    return true;
+  }
+
+  HETMR_INLINE void drain(u32 *digits) {
+    HETMR_UNROLL(4)
+    for (u32 at = 0; at < 4; ++at) {
+      i64 sum = quarters[at];
+      for (u32 gap = WARP / 2; gap > 0; gap /= 2) sum += from_lane_above(sum, gap) * (lane() < gap);
+      if (lane() == 0) deposit(digits + at, digits + DIGITS, sum);
+    }
+  }
+};
+
+// A sum of the squares of floats. Dekker's product splits a square exactly into two doubles, as
+// long as nothing overflows or underflows. They differ so much in size that each has its own sum.
+struct FloatSquares {
+  static constexpr u32 DIGITS = FLOAT_SQUARE_DIGITS;
+  FloatSum<DIGITS> rounded, errors;
+
+  template <class T> HETMR_INLINE bool add(T given, u32 *digits) {
+    double value = given, square = value * value;
+    if constexpr (sizeof(T) == sizeof(float)) {
+      return rounded.add(square, digits);
+    } else if (value != 0 && !(square > 0x1p-800 && square < 0x1p800)) {
+      if (is_finite(value)) deposit_square(digits, value);
+      return is_finite(value);
+    } else {
+      double scaled = value * (0x1p27 + 1), high = scaled - (scaled - value), low = value - high;
+      errors.add(((high * high - square) + 2 * high * low) + low * low, digits);
+      return rounded.add(square, digits);
+    }
+  }
+
+  HETMR_INLINE void drain(u32 *digits) {
+    rounded.drain(digits);
+    errors.drain(digits);
   }
 };
 
@@ -109,7 +162,7 @@ template <bool IS_MIN> struct Extreme {
 
 // Where a field's memory starts: each takes over from the one before.
 struct First {
-  static constexpr u32 FIELD = 0, FAR = 0, NEAR = 0, BEST = 0, ROW = 0;
+  static constexpr u32 FIELD = 0, FAR = 0, NEAR = 0, BEST = 0, ROW = 0, SKETCH = 0;
 };
 
 // A keeper that does nothing, and takes the given room.
@@ -122,7 +175,7 @@ struct Keeper {
   struct Next {
     static constexpr u32 FIELD = At::FIELD + 1, FAR = At::FAR + DIGITS;
     static constexpr u32 NEAR = At::NEAR + (IS_NEAR ? NEAR_WANTED : 0);
-    static constexpr u32 BEST = At::BEST + BESTS, ROW = At::ROW + ROW_WORDS;
+    static constexpr u32 BEST = At::BEST + BESTS, ROW = At::ROW + ROW_WORDS, SKETCH = At::SKETCH;
   };
 
   HETMR_INLINE static u32 *far(Memory memory) { return memory.far + At::FAR; }
@@ -148,11 +201,11 @@ struct Keeper {
   HETMR_INLINE static void flush(Memory) {}
 };
 
-// `sum`, `mean`, `min` or `max`, by element.
+// A sum, a sum of squares or an extreme, by element.
 template <class At, class Member, class Cell, u32 COUNT = Form<typename Member::Type>::COUNT,
           u32 DIGITS = Cell::DIGITS>
 struct Folded
-    : Keeper<At, Member, COUNT * DIGITS, DIGITS == FLOAT_DIGITS ? COUNT * DIGITS : 0, 0, 0> {
+    : Keeper<At, Member, COUNT * DIGITS, (DIGITS >= FLOAT_DIGITS) ? COUNT * DIGITS : 0, 0, 0> {
   Cell cells[COUNT];
 
   template <class Out> HETMR_INLINE void take(Out &out, u64 item, u64 *, Memory memory) {
@@ -192,6 +245,30 @@ struct Counted : Keeper<At, Member, BINS * WHOLE_DIGITS, BINS, 0, 0> {
     u32 *near = Counted::nearest(memory);
     for (u32 bin = thread(); Counted::IS_NEAR && bin < BINS; bin += BLOCK)
       if (near[bin] != 0) aimed(Counted::far(memory), 0, memory).add(bin, near[bin]);
+  }
+};
+
+// `quantiles`: a count for each bucket of schemas/src/partial/sketch.rs, first the positive ones and
+// then the negative. Zero has the first. A job has room only for the exponents that are usual, and
+// one that meets another fails, so that the host runs it again with room for all.
+template <class At, class Member> struct Sketched : Keeper<At, Member, 0, 0, 0, 0> {
+  static constexpr u32 DROPPED_BITS = 46, PER_EXPONENT = 1 << (52 - DROPPED_BITS);
+
+  struct Next : Keeper<At, Member, 0, 0, 0, 0>::Next {
+    static constexpr u32 SKETCH = At::SKETCH + 1;
+  };
+
+  template <class Out> HETMR_INLINE void take(Out &out, u64 item, u64 *, Memory memory) {
+    double value = Member::of(out);
+    u64 bits = bits_of(value), size = bits << 1 >> 1;
+    u32 buckets = memory.sketch_exponents * PER_EXPONENT, at = 0;
+    if (size >> 52 != 0) {
+      at = u32((size + (1ull << (DROPPED_BITS - 1))) >> DROPPED_BITS);
+      at -= 1024 * PER_EXPONENT - buckets / 2;
+      if (at - 1 >= buckets - 1 || !is_finite(value)) return fail(memory.board, At::FIELD, item);
+      at += u32(bits >> 63) * buckets;
+    }
+    fetch_add(memory.sketches + At::SKETCH * 2 * buckets + at, 1ull);
   }
 };
 
@@ -250,10 +327,16 @@ template <class At, class Member, Role ROLE> HETMR_FN auto choose() {
   constexpr Type type = Form<typename Member::Type>::type;
   if constexpr (ROLE == Role::Sum && type == Type::Counts)
     return Counted<At, Member>{};
-  else if constexpr (type == Type::Counts || type == Type::Other)
+  else if constexpr (type == Type::Counts || type == Type::Other || ROLE == Role::Unused)
     return Keeper<At, Member, 0, 0, 0, 0>{};
   else if constexpr (ROLE == Role::Sum && type == Type::Float)
-    return Folded<At, Member, FloatSum>{};
+    return Folded<At, Member, FloatSum<FLOAT_DIGITS>>{};
+  else if constexpr (ROLE == Role::Squares && type == Type::Float)
+    return Folded<At, Member, FloatSquares>{};
+  else if constexpr (ROLE == Role::Squares)
+    return Folded<At, Member, WholeSquares>{};
+  else if constexpr (ROLE == Role::Sketch && Form<typename Member::Type>::RANK == 0)
+    return Sketched<At, Member>{};
   else if constexpr (ROLE == Role::Sum)
     return Folded<At, Member, WholeSum>{};
   else if constexpr (ROLE == Role::Min || ROLE == Role::Max)

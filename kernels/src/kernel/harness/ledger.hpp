@@ -9,6 +9,8 @@ namespace hetmr {
 
 // 2^63 values of 64 bits; and 2^63 doubles, in units of 2^-1074.
 constexpr u32 WHOLE_DIGITS = 4, FLOAT_DIGITS = 68;
+// The same for their squares, in units of 2^-2148 for doubles.
+constexpr u32 WHOLE_SQUARE_DIGITS = 6, FLOAT_SQUARE_DIGITS = 134;
 
 // The start of the memory that the host clears before a job and reads after it.
 struct Board {
@@ -40,14 +42,27 @@ HETMR_COLD void deposit(u32 *digit, u32 *end, i64 amount) {
 
 HETMR_INLINE bool is_finite(double value) { return (bits_of(value) >> 52 & 0x7ff) != 0x7ff; }
 
-HETMR_COLD void deposit_float(u32 *digits, double value) {
+template <u32 DIGITS> HETMR_COLD void deposit_float(u32 *digits, double value) {
   u64 bits = bits_of(value);
   u32 biased = bits >> 52 & 0x7ff, place = biased - (biased > 0);
+  if (DIGITS == FLOAT_SQUARE_DIGITS) place += 1074;
   i64 mantissa = (bits & ((1ull << 52) - 1)) | u64(biased > 0) << 52;
   if (bits >> 63) mantissa = -mantissa;
-  u32 *digit = digits + place / 32, *end = digits + FLOAT_DIGITS;
+  u32 *digit = digits + place / 32, *end = digits + DIGITS;
   deposit(digit, end, u32(u64(mantissa) << place % 32));
   deposit(digit + 1, end, mantissa >> (32 - place % 32));
+}
+
+// Adds the square of any finite double.
+HETMR_COLD void deposit_square(u32 *digits, double value) {
+  u64 bits = bits_of(value);
+  u32 biased = bits >> 52 & 0x7ff, place = 2 * (biased - (biased > 0));
+  u64 mantissa = (bits & ((1ull << 52) - 1)) | u64(biased > 0) << 52;
+  u64 halves[2] = {mantissa * mantissa, high_product(mantissa, mantissa)};
+  for (u32 at = 0; at < 4; ++at) {
+    u64 quarter = u32(halves[at / 2] >> at % 2 * 32);
+    deposit(digits + place / 32 + at, digits + FLOAT_SQUARE_DIGITS, quarter << place % 32);
+  }
 }
 
 }  // namespace hetmr

@@ -9,7 +9,7 @@ namespace hetmr {
 struct Launch {
   u64 segments, segment_items, end, strand_items, segment_strands;
   u64 first_claim, claims, claims_per_drain;
-  u64 bests_at, rows_at, words;
+  u64 bests_at, rows_at, sketches_at, sketch_exponents, words;
 };
 
 HETMR_INLINE void run_strand(const Launch &job, u64 strand, const u64 *starts, Memory memory,
@@ -24,10 +24,20 @@ HETMR_INLINE void run_strand(const Launch &job, u64 strand, const u64 *starts, M
   u64 *rows = reinterpret_cast<u64 *>(memory.board) + job.rows_at;
   rows += (segment * job.segment_items + offset) * Last::ROW;
   for (u64 item = start + offset; count > 0; --count, item += WARP, rows += WARP * Last::ROW) {
+#ifdef HETMR_POINT_ITEMS
+    u64 point = item / HETMR_POINT_ITEMS, number = HETMR_POINT_FIRST + item % HETMR_POINT_ITEMS;
+    current_points[thread()] = point;
+#else
+    u64 number = item;
+#endif
+#if HETMR_STREAMS_BY_VALUE
+    Rng rng(user::hetmr_stream_keys.data()[point], number);
+#else
     Rng rng(SEED, item);
+#endif
     user::Out out{};
     Keepers::prepare(out, item, memory);
-    user::map(item, rng, out);
+    user::map(number, rng, out);
     keepers.take(out, item, job.rows_at ? rows : nullptr, memory);
   }
 }
@@ -35,7 +45,8 @@ HETMR_INLINE void run_strand(const Launch &job, u64 strand, const u64 *starts, M
 HETMR_INLINE void sweep(const Launch &job, const u64 *starts, u64 *words, u32 *near,
                         const volatile u32 *stop) {
   Board *board = reinterpret_cast<Board *>(words);
-  Memory memory = {board, reinterpret_cast<u32 *>(board + 1), near};
+  Memory memory = {board, reinterpret_cast<u32 *>(board + 1), near, words + job.sketches_at,
+                   u32(job.sketch_exponents)};
   for (int at = thread(); at < int(Last::NEAR); at += BLOCK) near[at] = 0;
   sync_block();
 

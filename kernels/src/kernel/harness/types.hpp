@@ -67,6 +67,15 @@ template <class T, class Name, u32 SLOT, i64 ROWS, i64 COLUMNS> struct Array {
   }
 };
 
+// The place in `each` of the item that `map` was called for. If `item` does not tell, each thread
+// has noted its point.
+#ifdef HETMR_POINT_ITEMS
+HETMR_SHARED u32 current_points[BLOCK];
+HETMR_INLINE u64 listed_index(u64) { return current_points[thread()]; }
+#else
+HETMR_INLINE u64 listed_index(u64 item) { return item; }
+#endif
+
 // These hide CUDA's own, which a CPU lacks.
 template <class A, class B> HETMR_INLINE constexpr auto min(A a, B b) { return b < a ? b : a; }
 template <class A, class B> HETMR_INLINE constexpr auto max(A a, B b) { return a < b ? b : a; }

@@ -4,6 +4,7 @@ mod faults;
 mod inputs;
 mod nvrtc;
 mod sources;
+mod statistics;
 mod values;
 
 use std::collections::BTreeMap;
@@ -74,12 +75,9 @@ impl Case {
             name: name.into(),
             bytes: content.len() as u64,
             sha256: hetmr_schemas::digest::sha256(content),
-            executable: false,
+            ..File::default()
         };
-        let bundle = Bundle {
-            folder: String::new(),
-            files: vec![file],
-        };
+        let bundle = Bundle::new(String::new(), vec![file]);
         Arc::make_mut(&mut self.inputs.bundles).insert(key.into(), bundle);
     }
 

@@ -6,6 +6,7 @@ mod lock;
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read, Write};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -18,6 +19,8 @@ use serde::de::DeserializeOwned;
 
 use crate::Error;
 
+/// The folder of new runs, by default.
+pub const RUNS: &str = "runs";
 pub const PLAN: &str = "plan.yaml";
 pub const RESULT: &str = "result.json";
 pub const RECORD: &str = "run.json";
@@ -134,9 +137,7 @@ impl RunDir {
             Some(out) => fs::create_dir_all(out)
                 .map(|()| out.into())
                 .map_err(|e| refused(out, e)),
-            None => {
-                create_unique(Path::new("runs"), name).map_err(|e| refused(Path::new("runs"), e))
-            }
+            None => create_unique(Path::new(RUNS), name).map_err(|e| refused(Path::new(RUNS), e)),
         }?;
         // Of two engines that race for one directory, only one can do this.
         File::create_new(path.join(JOURNAL)).map_err(|error| refused(&path, error))?;
@@ -189,9 +190,34 @@ impl RunDir {
         for entry in fs::read_dir(&path).into_iter().flatten().flatten() {
             let _ = fs::remove_file(entry.path()).or_else(|_| fs::remove_dir_all(entry.path()));
         }
-        if !keep && fs::remove_dir(&path).is_ok() && path.parent() == Some(Path::new("runs")) {
-            let _ = fs::remove_dir("runs");
+        if !keep && fs::remove_dir(&path).is_ok() && path.parent() == Some(Path::new(RUNS)) {
+            let _ = fs::remove_dir(RUNS);
         }
+    }
+
+    /// Points `NAME-latest` here, if this lies in a folder `runs`. Only a link is replaced.
+    pub fn link_as_latest(&self, name: &str) -> io::Result<()> {
+        let path = self.path().canonicalize()?;
+        let (Some(folder), Some(own)) = (path.parent(), path.file_name()) else {
+            return Ok(());
+        };
+        let is_in_runs = [folder, &self.path().with_file_name("")]
+            .iter()
+            .any(|it| it.ends_with(RUNS));
+        let link = folder.join(file_name(name) + "-latest");
+        if !is_in_runs || (link.exists() && !link.is_symlink()) {
+            return Ok(());
+        }
+        let draft = path.join("latest.tmp");
+        let _ = fs::remove_file(&draft);
+        std::os::unix::fs::symlink(own, &draft)?;
+        fs::rename(&draft, link)
+    }
+
+    /// Returns when all that was written is on the disk. For many files it is quicker than a sync of each.
+    pub fn sync_file_system(&self) -> Result<(), Error> {
+        let synced = File::open(self.path()).and_then(|it| Ok(rustix::fs::syncfs(it)?));
+        synced.map_err(Error::writing(&self.path()))
     }
 
     /// Removes the temporary files that a killed engine has left. Only the lock's holder may.
@@ -285,14 +311,7 @@ pub fn sync_directory(directory: &Path) {
 
 fn create_unique(parent: &Path, name: &str) -> io::Result<PathBuf> {
     fs::create_dir_all(parent)?;
-    let safe = |c: char| {
-        if c.is_alphanumeric() || "_-".contains(c) {
-            c
-        } else {
-            '_'
-        }
-    };
-    let name: String = name.chars().take(48).map(safe).collect();
+    let name = file_name(name);
     let time = machine::timestamp()
         .replace(['-', ':', 'Z'], "")
         .replace('T', "-");
@@ -304,4 +323,44 @@ fn create_unique(parent: &Path, name: &str) -> io::Result<PathBuf> {
         }
         path = parent.join(format!("{name}-{time}-{copy}"));
     }
+}
+
+/// A plan's name as the start of a directory's.
+fn file_name(name: &str) -> String {
+    let safe = |c: char| {
+        if c.is_alphanumeric() || "_-".contains(c) {
+            c
+        } else {
+            '_'
+        }
+    };
+    name.chars().take(48).map(safe).collect()
+}
+
+/// Whether the user owns a file.
+pub fn is_own(metadata: &fs::Metadata) -> bool {
+    metadata.uid() == rustix::process::geteuid().as_raw()
+}
+
+/// The user's own runs in the folder that has `path`, other than `path`; the latest first.
+pub fn runs_beside(path: &Path) -> Vec<PathBuf> {
+    let path = path.canonicalize().unwrap_or(path.into());
+    let parent = path.parent().filter(|parent| *parent != Path::new(""));
+    let entries = fs::read_dir(parent.unwrap_or(Path::new(".")))
+        .into_iter()
+        .flatten()
+        .flatten();
+    let dated = |entry: fs::DirEntry| {
+        (entry.metadata().ok()).filter(|it| it.is_dir() && is_own(it) && entry.path() != path)?;
+        let journal = entry
+            .path()
+            .join(JOURNAL)
+            .symlink_metadata()
+            .ok()
+            .filter(is_own)?;
+        Some((journal.modified().ok()?, entry.path()))
+    };
+    let mut runs = Vec::from_iter(entries.filter_map(dated));
+    runs.sort();
+    runs.into_iter().rev().map(|(_, path)| path).collect()
 }

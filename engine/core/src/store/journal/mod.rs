@@ -28,6 +28,10 @@ pub struct Tally {
     pub total: Partial,
     /// Whether any of them has values that are kept one by one.
     pub has_rows: bool,
+    /// How many items their entries have taken from earlier runs, and how many they have computed.
+    pub items: Option<(u64, u64)>,
+    /// The positions that `until` has made unnecessary. They count, with no value.
+    pub unneeded: Vec<std::ops::Range<u64>>,
     /// Their files, by name.
     pub outputs: BTreeMap<String, Output>,
     /// The segments that have failed for good and have not counted since, by position.
@@ -45,7 +49,13 @@ impl Tally {
             return Ok(false);
         }
         self.total.merge(&answer.value)?;
-        self.has_rows |= !answer.rows.is_empty();
+        self.has_rows |= !answer.rows.is_empty() || !answer.entries.is_empty();
+        for entry in &answer.entries {
+            let (reused, computed) = self.items.get_or_insert_default();
+            let count = if entry.reused { reused } else { computed };
+            *count = count.saturating_add(entry.items);
+        }
+        (self.unneeded).extend((answer.agent == Counted::UNTIL).then(|| range.clone()));
         (self.outputs).extend(
             answer
                 .outputs
@@ -77,6 +87,11 @@ impl Tally {
             settled.claim(position..position.saturating_add(1));
         }
         settled
+    }
+
+    /// How many segments `until` has made unnecessary.
+    pub fn unneeded_segments(&self) -> u64 {
+        self.of(Counted::UNTIL).0
     }
 
     /// An agent's segments and busy seconds.

@@ -234,6 +234,7 @@ mod tests {
             start: n,
             segments: 1,
             rows: Vec::new(),
+            entries: Vec::new(),
             outputs: Vec::new(),
             value: Partial::of_count("n", 1 << n),
             agent: "a".into(),

@@ -5,7 +5,8 @@ use std::fs::File;
 use std::io::{self, BufWriter, Write};
 use std::os::unix::fs::FileExt;
 
-use hetmr_schemas::batch::Row;
+use hetmr_kernels::own::table::RecordRow;
+use hetmr_schemas::batch::{Entry, Row};
 use hetmr_schemas::journal::Counted;
 
 use crate::Error;
@@ -42,8 +43,10 @@ pub(super) fn write_texts(
 ) -> Result<io::Result<Index>, Error> {
     let (mut index, mut length, mut written) = (Index::new(), 0, Ok(()));
     super::read(dir, |answer: Counted| {
-        for Row(field, item, value) in answer.rows.into_iter().filter(|_| answer.stage == stage) {
-            let text = value.to_string();
+        let rows = (answer.rows.into_iter())
+            .map(|Row(field, item, value)| (field, item, value.to_string()));
+        let rows = rows.chain(answer.entries.into_iter().flat_map(record_rows));
+        for (field, item, text) in rows.take_while(|_| answer.stage == stage) {
             (index.entry(field).or_default()).push((item, length, text.len() as u32));
             length += text.len() as u64;
             if written.is_ok() {
@@ -53,6 +56,24 @@ pub(super) fn write_texts(
     })?;
     index.values_mut().for_each(|index| index.sort_unstable());
     Ok(written.and_then(|()| texts.flush()).map(|()| index))
+}
+
+/// A row for each of an entry's records, or one if it has none.
+fn record_rows(entry: Entry) -> impl Iterator<Item = (String, u64, String)> {
+    let (count, mut records) = (entry.records.len().max(1) as u64, entry.records.into_iter());
+    (entry.item..entry.item.saturating_add(count)).map(move |item| {
+        let row = RecordRow {
+            items: entry.items / count,
+            micros: entry.micros / count,
+            device: entry.device.clone(),
+            record: records.next(),
+        };
+        (
+            RecordRow::FIELD.into(),
+            item,
+            serde_json::to_string(&row).unwrap_or_default(),
+        )
+    })
 }
 
 impl hetmr_kernels::Rows for Rows {

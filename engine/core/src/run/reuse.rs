@@ -1,0 +1,107 @@
+//! A stage's dealings with the cache: taking earlier answers when it begins, and labelling its own.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use hetmr_schemas::batch::BatchOutput;
+use hetmr_schemas::device::Device;
+use hetmr_schemas::journal::{Counted, Header};
+use hetmr_schemas::protocol::agent::StageId;
+
+use super::Driver;
+use crate::Error;
+use crate::cache::{EarlierRuns, Lookup, ProgramKeys, Reused, earlier_times};
+use crate::format::in_stage;
+use crate::inputs::Stage;
+use crate::scheduler::AgentId;
+
+/// The cache of a stage that has one.
+pub(super) struct StageCache {
+    keys: ProgramKeys,
+    /// The program's key on each agent that has answered.
+    by_agent: BTreeMap<AgentId, String>,
+    /// The items that earlier runs have, in segments that agents compute the rest of.
+    pub reused: Option<Reused>,
+    /// The cost of each segment, by the times of an earlier run.
+    pub times: Option<Vec<f32>>,
+}
+
+impl Driver<'_> {
+    /// Takes what earlier runs have of a stage that goes on under `header`.
+    pub(super) fn open_cache(
+        &mut self,
+        stage: &Stage,
+        header: &Header,
+    ) -> Result<Option<StageCache>, Error> {
+        let Some((catalog, keys)) = stage.workload.catalog().zip(ProgramKeys::of(stage)) else {
+            return Ok(None);
+        };
+        let (run, now) = (self.store.run(), self.now());
+        let done = run.done_positions(&self.project.plan, &header.stage);
+        let (mut reused, mut times) = (None, None);
+        if !run.record.fresh && done.len() < header.shape.segments {
+            let named = run
+                .record
+                .from
+                .iter()
+                .map(PathBuf::from)
+                .chain(self.options.from.clone());
+            let earlier = EarlierRuns::find(&run.dir.path(), named);
+            let lookup = Lookup {
+                catalog,
+                header,
+                programs: keys.all(self.project, &stage.problem),
+                done: &done,
+            };
+            let (found, notices) = Reused::import(&mut self.store, &lookup, &earlier, now)?;
+            for notice in notices {
+                self.notice(in_stage(&header.stage, &notice))?;
+            }
+            reused = Some(found);
+            // If any were reused, the rest are new, and have no times.
+            if self.store.run().tally(&header.stage).of(Counted::CACHE).0 == 0 {
+                times = earlier_times(catalog, (&self.project.plan.name, &header.stage), &earlier);
+            }
+        }
+        Ok(Some(StageCache {
+            keys,
+            by_agent: BTreeMap::new(),
+            reused,
+            times,
+        }))
+    }
+
+    /// Notes in each entry of an answer who computed it, and adds the items that were left out.
+    pub(super) fn complete_entries(
+        &mut self,
+        (id, agent): (StageId, AgentId),
+        positions: std::ops::Range<u64>,
+        answer: &mut BatchOutput,
+    ) -> Result<(), Error> {
+        let member = &self.fleet.members[agent.0];
+        for entry in &mut answer.entries {
+            entry.device = member.device.model().into();
+        }
+        let Some((cache, problem)) =
+            (self.open.get_mut(&id)).and_then(|it| Some((it.cache.as_mut()?, it.stage.problem)))
+        else {
+            return Ok(());
+        };
+        let program = cache.by_agent.entry(agent).or_insert_with(|| {
+            let [cpu, gpu] = cache.keys.on(
+                self.project,
+                problem,
+                &self.project.plan.nodes[member.node.0],
+            );
+            if matches!(member.device, Device::Cpu(_)) {
+                cpu
+            } else {
+                gpu
+            }
+        });
+        for entry in &mut answer.entries {
+            entry.program.clone_from(program);
+        }
+        (cache.reused.as_ref()).map_or(Ok(()), |reused| reused.complete(positions, answer))
+    }
+}
