@@ -97,7 +97,12 @@ fn grace_gives_a_program_time_to_save_when_it_is_stopped_or_drained() {
 
 #[test]
 fn so_it_does_when_another_segment_fails_the_run_and_a_damaged_checkpoint_is_not_handed_over() {
-    let sandbox = job(SLOW_TO_SAVE, 2, "grace: 60s, retries: 0", &["{name: a, gpus: none, cpus: 2}"]);
+    let sandbox = job(
+        SLOW_TO_SAVE,
+        2,
+        "grace: 60s, retries: 0",
+        &["{name: a, gpus: none, cpus: 2}"],
+    );
     sandbox.run("run p.yaml --out r").exits(3);
     let list = sandbox.json("r/checkpoints/0/checkpoint.json");
     assert_eq!(list["files"][0]["file"]["name"], "saved");

@@ -37,7 +37,8 @@ pub use verify::{Recompute, ReproduceOptions, VerifyOptions, reproduce, verify};
 /// The data that the library takes and gives. Later releases may add fields and variants.
 pub mod schemas {
     pub use hetmr_schemas::{
-        audit, dag, device, diff, event, journal, json_schema, partial, plan, reduce, run, span, summary, sweep,
+        audit, dag, device, diff, event, journal, json_schema, partial, plan, reduce, run, span,
+        summary, sweep,
     };
 }
 

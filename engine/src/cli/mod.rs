@@ -98,7 +98,9 @@ fn dispatch(command: Command, setup: &Setup) -> Result<Exit, Error> {
             (options.out, options.from) = (out, from);
             inspect::plan(&plan, &overrides, &options, format)
         }
-        Command::Table { run, options } => inspect::table(&runs::resolve(run.as_deref())?, &options),
+        Command::Table { run, options } => {
+            inspect::table(&runs::resolve(run.as_deref())?, &options)
+        }
         Command::Show { run, json } => inspect::show(&runs::resolve(run.as_deref())?, json),
         Command::Report { run, out } => inspect::report(&runs::resolve(run.as_deref())?, out),
         Command::Ls { folder, json } => runs::list(folder.as_deref(), json),

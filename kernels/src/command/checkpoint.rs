@@ -230,6 +230,7 @@ impl State {
                 bytes: upload.bytes,
                 sha256: upload.sha256.clone(),
                 executable: false,
+                modified: Default::default(),
             };
             let modified = version.3;
             saved.push((version, SavedFile { file, modified }));

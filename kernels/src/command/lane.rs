@@ -64,7 +64,13 @@ impl Lane {
         checkpoint.begin(segment, cancel)?;
         let paths = workdir.place_items(invocation, &items, cancel)?;
         let (task, clock) = (
-            Task::new(catalog, segment, items, paths, [workdir.out.root(), &checkpoint.path]),
+            Task::new(
+                catalog,
+                segment,
+                items,
+                paths,
+                [workdir.out.root(), &checkpoint.path],
+            ),
             Stopwatch::start(),
         );
         invocation.make_output_folders(&task)?;

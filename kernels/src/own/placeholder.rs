@@ -212,7 +212,9 @@ fn known(word: &str, axes: &[&str]) -> Option<Name> {
         || (BUILT_IN.into_iter()).find_map(|(text, name)| (text == word).then_some(name));
     // An axis may have this name too, so it is not among the others.
     let checkpoint = || (word == "checkpoint").then_some(Name::Checkpoint);
-    (axes.contains(&word).then(|| Name::Axis(word.into()))).or_else(built_in).or_else(checkpoint)
+    (axes.contains(&word).then(|| Name::Axis(word.into())))
+        .or_else(built_in)
+        .or_else(checkpoint)
 }
 
 fn is_path(text: &str) -> bool {

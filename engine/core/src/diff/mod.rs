@@ -19,8 +19,8 @@ pub use ignore::Ignore;
 use side::Side;
 
 use crate::Error;
-use crate::inputs::Project;
 use crate::cache::{self, EarlierRuns};
+use crate::inputs::Project;
 use crate::store::dir::RUNS;
 
 /// What [`diff`] compares, and what counts as a failure.

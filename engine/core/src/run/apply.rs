@@ -79,6 +79,16 @@ impl Driver<'_> {
                 String::from_iter(listed.map(|it| format!("\n  {}", describe(it))))
             )));
         }
+        let is_in_key =
+            |it: &&Change| it.path.ends_with(".secrets") || it.path.ends_with(".resources.threads");
+        let has_cache =
+            (self.project.plan.stages()).any(|it| it.problem.work().is_some_and(|it| it.cache));
+        if let Some(change) = changes.iter().find(is_in_key).filter(|_| has_cache) {
+            return Err(Error::Input(format!(
+                "nothing was applied, as the cache depends on {}; stop the run, and resume it with this change",
+                change.path
+            )));
+        }
         let project = self.project.with_keys_of(next);
         project.secrets(project.plan.stages())?;
         self.fleet.check(&project.plan).map_err(Error::Input)?;

@@ -12,8 +12,8 @@ mod solver;
 mod stage;
 mod start;
 pub mod trial;
-mod updates;
 mod until;
+mod updates;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;

@@ -18,7 +18,7 @@ use crate::scheduler::AgentId;
 /// The cache of a stage that has one.
 pub(super) struct StageCache {
     keys: ProgramKeys,
-    /// The program's key on each agent that has answered.
+    /// The program's key on each agent that has been sent the stage.
     by_agent: BTreeMap<AgentId, String>,
     /// The items that earlier runs have, in segments that agents compute the rest of.
     pub reused: Option<Reused>,
@@ -71,6 +71,19 @@ impl Driver<'_> {
         }))
     }
 
+    /// To be called when an agent is sent the stage, since `apply` may change its node later.
+    pub(super) fn note_program(&mut self, id: StageId, agent: AgentId) {
+        let member = &self.fleet.members[agent.0];
+        if let Some(open) = self.open.get_mut(&id)
+            && let Some(cache) = &mut open.cache
+        {
+            let node = &self.fleet.nodes[member.node.0];
+            let [cpu, gpu] = cache.keys.on(self.project, open.stage.problem, node);
+            let is_cpu = matches!(member.device, Device::Cpu(_));
+            cache.by_agent.insert(agent, if is_cpu { cpu } else { gpu });
+        }
+    }
+
     /// Notes in each entry of an answer who computed it, and adds the items that were left out.
     pub(super) fn complete_entries(
         &mut self,
@@ -82,25 +95,11 @@ impl Driver<'_> {
         for entry in &mut answer.entries {
             entry.device = member.device.model().into();
         }
-        let Some((cache, problem)) =
-            (self.open.get_mut(&id)).and_then(|it| Some((it.cache.as_mut()?, it.stage.problem)))
-        else {
+        let Some(cache) = self.open.get(&id).and_then(|it| it.cache.as_ref()) else {
             return Ok(());
         };
-        let program = cache.by_agent.entry(agent).or_insert_with(|| {
-            let [cpu, gpu] = cache.keys.on(
-                self.project,
-                problem,
-                &self.project.plan.nodes[member.node.0],
-            );
-            if matches!(member.device, Device::Cpu(_)) {
-                cpu
-            } else {
-                gpu
-            }
-        });
         for entry in &mut answer.entries {
-            entry.program.clone_from(program);
+            entry.program = cache.by_agent.get(&agent).cloned().unwrap_or_default();
         }
         (cache.reused.as_ref()).map_or(Ok(()), |reused| reused.complete(positions, answer))
     }

@@ -271,6 +271,7 @@ impl<'a> Driver<'a> {
             let device = member.device.clone();
             self.fleet
                 .send(agent, &ToAgent::Open { stage, device, job });
+            self.note_program(stage, agent);
         }
     }
 
