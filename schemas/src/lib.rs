@@ -9,6 +9,7 @@ pub mod device;
 pub mod diff;
 pub mod digest;
 pub mod each;
+pub mod environment;
 pub mod event;
 pub mod files;
 pub mod history;

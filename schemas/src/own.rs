@@ -40,6 +40,10 @@ pub struct Command {
     #[serde(default)]
     #[schemars(extend("x-class" = "result"))]
     pub persistent: bool,
+    /// The packages or the container that the program runs with. Each machine builds it once.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "crate::environment::Environment")]
+    pub environment: Option<crate::environment::Environment>,
     /// The time from SIGTERM to SIGKILL when a program is stopped. The default is 0.3 s.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Span", extend("x-class" = "schedule"))]

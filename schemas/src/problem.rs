@@ -82,7 +82,14 @@ impl Problem {
         let (mut sources, work) = match self {
             Problem::Nqueens(_) | Problem::Sleep(_) => return Vec::new(),
             Problem::Bfs(keys) => return vec![source("graph", &mut keys.graph, SourceKind::File)],
-            Problem::Command(keys) => (Vec::new(), &mut keys.work),
+            Problem::Command(keys) => {
+                let files =
+                    (keys.environment.iter_mut()).flat_map(|it| [&mut it.pip, &mut it.conda]);
+                let files = files.zip(crate::environment::FILE_KEYS);
+                let files = files
+                    .filter_map(|(path, key)| Some(source(key, path.as_mut()?, SourceKind::File)));
+                (files.collect(), &mut keys.work)
+            }
             Problem::Kernel(keys) => (
                 vec![source("source", &mut keys.source, SourceKind::File)],
                 &mut keys.work,
@@ -146,6 +153,7 @@ impl Problem {
         let keys = [
             "run",
             "env",
+            "environment",
             "persistent",
             "source",
             "params",

@@ -116,6 +116,9 @@ pub struct Leg {
     pub solves: Vec<SolveRecord>,
     /// What went wrong on the way.
     pub faults: Vec<Fault>,
+    /// What its agents had for each `environment`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub environments: Vec<crate::environment::Installed>,
     /// What was changed while it ran.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub changes: Vec<LiveChange>,

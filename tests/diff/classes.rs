@@ -33,6 +33,8 @@ nqueens nodes.0.env {"A":"1.10"} schedule
 nqueens nodes.0.vars {"a":"b"} schedule
 nqueens nodes.0.cwd "sub" schedule
 nqueens nodes.0.setup "ls" schedule
+nqueens on_end ["true"] schedule
+nqueens nodes.0.when "idle" schedule
 nqueens nodes.0.required true schedule
 nqueens nodes.1.ssh.host "other" schedule
 nqueens nodes.1.ssh.port 23 schedule
@@ -87,6 +89,11 @@ command problem.run ["false"] result
 command problem.env {"A":"1.10"} result
 command problem.secrets ["C"] schedule
 command problem.persistent true result
+command problem.grace "1m" schedule
+pip problem.environment.pip "b.txt" result
+pip problem.environment.python "3.10" result
+conda problem.environment.conda "b.txt" result
+container problem.environment.container "other" result
 command problem.duplicates true schedule
 kernel problem.source "b.cu" result
 kernel problem.params {"a":2} result
@@ -99,6 +106,13 @@ own problem.inputs ["a.txt"] result
 own problem.reduce.best.top 3 result
 own problem.reduce.best.by "m" result
 own problem.reduce.best.order "max" result
+own problem.reduce.best.keep ["n"] result
+own problem.reduce.q.quantiles [0.9] result
+own problem.reduce.v.stack "w.npy" result
+own problem.reduce.v.dtype "int8" result
+own problem.table "t.csv" result
+own problem.cache true result
+own problem.until.stderr {"n":0.5} result
 own problem.devices "cpu" schedule
 own problem.resources.threads "all" schedule
 own problem.resources.gpu_memory "1GB" schedule
@@ -108,6 +122,18 @@ own problem.max_failures 1 result
 list problem.each.list [2,1] result
 lines problem.each.lines "b.txt" result
 grid problem.each.grid {"a":[1,3]} result
+grid problem.each.grid.r.range [1,4] result
+grid problem.each.grid.r.step 2 result
+random problem.each.random.n 6 result
+random problem.each.random.of.r.range [1,4] result
+random problem.each.random.of.r.step 2 result
+random problem.each.random.of.q.uniform [0,2] result
+random problem.each.random.of.v.log_uniform [1,3] result
+table problem.each.table "b.txt" result
+table problem.each.separator "tab" result
+table problem.each.skip 1 result
+table problem.each.columns ["x"] result
+folders problem.each.folders "s*" result
 files problem.each.files "a.*" result
 files problem.each.root "./" schedule
 files problem.each.send false result
@@ -122,6 +148,8 @@ fn plan(name: &str) -> Value {
         keys["items"] = json!({"first": 1, "last": 1000});
         keys["inputs"] = json!(["a.txt", "b.txt"]);
         keys["reduce"] = json!({"n": "sum", "best": {"top": 2, "by": "n", "order": "min"}});
+        keys["reduce"]["q"] = json!({"quantiles": [0.5]});
+        keys["reduce"]["v"] = json!({"stack": "v.npy"});
         keys["timeout"] = json!("1m");
         json!({"problem": keys})
     };
@@ -144,9 +172,17 @@ fn plan(name: &str) -> Value {
             json!({"kind": "command", "run": ["true"], "env": {"A": "1.1"}, "secrets": ["S", "T"]}),
         ),
         "kernel" => own(json!({"kind": "kernel", "source": "a.cu", "params": {"a": 1}})),
+        "pip" | "conda" | "container" => {
+            json!({"problem": {"kind": "command", "run": ["true"], "environment": {name: "a.txt"}}})
+        }
         "list" => each(json!({"list": [1, 2]})),
         "lines" => each(json!({"lines": "a.txt"})),
-        "grid" => each(json!({"grid": {"a": [1, 2], "b": [3]}})),
+        "grid" => each(json!({"grid": {"a": [1, 2], "b": [3], "r": {"range": [1, 3]}}})),
+        "random" => each(json!({"random": {"n": 5, "of": {
+            "r": {"range": [1, 3]}, "q": {"uniform": [0, 1]}, "v": {"log_uniform": [1, 2]},
+        }}})),
+        "table" => each(json!({"table": "a.txt"})),
+        "folders" => each(json!({"folders": "*"})),
         "files" => each(json!({"files": "*.txt", "root": "."})),
         "stages" => json!({"stages": {
             "a": {"problem": queens}, "b": {"problem": queens}, "c": {"problem": queens, "needs": ["a", "b"]},
@@ -277,8 +313,9 @@ fn those_changes_cover_every_key_of_the_schema() {
     assert!(keys.len() > 100);
     let is_changed = |(kind, path): &(String, String)| {
         changes().into_iter().any(|[name, key, ..]| {
-            let is_a_key =
-                |step: &&str| step.parse::<u32>().is_err() && !["c", "best"].contains(step);
+            let is_a_key = |step: &&str| {
+                step.parse::<u32>().is_err() && !["c", "best", "q", "r", "v"].contains(step)
+            };
             let key: String = key
                 .split('.')
                 .filter(is_a_key)

@@ -203,7 +203,7 @@ fn what_would_be_passed_on_unexpanded_gets_a_notice() {
         &command(&format!("run: [sh, s.sh], {path}")),
         &["$PYTHONPATH", "sh, -c"],
     );
-    notice(&command("run: [sh, s.sh, '{C}']"), &["`{C}`", "each.grid"]);
+    notice(&command("run: [sh, s.sh, '{C}']"), &["`{C}`", "`each`"]);
     notice(&command("run: [sh, s.sh, $HOME/x]"), &["$HOME"]);
     notice(
         &(command("run: [sh, s.sh]") + "nodes: [{env: {DATA: $HOME/data}}]"),

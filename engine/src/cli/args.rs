@@ -303,6 +303,9 @@ pub struct RunArguments {
     /// This process is the one that --detach has started
     #[arg(long, hide = true)]
     pub detached: bool,
+    /// Stop when standard input ends, as it does when the program that drives the run is killed
+    #[arg(long, hide = true)]
+    pub attached: bool,
 }
 
 impl RunArguments {

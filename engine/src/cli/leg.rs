@@ -56,6 +56,15 @@ fn follow(
     arguments: &RunArguments,
     plan: Option<PathBuf>,
 ) -> Result<Exit, Error> {
+    if arguments.attached {
+        let controller = run.controller();
+        std::thread::Builder::new().spawn(move || {
+            let _ = std::io::copy(&mut std::io::stdin(), &mut std::io::sink());
+            controller.send(Command::Stop(
+                "the program that started it has ended".into(),
+            ))
+        })?;
+    }
     let mut leg = Leg {
         arguments,
         controller: run.controller(),

@@ -145,7 +145,7 @@ fn activity(agent: &AgentProgress, segments: &[&RunningSegment], width: usize) -
     else {
         return match agent.status {
             AgentStatus::Waiting => format!("in use by others; {device}"),
-            _ => device.to_string(),
+            _ => agent.note.clone().unwrap_or_else(|| device.to_string()),
         };
     };
     let item = clipped(&abridged(&oldest.item), ITEM_COLUMNS_MAX.min(width / 3));

@@ -9,7 +9,7 @@ use super::{failure, summary};
 use crate::RunEvent;
 use crate::format::{abridged, counted, estimate, failed_segment, percent, printable, time};
 use crate::schemas::device::Device;
-use crate::schemas::event::Progress;
+use crate::schemas::event::{AgentProgress, Progress};
 
 /// Plain lines come at twice the time of the last, within these gaps.
 const LINE_GAP_SECONDS_MIN: f64 = 2.0;
@@ -165,6 +165,8 @@ impl Terminal {
         if let Some(bars) = &mut self.bars {
             return bars.draw(progress, &left);
         }
+        let note = |it: &AgentProgress| Some(format!("; {} is {}", it.name, it.note.as_ref()?));
+        left += &printable(&progress.agents.iter().find_map(note).unwrap_or_default());
         if now >= self.next_line_seconds {
             let gap = if self.is_watching { 0.0 } else { now };
             self.next_line_seconds = now + gap.clamp(LINE_GAP_SECONDS_MIN, LINE_GAP_SECONDS_MAX);

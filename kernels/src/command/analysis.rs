@@ -41,6 +41,7 @@ pub fn analyze(keys: &Command) -> Analysis {
             analysis.warn(&key, &problem, &remedy);
         }
     }
+    (keys.environment.iter()).for_each(|it| super::environment::analyze(it, &mut analysis));
     for (at, name) in keys.secrets.iter().enumerate() {
         let key = format!("secrets.{at}");
         variable(&key, name, &mut analysis);

@@ -13,6 +13,7 @@ use hetmr_schemas::own::{Command, Work};
 use hetmr_schemas::span::Span;
 
 use super::capture::Lines;
+use super::environment::Built;
 use super::mask::Mask;
 use super::staging::StagedInputs;
 use super::tree::cannot_prepare;
@@ -51,6 +52,7 @@ pub(super) struct Invocation {
     silence: Once,
     /// Tells of a program that seems to print a result for each item.
     dropped: Once,
+    environment: Option<Built>,
     /// Nothing if it differs between segments.
     program: Option<PathBuf>,
     run: Vec<Template>,
@@ -131,7 +133,12 @@ impl Invocation {
             }));
         }
         let root = folders(keys, place)?;
-        let staged = StagedInputs::new(inputs, &fields, place.scratch.join("shared"))?;
+        let environment = keys.environment.as_ref();
+        let may_link = environment.is_none_or(|it| it.container.is_none());
+        let environment = environment
+            .map(|it| Built::new(it, inputs, place))
+            .transpose()?;
+        let staged = StagedInputs::new(inputs, &fields, place.scratch.join("shared"), may_link)?;
         let bind = |text: &str| {
             parse(text).bind(|name| match name {
                 Name::Stage(stage, field) => staged.stage_field(inputs, stage, field).map(Some),
@@ -146,7 +153,7 @@ impl Invocation {
         .collect::<Result<Vec<_>, Error>>()?;
         let path = env.iter().find(|(name, _)| name == "PATH");
         let program = locate(
-            run.first(),
+            run.first().filter(|_| environment.is_none()),
             path.map(|it| &it.1),
             &BTreeMap::new(),
             place,
@@ -175,6 +182,7 @@ impl Invocation {
             definition,
             staged,
             root,
+            environment,
             program,
             run,
             env,
@@ -193,15 +201,6 @@ impl Invocation {
         let words: Vec<String> = self.run.iter().map(fill).collect();
         let name = Path::new(words.first().map_or("", String::as_str));
         let cwd = self.place.cwd.as_deref().unwrap_or(home);
-        let mut command = std::process::Command::new(match &self.program {
-            Some(program) => cwd.join(program),
-            None => name.into(),
-        });
-        command.arg0(name).args(words.iter().skip(1));
-        command.current_dir(cwd).env("PWD", cwd);
-        for name in VARIABLES {
-            command.env_remove(name);
-        }
         variables.push(("HETMR_OUT", task.out.display().to_string()));
         variables.push(("HETMR_CHECKPOINT", task.checkpoint.display().to_string()));
         variables.push(("HETMR_INPUTS", home.display().to_string()));
@@ -214,6 +213,36 @@ impl Invocation {
             let (cwd, words) = (cwd.display(), words.join(" "));
             format!("directory: {cwd}\nvariables:\n{variables}command: {words}\n\n")
         });
+        let mut command = match (&self.environment, &self.program) {
+            (Some(environment), _) => {
+                let vars = self.place.vars.values().map(Path::new);
+                let folders = (vars.filter(|it| it.is_absolute() && it.exists())).chain(
+                    [&self.place.scratch]
+                        .into_iter()
+                        .chain(&self.place.cwd)
+                        .chain(&self.root)
+                        .map(PathBuf::as_path),
+                );
+                let secrets = self.definition.keys.secrets.iter().map(String::as_str);
+                environment.wrapper(
+                    name,
+                    folders,
+                    variables.iter().map(|it| it.0).chain(secrets),
+                )
+            }
+            (None, program) => {
+                let mut command = std::process::Command::new(
+                    program.as_ref().map_or(name.into(), |it| cwd.join(it)),
+                );
+                command.arg0(name);
+                command
+            }
+        };
+        command.args(words.iter().skip(1));
+        command.current_dir(cwd).env("PWD", cwd);
+        for name in VARIABLES {
+            command.env_remove(name);
+        }
         command.envs(variables);
         // Those of other stages are here only to be masked.
         for (name, value) in &self.place.secrets {

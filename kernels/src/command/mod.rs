@@ -8,6 +8,7 @@ mod analysis;
 mod background;
 mod capture;
 mod checkpoint;
+mod environment;
 mod invocation;
 mod lane;
 mod leftovers;
@@ -147,7 +148,8 @@ pub fn start_error(
         if own::lacks_columns(&keys.work) && keys.run.iter().take(1).any(|it| it.0.contains('{')) {
             return Ok(None);
         }
-        let (name, path) = (bind(keys.run.first())?, bind(keys.env.get("PATH"))?);
+        let name = keys.run.first().filter(|_| keys.environment.is_none());
+        let (name, path) = (bind(name)?, bind(keys.env.get("PATH"))?);
         invocation::locate(name.as_ref(), path.as_ref(), env, place, inputs)
     };
     check().err().map(|error| error.to_string())

@@ -34,6 +34,8 @@ pub(super) struct StagedInputs {
     pub home: PathBuf,
     /// The stored files that programs read through links.
     pub linked: Vec<Verified>,
+    /// Whether programs can see the store. Those in a container cannot.
+    pub may_link: bool,
     root: PathBuf,
     /// With the time of its next check.
     shared: Mutex<(Tree, Instant)>,
@@ -45,6 +47,7 @@ impl StagedInputs {
         inputs: &Inputs,
         fields: &BTreeSet<(String, String)>,
         root: PathBuf,
+        may_link: bool,
     ) -> Result<Self, Error> {
         let fetch = |bundle: &Bundle, file| fetch(inputs, bundle, file, &Cancel::default());
         let listed = item_bundle(&inputs.bundles).map(|(_, bundle)| bundle);
@@ -61,7 +64,12 @@ impl StagedInputs {
         for bundle in bundles {
             for file in &bundle.files {
                 let name = join_inside(&home, &file.name);
-                let mut entry = private(fetch(bundle, file)?, file, free_bytes, &mut linked);
+                let mut entry = private(
+                    fetch(bundle, file)?,
+                    file,
+                    free_bytes,
+                    may_link.then_some(&mut linked),
+                );
                 match entry {
                     _ if layout.get(&name).is_some() => continue,
                     Entry::Copy { .. } if is_small(file, free_bytes) => free_bytes -= file.bytes,
@@ -93,10 +101,17 @@ impl StagedInputs {
             };
             let is_named = |file: &&File| field == "outputs" || only == Some(&file.name);
             for file in bundle.files.iter().filter(is_named) {
-                let entry = match private(fetch(bundle, file)?, file, 0, &mut linked) {
-                    Entry::Copy { of, .. } if file.bytes > free_bytes => link(of, &mut linked),
+                let entry = match private(
+                    fetch(bundle, file)?,
+                    file,
+                    0,
+                    may_link.then_some(&mut linked),
+                ) {
+                    Entry::Copy { of, .. } if may_link && file.bytes > free_bytes => {
+                        link(of, &mut linked)
+                    }
                     Entry::Copy { of, .. } => {
-                        free_bytes -= file.bytes;
+                        free_bytes = free_bytes.saturating_sub(file.bytes);
                         Entry::Copy { of, mode: 0o444 }
                     }
                     link => link,
@@ -109,6 +124,7 @@ impl StagedInputs {
         linked.truncate(LINKS_CHECKED_MAX);
         Ok(Self {
             linked,
+            may_link,
             layout: Arc::new(layout),
             home,
             root,
@@ -196,17 +212,17 @@ pub(super) fn fetch(
 }
 
 /// A way to offer the stored `file` through which the store cannot be written. If that is a link,
-/// the file is added to `linked`.
+/// the file is added to `linked`; without that, it is a copy.
 pub(super) fn private(
     stored: Verified,
     file: &File,
     free_bytes: u64,
-    linked: &mut Vec<Verified>,
+    linked: Option<&mut Vec<Verified>>,
 ) -> Entry {
     let path = &stored.path;
     let is_safe =
         || !may(path, Access::WRITE_OK) && (!file.executable || may(path, Access::EXEC_OK));
-    if !is_small(file, free_bytes) && is_safe() {
+    if let Some(linked) = linked.filter(|_| !is_small(file, free_bytes) && is_safe()) {
         return link(stored, linked);
     }
     let mode = if file.executable { 0o755 } else { 0o644 };

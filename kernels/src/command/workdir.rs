@@ -108,7 +108,12 @@ impl Workdir {
             if staged.layout.get(&place(&file.name)).is_none() {
                 let path = self.work.root().join(place(&file.name));
                 let stored = staging::fetch(inputs, bundle, file, cancel)?;
-                let entry = staging::private(stored, file, u64::MAX, &mut self.linked);
+                let entry = staging::private(
+                    stored,
+                    file,
+                    u64::MAX,
+                    staged.may_link.then_some(&mut self.linked),
+                );
                 self.items.push(path.clone());
                 (path.parent().map_or(Ok(()), fs::create_dir_all))
                     .and_then(|()| tree::make(&path, &entry))

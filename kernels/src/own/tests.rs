@@ -91,7 +91,7 @@ fn lines_read_alike_however_they_were_saved() {
     for (bytes, words) in [
         (&b"ab\n\ncaf\xe9\n"[..], "line 3"),
         (b"abcd\nb\0c", "line 2"),
-        (b"\n \n", "no line"),
+        (b"\n \n", "only blank lines"),
         (&[b'x'; 70_000], "64 KiB"),
     ] {
         let error = lines(bytes).unwrap_err();
@@ -130,7 +130,19 @@ fn only_exact_known_names_are_replaced() {
 fn each_mistake_in_the_shared_keys_is_found_at_its_key() {
     let axis = vec!["1"; 300];
     for (keys, key) in [
-        (json!({"items": 2, "each": {"list": ["a"]}}), "each"),
+        (json!({"each": {"lines": "a", "skip": 1}}), "each.skip"),
+        (json!({"table": "t.xlsx"}), "table"),
+        (json!({"reduce": {"x": ["sum", "sum"]}}), "reduce.x"),
+        (json!({"reduce": {"x": {"quantiles": [50]}}}), "reduce.x"),
+        (json!({"reduce": {"x": {"stack": "../x.npy"}}}), "reduce.x"),
+        (
+            json!({"reduce": {"x": "collect"}, "table": "x.jsonl"}),
+            "table",
+        ),
+        (
+            json!({"reduce": {"x": "sum"}, "until": {"stderr": {"x": 1}}}),
+            "until",
+        ),
         (json!({"each": {}}), "each"),
         (json!({"each": {"lines": "a", "files": "b"}}), "each"),
         (json!({"each": {"lines": "a", "root": "b"}}), "each.root"),

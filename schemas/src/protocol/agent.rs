@@ -194,11 +194,15 @@ impl Limits {
     }
 }
 
-/// What an attempt reports before its answer.
+/// What an agent reports of a stage, besides its answers.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Update {
-    /// It has printed this.
+    /// Its environment is being built, and this is the installer's latest line.
+    Building(String),
+    /// Its environment is ready, with these versions; and whether it was built just now.
+    Built(Vec<String>, bool),
+    /// An attempt has printed this.
     Log(Log),
     /// This log of what it has printed so far is no longer needed.
     RemoveLog(String),

@@ -99,6 +99,7 @@ pub(crate) fn of_projects(before: &Project, after: &Project) -> Diff {
         tasks: Names::default(),
         predicted_seconds: Pair::default(),
         runs: None,
+        cache: Default::default(),
         notices: Vec::new(),
     }
 }

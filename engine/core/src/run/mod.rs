@@ -4,6 +4,7 @@ mod actions;
 mod allot;
 mod apply;
 mod commands;
+mod environments;
 mod fleet;
 mod messages;
 mod progress;

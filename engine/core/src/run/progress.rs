@@ -23,6 +23,7 @@ impl Driver<'_> {
                 name: member.name.clone(),
                 device: member.device.clone(),
                 status: member.state.status(),
+                note: member.building.clone(),
                 phase: stages().map(|(phase, _)| phase).max(),
                 segments_done: self.store.run().work_of(&member.name).0,
                 segments_left: stages().map(|(_, left)| left).fold(0, u64::saturating_add),

@@ -285,6 +285,7 @@ impl<'a> Driver<'a> {
         if let Some(open) = self.open.get_mut(&id) {
             open.excluded.insert(agent, reason);
         }
+        self.fleet.members[agent.0].building = None;
         self.fleet.send(agent, &ToAgent::Close(id));
         self.feed(id, Event::Lost(agent))?;
         self.check_shortfall()

@@ -44,6 +44,8 @@ impl Driver<'_> {
             return Ok(());
         };
         match update {
+            Update::Building(line) => self.note_building(id, agent, line),
+            Update::Built(versions, is_new) => self.note_built(stage.name, agent, versions, is_new),
             Update::Log(log) => self.store.log(stage.name, &log).map(drop),
             Update::RemoveLog(name) => Ok(self.store.remove_log(stage.name, &name)),
             Update::Saving => {

@@ -198,6 +198,11 @@ impl Store {
         })
     }
 
+    /// Takes out of `text` what an anonymous run hides.
+    pub fn redact(&self, text: &mut String) {
+        self.redactor.redact(text);
+    }
+
     pub fn set_drained(&mut self, names: &BTreeSet<String>) {
         self.run.record.drained.clone_from(names);
     }

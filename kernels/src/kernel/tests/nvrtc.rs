@@ -3,7 +3,7 @@
 use super::super::gpu::compiler::run;
 use super::super::program::GPU;
 use super::sources::{assert_tells, wrong_sources};
-use super::{Case, faults, inputs, refusal, values};
+use super::{Case, faults, inputs, refusal, statistics, values};
 use crate::Error;
 use crate::backend::cuda::{Nvrtc, Target, nvrtc_libraries};
 use crate::environment::Environment;
@@ -33,6 +33,8 @@ fn every_kernel_of_these_tests_compiles_for_old_and_new_cards() {
         faults::unfit_values(),
         faults::unruly(None),
         inputs::well_provided(),
+        statistics::every_statistic(),
+        statistics::cached_points(serde_json::json!(["1"])),
     ] {
         for target in [oldest, Target::Cubin(90)] {
             let cubin = compile(&case, target).unwrap_or_else(|error| panic!("{error}"));

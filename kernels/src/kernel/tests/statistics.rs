@@ -14,7 +14,7 @@ const MIX: &str = "
     h = (h ^ h >> 27) * 0x94d049bb133111ebull;
     h ^= h >> 31;";
 
-fn statistics_are_exact(on: On) {
+pub fn every_statistic() -> Case {
     let all = json!(["count", "mean", "variance", "stderr", {"quantiles": [0.5]}]);
     let reduce = json!({"big": all, "near": all, "wild": all, "huge": "std", "pair": "variance"});
     let body = "
@@ -25,11 +25,15 @@ fn statistics_are_exact(on: On) {
         out.pair[0] = float(h % 4099) / 3;
         out.pair[1] = -0x1p-149f * float(h % 5);
         if (item == 4500) out.wild = NAN;";
-    let case = Case::of(
+    Case::of(
         "long long big; unsigned long long huge; double near, wild; float pair[2];",
         &format!("{MIX}{body}"),
         json!({"items": 5000, "segment": 1000, "reduce": reduce}),
-    );
+    )
+}
+
+fn statistics_are_exact(on: On) {
+    let case = every_statistic();
     let record = |item: u64| {
         let (h, power) = (mix(item), (mix(item) % 2045) as i32 - 1074);
         let wild = match item {
@@ -63,17 +67,17 @@ fn statistics_are_exact(on: On) {
     );
 }
 
+pub fn cached_points(values: serde_json::Value) -> Case {
+    let reduce = json!({"x": "sum", "noise": "sum", "last": {"top": 1, "by": "x", "keep": ["x"]}});
+    let keys = json!({"each": {"grid": {"a": values}}, "items": {"first": 1, "last": 100},
+        "segment": 33, "cache": true, "reduce": reduce});
+    let body = "out.x = a(item) * item; out.noise = rng.bits32();";
+    Case::of("long long x, noise;", body, keys)
+}
+
 fn each_point_is_reduced_by_itself(on: On) {
     let points = |values| {
-        let reduce =
-            json!({"x": "sum", "noise": "sum", "last": {"top": 1, "by": "x", "keep": ["x"]}});
-        let keys = json!({"each": {"grid": {"a": values}}, "items": {"first": 1, "last": 100},
-            "segment": 33, "cache": true, "reduce": reduce});
-        let case = Case::of(
-            "long long x, noise;",
-            "out.x = a(item) * item; out.noise = rng.bits32();",
-            keys,
-        );
+        let case = cached_points(values);
         let segments = Vec::from_iter((0..case.kernel().unwrap().catalog.points() * 4).rev());
         let value = map(&mut case.mapper(on), &segments).unwrap().value;
         let finish = |it: &Partial| it.finish(&case.keys.work.reduce, Into::into).unwrap();

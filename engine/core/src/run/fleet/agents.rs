@@ -119,6 +119,7 @@ impl Fleet {
                 failures: 0,
                 failure: None,
                 segment_error: String::new(),
+                building: None,
                 idle_reason: None,
             };
             // An agent whose machine has come back keeps its id.

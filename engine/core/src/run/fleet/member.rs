@@ -36,6 +36,8 @@ pub struct Member {
     pub(super) failure: Option<String>,
     /// Why a segment last failed on it.
     pub segment_error: String,
+    /// While its environment is being built, the installer's latest line.
+    pub building: Option<String>,
     /// Why it has no work, as last logged.
     pub idle_reason: Option<&'static str>,
 }

@@ -1,0 +1,22 @@
+"""What a mapped function can ask about its own call. On a node, this file stands in for the package."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+_seed: int | None = None
+
+
+def seed() -> int:
+    """A number below 2**31 for this call, the same in every run with the same `seed`."""
+    if _seed is None:
+        raise RuntimeError("hetmr.seed() works only inside a function that hetmr.map runs")
+    return _seed
+
+
+def checkpoint() -> Path:
+    """A folder that the next attempt at this call gets back. A chunk's calls share one."""
+    if _seed is None:
+        raise RuntimeError("hetmr.checkpoint() works only inside a function that hetmr.map runs")
+    return Path(os.environ["HETMR_CHECKPOINT"])

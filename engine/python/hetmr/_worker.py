@@ -1,0 +1,199 @@
+"""The persistent worker of a `map`. It is sent to each node, and needs only the standard library.
+
+An item is a line of JSON with a call's arguments, a line with their pickle, or a file with that. An
+answer has a record for each item, whose `value` is a plain value or says where a pickle is.
+"""
+
+from __future__ import annotations
+
+import binascii
+import io
+import json
+import os
+import pickle
+import sys
+import types
+from collections.abc import Callable
+from typing import IO, Any
+
+#: Starts the line of a log that describes the exception which has failed its segment.
+FAILURE_MARK = "[hetmr: raised] "
+#: A chunk's pickles beyond this, and any one beyond a sixteenth of it, travel as files.
+INLINE_BYTES_MAX = 512 << 10
+PLAIN_CHARS_MAX = 200
+SEED_STEP = 0x9E3779B1
+
+
+class Unpickler(pickle.Unpickler):
+    """Undoes `_pickling.Pickler.persistent_id`."""
+
+    def __init__(self, file: IO[bytes], shared: list[Any]) -> None:
+        super().__init__(file)
+        self.shared = shared
+        self.sets: dict[int, Any] = {}
+
+    def persistent_load(self, pid: Any) -> Any:
+        if isinstance(pid, str):
+            return pid
+        if pid[0] == "shared":
+            return self.shared[pid[1]]
+        return self.sets.setdefault(pid[1], (set if pid[0] == "set" else frozenset)(pid[2]))
+
+
+class Problem(Exception):
+    """Not the function's own fault. Its arguments are what is wrong, and the cure."""
+
+
+def dump(value: Any) -> bytes:
+    """Classes of the caller's script go by name, so that they come back as themselves."""
+    import pkgutil
+
+    import cloudpickle
+
+    class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+        def reducer_override(self, obj: Any) -> Any:
+            is_callers = isinstance(obj, type) and obj.__module__ == "__main__"
+            if is_callers and (name := obj.__dict__.get("__hetmr_name__")):
+                return pkgutil.resolve_name, (f"__main__:{name}",)
+            return super().reducer_override(obj)
+
+    Pickler(file := io.BytesIO(), protocol=5).dump(value)
+    return file.getvalue()
+
+
+def to_text(data: bytes) -> str:
+    return binascii.b2a_base64(data, newline=False).decode()
+
+
+def describe(error: BaseException) -> dict[str, Any]:
+    import traceback
+
+    inner = error.__cause__ if isinstance(error, Problem) and error.__cause__ else error
+    frames = inner.__traceback__
+    while frames and frames.tb_frame.f_code.co_filename == __file__:
+        frames = frames.tb_next
+    report = {"traceback": "".join(traceback.format_exception(type(inner), inner, frames))[-20000:]}
+    if isinstance(error, Problem):
+        return {**report, "text": error.args[0], "cure": error.args[1]}
+    try:
+        if len(data := dump(error)) <= INLINE_BYTES_MAX // 16:
+            report["pickle"] = to_text(data)
+    except Exception:
+        pass
+    return report
+
+
+def missing(error: ModuleNotFoundError) -> Problem:
+    cure = 'install it there, or list it in environment={"pip": "requirements.txt"}'
+    return Problem(f"{sys.executable} has no module {error.name!r}", cure)
+
+
+class Worker:
+    def __init__(self, folder: str, task: types.ModuleType) -> None:
+        self.folder, self.task = folder, task
+        self.function: Callable[..., Any] | None = None
+        with open(os.path.join(folder, "_hetmr", "call.json")) as file:
+            self.settings = json.load(file)
+        self.shared: list[Any] = []
+
+    def start(self) -> Callable[..., Any]:
+        here = "{}.{}".format(*sys.version_info)
+        # Unpickling another version's code can crash the interpreter.
+        if here != (wanted := self.settings["python"]):
+            raise Problem(
+                f"{sys.executable} is Python {here}, and the function is from Python {wanted}",
+                f"put python{wanted} on that node's PATH, name it in HETMR_PYTHON under the node's "
+                'env, or pass environment={"pip": "requirements.txt"}',
+            )
+        with open(os.path.join(self.folder, "_hetmr", "call.pkl"), "rb") as file:
+            function, init, self.shared = Unpickler(file, []).load()
+        if init is None:
+            return function  # type: ignore[no-any-return]
+        state = init()
+        return lambda *arguments: function(state, *arguments)
+
+    def arguments(self, item: str) -> Any:
+        if item.startswith("["):
+            return json.loads(item)
+        if self.settings["has_files"]:
+            with open(os.path.join(self.folder, item), "rb") as file:
+                return Unpickler(file, self.shared).load()
+        return Unpickler(io.BytesIO(binascii.a2b_base64(item.rpartition(" ")[2])), self.shared).load()
+
+    def encode(self, value: Any, item: str, request: dict[str, Any], seed: int) -> Any:
+        kind = type(value)
+        if (
+            value is None
+            or kind is bool
+            or (kind is int and -(1 << 63) <= value < 1 << 63)
+            or (kind is float and value - value == 0)
+            or (kind is str and len(value) <= PLAIN_CHARS_MAX and value.isascii())
+        ):
+            return value
+        try:
+            data = dump(value)
+        except Exception as error:
+            cure = "return plain data, such as numbers, arrays or the path of a file"
+            raise Problem(f"its result cannot be pickled ({error})", cure) from error
+        if len(data) <= INLINE_BYTES_MAX // max(16, len(request["items"])):
+            return {"pickle": to_text(data)}
+        import hashlib
+
+        # No two calls may write one name, and a cached call's must not depend on its position.
+        name = hashlib.sha256(f"{item} {seed} {request.get('start')}".encode()).hexdigest()[:32]
+        with open(os.path.join(request["out"], name + ".pkl"), "wb") as file:
+            file.write(data)
+        return {"file": name + ".pkl"}
+
+    def answer(self, request: dict[str, Any]) -> Any:
+        items, records = request["items"], []
+        seeds = request.get("seeds") or [
+            (request["seed"] + at * SEED_STEP) % (1 << 31) for at in range(len(items))
+        ]
+        for item, seed in zip(items, seeds):
+            try:
+                self.task._seed = seed  # type: ignore[attr-defined]
+                if self.function is None:
+                    self.function = self.start()
+                value = self.encode(self.function(*self.arguments(item)), item, request, seed)
+            except (Exception, SystemExit) as error:
+                if isinstance(error, ModuleNotFoundError):
+                    error, cause = missing(error), error
+                    error.__cause__ = cause
+                report = {**describe(error), "offset": len(records)}
+                is_own = self.function is not None and not isinstance(error, Problem)
+                if not (is_own and self.settings["returns_errors"]):
+                    # The engine quotes the last lines of standard error.
+                    print(f"\n{FAILURE_MARK}{json.dumps(report)}", flush=True)
+                    summary = "; ".join(error.args) if isinstance(error, Problem) else ""
+                    print(report["traceback"] + summary, file=sys.stderr, flush=True)
+                    return {}
+                value = {"raised": report}
+            records.append({"value": value})
+        return records
+
+
+def main() -> None:
+    folder = os.environ["HETMR_INPUTS"]
+    own = os.path.join(folder, "_hetmr")
+    sys.path[0] = os.path.join(own, "modules")
+    task = types.ModuleType("hetmr")
+    with open(os.path.join(own, "task.py")) as file:
+        exec(file.read(), task.__dict__)
+    sys.modules["hetmr"] = sys.modules["hetmr._task"] = task
+    callers = os.environ.get("HETMR_MAP_CWD", "")
+    if os.path.isdir(callers) and os.path.samefile(".", folder):
+        os.chdir(callers)
+    # The function and its children must not read requests, nor write answers.
+    requests = os.fdopen(os.dup(0), "rb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    answers = os.fdopen(int(os.environ["HETMR_RESULT_FD"]), "w")
+    os.set_inheritable(answers.fileno(), False)
+    worker = Worker(folder, task)
+    for line in requests:
+        answers.write(json.dumps(worker.answer(json.loads(line))) + "\n")
+        answers.flush()
+
+
+if __name__ == "__main__":
+    main()

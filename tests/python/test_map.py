@@ -1,0 +1,200 @@
+import itertools
+import json
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+from pathlib import Path
+
+import hetmr
+import numpy
+import pytest
+
+ONE = [{"name": "a", "gpus": "none", "cpus": 1}]
+# Its setup puts a host and an encrypted link between it and the engine, as ssh would.
+FAR = {"name": "far", "gpus": "none", "cpus": 1, "setup": "true"}
+
+
+def bare_node():
+    """A node whose Python has neither hetmr nor cloudpickle."""
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", "bare"], check=True)
+    env = {"HETMR_PYTHON": os.path.abspath("bare/bin/python"), "PYTHONPATH": ""}
+    return {**FAR, "env": env}
+
+
+def eventually(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+
+
+@pytest.mark.parametrize("chunksize", [1, 4])
+def test_values_come_back_in_order_and_as_they_were(chunksize):
+    values = [None, True, 1, 1.0, -0.0, 1e300, 10**40, float("inf"), "", " 007 ", "[", "\ud800é\n"]
+    values += [b"\0", (1, [2]), {"a": {3}}, Path("x"), 2j]
+    back = hetmr.map(lambda x, y: x, values, itertools.count(), chunksize=chunksize, out="r")
+    assert repr(back) == repr(values) == repr(hetmr.load("r").values())
+    assert hetmr.map(abs, []) == []
+
+
+def test_a_script_sends_closures_classes_and_its_modules_to_a_bare_node(script):
+    Path("helper.py").write_text("def twice(x):\n    from pkg import deep\n    return deep.N * x")
+    Path("pkg").mkdir()
+    Path("pkg/deep.py").write_text("N = 2")
+    Path("lab.yaml").write_text(f"\ufeff# ours\r\nnodes:\r\n- {json.dumps(bare_node())}\r\n")
+    printed = script("""
+        import dataclasses, helper
+        @dataclasses.dataclass
+        class Point:
+            x: int
+        class Odd(Exception):
+            pass
+        def shift(by):
+            def work(point):
+                if point.x % 2:
+                    raise Odd(point.x)
+                return Point(helper.twice(point.x) + by), hetmr.seed() >= 0
+            return work
+        even, odd = hetmr.map(shift(1), [Point(2), Point(3)], nodes="lab.yaml", errors="return")
+        print(even == (Point(5), True), type(odd) is Odd, odd.args)
+    """)
+    assert printed == "True True (3,)"
+
+
+def test_large_values_travel_as_files_and_a_shared_one_once():
+    shared, own = numpy.arange(1e6), [numpy.full(10**5, it % 3) for it in range(5)]
+    pairs = [(shared, it) for it in own]
+    back = hetmr.map(lambda pair: pair[0][:100000] + pair[1], pairs, nodes=[FAR], out="r")
+    for values in (back, hetmr.load("r").values()):
+        assert numpy.array_equal(values, [shared[:100000] + it for it in own])
+    assert sum(it.stat().st_size for it in Path("r/inputs").rglob("*")) < 1.7 * shared.nbytes
+    assert Path("r/journal.jsonl").stat().st_size < 20000
+
+
+def test_init_runs_once_in_each_worker_and_paths_start_at_the_callers_folder():
+    Path("n.txt").write_text("7")
+
+    def load():
+        with open("loads", "a") as file:
+            file.write("x")
+        return int(Path("n.txt").read_text())
+
+    assert hetmr.map(lambda n, x: n * x, range(9), init=load, nodes=ONE) == list(range(0, 63, 7))
+    assert Path("loads").read_text() == "x"
+    read = hetmr.map(lambda it: Path(it).read_text(), ["n.txt"], inputs=["*.txt"], nodes=[FAR])
+    assert read == ["7"]
+
+
+@pytest.mark.parametrize("keys", [{}, {"chunksize": 3}, {"cache": True}])
+def test_an_exception_comes_back_as_itself_with_its_item_and_traceback(keys):
+    def work(x):
+        return 6 // (x - 4)
+
+    with pytest.raises(ZeroDivisionError) as caught:
+        hetmr.map(work, range(6), nodes=ONE, **keys)
+    assert "item 4 (4) on a-cpu of node a" in str(caught.value.__cause__)
+    assert "return 6 // (x - 4)" in str(caught.value.__cause__)
+    back = hetmr.map(work, [3, 4, 5], errors="return", **keys)
+    assert (back[0], type(back[1]), back[2]) == (-6, ZeroDivisionError, 6)
+
+
+def test_bad_input_names_the_node_the_item_and_the_cure():
+    with pytest.raises(hetmr.PlanError, match=r"item 1 \(<unlocked.* cannot be pickled.*`init`"):
+        hetmr.map(str, [0, threading.Lock()])
+    with pytest.raises(hetmr.PlanError, match="timeout"):
+        hetmr.map(str, [0], timeot="1s")
+    for function, words in [
+        (lambda x: threading.Lock(), "its result cannot be pickled.*return plain data"),
+        (lambda x: __import__("absent"), "no module 'absent'.*environment="),
+        (lambda x: os.kill(os.getpid(), 9), "SIGKILL.*memory"),
+        (lambda x: os.kill(os.getpid(), 11), "SIGSEGV.*PYTHONFAULTHANDLER"),
+    ]:
+        with pytest.raises(hetmr.WorkerError, match=rf"item 0 \(5\) on a-cpu of node a.*{words}"):
+            hetmr.map(function, [5], nodes=ONE)
+
+
+def test_another_version_of_python_is_caught_before_it_unpickles(monkeypatch):
+    with monkeypatch.context() as patch, pytest.raises(hetmr.WorkerError) as caught:
+        patch.setattr("hetmr._project.VERSION", "3.99")
+        hetmr.map(lambda x: x, [1], nodes=[FAR])
+    assert caught.match("of node far.*is from Python 3.99; put python3.99 on that node's PATH")
+
+
+def test_a_retry_gets_its_checkpoint():
+    def work(x):
+        saved = hetmr.checkpoint() / "saved"
+        if not saved.exists():
+            saved.write_text(str(x))
+            os.kill(os.getpid(), 9)
+        return saved.read_text()
+
+    assert hetmr.map(work, range(3), retries=1, nodes=ONE) == ["0", "1", "2"]
+
+
+def test_as_completed_yields_early_and_closing_it_stops_the_run():
+    nodes = [{"gpus": "none", "cpus": 2}]
+    results = hetmr.as_completed(lambda x: time.sleep(x) or x, [1000, 0], nodes=nodes, out="r")
+    assert next(results) == (1, 0)
+    results.close()
+    assert hetmr.load("r").status == "stopped"
+    assert os.listdir("tmp") == []
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
+def test_a_signal_stops_the_run_which_can_be_resumed(number):
+    Path("main.py").write_text("""import hetmr, os, time
+def work(x):
+    open("pid", "w").write(str(os.getpid()))
+    while not os.path.exists("go"):
+        time.sleep(0.02)
+    return x + 1
+hetmr.map(work, [1], out="r")""")
+    process = subprocess.Popen([sys.executable, "main.py"])
+    eventually(lambda: Path("pid").exists() and Path("pid").read_text())
+    process.send_signal(number)
+    assert process.wait() != 0
+    if number == signal.SIGINT:
+        assert (hetmr.load("r").status, os.listdir("tmp")) == ("stopped", [])
+    eventually(lambda: not Path("/proc", Path("pid").read_text()).exists())
+    eventually(lambda: hetmr.load("r").status == "stopped")
+    Path("go").touch()
+    subprocess.run([hetmr._engine.binary(), "resume", "r"], check=True)
+    assert hetmr.load("r").values() == [2]
+
+
+def test_the_cache_holds_across_interpreters_and_misses_after_an_edit(script):
+    def computed(before="", factor=2, scale=1, items="range(3)"):
+        return script(f"""
+            {before}
+            import enum, helper
+            class Mode(enum.Enum):
+                ON = {scale}
+            WORDS = set("some words in no order".split())
+            def inner(x):
+                return x * {factor} * Mode.ON.value + (x in {{"a", "b", "c"}})
+            def work(x):
+                return helper.plus(inner(x)) + len(WORDS)
+            values = hetmr.map(work, {items}, cache=True, chunksize=2)
+            print(hetmr.load("runs/work-latest").summary["items_computed"], values)
+        """)
+
+    Path("helper.py").write_text("def plus(x): return x")
+    assert computed() == "3 [5, 7, 9]"
+    assert computed(before="import json\n\n            unused = 1") == "0 [5, 7, 9]"
+    assert computed(items="[2, 9, 0]") == "1 [9, 23, 5]"
+    assert computed(factor=3) == "3 [5, 8, 11]"
+    assert computed(scale=2) == "3 [5, 9, 13]"
+    Path("helper.py").write_text("def plus(x): return x + 10")
+    assert computed() == "3 [15, 17, 19]"
+
+
+def test_an_exception_is_not_cached():
+    def work(x):
+        return Path(x).read_text()
+
+    assert type(hetmr.map(work, ["a"], cache=True, errors="return")[0]) is FileNotFoundError
+    Path("a").write_text("there")
+    assert hetmr.map(work, ["a"], cache=True, errors="return") == ["there"]
