@@ -110,7 +110,9 @@ def test_a_command_and_a_worker_run_in_a_container(runtime, monkeypatch):
     assert (run.result, Path("r/outputs/2").read_text()) == ({"n": 15 << 20}, "made\n")
     assert " sha256:" in leg("r")["environments"][0]["versions"][0]
     worker = ["sh", "-c", f"while read line; do {answer} >&3; done"]
-    assert hetmr.run({"problem": {**problem, "run": worker, "persistent": True}}).result == run.result
+    assert (
+        hetmr.run({"problem": {**problem, "run": worker, "persistent": True}}).result == run.result
+    )
 
     saves = """test -e "$0/saved" && echo '{"n": 1}' && exit
         trap 'echo >"$0/saved"; exit 1' TERM; while :; do busybox sleep 0.1; done"""

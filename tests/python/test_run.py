@@ -19,7 +19,12 @@ def test_a_plan_runs_from_a_file_or_a_dict():
         hetmr.run({"problem": {"kind": "nqueens", "size": -1}})
 
     Path("s.sh").write_text("""echo '{"y": '$1'}'""")
-    problem = {"kind": "command", "run": ["sh", "s.sh", "{x}"], "inputs": ["s.sh"], "table": "t.csv"}
+    problem = {
+        "kind": "command",
+        "run": ["sh", "s.sh", "{x}"],
+        "inputs": ["s.sh"],
+        "table": "t.csv",
+    }
     problem["each"] = {"grid": {"x": range(3), "id": ["007"]}}
     hetmr.run({"name": "sweep", "problem": problem})
     table = hetmr.load("runs/sweep-latest").table()

@@ -147,7 +147,9 @@ class _Reader:
         else:
             cure = "`hetmr logs --failed` shows what it printed"
             if "SIGKILL" in failure["reason"]:
-                cure = 'to run fewer at once, pass resources={"memory": "8GB"} with what a call needs'
+                cure = (
+                    'to run fewer at once, pass resources={"memory": "8GB"} with what a call needs'
+                )
             elif "signal" in failure["reason"]:
                 cure = 'to see where, pass env={"PYTHONFAULTHANDLER": "1"}'
             elif "timed out" in failure["reason"]:

@@ -85,7 +85,9 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             name = next(known, f"<function {len(origins)}>")
             origins[name] = origin
             code = code.replace(co_filename=name, co_firstlineno=1)
-        return self.dispatch_table[types.CodeType](code)
+        build, parts = self.dispatch_table[types.CodeType](code)
+        # Recent cloudpickle drops the file's name, without which a traceback says little.
+        return build, tuple(code.co_filename if it == "<dynamic-code>" else it for it in parts)
 
     def adapt_class(self, kind: type, reduced: tuple[Any, ...]) -> tuple[Any, ...]:
         """`reduced` builds a class that cannot be imported, and then fills it."""

@@ -64,7 +64,10 @@ def failure(run: Path, log: str | None) -> Raised | None:
 
 
 def read(run: Path) -> list[Any]:
-    if not (run / "inputs.json").is_file() or "_hetmr/call.pkl" not in (run / "inputs.json").read_text():
+    if (
+        not (run / "inputs.json").is_file()
+        or "_hetmr/call.pkl" not in (run / "inputs.json").read_text()
+    ):
         raise Error(f"{run} was not made by hetmr.map; use its `result` or `table()`")
     if json.loads((run / "result.json").read_text()).get("failed"):
         raise Error(f"some calls of {run} have failed; `hetmr logs --failed` shows them")

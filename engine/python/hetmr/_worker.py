@@ -118,7 +118,9 @@ class Worker:
         if self.settings["has_files"]:
             with open(os.path.join(self.folder, item), "rb") as file:
                 return Unpickler(file, self.shared).load()
-        return Unpickler(io.BytesIO(binascii.a2b_base64(item.rpartition(" ")[2])), self.shared).load()
+        return Unpickler(
+            io.BytesIO(binascii.a2b_base64(item.rpartition(" ")[2])), self.shared
+        ).load()
 
     def encode(self, value: Any, item: str, request: dict[str, Any], seed: int) -> Any:
         kind = type(value)
