@@ -61,13 +61,13 @@ fn every_plan_is_valid() {
     lay_out(&files(Path::new(&project("plans"))), &sandbox.path("plans"));
     shell(
         &sandbox,
-        "cd plans; mkdir data videos; touch {album,embed,score,split}.py; echo a > sentences.txt; touch data/a.csv videos/a.mp4",
+        "cd plans; mkdir data videos; touch {album,embed,score,split,train}.py requirements.txt; echo a > sentences.txt; touch data/a.csv videos/a.mp4",
     )
     .exits(0);
     let mut checked = 0;
     for (path, page) in pages() {
         for block in blocks(&page, "yaml").filter(|block| !block.contains("cargo install")) {
-            let plan = match block.starts_with("nodes:") {
+            let plan = match block.starts_with("nodes:") || block.starts_with("on_end:") {
                 true => format!("{block}\nproblem: {{kind: nqueens, size: 8}}"),
                 false => block.into(),
             };
@@ -94,12 +94,9 @@ fn every_command_is_accepted_and_every_help_has_an_example() {
     );
 
     let help = sandbox.run("--help").exits(0).out;
-    let listed = help
-        .split_once("Commands:\n")
-        .unwrap()
-        .1
-        .lines()
-        .map_while(|line| line.split_whitespace().next());
+    let groups = help.split_once("Commands:").unwrap().1;
+    let lines = groups.split_once("Options:").unwrap().0.lines();
+    let listed = lines.filter_map(|line| line.strip_prefix("  ")?.split(' ').next());
     let (table, man) = (
         fs::read_to_string(project("docs/cli.md")).unwrap(),
         sandbox.run("man").exits(0).out,

@@ -321,7 +321,9 @@ fn those_changes_cover_every_key_of_the_schema() {
                 .filter(is_a_key)
                 .flat_map(|step| [".", step])
                 .collect();
-            let is_shared = key.starts_with(".problem.each") || key == ".problem.kind";
+            let is_shared = key.starts_with(".problem.each")
+                || key.starts_with(".problem.environment")
+                || key == ".problem.kind";
             key == *path && (kind.is_empty() || kind == name || is_shared)
         })
     };

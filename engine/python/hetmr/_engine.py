@@ -16,6 +16,7 @@ from ._progress import Progress, printable
 
 Event = dict[str, Any]
 EVENTS_VERSION = 1
+_said: set[str] = set()
 
 
 def binary() -> str:
@@ -87,6 +88,10 @@ def _show(event: Event, bar: Progress) -> None:
     if event["event"] == "progress":
         bar.update(event)
     elif event["event"] in ("notice", "changed", "join_command"):
+        # A machine's lack of a GPU is worth one line, not one for each map.
+        if event["text"] in _said:
+            return
+        _said.update([event["text"]] * ("runs on its CPUs alone" in event["text"]))
         bar.print(f"hetmr: {event['text']}")
     elif event["event"] == "agent_failed":
         bar.print(f"hetmr: {event['agent']} failed: {event['reason']}")

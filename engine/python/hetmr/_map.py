@@ -111,7 +111,7 @@ class _Reader:
             elif event["event"] == "segment_failed":
                 first = event["failure"]["item_number"]
                 numbers = range(first, min(first + self.chunksize, len(self.order)))
-                self.failed.update(dict.fromkeys(numbers, event["failure"]))
+                self.failed.update((number, event["failure"]) for number in numbers)
         run = Run(event["summary"])
         if self.failed and self.raises:
             raise self._failure(next(iter(self.failed.values())), run)

@@ -60,7 +60,7 @@ def _locations(name: str) -> list[Path]:
         return []
     if spec is None:
         return []
-    places = spec.submodule_search_locations or [spec.origin] * spec.has_location
+    places = list(spec.submodule_search_locations or [spec.origin or ""] * spec.has_location)
     return [Path(place).absolute() for place in places if place]
 
 

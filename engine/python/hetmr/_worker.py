@@ -148,7 +148,8 @@ class Worker:
         return {"file": name + ".pkl"}
 
     def answer(self, request: dict[str, Any]) -> Any:
-        items, records = request["items"], []
+        items = request["items"]
+        records: list[dict[str, Any]] = []
         seeds = request.get("seeds") or [
             (request["seed"] + at * SEED_STEP) % (1 << 31) for at in range(len(items))
         ]

@@ -9,6 +9,61 @@ use clap_mangen::Man;
 
 use super::args::Cli;
 
+/// The headings of `hetmr --help`. Any other command comes under the last.
+const GROUPS: [(&str, &[&str]); 5] = [
+    (
+        "Commands",
+        &["init", "try", "run", "resume", "show", "table", "report"],
+    ),
+    (
+        "For a live run",
+        &[
+            "ls", "watch", "logs", "apply", "drain", "undrain", "stop", "clean",
+        ],
+    ),
+    (
+        "To check and compare",
+        &["check", "plan", "diff", "verify", "reproduce"],
+    ),
+    ("For machines", &["devices", "agent"]),
+    ("Other", &[]),
+];
+
+/// The command line, with its commands in groups, which clap cannot do by itself.
+pub fn grouped() -> clap::Command {
+    let all = Cli::command();
+    let style = all.get_styles().get_header();
+    let place = |command: &clap::Command| {
+        let of = |(group, (_, names)): (usize, &(_, &[&str]))| {
+            Some((
+                group,
+                names.iter().position(|name| *name == command.get_name())?,
+            ))
+        };
+        GROUPS
+            .iter()
+            .enumerate()
+            .find_map(of)
+            .unwrap_or((GROUPS.len() - 1, 0))
+    };
+    let mut shown = Vec::from_iter(all.get_subcommands().filter(|it| !it.is_hide_set()));
+    shown.sort_by_key(|command| place(command));
+    let mut text = String::from("{about}\n\n{usage-heading} {usage}\n");
+    for group in shown.chunk_by(|x, y| place(x).0 == place(y).0) {
+        text += &format!("\n{style}{}:{style:#}\n", GROUPS[place(group[0]).0].0);
+        for command in group {
+            let about = command
+                .get_about()
+                .map(ToString::to_string)
+                .unwrap_or_default();
+            let first_sentence = about.split(". ").next().unwrap_or_default();
+            text += &format!("  {:<12} {first_sentence}\n", command.get_name());
+        }
+    }
+    text += &format!("\n{style}Options:{style:#}\n{{options}}{{after-help}}");
+    all.help_template(text)
+}
+
 pub fn schema(format: &str) -> String {
     let schemas = FORMATS.iter().filter(|(name, _)| *name == format);
     schemas

@@ -17,7 +17,7 @@ use std::process::ExitCode;
 use std::sync::atomic::Ordering;
 
 use args::{Cli, Command};
-use clap::Parser;
+use clap::FromArgMatches;
 use run::follow;
 
 use crate::display::output::{print, say, say_errors};
@@ -26,7 +26,8 @@ use crate::{Error, Exit, Plan, Run, RunOptions, Setup, agent, devtools, display}
 
 /// Runs the command on this process's command line. It is all of `main`: some commands fork.
 pub fn main() -> ExitCode {
-    let cli = Cli::parse();
+    let cli = Cli::from_arg_matches(&manual::grouped().get_matches());
+    let cli = cli.unwrap_or_else(|error| error.exit());
     let mut setup = Setup::default();
     (setup.executable, setup.verbose) = (Some("/proc/self/exe".into()), cli.verbose);
     let exit = match dispatch(cli.command, &setup).unwrap_or_else(|error| report(&error)) {

@@ -148,12 +148,18 @@ fn activity(agent: &AgentProgress, segments: &[&RunningSegment], width: usize) -
             _ => agent.note.clone().unwrap_or_else(|| device.to_string()),
         };
     };
-    let item = clipped(&abridged(&oldest.item), ITEM_COLUMNS_MAX.min(width / 3));
+    let item = match oldest.item.as_object() {
+        Some(point) => {
+            Vec::from_iter(point.iter().map(|(name, it)| format!("{name}={it}"))).join(" ")
+        }
+        None => format!("item {}", abridged(&oldest.item)),
+    };
+    let item = clipped(&item, ITEM_COLUMNS_MAX.min(width / 3));
     let more = match segments.len() {
         1 => String::new(),
         count => format!(" and {} more", count - 1),
     };
-    format!("{} on item {item}{more}; {device}", time(oldest.seconds))
+    format!("{} on {item}{more}; {device}", time(oldest.seconds))
 }
 
 /// To be called once a row has been added, so that standard error decides on colour.

@@ -48,6 +48,7 @@ build_conda() {
 }
 
 build_container() {
+  # shellcheck disable=SC2086
   runtime=$(first_of ${HETMR_CONTAINER:-apptainer singularity podman docker}) ||
     fail "none of ${HETMR_CONTAINER:-apptainer, podman and docker} is on PATH"
   case $runtime in
@@ -93,9 +94,10 @@ run_container() {
       fi
       program=$1
       shift
-      # With the machine's process ids, the program gets SIGTERM as it would outside.
-      set -- --rm --interactive --pid=host --ipc=host --network=host --workdir "$PWD" \
+      set -- --rm --interactive --ipc=host --network=host --workdir "$PWD" \
         --entrypoint "$program" "$image" "$@"
+      # The first process of a container ignores a SIGTERM that it has no handler for.
+      if [ "${runtime##*/}" = docker ] || [ -x /usr/libexec/podman/catatonit ]; then set -- --init "$@"; fi
       for name in $HETMR_VARIABLES; do set -- --env "$name" "$@"; done
       case $runtime in
         */docker) set -- --user "$(id -u):$(id -g)" ${gpus:+--gpus "\"device=$gpus\""} "$@" ;;

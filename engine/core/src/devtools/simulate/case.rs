@@ -12,7 +12,7 @@ use rand_pcg::Pcg64;
 
 use super::costs::{Profile, Work};
 use super::device::Device;
-use super::fault::{Fault, Faults};
+use super::fault::{Drain, Fault, Faults};
 use super::link::Link;
 
 /// The relative speeds of the four GPUs on which the one-shot method was published.
@@ -134,6 +134,15 @@ impl Case {
             if rng.random_bool(0.3) {
                 let link = Link::random(moment(rng), rng);
                 case.faults.links.insert(agent, link);
+            }
+            if rng.random_bool(0.3) {
+                case.faults.drains.push(Drain {
+                    at_seconds: moment(rng),
+                    for_seconds: moment(rng).min(300.0),
+                    agent,
+                    is_now: rng.random_bool(0.5),
+                    replaces_node: rng.random_bool(0.4),
+                });
             }
         }
         case

@@ -231,11 +231,13 @@ pub(super) fn with_faults(seed: u64) -> Result<Outcome, String> {
 
 pub fn faults(seeds: Range<u64>) -> Report {
     let (mut sound, mut leases, mut evictions, mut broken) = (0, 0, 0, Vec::new());
-    let mut reconnections = 0;
+    let (mut reconnections, mut drains, mut added_nodes) = (0, 0, 0);
     for seed in seeds.clone() {
         match with_faults(seed) {
             Ok(outcome) => {
                 reconnections += outcome.reconnections;
+                drains += outcome.drains;
+                added_nodes += outcome.added_nodes;
                 (sound, leases, evictions) = (
                     sound + 1,
                     leases + outcome.leases,
@@ -248,7 +250,8 @@ pub fn faults(seeds: Range<u64>) -> Report {
     let schedules = seeds.count();
     let report = format!(
         "Each segment counted exactly once under {sound} of {schedules} schedules of faults \
-         ({leases} leases, {evictions} agents ended, {reconnections} reconnections).\n"
+         ({leases} leases, {evictions} agents ended, {reconnections} reconnections, {drains} drains, \
+         {added_nodes} nodes added).\n"
     );
     (report, broken)
 }

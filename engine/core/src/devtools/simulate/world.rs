@@ -9,7 +9,7 @@ use rand_pcg::Pcg64;
 
 use super::case::Case;
 use super::costs::Work;
-use super::fault::Fault;
+use super::fault::{Drain, Fault};
 use super::link::Link;
 use super::process::{Process, Stop};
 use super::timeline::Timeline;
@@ -39,6 +39,8 @@ pub(super) struct Outcome {
     pub kills: u64,
     /// Outages that a machine worked through.
     pub reconnections: u64,
+    pub drains: u64,
+    pub added_nodes: u64,
     /// Segments that were answered and did not count.
     pub dropped: u64,
 }
@@ -62,6 +64,19 @@ enum Step {
     Kill(Address),
     /// The engine learns that the agent has ended.
     Ended(Address),
+    Drain(Drain),
+    /// The driver looks whether a draining agent has finished.
+    Leave(usize),
+    Undrain(usize),
+}
+
+/// What the driver knows of an agent.
+#[derive(Clone, Copy, Default)]
+struct Member {
+    node: usize,
+    is_drained: bool,
+    /// Whether it waits to be undrained, with no process.
+    is_paused: bool,
 }
 
 struct World<'a> {
@@ -70,6 +85,7 @@ struct World<'a> {
     scheduler: Scheduler,
     timeline: Timeline<Step>,
     processes: Vec<Process>,
+    members: Vec<Member>,
     /// Kept apart from the scheduler's own account, and in another form.
     counted: Vec<bool>,
     forecasts: Vec<(f64, Forecast)>,
@@ -87,6 +103,7 @@ pub(super) fn simulate(case: &Case, plan: &Plan, work: &Work) -> Result<Outcome,
         scheduler: Scheduler::new(plan, stage, &case.shape(), Coverage::default(), 0.0),
         timeline: Timeline::new(),
         processes: case.fleet.iter().map(|_| Process::default()).collect(),
+        members: vec![Member::default(); case.fleet.len()],
         counted: vec![false; case.segments as usize],
         forecasts: Vec::new(),
         rng: Pcg64::seed_from_u64(case.seed),
@@ -134,6 +151,9 @@ impl World<'_> {
         for &(at, agent, fault) in &faults.events {
             self.timeline.add(at, Step::Fault(agent, fault));
         }
+        for &drain in &faults.drains {
+            self.timeline.add(drain.at_seconds, Step::Drain(drain));
+        }
         for (&agent, link) in &faults.links {
             self.timeline.add(0.0, Step::HostPulse(agent));
             (link.expiries()).for_each(|at| self.timeline.add(at, Step::Expire(agent)));
@@ -173,6 +193,25 @@ impl World<'_> {
     fn take(&mut self, step: Step) -> Result<(), String> {
         match step {
             Step::AtEngine(event, computed) => self.feed(event, computed)?,
+            Step::Drain(drain) => self.drain(drain)?,
+            Step::Leave(agent) if self.members[agent].is_drained => {
+                if !self.scheduler.is_done_with(AgentId(agent)) {
+                    (self.timeline).add(self.now + HEARTBEAT_SECONDS, Step::Leave(agent));
+                } else if self.processes[agent].number > 0 {
+                    self.feed(Event::Lost(AgentId(agent)), 0..0)?;
+                    self.end_process(agent);
+                }
+            }
+            Step::Undrain(agent) => {
+                self.members[agent].is_drained = false;
+                match std::mem::take(&mut self.members[agent].is_paused) {
+                    true => self.timeline.add(self.now, Step::Start(agent)),
+                    false => self.feed(Event::Undrained(AgentId(agent)), 0..0)?,
+                }
+            }
+            Step::Start(agent) if self.members[agent].is_drained => {
+                self.members[agent].is_paused = true
+            }
             Step::Start(agent) if self.clears(agent) > self.now => {
                 self.timeline.add(self.clears(agent), Step::Start(agent));
             }
@@ -181,7 +220,8 @@ impl World<'_> {
                 let device = &self.case.fleet[agent];
                 self.processes[agent] = Process::new(number, device);
                 let kind = device.kind.unwrap_or(agent);
-                self.feed(Event::Started(AgentId(agent), NodeId(0), kind), 0..0)?;
+                let node = NodeId(self.members[agent].node);
+                self.feed(Event::Started(AgentId(agent), node, kind), 0..0)?;
                 if self.case.faults.links.contains_key(&agent) {
                     self.feed(Event::HostAlive(AgentId(agent)), 0..0)?;
                 }
@@ -236,6 +276,27 @@ impl World<'_> {
             }
             Step::Stop(to, lease, why) if self.talks(to) => self.stop(to, lease, why),
             _ => {}
+        }
+        Ok(())
+    }
+
+    fn drain(&mut self, drain: Drain) -> Result<(), String> {
+        let agent = drain.agent;
+        self.members[agent].is_drained = true;
+        self.outcome.drains += 1;
+        self.feed(Event::Draining(AgentId(agent)), 0..0)?;
+        if drain.is_now {
+            self.feed(Event::Cancel(AgentId(agent)), 0..0)?;
+        }
+        let back = self.now + drain.for_seconds;
+        self.timeline.add(self.now, Step::Leave(agent));
+        self.timeline.add(back, Step::Undrain(agent));
+        if drain.replaces_node {
+            self.outcome.added_nodes += 1;
+            let node = self.outcome.added_nodes as usize;
+            self.members[agent].node = node;
+            self.scheduler.add_node(&node.to_string());
+            (self.timeline).add(back, Step::AtEngine(Event::Settled(NodeId(node)), 0..0));
         }
         Ok(())
     }
