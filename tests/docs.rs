@@ -82,6 +82,19 @@ fn every_plan_is_valid() {
 }
 
 #[test]
+fn the_tutorial_gives_the_answer_and_digest_that_it_shows() {
+    let page = fs::read_to_string(project("docs/tutorial.md")).unwrap();
+    let sandbox = Sandbox::new("");
+    sandbox.write("album.py", blocks(&page, "python").next().unwrap());
+    sandbox.write("album.yaml", blocks(&page, "yaml").next().unwrap());
+    let printed = sandbox.run("run album.yaml").exits(0).out;
+    for start in ["album is complete", "digest"] {
+        let shown = blocks(&page, "text").find(|block| block.starts_with(start));
+        assert!(printed.contains(shown.unwrap()), "{printed}");
+    }
+}
+
+#[test]
 fn every_command_is_accepted_and_every_help_has_an_example() {
     let sandbox = Sandbox::new("");
     let pages = pages();
