@@ -109,3 +109,19 @@ fn numbers_in_a_stored_grid_resume_to_the_same_bytes() {
         }
     }
 }
+
+#[test]
+fn a_stored_checkpoint_drain_and_change_hold_in_a_resume() {
+    let sandbox = copy_of("v1-checkpoint-unfinished");
+    sandbox.run("verify r").exits(0);
+    sandbox.run("logs r --item 2").exits(0).prints("saved at 3");
+    let engine = sandbox.start("resume r");
+    crate::nodes::fixtures::await_words(&engine, "a is still drained");
+    sandbox.run("undrain r a").exits(0);
+    engine.wait().exits(0).prints("resumed_at: 3");
+    assert!(
+        sandbox
+            .read("r/report.html")
+            .contains("problem.grace was changed")
+    );
+}

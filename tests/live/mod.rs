@@ -2,6 +2,7 @@
 
 mod checkpoints;
 mod idle;
+mod pairs;
 mod runs;
 mod steer;
 mod watch;

@@ -46,6 +46,17 @@ def test_pip_is_built_once_a_machine_and_again_when_its_files_change():
     assert run("t") == ({2}, 1)
 
 
+def test_another_environment_misses_the_cache():
+    keys = {"environment": {"pip": "requirements.txt"}, "inputs": ["more.txt", "*.whl"]}
+    wheel(1)
+    computed = []
+    for comment in ("", "", "# edited"):
+        Path("requirements.txt").write_text(f"-r more.txt\n{comment}")
+        assert hetmr.map(lambda x: __import__("tiny").N, [0], cache=True, **keys) == [1]
+        computed.append(hetmr.load("runs/map-latest").summary["items_computed"])
+    assert computed == [1, 0, 1]
+
+
 def test_a_failed_build_shows_the_installers_words():
     Path("requirements.txt").write_text("./absent-1-py3-none-any.whl")
     with pytest.raises(hetmr.PlanError, match="(?s)the installer says.*absent-1-py3-none-any"):
