@@ -112,7 +112,7 @@ impl<B: Bits> Searcher<B> {
             self.reached.push(source);
         }
         self.planes.clear();
-        let mut level = self.settle();
+        let mut level = self.commit();
         self.planes
             .resize(if by_source { 32 } else { 0 }, self.empty);
 
@@ -130,7 +130,7 @@ impl<B: Bits> Searcher<B> {
                     self.empty_spare();
                 }
                 self.push(cancel)?;
-                level = self.settle();
+                level = self.commit();
             }
             if level.pairs == 0 {
                 return Ok(found);
@@ -164,7 +164,7 @@ impl<B: Bits> Searcher<B> {
 
     /// Counts what was pushed, and moves it into `seen`.
     #[inline(always)]
-    fn settle(&mut self) -> Level<B> {
+    fn commit(&mut self) -> Level<B> {
         let mut level = Level::new(self.empty);
         for &vertex in &self.reached {
             let new_bits = std::mem::replace(&mut self.spare[vertex as usize], self.empty);

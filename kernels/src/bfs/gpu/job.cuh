@@ -18,7 +18,7 @@ struct alignas(16) Slice {
   u32 detail;
 };
 
-// One distance. It is zero until `expand` and then `settle` fill it in.
+// One distance. It is zero until `expand` and then `commit` fill it in.
 struct Level {
   // The sources that found something. The others are done, so no pull waits for them.
   Quad alive[32];
@@ -27,16 +27,20 @@ struct Level {
   u64 push_quads, open_arcs;
   // The lengths of `reached` and of `frontier`.
   u32 reached_count, frontier_count;
+  // Whether the job's `odd_rows` are the current ones after this level, and whether it was pulled.
+  u32 is_odd, was_pulled;
+  u64 padding;
 };
 
 struct Job {
   const u32 *out_starts, *out_neighbours, *in_neighbours;
   const Slice *in_slices;
   const u32 *sources;
-  // A row for each vertex: the sources that have reached it, and those that do in this level.
-  Quad *seen, *fresh;
-  // For each vertex: the lanes whose fresh quads are not empty, and whether it has every source.
-  u32 *touched, *closed;
+  // Two copies of each vertex's row: the sources that have reached it.
+  Quad *even_rows, *odd_rows;
+  // For each vertex: the lanes that gain bits in this level, those that did when it last gained
+  // any, and whether it has every source.
+  u32 *touched, *grown, *closed;
   // The vertices that are touched, and the outgoing arcs of those that the last level reached.
   u32 *reached;
   Slice *frontier;
@@ -46,4 +50,6 @@ struct Job {
   const volatile u32 *stop;
   // A row has 1 to 32 quads.
   u32 in_slice_count, source_count, quads, push_cost;
+  // The first vertices, whose rows should stay in the cache.
+  u64 cached_vertices;
 };

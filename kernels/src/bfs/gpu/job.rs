@@ -27,6 +27,9 @@ pub struct Level {
     pub open_arcs: u64,
     pub reached_count: u32,
     pub frontier_count: u32,
+    pub is_odd: u32,
+    pub was_pulled: u32,
+    pub padding: u64,
 }
 
 #[derive(Clone, Copy)]
@@ -37,9 +40,10 @@ pub struct Job {
     pub in_neighbours: CUdeviceptr,
     pub in_slices: CUdeviceptr,
     pub sources: CUdeviceptr,
-    pub seen: CUdeviceptr,
-    pub fresh: CUdeviceptr,
+    pub even_rows: CUdeviceptr,
+    pub odd_rows: CUdeviceptr,
     pub touched: CUdeviceptr,
+    pub grown: CUdeviceptr,
     pub closed: CUdeviceptr,
     pub reached: CUdeviceptr,
     pub frontier: CUdeviceptr,
@@ -50,6 +54,7 @@ pub struct Job {
     pub source_count: u32,
     pub quads: u32,
     pub push_cost: u32,
+    pub cached_vertices: u64,
 }
 
 // SAFETY: it is `repr(C)`, and holds only integers, with no padding between them.

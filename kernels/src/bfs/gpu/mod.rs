@@ -6,6 +6,7 @@ mod stream;
 
 use std::sync::Arc;
 
+use cudarc::driver::sys::CUdevice_attribute::CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE;
 use cudarc::driver::{CudaFunction, CudaSlice, CudaStream, DeviceRepr, LaunchConfig};
 
 use job::{BLOCK_THREADS, QUAD_BYTES, QUAD_SOURCES, QUADS_MAX, SLICE_ARCS, Slice};
@@ -29,7 +30,7 @@ struct Launch(CudaFunction, LaunchConfig);
 struct DeviceGraph {
     seed: Launch,
     expand: Launch,
-    settle: Launch,
+    commit: Launch,
     out_starts: CudaSlice<u32>,
     out_neighbours: CudaSlice<u32>,
     /// Only of a directed graph.
@@ -39,6 +40,8 @@ struct DeviceGraph {
     arcs: usize,
     /// The most that a frontier can have.
     out_slice_count: usize,
+    /// The size of the L2 cache.
+    cache_bytes: usize,
 }
 
 /// A search for each stream that there is memory for.
@@ -55,7 +58,7 @@ pub fn open(graph: &Graph, sources: usize, card: &Card) -> Result<Searches, Erro
         };
         Ok(Launch(function, config))
     };
-    let (seed, expand, settle) = (step("seed")?, step("expand")?, step("settle")?);
+    let (seed, expand, commit) = (step("seed")?, step("expand")?, step("commit")?);
     let lanes = card.lanes()?;
 
     let in_slices: Vec<_> = slices(graph.incoming()).collect();
@@ -63,7 +66,7 @@ pub fn open(graph: &Graph, sources: usize, card: &Card) -> Result<Searches, Erro
     let directions = 1 + usize::from(graph.is_directed());
     let needs = MemoryNeeds {
         graph_bytes: 4 * (vertices + directions * graph.arcs()) + size_of_val(&in_slices[..]),
-        lists_bytes: 12 * vertices + size_of::<Slice>() * out_slice_count,
+        lists_bytes: 16 * vertices + size_of::<Slice>() * out_slice_count,
         quad_bytes: 2 * QUAD_BYTES * vertices,
     };
     let (streams, quads) = needs.fit(sources, card.context.mem_get_info()?.0)?;
@@ -73,7 +76,7 @@ pub fn open(graph: &Graph, sources: usize, card: &Card) -> Result<Searches, Erro
     let graph = Arc::new(DeviceGraph {
         seed,
         expand,
-        settle,
+        commit,
         out_starts: upload(stream, &graph.outgoing.starts)?,
         out_neighbours: upload(stream, &graph.outgoing.neighbours)?,
         in_neighbours: incoming.map(|arcs| upload(stream, arcs)).transpose()?,
@@ -81,6 +84,7 @@ pub fn open(graph: &Graph, sources: usize, card: &Card) -> Result<Searches, Erro
         vertices,
         arcs: graph.arcs(),
         out_slice_count,
+        cache_bytes: card.context.attribute(CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE)? as usize,
     });
     stream.synchronize()?;
     let search = |lane| Ok(Box::new(Stream::new(Arc::clone(&graph), lane, quads)?) as _);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use cudarc::driver::sys::CUdeviceptr;
 use cudarc::driver::{CudaSlice, DevicePtr, PushKernelArg};
 
-use super::job::{Job, Level, QUAD_SOURCES, Slice};
+use super::job::{Job, Level, QUAD_BYTES, QUAD_SOURCES, Slice};
 use super::{DeviceGraph, Launch};
 use crate::backend::cuda::Lane;
 use crate::bfs::Search;
@@ -15,16 +15,18 @@ use crate::{Cancel, Error};
 /// The first burst ends most small-world searches, and each later one is twice as long.
 const BURST_MIN: usize = 8;
 const BURST_MAX: usize = 64;
-/// A push reads a quad and may change another atomically, and a pull can end early. Not tuned.
-const PUSH_COST: u32 = 4;
+/// How many quads a pull reads in the time that a push takes for one, with its scattered atomics.
+/// Of 2 to 128, this suited scale-free, small-world and grid graphs best on an H200.
+const PUSH_COST: u32 = 32;
 
 pub struct Stream {
     graph: Arc<DeviceGraph>,
     lane: Lane,
     sources: CudaSlice<u32>,
-    seen: CudaSlice<u64>,
-    fresh: CudaSlice<u64>,
+    even_rows: CudaSlice<u64>,
+    odd_rows: CudaSlice<u64>,
     touched: CudaSlice<u32>,
+    grown: CudaSlice<u32>,
     closed: CudaSlice<u32>,
     reached: CudaSlice<u32>,
     frontier: CudaSlice<Slice>,
@@ -38,9 +40,10 @@ impl Stream {
         let (stream, vertices) = (Arc::clone(&lane.stream), graph.vertices);
         Ok(Self {
             sources: stream.alloc_zeros(quads * QUAD_SOURCES)?,
-            seen: stream.alloc_zeros(2 * quads * vertices)?,
-            fresh: stream.alloc_zeros(2 * quads * vertices)?,
+            even_rows: stream.alloc_zeros(2 * quads * vertices)?,
+            odd_rows: stream.alloc_zeros(2 * quads * vertices)?,
             touched: stream.alloc_zeros(vertices)?,
+            grown: stream.alloc_zeros(vertices)?,
             closed: stream.alloc_zeros(vertices)?,
             reached: stream.alloc_zeros(vertices)?,
             // SAFETY: a push reads only the slices that the launch before it has written.
@@ -59,7 +62,7 @@ impl Stream {
 
     /// Rows are only as long as `sources` need, so a short batch moves less memory.
     fn job(&self, sources: usize, by_source: bool) -> Job {
-        let graph = &*self.graph;
+        let (graph, quads) = (&*self.graph, sources.div_ceil(QUAD_SOURCES));
         Job {
             out_starts: self.address(&graph.out_starts),
             out_neighbours: self.address(&graph.out_neighbours),
@@ -71,9 +74,10 @@ impl Stream {
             ),
             in_slices: self.address(&graph.in_slices),
             sources: self.address(&self.sources),
-            seen: self.address(&self.seen),
-            fresh: self.address(&self.fresh),
+            even_rows: self.address(&self.even_rows),
+            odd_rows: self.address(&self.odd_rows),
             touched: self.address(&self.touched),
+            grown: self.address(&self.grown),
             closed: self.address(&self.closed),
             reached: self.address(&self.reached),
             frontier: self.address(&self.frontier),
@@ -86,8 +90,9 @@ impl Stream {
             stop: self.address(&self.lane.stop),
             in_slice_count: graph.in_slices.len() as u32,
             source_count: sources as u32,
-            quads: sources.div_ceil(QUAD_SOURCES) as u32,
+            quads: quads as u32,
             push_cost: PUSH_COST,
+            cached_vertices: (graph.cache_bytes / 2 / (quads * QUAD_BYTES)) as u64,
         }
     }
 
@@ -125,11 +130,11 @@ impl Stream {
         }
         if is_first {
             self.launch(&self.graph.seed, job, 0)?;
-            self.launch(&self.graph.settle, job, 0)?;
+            self.launch(&self.graph.commit, job, 0)?;
         }
         for level in 1..levels.len() {
             self.launch(&self.graph.expand, job, level)?;
-            self.launch(&self.graph.settle, job, level)?;
+            self.launch(&self.graph.commit, job, level)?;
         }
         self.lane.wait(cancel)?;
         stream.memcpy_dtoh(&self.levels.slice(..levels.len()), levels)?;
@@ -158,11 +163,11 @@ impl Search for Stream {
         );
         let words = 2 * job.quads as usize * self.graph.vertices;
         stream.memcpy_htod(sources, &mut self.sources)?;
-        stream.memset_zeros(&mut self.seen.slice_mut(..words))?;
-        stream.memset_zeros(&mut self.closed)?;
-        // These two are empty already, unless a pass was cancelled.
-        stream.memset_zeros(&mut self.fresh.slice_mut(..words))?;
-        stream.memset_zeros(&mut self.touched)?;
+        stream.memset_zeros(&mut self.even_rows.slice_mut(..words))?;
+        stream.memset_zeros(&mut self.odd_rows.slice_mut(..words))?;
+        for flags in [&mut self.touched, &mut self.grown, &mut self.closed] {
+            stream.memset_zeros(flags)?;
+        }
 
         let mut found = DistanceCounts::new(sources.len(), by_source);
         let mut last = Level {

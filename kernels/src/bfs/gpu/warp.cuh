@@ -3,12 +3,41 @@
 constexpr u32 ALL = 0xffffffff, BLOCK_THREADS = 256, BLOCK_WARPS = BLOCK_THREADS / 32;
 
 __device__ inline Quad operator|(Quad a, Quad b) { return {a.low | b.low, a.high | b.high}; }
+__device__ inline Quad operator&(Quad a, Quad b) { return {a.low & b.low, a.high & b.high}; }
 __device__ inline Quad without(Quad a, Quad b) { return {a.low & ~b.low, a.high & ~b.high}; }
 __device__ inline bool any(Quad quad) { return quad.low | quad.high; }
+__device__ inline u32 count_bits(Quad quad) { return __popcll(quad.low) + __popcll(quad.high); }
 
 __device__ inline void or_atomically(Quad *to, Quad bits) {
   if (bits.low) atomicOr(&to->low, bits.low);
   if (bits.high) atomicOr(&to->high, bits.high);
+}
+
+// These two ask the cache to evict the data first. The CPU emulator has no such hint.
+__device__ inline Quad load_streaming(const Quad *from) {
+#ifdef __CUDA_ARCH__
+  Quad quad;
+  asm("ld.global.cs.v2.u64 {%0, %1}, [%2];" : "=l"(quad.low), "=l"(quad.high) : "l"(from));
+  return quad;
+#else
+  return *from;
+#endif
+}
+
+__device__ inline void store_streaming(Quad *to, Quad quad) {
+#ifdef __CUDA_ARCH__
+  asm volatile("st.global.cs.v2.u64 [%2], {%0, %1};" ::"l"(quad.low), "l"(quad.high), "l"(to));
+#else
+  *to = quad;
+#endif
+}
+
+// Returns those of `bits` that this call was the first to set.
+__device__ inline Quad or_and_claim(Quad *to, Quad bits) {
+  Quad before = {};
+  if (bits.low) before.low = atomicOr(&to->low, bits.low);
+  if (bits.high) before.high = atomicOr(&to->high, bits.high);
+  return without(bits, before);
 }
 
 __device__ inline u32 lane() { return threadIdx.x % 32; }
@@ -36,13 +65,13 @@ __device__ inline u32 reserve(u32 *length, u32 amount) {
   return from_lane(end, 0) - from_here;
 }
 
-// Deals the items of a list to the warps like cards, so that a short list still occupies many.
+// Gives the items of a list to the warps round-robin, so that a short list still occupies many.
 // Each warp picks up 32 of its items at a time, one a lane, and their latencies overlap.
-struct Deal {
+struct Items {
   u32 warps = gridDim.x * BLOCK_WARPS;
   u32 first = blockIdx.x * BLOCK_WARPS + threadIdx.x / 32;
 
-  __device__ bool goes_on(u32 count, const volatile u32 *stop) const {
+  __device__ bool has_more(u32 count, const volatile u32 *stop) const {
     return first < count && !__ballot_sync(ALL, *stop != 0);
   }
   __device__ u32 item() const { return first + lane() * warps; }

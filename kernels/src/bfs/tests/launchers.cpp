@@ -2,6 +2,9 @@
 
 static unsigned min(unsigned a, unsigned b) { return a < b ? a : b; }
 
+#undef __launch_bounds__
+#define __launch_bounds__(...)
+
 #include "../gpu/search.cu"
 
 struct Arguments {
@@ -22,5 +25,5 @@ template <void kernel(Job, u32)> static auto launcher(void **from, Arguments *to
 extern "C" {
 auto launch_seed(void **from, Arguments *to) { return launcher<seed>(from, to); }
 auto launch_expand(void **from, Arguments *to) { return launcher<expand>(from, to); }
-auto launch_settle(void **from, Arguments *to) { return launcher<settle>(from, to); }
+auto launch_commit(void **from, Arguments *to) { return launcher<commit>(from, to); }
 }
