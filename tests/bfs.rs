@@ -12,12 +12,34 @@ use crate::sandbox::{Ended, Sandbox, project};
 const ON_CPU: &str = "nodes: [{gpus: none, cpus: 2}]";
 /// The warm-up is one lease, so the GPU meets full rows even on a small graph.
 const ON_GPU: &str = "nodes: [{gpus: [0], cpus: none}]\nsampling: {warmup: 9}";
+const NESTED: &str = "dynamic_parallelism: true";
 const ON_BOTH: &str = "nodes: [{gpus: [0], cpus: 1}]";
 
 struct Fixture {
     sandbox: Sandbox,
     env: Vec<(&'static str, String)>,
     runs: u32,
+}
+
+/// The variables that put `pretend_gpu.cpp` in place of the driver, with the kernels built for its
+/// emulator.
+pub fn pretend_gpu(sandbox: &Sandbox) -> Vec<(&'static str, String)> {
+    let emulator = project("kernels/src/kernel/tests/emulator.hpp");
+    let build = |source: &str, flags: &[&str]| {
+        let mut build = sandbox.command(Path::new("c++"));
+        build.args("-std=c++17 -O1 -shared -fPIC -pthread".split(' '));
+        build.args(flags).arg(project(source));
+        sandbox.spawn(&mut build).wait().exits(0);
+    };
+    let named = format!("-DEMULATOR={emulator:?}");
+    build("tests/pretend_gpu.cpp", &["-o", "libcuda.so", &named]);
+    let flags = ["-osearch.so", "-DHETMR_BLOCK=256", "-include", &emulator];
+    build("kernels/src/bfs/tests/launchers.cpp", &flags);
+    let path = |name| sandbox.path(name).display().to_string();
+    vec![
+        ("LD_LIBRARY_PATH", path("")),
+        ("PRETEND_MODULE", path("search.so")),
+    ]
 }
 
 impl Fixture {
@@ -29,34 +51,9 @@ impl Fixture {
         }
     }
 
-    /// With `pretend_gpu.cpp` in place of the driver, and `search.cu` built for its emulator.
     fn pretending() -> Self {
         let mut fixture = Self::new();
-        let emulator = project("kernels/src/kernel/tests/emulator.hpp");
-        let build = |source: &str, flags: &[&str]| {
-            let mut build = fixture.sandbox.command(Path::new("c++"));
-            build.args("-std=c++17 -O1 -shared -fPIC -pthread".split(' '));
-            fixture
-                .sandbox
-                .spawn(build.args(flags).arg(project(source)))
-                .wait()
-                .exits(0);
-        };
-        let named = format!("-DEMULATOR={emulator:?}");
-        build("tests/pretend_gpu.cpp", &["-o", "libcuda.so", &named]);
-        let flags = [
-            "-o",
-            "search.so",
-            "-DHETMR_BLOCK=256",
-            "-include",
-            &emulator,
-        ];
-        build("kernels/src/bfs/tests/launchers.cpp", &flags);
-        let path = |name| fixture.sandbox.path(name).display().to_string();
-        fixture.env = vec![
-            ("LD_LIBRARY_PATH", path("")),
-            ("PRETEND_MODULE", path("search.so")),
-        ];
+        fixture.env = pretend_gpu(&fixture.sandbox);
         fixture
     }
 
@@ -310,6 +307,47 @@ fn a_pretended_gpu_agrees_on_hubs_long_roads_and_no_edges() {
 }
 
 #[test]
+fn a_pretended_gpu_launches_its_own_levels_or_else_has_them_queued() {
+    let mut fixture = Fixture::pretending();
+    fixture.hubs_and_road(300, 270);
+    let (keys, record) = (
+        format!("sources: [0, 2, 569], {NESTED}"),
+        "agents/local-gpu0.json",
+    );
+    fixture.agrees(&keys, &[ON_GPU]);
+    assert!(fixture.read(record).contains("bfs nested sm_90"));
+    let result = fixture.read("result.json");
+
+    fixture.env.push(("PRETEND_MAJOR", "6".into()));
+    let ended = fixture
+        .run(&format!("centrality: true, {keys}"), ON_GPU)
+        .exits(0);
+    ended.says("local-gpu0 cannot use Dynamic Parallelism, so the host queues its levels");
+    assert!(fixture.read(record).contains("bfs ptx"));
+    assert_eq!(fixture.read("result.json"), result);
+}
+
+#[test]
+fn agents_get_the_built_graph_and_the_run_does_not_keep_it() {
+    let mut fixture = Fixture::new();
+    fixture.write_edges((0..600).map(|vertex| (vertex, vertex / 3)));
+    // This agent has a host, whose cache shows what it was sent.
+    fixture.agrees(
+        "directed: true",
+        &["nodes: [{gpus: none, cpus: 1, setup: 'true'}]"],
+    );
+    let (graph, cache) = (fixture.sandbox.read("g"), fixture.sandbox.path("cache"));
+    let sent = walkdir::WalkDir::new(cache).into_iter();
+    let sent = Vec::from_iter(sent.filter_map(|entry| std::fs::read(entry.ok()?.path()).ok()));
+    assert!(
+        sent.iter()
+            .any(|file| file.starts_with(&601u64.to_le_bytes()))
+    );
+    assert!(!sent.contains(&graph.into_bytes()));
+    assert!(!fixture.sandbox.path("r2/.incoming").exists());
+}
+
+#[test]
 fn a_small_gpu_takes_narrower_rows_or_sits_out() {
     let mut fixture = Fixture::pretending();
     fixture.hubs_and_road(600, 0);
@@ -336,6 +374,7 @@ fn a_gpu_agrees_on_random_graphs_hubs_and_long_roads() {
     fixture.hubs_and_road(60_000, 1500);
     let by_ptx = "nodes: [{gpus: [0], cpus: none, env: {CUDA_FORCE_PTX_JIT: 1}}]";
     fixture.agrees("", &[ON_GPU, ON_BOTH, by_ptx]);
+    fixture.agrees(NESTED, &[ON_GPU, by_ptx]);
     fixture.sandbox.write("g", "1 1\n2 2\n");
     fixture.agrees("directed: true", &[ON_GPU]);
 }

@@ -23,6 +23,7 @@ mod live;
 mod logging;
 mod nodes;
 mod nqueens;
+mod opencl;
 mod own_work;
 mod processes;
 mod proxy;

@@ -99,9 +99,10 @@ int cuMemGetInfo_v2(size_t *free, size_t *total) {
   const char *pretended = getenv("PRETEND_FREE_BYTES");
   return cuDeviceTotalMem_v2(total, 0), *free = pretended ? atol(pretended) : *total, status();
 }
-// One multiprocessor (16) of compute capability 9 (75), 48 KiB for a block (8), and nothing else.
+// One multiprocessor (16) of compute capability 9 or PRETEND_MAJOR (75), with 48 KiB for a block (8).
 int cuDeviceGetAttribute(int *value, int what, int) {
-  return give(value, what == 75 ? 9 : what == 8 ? 48 << 10 : what == 16);
+  const char *major = getenv("PRETEND_MAJOR");
+  return give(value, what == 75 ? atoi(major ? major : "9") : what == 8 ? 48 << 10 : what == 16);
 }
 int cuDevicePrimaryCtxRetain(void **made, int) { return give(made, &crash); }
 int cuDevicePrimaryCtxRelease_v2(int) { return SUCCESS; }

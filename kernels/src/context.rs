@@ -1,6 +1,7 @@
 //! What a workload is given besides its keys: its files, and the place where it runs.
 
 use std::collections::BTreeMap;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -17,16 +18,28 @@ pub trait FileStore: Send + Sync {
     /// and its name may be any.
     fn fetch(&self, folder: &str, file: &File, cancel: &Cancel) -> Result<PathBuf, Error>;
 
+    /// The content of such a file. It may be checked only when it has been read to its end.
+    fn open(&self, folder: &str, file: &File) -> Result<Box<dyn Read + Send>, Error> {
+        let opened = std::fs::File::open(self.fetch(folder, file, &Cancel::default())?);
+        let failed = |error| Error::Input(format!("cannot read {}: {error}", file.name));
+        Ok(Box::new(opened.map_err(failed)?))
+    }
+
     /// Returns when the file is safe at the engine. It may have been moved away.
     fn send(&self, path: &Path, cancel: &Cancel) -> Result<UploadedFile, Error>;
 }
 
-/// A file_store that only reads, from a folder of this machine.
+/// A store that only reads, from a folder of this machine.
 pub struct Folder(pub PathBuf);
 
 impl FileStore for Folder {
     fn fetch(&self, folder: &str, file: &File, _: &Cancel) -> Result<PathBuf, Error> {
         crate::verified::verify(&self.0.join(folder).join(&file.name), file, || Ok(()))
+    }
+
+    fn open(&self, folder: &str, file: &File) -> Result<Box<dyn Read + Send>, Error> {
+        let path = self.0.join(folder).join(&file.name);
+        Ok(Box::new(crate::verified::Checked::open(&path, file)?))
     }
 
     fn send(&self, _: &Path, _: &Cancel) -> Result<UploadedFile, Error> {
@@ -58,13 +71,21 @@ impl Default for Inputs {
 impl Inputs {
     /// The one file that `key` names, and its path on this machine.
     pub fn file(&self, key: &str) -> Result<(&File, PathBuf), Error> {
-        let (bundle, file) = (self.bundles.get(key))
-            .and_then(|bundle| Some((bundle, bundle.files.first()?)))
-            .ok_or_else(|| Error::Unsupported(format!("no file is on record for `{key}`")))?;
-        let path = self
-            .file_store
-            .fetch(&bundle.folder, file, &Cancel::default())?;
+        let (folder, file) = self.find(key)?;
+        let path = self.file_store.fetch(folder, file, &Cancel::default())?;
         Ok((file, path))
+    }
+
+    /// The one file that `key` names, and its content, which must be read to its end.
+    pub fn open(&self, key: &str) -> Result<(&File, Box<dyn Read + Send>), Error> {
+        let (folder, file) = self.find(key)?;
+        Ok((file, self.file_store.open(folder, file)?))
+    }
+
+    fn find(&self, key: &str) -> Result<(&str, &File), Error> {
+        (self.bundles.get(key))
+            .and_then(|bundle| Some((&*bundle.folder, bundle.files.first()?)))
+            .ok_or_else(|| Error::Unsupported(format!("no file is on record for `{key}`")))
     }
 }
 
@@ -82,6 +103,8 @@ pub struct Placement {
     pub vars: BTreeMap<String, String>,
     /// The node's `cwd`.
     pub cwd: Option<PathBuf>,
+    /// The node's `fpga_binary`.
+    pub fpga_binary: Option<PathBuf>,
     /// The values of the plan's secrets, by name.
     pub secrets: BTreeMap<String, String>,
     /// An absolute path for this stage on this agent alone. It may not exist yet, and it goes when
@@ -114,5 +137,11 @@ pub struct Instructions {
 impl Placement {
     pub(crate) fn instructions(&self) -> MutexGuard<'_, Instructions> {
         (self.instructions.lock()).unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Placement {
+    pub(crate) fn notify(&self, text: &str) {
+        self.notices.iter().for_each(|notices| notices(text));
     }
 }

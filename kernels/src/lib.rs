@@ -1,5 +1,5 @@
-//! The workloads of hetmr: segments in, value out. This is the only crate that touches CUDA, and
-//! it knows no network.
+//! The workloads of hetmr: segments in, value out. This is the only crate that touches CUDA or
+//! OpenCL, and it knows no network.
 
 pub mod backend;
 pub mod bfs;

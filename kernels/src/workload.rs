@@ -1,12 +1,13 @@
 //! What the engine and the agents know of a workload.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::io::Read;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use hetmr_schemas::batch::{BatchOutput, Failure};
-use hetmr_schemas::device::{Cpu, Device, Gpu, Kernel};
+use hetmr_schemas::device::{Cpu, Device, Gpu, Kernel, Opencl};
 use hetmr_schemas::partial::{Fields, Partial};
 use hetmr_schemas::shape::Shape;
 use serde_json::Value;
@@ -31,6 +32,12 @@ pub trait Workload: Send + Sync {
 
     /// Its items, if it is a user's own program or kernel.
     fn catalog(&self) -> Option<&Catalog> {
+        None
+    }
+
+    /// What it has built from its inputs, if that saves agents work. They get it as the bundle
+    /// [`hetmr_schemas::files::PREPARED`].
+    fn prepared(&self) -> Option<Box<dyn Read + '_>> {
         None
     }
 
@@ -67,6 +74,11 @@ pub trait Workload: Send + Sync {
     /// Opens it on an NVIDIA GPU.
     fn open_cuda(&self, gpu: &Gpu, place: &Placement) -> Result<Opened, Error> {
         self.open_any(&Device::Gpu(gpu.clone()), place)
+    }
+
+    /// Opens it on an OpenCL device.
+    fn open_opencl(&self, device: &Opencl, place: &Placement) -> Result<Opened, Error> {
+        self.open_any(&Device::Opencl(Box::new(device.clone())), place)
     }
 
     /// Turns what all segments have yielded into the result.

@@ -29,6 +29,10 @@ pub struct Bfs {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(with = "bool", extend("x-class" = "result"))]
     pub distances: Option<bool>,
+    /// Has an NVIDIA GPU launch each level itself, instead of the host queueing them.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    #[schemars(extend("x-class" = "schedule", "default" = false))]
+    pub dynamic_parallelism: bool,
     /// The two columns that hold an edge's ends, by name or by number from 1. This key and the
     /// following are needed only where the file is ambiguous.
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -95,7 +95,10 @@ pub struct SavedFile {
     pub modified: std::time::SystemTime,
 }
 
-/// The folder of a run directory in which uploaded files wait.
+/// The bundle in which an agent finds what the engine has built from a stage's inputs.
+pub const PREPARED: &str = "prepared";
+
+/// The folder of a run directory for files in transit. It is removed when a leg ends.
 pub const INCOMING: &str = ".incoming";
 
 /// Whether `name` is a relative path that cannot leave the folder that it is joined to.

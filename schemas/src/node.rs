@@ -50,6 +50,14 @@ pub struct Node {
     pub setup: Option<String>,
     /// Which GPUs get an agent each.
     pub gpus: Gpus,
+    /// Which OpenCL devices get an agent each: other makers' GPUs, and FPGAs.
+    #[serde(skip_serializing_if = "OpenclDevices::is_none")]
+    #[schemars(extend("default" = "none"))]
+    pub opencl: OpenclDevices,
+    /// A file on the node: what an FPGA's offline compiler has made of `hetmr fpga-source`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "String", length(min = 1, max = 4096))]
+    pub fpga_binary: Option<String>,
     /// How many threads the CPU agent has.
     pub cpus: Cpus,
     /// Environment variables for this node's agents.
@@ -121,6 +129,36 @@ pub enum GpuId {
     Uuid(#[schemars(extend("x-prefixes" = ["GPU-", "MIG-"], "pattern" = "^(GPU|MIG)-."))] String),
 }
 
+/// A choice of OpenCL devices.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(untagged)]
+pub enum OpenclDevices {
+    /// All or none.
+    Word(OpenclWord),
+    /// These, of any type, each of which must be there.
+    Listed(#[schemars(length(max = 64), extend("x-unordered" = true))] Vec<OpenclId>),
+}
+
+/// All OpenCL devices, or none.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum OpenclWord {
+    /// Every GPU and accelerator that no other agent of the node has.
+    All,
+    /// No device.
+    None,
+}
+
+/// One OpenCL device, as `hetmr devices` lists it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(untagged)]
+pub enum OpenclId {
+    /// Its number.
+    Index(#[schemars(range(max = 1023))] u32),
+    /// A part of its name, its runtime's name or its UUID.
+    Name(#[schemars(length(min = 1, max = 200))] String),
+}
+
 /// A number of CPU threads.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(untagged)]
@@ -154,6 +192,8 @@ impl Default for Node {
             join: None,
             setup: None,
             gpus: Gpus::Word(GpusWord::All),
+            opencl: OpenclDevices::Word(OpenclWord::None),
+            fpga_binary: None,
             cpus: Cpus::Word(CpusWord::Auto),
             env: BTreeMap::new(),
             vars: BTreeMap::new(),
@@ -219,6 +259,16 @@ impl Gpus {
         match self {
             Gpus::Word(word) => *word == GpusWord::None,
             Gpus::Listed(ids) => ids.is_empty(),
+        }
+    }
+}
+
+impl OpenclDevices {
+    /// Whether this asks for no device.
+    pub fn is_none(&self) -> bool {
+        match self {
+            Self::Word(word) => *word == OpenclWord::None,
+            Self::Listed(ids) => ids.is_empty(),
         }
     }
 }

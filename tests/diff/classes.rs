@@ -28,6 +28,8 @@ nqueens tolerance.rel 0.1 check
 nqueens tolerance.abs 0.1 check
 nqueens nodes.0.name "other" schedule
 nqueens nodes.0.gpus [0] schedule
+nqueens nodes.4.opencl [0,"x"] schedule
+nqueens nodes.4.fpga_binary "b.aocx" schedule
 nqueens nodes.0.cpus 3 schedule
 nqueens nodes.0.env {"A":"1.10"} schedule
 nqueens nodes.0.vars {"a":"b"} schedule
@@ -77,6 +79,7 @@ bfs problem.graph "b.txt" result
 bfs problem.sources ["1"] result
 bfs problem.directed true result
 bfs problem.centrality true result
+bfs problem.dynamic_parallelism true schedule
 bfs problem.distances false result
 bfs problem.columns [2,1] result
 bfs problem.header true result
@@ -161,7 +164,7 @@ fn plan(name: &str) -> Value {
                 {"name": "b", "ssh": {"host": "lab"}, "slurm": {"time": "1m"}},
                 {"name": "c", "mpi": {"hosts": ["lab"]}},
                 {"name": "d", "mpi": {"hostfile": "a.txt"}},
-                {"name": "e", "join": {}},
+                {"name": "e", "join": {}, "opencl": "all"},
                 {"name": "pods", "kubernetes": {"image": "i", "template": {}}},
                 {"name": "jobs", "batch": {"submit": ["a"], "cancel": ["b", "{id}"], "status": ["c", "{id}"]}},
             ]})

@@ -179,9 +179,10 @@ impl Agent {
 
     fn handle(&mut self, message: ToAgent) -> Result<(), Error> {
         match message {
-            ToAgent::Probe { gpus } => {
+            ToAgent::Probe { gpus, opencl } => {
                 self.in_background(move |_| {
-                    Event::Message(ToEngine::Hardware(hetmr_kernels::backend::list(gpus)))
+                    let hardware = hetmr_kernels::backend::list(gpus, opencl);
+                    Event::Message(ToEngine::Hardware(hardware))
                 })?;
             }
             ToAgent::List { folder, glob } => {

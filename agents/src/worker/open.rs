@@ -5,7 +5,7 @@ use std::sync::Arc;
 use hetmr_kernels::folders::from_home;
 use hetmr_kernels::{Cancel, Error, FileStore, Inputs, Opened, Placement, Threading};
 use hetmr_schemas::device::Device;
-use hetmr_schemas::files::Manifest;
+use hetmr_schemas::files::{Manifest, PREPARED};
 use hetmr_schemas::protocol::agent::StageSpec;
 
 /// Fetches what `spec` needs to start, and opens it. It fills in the rest of `place`.
@@ -20,6 +20,10 @@ pub(crate) fn open(
         let bytes = std::fs::read(store_for(&manifest).fetch("", file, &Cancel::default())?);
         manifest = (bytes.and_then(|bytes| Ok(serde_json::from_slice(&bytes)?)))
             .map_err(|error| Error::Unsupported(format!("cannot read {}: {error}", file.name)))?;
+    }
+    if let Some(file) = &spec.prepared {
+        let bundle = manifest.bundles.entry(PREPARED.into()).or_default();
+        bundle.files.push(file.clone());
     }
     let inputs = Inputs {
         file_store: store_for(&manifest),
@@ -37,6 +41,7 @@ pub(crate) fn open(
         allotment: spec.allotment.clone(),
         vars: spec.vars.clone(),
         cwd: spec.cwd.as_ref().map(from_home),
+        fpga_binary: spec.fpga_binary.as_ref().map(from_home),
         secrets: spec.secrets.0.clone(),
         reused: spec.reused.clone(),
         ..place

@@ -113,13 +113,15 @@ fn predict_stage(plan: &Plan, problem: &Problem, segments: u64) -> Option<Predic
             memory_bytes: None,
             gpus: Vec::new(),
             notices: Vec::new(),
+            opencl: Vec::new(),
+            opencl_notices: Vec::new(),
         };
         if node.has_login() {
             // It is taken to have just the threads that it last used.
             known.first()?;
             let cpu = known.iter().find_map(|known| match &known.device {
                 Device::Cpu(cpu) => Some(cpu.clone()),
-                Device::Gpu(_) => None,
+                _ => None,
             });
             hardware.cpu = cpu.unwrap_or(hardware.cpu);
         }
@@ -130,8 +132,14 @@ fn predict_stage(plan: &Plan, problem: &Problem, segments: u64) -> Option<Predic
             {
                 hardware.gpus.push(gpu.clone());
             }
+            if let Device::Opencl(device) = &known.device
+                && (hardware.opencl.iter()).all(|newer| newer.index != device.index)
+            {
+                hardware.opencl.push(*device.clone());
+            }
         }
         hardware.gpus.sort_by_key(|gpu| gpu.index);
+        hardware.opencl.sort_by_key(|device| device.index);
         for (name, device) in select(node, &node.name, &hardware).ok()? {
             if problem
                 .work()

@@ -27,6 +27,7 @@ pub use context::{Command, Reply, Setup};
 pub use diff::{DiffOptions, diff};
 pub use error::{Error, Exit};
 pub use handle::{Controller, Run};
+pub use hetmr_kernels::bfs::fpga;
 pub use hetmr_schemas::event::RunEvent;
 pub use launch::{Machine, Machines, devices};
 pub use plan::Overrides;

@@ -6,7 +6,7 @@ use clap::builder::PossibleValuesParser;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
 use super::init::Kind;
-use crate::agent::{DeviceOptions, HostOptions};
+use crate::agent::{DeviceOptions, HostOptions, LIST_OPENCL};
 use crate::devtools::{BenchOptions, SimulateOptions};
 use crate::schemas::json_schema::FORMATS;
 use crate::schemas::span::Span;
@@ -252,6 +252,16 @@ pub enum Command {
         #[arg(long, conflicts_with = "format")]
         markdown: bool,
     },
+    /// Print the OpenCL source of `kind: bfs` for an FPGA's offline compiler
+    #[command(
+        after_help = "Example:\n  hetmr fpga-source > bfs.cl && aoc bfs.cl -o bfs.aocx\n\
+        Then give the node `opencl: all` and `fpga_binary: bfs.aocx`."
+    )]
+    FpgaSource {
+        /// The largest graph that is searched in on-chip memory, at 24 bytes for each vertex
+        #[arg(long, value_name = "COUNT", default_value_t = crate::fpga::ON_CHIP_VERTICES, value_parser = clap::value_parser!(u32).range(1..=1 << 24))]
+        on_chip_vertices: u32,
+    },
     /// Print a script that completes hetmr's commands in a shell
     #[command(
         after_help = "Example:\n  hetmr completions bash > ~/.hetmr.bash && source ~/.hetmr.bash"
@@ -277,6 +287,9 @@ pub enum Command {
     /// Lend this machine to a run that has a `join` node, with the line that its engine prints
     #[command(after_help = "Example:\n  HETMR_KEY=… hetmr agent lab1:7700")]
     Agent(HostOptions),
+    /// The process that asks one OpenCL runtime for its devices
+    #[command(hide = true, name = LIST_OPENCL)]
+    ListOpencl { runtime: String },
     /// The process that is started for each device
     #[command(hide = true)]
     DeviceAgent(DeviceOptions),

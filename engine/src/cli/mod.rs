@@ -22,7 +22,7 @@ use run::follow;
 
 use crate::display::output::{print, say, say_errors};
 use crate::format::printable;
-use crate::{Error, Exit, Plan, Run, RunOptions, Setup, agent, devtools, display};
+use crate::{Error, Exit, Plan, Run, RunOptions, Setup, agent, devtools, display, fpga};
 
 /// Runs the command on this process's command line. It is all of `main`: some commands fork.
 pub fn main() -> ExitCode {
@@ -122,6 +122,8 @@ fn dispatch(command: Command, setup: &Setup) -> Result<Exit, Error> {
         Command::Schema { markdown: true, .. } => print(&crate::key_reference()),
         Command::Schema { format, .. } => print(&manual::schema(&format)),
         Command::Completions { shell } => print(&manual::completions(shell)),
+        Command::FpgaSource { on_chip_vertices } => print(&fpga::source(on_chip_vertices)),
+        Command::ListOpencl { runtime } => agent::list_opencl(&runtime),
         Command::Man => print(&manual::man_page()?),
         Command::Bench(options) => print_verdict(follow(devtools::bench(options, setup)?)?),
         Command::Simulate(options) => print_verdict(devtools::simulate(&options)?),

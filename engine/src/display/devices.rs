@@ -16,6 +16,16 @@ pub fn text(machines: &[Machine]) -> String {
                         format!("{uuid}, sm_{major}{minor}, {gib:.1} GiB, driver {driver}");
                     (gpu.index.to_string(), details)
                 }
+                (Device::Opencl(it), _) => {
+                    let (kind, runtime, driver) = (it.r#type.name(), &it.runtime, &it.driver);
+                    let gib = it.memory_bytes as f64 / f64::from(1 << 30);
+                    let uuid = it.uuid.as_ref().map(|uuid| format!("{uuid}, "));
+                    let details = format!("{kind}, {gib:.1} GiB, {runtime} {driver}");
+                    (
+                        format!("opencl {}", it.index),
+                        uuid.unwrap_or_default() + &details,
+                    )
+                }
                 (Device::Cpu(all), Some((_, Device::Cpu(used)))) => (
                     "-".into(),
                     format!("{} of {} threads", used.threads, all.threads),

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 
-use crate::schemas::device::Device;
 use crate::schemas::diff::{AgentFacts, Change, Class, Diff, Names, Pair, RunFacts, Runs};
 use console::Color;
 use serde_json::Value;
@@ -228,9 +227,8 @@ fn agent(agent: &str, runs: Pair<&RunFacts>) -> Vec<Row> {
     add(Cell::ours("device"), &|_, facts| {
         Some(name(&facts.device.to_string()))
     });
-    add(Cell::ours("driver"), &|_, facts| match &facts.device {
-        Device::Gpu(gpu) => Some(name(&gpu.driver)),
-        Device::Cpu(_) => None,
+    add(Cell::ours("driver"), &|_, facts| {
+        facts.device.driver().map(name)
     });
     let fitted = [runs.before, runs.after]
         .into_iter()

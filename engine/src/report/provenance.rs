@@ -68,6 +68,10 @@ fn devices(run: &StoredRun) -> BTreeMap<String, BTreeMap<&str, Option<&str>>> {
                 format!("{}, driver {}", gpu.model, gpu.driver),
                 Some(&*gpu.uuid),
             ),
+            Device::Opencl(device) => (
+                format!("{}, driver {}", agent.device, device.driver),
+                device.uuid.as_deref(),
+            ),
             cpu => (cpu.to_string(), None),
         };
         devices.entry(model).or_default().insert(&*agent.name, uuid);

@@ -3,10 +3,12 @@
 pub mod cpu;
 pub mod cuda;
 mod memory;
+pub mod opencl;
 
 use hetmr_schemas::device::Device;
 use hetmr_schemas::protocol::agent::Hardware;
 
+use self::opencl::Listing;
 use crate::{Error, Opened, Placement, Workload};
 
 /// One kind of device. It is implemented for the type that describes such a device.
@@ -32,17 +34,27 @@ pub fn of(device: &Device) -> &dyn Backend {
     match device {
         Device::Cpu(cpu) => cpu,
         Device::Gpu(gpu) => gpu,
+        Device::Opencl(device) => &**device,
     }
 }
 
 /// The devices that this process may use. Starting a GPU driver takes a moment, and is done only
-/// if `gpus`.
-pub fn list(gpus: bool) -> Hardware {
+/// if `gpus`. OpenCL's devices are listed in full only if `opencl`.
+pub fn list(gpus: bool, opencl: bool) -> Hardware {
     let found = gpus.then(cuda::list).unwrap_or_default();
+    // OpenCL may reach an NVIDIA card that is too old for CUDA.
+    let nvidia = !found.notices.is_empty();
+    let (opencl, opencl_notices) = match (opencl, gpus) {
+        (true, _) => opencl::list(Listing::Full),
+        (false, true) => opencl::list(Listing::Quick { nvidia }),
+        (false, false) => Default::default(),
+    };
     Hardware {
         cpu: cpu::list(),
         memory_bytes: memory::limit_bytes(),
         gpus: found.gpus,
         notices: found.notices,
+        opencl,
+        opencl_notices,
     }
 }

@@ -5,11 +5,22 @@
 //! each segment is a ball, grown among the vertices that no earlier ball has taken.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 
 use super::graph::Graph;
 
 /// One bit each in a cache line.
 pub const SEGMENT_SOURCES: usize = 512;
+
+/// The `listed` vertices, or else all, segment by segment.
+pub fn of(graph: &Graph, listed: Option<&[u32]>) -> Arc<[u32]> {
+    let mut sources = in_balls(graph);
+    if let Some(listed) = listed {
+        let listed: hashbrown::HashSet<_> = listed.iter().collect();
+        sources.retain(|source| listed.contains(source));
+    }
+    sources.into()
+}
 
 /// Every vertex, ball by ball.
 pub fn in_balls(graph: &Graph) -> Vec<u32> {

@@ -24,7 +24,7 @@ pub struct Adjacency {
 pub struct Graph {
     pub outgoing: Adjacency,
     /// Only of a directed graph.
-    reversed: Option<Adjacency>,
+    pub reversed: Option<Adjacency>,
 }
 
 impl Adjacency {

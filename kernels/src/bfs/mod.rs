@@ -9,24 +9,28 @@
 mod counts;
 mod cpu;
 mod cut;
+pub mod fpga;
 mod gpu;
 mod graph;
 mod memory;
 mod names;
 mod outputs;
+mod prepared;
 mod read;
 mod reference;
 #[cfg(test)]
 mod tests;
 
-use std::sync::Arc;
+use std::io::Read;
+use std::sync::{Arc, OnceLock};
 
 use counts::{DistanceCounts, HOPS};
 use cut::SEGMENT_SOURCES;
 use graph::Graph;
 use hetmr_schemas::batch::BatchOutput;
 use hetmr_schemas::bfs::{Bfs, Sources};
-use hetmr_schemas::device::{Cpu, Gpu, Kernel};
+use hetmr_schemas::device::{Cpu, DeviceType, Gpu, Kernel, Opencl};
+use hetmr_schemas::files::PREPARED;
 use hetmr_schemas::partial::Fields;
 use hetmr_schemas::shape::Shape;
 use hetmr_schemas::written::Written;
@@ -34,6 +38,7 @@ use names::Names;
 use serde_json::json;
 
 use crate::backend::cuda::{Card, open_when_idle};
+use crate::backend::opencl::Context;
 use crate::{
     Analysis, Cancel, Diagnostic, Error, Inputs, Mapper, Opened, Placement, Threading, Total,
     Workload,
@@ -79,11 +84,15 @@ trait Search: Send {
 /// The `bfs` workload.
 pub struct Distances {
     graph: Arc<Graph>,
+    /// Empty in an agent, which writes no outputs.
     names: Names,
     /// In the plan's order; none if every vertex is a source.
     listed: Option<Vec<u32>>,
+    cut: Arc<OnceLock<Arc<[u32]>>>,
     writes_distances: bool,
     writes_centrality: bool,
+    /// Whether a CUDA card should use Dynamic Parallelism.
+    nests: bool,
     notices: Vec<String>,
     ambiguity: Option<String>,
 }
@@ -114,20 +123,44 @@ fn in_parallel<T: Send>(work: impl FnOnce() -> Result<T, Error> + Send) -> Resul
 }
 
 impl Distances {
-    /// Reads the graph, and finds the sources in it.
+    /// Takes the graph that the engine has built, or else reads it from the user's file.
     pub fn new(keys: &Bfs, inputs: &Inputs) -> Result<Self, Error> {
-        let (file, path) = inputs.file("graph")?;
-        let opened = std::fs::File::open(path)
-            .map_err(|error| Error::Input(format!("cannot read {}: {error}", file.name)))?;
-        let reading = in_parallel(|| read::read(Box::new(opened), &file.name, keys))?;
-        let mut workload = Self {
-            graph: Arc::new(reading.graph),
-            names: reading.names,
+        if !inputs.bundles.contains_key(PREPARED) {
+            return Self::read(keys, inputs);
+        }
+        let (graph, sources) = (std::fs::File::open(inputs.file(PREPARED)?.1))
+            .and_then(prepared::decode)
+            .map_err(|error| Error::Unsupported(format!("cannot read the built graph: {error}")))?;
+        Ok(Self {
+            cut: Arc::new(OnceLock::from(Arc::<[u32]>::from(&sources[..]))),
+            listed: Some(sources),
+            ..Self::of(keys, graph)
+        })
+    }
+
+    fn of(keys: &Bfs, graph: Graph) -> Self {
+        Self {
+            graph: Arc::new(graph),
+            names: Names::default(),
             listed: None,
+            cut: Arc::default(),
             writes_distances: keys.writes_distances(),
             writes_centrality: keys.centrality,
+            nests: keys.dynamic_parallelism,
+            notices: Vec::new(),
+            ambiguity: None,
+        }
+    }
+
+    /// Reads the graph, and finds the sources in it.
+    fn read(keys: &Bfs, inputs: &Inputs) -> Result<Self, Error> {
+        let (file, opened) = inputs.open("graph")?;
+        let reading = in_parallel(|| read::read(opened, &file.name, keys))?;
+        let mut workload = Self {
+            names: reading.names,
             notices: reading.notices,
             ambiguity: reading.ambiguity,
+            ..Self::of(keys, reading.graph)
         };
         if let Sources::List(ids) = &keys.sources {
             // A misread file is the likely cause of an unknown source.
@@ -144,6 +177,12 @@ impl Distances {
                 ),
             });
         }
+        // The engine meanwhile copies the file and starts its agents. If no thread can be started,
+        // the first use makes the cut.
+        let (graph, cut) = (Arc::clone(&workload.graph), Arc::clone(&workload.cut));
+        let listed = workload.listed.clone();
+        let make = move || _ = cut.get_or_init(|| cut::of(&graph, listed.as_deref()));
+        let _ = std::thread::Builder::new().spawn(make);
         Ok(workload)
     }
 
@@ -174,22 +213,17 @@ impl Distances {
     }
 
     /// The sources, segment by segment.
-    fn cut(&self) -> Arc<[u32]> {
-        let mut sources = cut::in_balls(&self.graph);
-        if let Some(listed) = &self.listed {
-            let listed: hashbrown::HashSet<_> = listed.iter().collect();
-            sources.retain(|source| listed.contains(source));
-        }
-        sources.into()
+    fn cut(&self) -> &Arc<[u32]> {
+        (self.cut).get_or_init(|| cut::of(&self.graph, self.listed.as_deref()))
     }
 
-    fn opened(&self, sources: &Arc<[u32]>, (searches, kernel): Searches) -> Opened {
+    fn opened(&self, (searches, kernel): Searches) -> Opened {
         let by_source = self.writes_centrality;
         let width = searches.first().map_or(1, |search| search.width());
         let mapper = |search| -> Box<dyn Mapper> {
             Box::new(SourceMapper {
                 search,
-                sources: Arc::clone(sources),
+                sources: Arc::clone(self.cut()),
                 by_source,
             })
         };
@@ -220,18 +254,29 @@ impl Workload for Distances {
         self.ambiguity.clone()
     }
 
-    fn open_cpu(&self, cpu: &Cpu, _: &Placement) -> Result<Opened, Error> {
-        let searches = cpu::open(&self.graph, self.source_count(), cpu.threads as usize)?;
-        Ok(self.opened(&self.cut(), searches))
+    fn prepared(&self) -> Option<Box<dyn Read + '_>> {
+        Some(prepared::encode(&self.graph, self.cut()))
     }
 
-    fn open_cuda(&self, gpu: &Gpu, _: &Placement) -> Result<Opened, Error> {
-        // Cut first, since other stages wait while a card is opened.
-        let sources = self.cut();
+    fn open_cpu(&self, cpu: &Cpu, _: &Placement) -> Result<Opened, Error> {
+        let searches = cpu::open(&self.graph, self.source_count(), cpu.threads as usize)?;
+        Ok(self.opened(searches))
+    }
+
+    fn open_cuda(&self, gpu: &Gpu, place: &Placement) -> Result<Opened, Error> {
         open_when_idle(|| {
-            let searches = gpu::open(&self.graph, self.source_count(), &Card::open(gpu)?)?;
-            Ok(self.opened(&sources, searches))
+            let (sources, card) = (self.source_count(), Card::open(gpu)?);
+            let searches = gpu::cuda::open(&self.graph, sources, self.nests, &card, place)?;
+            Ok(self.opened(searches))
         })
+    }
+
+    fn open_opencl(&self, device: &Opencl, place: &Placement) -> Result<Opened, Error> {
+        let (graph, context) = (&self.graph, Context::open(device)?);
+        Ok(self.opened(match device.r#type {
+            DeviceType::Accelerator => fpga::open(graph, place.fpga_binary.as_deref(), &context)?,
+            _ => gpu::opencl::open(graph, self.source_count(), &context)?,
+        }))
     }
 
     fn finish(&self, total: &Total) -> Result<Fields, Error> {

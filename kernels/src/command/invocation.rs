@@ -8,7 +8,7 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::{Arc, Once};
 use std::time::Duration;
 
-use hetmr_schemas::device::Device;
+use hetmr_schemas::device::{Device, Vendor};
 use hetmr_schemas::own::{Command, Work};
 use hetmr_schemas::span::Span;
 
@@ -167,6 +167,7 @@ impl Invocation {
                 *list += &format!(",{entry}");
             }
         }
+        of_device.extend(kind_of(device));
         of_device.push(("HETMR_THREADS", threads.to_string()));
         // Or numpy and PyTorch would start a thread for every core in every lane.
         const OMP: &str = "OMP_NUM_THREADS";
@@ -447,4 +448,18 @@ fn inside(name: &str) -> PathBuf {
 /// The same without its extension.
 fn stem(name: &str) -> PathBuf {
     inside(name).with_extension("")
+}
+
+/// The variables that tell a program what it runs on.
+fn kind_of(device: &Device) -> [(&'static str, String); 3] {
+    let (kind, backend, maker) = match device {
+        Device::Cpu(_) => ("cpu", "cpu", None),
+        Device::Gpu(_) => ("gpu", "cuda", Some(Vendor::Nvidia)),
+        Device::Opencl(device) => (device.r#type.name(), "opencl", device.maker()),
+    };
+    [
+        ("HETMR_DEVICE", kind.into()),
+        ("HETMR_BACKEND", backend.into()),
+        ("HETMR_VENDOR", maker.map_or("", Vendor::name).into()),
+    ]
 }

@@ -2,8 +2,8 @@
 //! the loop, the random streams and the reduction.
 //!
 //! GPUs and CPUs run the same harness, to which a CPU thread is a warp of one lane, and the same
-//! host code in `batch`. They differ only in how a [`launch::Launch`] gets there: `gpu` launches it, and
-//! `cpu` sends it to a child process.
+//! host code in `batch`. They differ only in how a [`launch::Launch`] gets there: `gpu` and `opencl`
+//! launch it, and `cpu` sends it to a child process.
 
 mod arrays;
 mod batch;
@@ -16,6 +16,7 @@ mod keys;
 mod launch;
 mod layout;
 mod number;
+mod opencl;
 mod program;
 mod source;
 #[cfg(test)]
@@ -25,7 +26,7 @@ mod top;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use hetmr_schemas::device::{Cpu, Device, Gpu};
+use hetmr_schemas::device::{Cpu, Device, Gpu, Opencl};
 use hetmr_schemas::own::{Devices, Kernel};
 use hetmr_schemas::partial::Fields;
 use hetmr_schemas::reduce::parts;
@@ -155,6 +156,11 @@ impl Workload for UserKernel {
     fn open_cuda(&self, gpu: &Gpu, place: &Placement) -> Result<Opened, Error> {
         own::threads_on(&self.keys.work, &Device::Gpu(gpu.clone()))?;
         gpu::open(&self.program(None)?, gpu, place)
+    }
+
+    fn open_opencl(&self, device: &Opencl, place: &Placement) -> Result<Opened, Error> {
+        own::threads_on(&self.keys.work, &Device::Opencl(Box::new(device.clone())))?;
+        opencl::open(&self.program(None)?, device, place)
     }
 
     fn finish(&self, total: &Total) -> Result<Fields, Error> {

@@ -47,6 +47,13 @@ pub const GPU: Platform = Platform {
     block: 256,
 };
 
+pub const OPENCL: Platform = Platform {
+    prelude: &[include_str!("harness/opencl.hpp")],
+    entry: &[include_str!("harness/opencl_entry.hpp")],
+    warp: 1,
+    block: 1 << 17,
+};
+
 pub const WORKER: &str = include_str!("harness/worker.hpp");
 
 const LIBRARY: [&str; 4] = [

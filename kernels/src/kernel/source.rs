@@ -96,6 +96,20 @@ impl Source {
             name,
         })
     }
+
+    /// Whether it names `float`, or a literal or a function of that type.
+    pub fn may_use_float(&self) -> bool {
+        let is_float = |word: &str| match word.strip_suffix(['f', 'F']) {
+            Some(stem) if word.starts_with(|c: char| c.is_ascii_digit()) => {
+                !stem.contains(['x', 'X'])
+            }
+            Some(stem) => ["uniform", "sqrt"].contains(&stem),
+            None => word == "float",
+        };
+        words(&without_comments(&self.text))
+            .into_iter()
+            .any(is_float)
+    }
 }
 
 /// The form of the user's function.
@@ -110,7 +124,7 @@ fn end_of_include(line: &str) -> usize {
 }
 
 /// `text` with spaces for each byte of its comments and its quoted text.
-fn without_comments(text: &str) -> String {
+pub fn without_comments(text: &str) -> String {
     let (mut bare, mut rest) = (String::with_capacity(text.len()), text);
     while let Some(first) = rest.chars().next() {
         let until = |end: &str, from: usize| {

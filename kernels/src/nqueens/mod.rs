@@ -12,12 +12,13 @@ use std::sync::Arc;
 use colour::cpu::{Limits, Path};
 use colour::gpu::Module;
 use hetmr_schemas::batch::BatchOutput;
-use hetmr_schemas::device::{Cpu, Gpu, Kernel};
+use hetmr_schemas::device::{Cpu, Gpu, Kernel, Opencl};
 use hetmr_schemas::partial::{Fields, Partial};
 use hetmr_schemas::problem::{Method, Nqueens};
 use hetmr_schemas::shape::Shape;
 
 use crate::backend::cuda::{Card, Image, open_when_idle};
+use crate::backend::opencl::Context;
 use crate::{
     Analysis, Cancel, Diagnostic, Error, Mapper, Opened, Placement, Threading, Total, Workload,
 };
@@ -145,6 +146,15 @@ impl Workload for Queens {
                 Ok(opened(counters, rows::GpuCounter::BATCH_MAX, kernel))
             }),
         }
+    }
+
+    fn open_opencl(&self, device: &Opencl, _: &Placement) -> Result<Opened, Error> {
+        let Self::Split(cut) = self else {
+            let reason = "OpenCL devices count queens only by `method: split`";
+            return Err(Error::Ineligible(reason.into()));
+        };
+        let (counters, kernel) = split::opencl::OpenclCounter::open(cut, &Context::open(device)?)?;
+        Ok(opened(counters, split::opencl::BATCH_MAX, kernel))
     }
 
     fn finish(&self, total: &Total) -> Result<Fields, Error> {

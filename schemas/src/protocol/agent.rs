@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::agent::Process;
 use crate::batch::{BatchOutput, Failure, Log};
-use crate::device::{Cpu, Device, Gpu};
+use crate::device::{Cpu, Device, Gpu, Opencl};
 use crate::files::{File, SavedFile, UploadedFile};
 pub use crate::ids::{LeaseId, StageId};
 use crate::order::Order;
@@ -117,6 +117,8 @@ pub struct StageSpec {
     pub run_dir: PathBuf,
     /// The file there that lists the stage's inputs, if it has any.
     pub manifest: Option<File>,
+    /// The file there that the engine has built from the inputs, if it has.
+    pub prepared: Option<File>,
     /// The results of earlier stages, as far as this one uses them.
     pub results: BTreeMap<String, Fields>,
     /// The items to leave out of segments, because earlier runs have answered them. Sorted.
@@ -129,6 +131,8 @@ pub struct StageSpec {
     pub vars: BTreeMap<String, String>,
     /// Its node's `cwd`.
     pub cwd: Option<PathBuf>,
+    /// Its node's `fpga_binary`.
+    pub fpga_binary: Option<PathBuf>,
     /// The values of the plan's secrets.
     pub secrets: Secrets,
     /// Whether to tell all that a segment does, with [`ToEngine::Trace`].
@@ -165,6 +169,10 @@ pub struct Hardware {
     pub gpus: Vec<Gpu>,
     /// Why some or all GPUs are not usable.
     pub notices: Vec<String>,
+    /// The OpenCL devices, some of which may be among those GPUs.
+    pub opencl: Vec<Opencl>,
+    /// Why some OpenCL runtimes are not usable.
+    pub opencl_notices: Vec<String>,
 }
 
 /// The keys that bound an attempt. They can change while it runs.
@@ -220,6 +228,8 @@ pub enum ToAgent {
     Probe {
         /// Whether to start the GPU driver, which takes a moment.
         gpus: bool,
+        /// Whether the node asks for OpenCL devices.
+        opencl: bool,
     },
     /// List the files that a pattern matches, by name and size.
     List {

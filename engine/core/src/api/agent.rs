@@ -6,6 +6,9 @@ use std::path::PathBuf;
 use hetmr_agents::host::{Host, HostExit, Login};
 use hetmr_agents::transport::{Address, Key, LinkId};
 use hetmr_agents::worker;
+pub use hetmr_kernels::backend::opencl::{
+    LIST_COMMAND as LIST_OPENCL, print_devices as list_opencl,
+};
 use hetmr_schemas::protocol::host::Peer;
 use hetmr_schemas::span::Span;
 use signal_hook::consts::SIGINT;

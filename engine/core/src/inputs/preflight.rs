@@ -42,6 +42,10 @@ impl Project {
                     cwd: node.cwd.as_ref().map(|cwd| self.here(cwd)),
                     ..Placement::default()
                 };
+                // Only an OpenCL device itself can tell whether it compiles a kernel.
+                if matches!(stage.problem, Problem::Kernel(_)) && !node.opencl.is_none() {
+                    return None;
+                }
                 hetmr_kernels::start_error(stage.problem, &inputs, &place, &node.env)
             };
             let reasons: Option<Vec<_>> = self.plan.nodes.iter().map(start_error).collect();

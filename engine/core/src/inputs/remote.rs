@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use hetmr_schemas::files::{Bundle, File};
-use hetmr_schemas::node::{Gpus, Node};
+use hetmr_schemas::node::{Gpus, Node, OpenclDevices};
 use hetmr_schemas::problem::{Problem, SourceKind};
 use hetmr_schemas::protocol::agent::{ToAgent, ToEngine};
 
@@ -85,9 +85,10 @@ impl Project {
         };
         nodes.retain(|node| root_on(node, &root, work).is_some());
         // Looking for GPUs would only take time.
-        nodes
-            .iter_mut()
-            .for_each(|node| node.gpus = Gpus::Listed(Vec::new()));
+        for node in &mut nodes {
+            node.gpus = Gpus::Listed(Vec::new());
+            node.opencl = OpenclDevices::Listed(Vec::new());
+        }
         let mut cluster = Cluster::new(&nodes, self.launch_options(), context)?;
         let (mut asked, mut open) = (BTreeMap::new(), vec![true; nodes.len()]);
         while open.contains(&true) {

@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use hetmr_kernels::{Folder, Inputs, Workload};
 use hetmr_schemas::FORMAT_VERSION;
-use hetmr_schemas::digest::sha256;
-use hetmr_schemas::files::{File, Manifest};
+use hetmr_schemas::digest::{self, sha256};
+use hetmr_schemas::files::{File, INCOMING, Manifest, PREPARED};
 use hetmr_schemas::journal::Header;
 use hetmr_schemas::node::Node;
 use hetmr_schemas::order::Order;
@@ -33,6 +33,33 @@ pub struct Stage {
     pub header: Header,
     /// With the absolute folder that each bundle was found in.
     pub inputs: Inputs,
+}
+
+impl Stage {
+    /// Writes what the workload has built from its inputs, if anything, for its agents. Tells
+    /// `offer` the file's hash and path.
+    pub fn write_prepared(
+        &self,
+        dir: &RunDir,
+        offer: impl FnOnce(&str, PathBuf),
+    ) -> Result<Option<File>, Error> {
+        let Some(content) = self.workload.prepared() else {
+            return Ok(None);
+        };
+        let name = format!("{INCOMING}/{PREPARED}-{}", self.header.stage);
+        let (bytes, sha256) = std::fs::create_dir_all(dir.file(INCOMING))
+            .and_then(|()| std::fs::File::create_new(dir.file(&name)))
+            .and_then(|file| digest::copy(content, file))
+            .map_err(Error::writing(&dir.file(&name)))?;
+        offer(&sha256, dir.anchor().join(&name));
+        Ok(Some(File {
+            name,
+            bytes,
+            sha256,
+            executable: false,
+            modified: None,
+        }))
+    }
 }
 
 impl Project {
@@ -188,12 +215,14 @@ impl Project {
             order: header.order,
             run_dir: dir.anchor().into(),
             manifest,
+            prepared: None,
             results: stage.inputs.results.clone(),
             reused: Vec::new(),
             agent: String::new(),
             allotment: Allotment::default(),
             vars: BTreeMap::new(),
             cwd: None,
+            fpga_binary: None,
             secrets: self.secrets(self.plan.stages())?,
             watched: false,
         })
@@ -209,6 +238,7 @@ impl Project {
             agent: agent.into(),
             vars: node.vars.clone(),
             cwd: node.cwd.as_deref().map(there),
+            fpga_binary: node.fpga_binary.as_deref().map(there),
             ..job.clone()
         };
         let work = job.problem.work().cloned();

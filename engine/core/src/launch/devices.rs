@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use hetmr_schemas::device::Device;
-use hetmr_schemas::node::Node;
+use hetmr_schemas::node::{Node, OpenclDevices, OpenclWord};
 
 use super::{Cluster, ClusterEvent, LaunchOptions, select};
 use crate::context::Context;
@@ -60,7 +60,13 @@ fn list(
         ));
     }
     context.emit(RunEvent::Launching);
-    let mut cluster = Cluster::new(&nodes, options, context)?;
+    // OpenCL's devices are shown even where a node does not ask for them.
+    let asking = |node: &Node| Node {
+        opencl: OpenclDevices::Word(OpenclWord::All),
+        ..node.clone()
+    };
+    let asking: Vec<_> = nodes.iter().map(asking).collect();
+    let mut cluster = Cluster::new(&asking, options, context)?;
     let (mut unsettled, mut ready, mut all) = (nodes.len(), Vec::new(), Machines::default());
     while unsettled > 0 {
         match cluster.recv(context)? {
@@ -74,7 +80,8 @@ fn list(
     ready.sort_by_key(|found| (found.node.0, found.prefix.clone()));
     for found in ready {
         let (name, hardware) = (found.prefix, found.hardware);
-        (hardware.notices.iter()).for_each(|why| context.notice(format!("node {name}: {why}")));
+        let notices = hardware.notices.iter().chain(&hardware.opencl_notices);
+        notices.for_each(|why| context.notice(format!("node {name}: {why}")));
         let agents = select(&nodes[found.node.0], &name, &hardware);
         let agents = agents.map_err(|it| all.errors.push(it)).unwrap_or_default();
         let with_agent = |device: Device| {
@@ -85,8 +92,13 @@ fn list(
             (device, agent.cloned())
         };
         let gpus = hardware.gpus.into_iter().map(Device::Gpu);
-        let devices = gpus.chain([Device::Cpu(hardware.cpu)]).map(with_agent);
-        let devices = devices.collect();
+        let others = hardware
+            .opencl
+            .into_iter()
+            .map(Box::new)
+            .map(Device::Opencl);
+        let devices = gpus.chain(others).chain([Device::Cpu(hardware.cpu)]);
+        let devices = devices.map(with_agent).collect();
         all.machines.push(Machine { name, devices });
     }
     Ok(all)

@@ -31,7 +31,7 @@ use hetmr_schemas::node::Node;
 use launcher::Launcher;
 pub use launcher::{LaunchOptions, Role};
 pub use relay::serve as serve_relay;
-pub use select::select;
+pub use select::{select, unused};
 
 fn launcher_for(node: &Node) -> &'static dyn Launcher {
     match node {

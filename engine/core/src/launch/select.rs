@@ -1,6 +1,8 @@
 //! Which of a machine's devices a node asks for.
 
-use hetmr_schemas::device::{Cpu, Device, Gpu};
+mod opencl;
+
+use hetmr_schemas::device::{Cpu, Device, Gpu, Opencl};
 use hetmr_schemas::node::{Cpus, CpusWord, GpuId, Gpus, GpusWord, Node};
 use hetmr_schemas::protocol::agent::Hardware;
 
@@ -28,9 +30,10 @@ pub fn select(
             }
         }
     }
+    let others = opencl::select(node, prefix, hardware, &gpus)?;
     let (launcher, offered) = (super::launcher_for(node), hardware.cpu.threads);
     let spare = offered
-        .saturating_sub(CORES_PER_GPU * gpus.len() as u32)
+        .saturating_sub(CORES_PER_GPU * (gpus.len() + others.len()) as u32)
         .max(1);
     let threads = match node.cpus {
         Cpus::Word(CpusWord::None) => None,
@@ -43,6 +46,10 @@ pub fn select(
             Device::Gpu(gpu.clone()),
         )
     };
+    let on_opencl = |device: &Opencl| {
+        let name = format!("{prefix}-opencl{}", device.index);
+        (name, Device::Opencl(Box::new(device.clone())))
+    };
     let on_cpu = |threads| {
         let model = hardware.cpu.model.clone();
         (format!("{prefix}-cpu"), Device::Cpu(Cpu { model, threads }))
@@ -50,8 +57,28 @@ pub fn select(
     Ok(gpus
         .into_iter()
         .map(on_gpu)
+        .chain(others.into_iter().map(on_opencl))
         .chain(threads.map(on_cpu))
         .collect())
+}
+
+/// Notices of the devices that none of `agents` has, with one for each of `hardware.notices` first.
+pub fn unused(
+    node: &Node,
+    prefix: &str,
+    hardware: &Hardware,
+    agents: &[(String, Device)],
+) -> Vec<String> {
+    let has_opencl = agents.iter().any(|it| matches!(it.1, Device::Opencl(_)));
+    let effect = match (hardware.gpus.is_empty(), has_opencl) {
+        (true, false) => "runs on its CPUs alone",
+        (true, true) => "has no GPU through CUDA",
+        (false, _) => "leaves out a GPU",
+    };
+    let of_cuda = (hardware.notices.iter()).map(|why| format!("node {prefix} {effect}: {why}"));
+    of_cuda
+        .chain(opencl::unused(node, prefix, hardware))
+        .collect()
 }
 
 fn find<'a>(id: &GpuId, hardware: &'a Hardware) -> Result<&'a Gpu, String> {
@@ -101,6 +128,8 @@ mod tests {
             memory_bytes: None,
             gpus: vec![gpu(0), gpu(1)],
             notices: Vec::new(),
+            opencl: Vec::new(),
+            opencl_notices: Vec::new(),
         };
         let agents = select(
             &Node {

@@ -72,8 +72,25 @@ fn check_name(
 }
 
 fn check_devices(tree: &Node, node: &Value, diagnostics: &mut Diagnostics) {
-    let listed = node["gpus"].as_array();
-    if node["cpus"] == "none" && (node["gpus"] == "none" || listed.is_some_and(Vec::is_empty)) {
+    let is_none =
+        |key: &str| node[key] == "none" || node[key].as_array().is_some_and(Vec::is_empty);
+    let has_opencl = tree.get("opencl").is_some() && !is_none("opencl");
+    if let Some(binary) = tree.get("fpga_binary").filter(|_| !has_opencl) {
+        let problem = "this node has no OpenCL device to run the binary on";
+        diagnostics.add(binary.place, problem, "add `opencl: all`");
+    }
+    if let Some(when) = tree
+        .get("when")
+        .filter(|_| has_opencl && node["when"] == "idle")
+    {
+        let problem = "hetmr cannot tell whether an OpenCL device is idle";
+        diagnostics.add(
+            when.place,
+            problem,
+            "give the `opencl` devices a node of their own",
+        );
+    }
+    if is_none("cpus") && is_none("gpus") && !has_opencl {
         let place = tree.get("cpus").unwrap_or(tree).place;
         diagnostics.add(
             place,
@@ -81,7 +98,7 @@ fn check_devices(tree: &Node, node: &Value, diagnostics: &mut Diagnostics) {
             "give it `cpus` or `gpus`, or remove it",
         );
     }
-    let (Some(gpus), Some(tree)) = (listed, tree.get("gpus")) else {
+    let (Some(gpus), Some(tree)) = (node["gpus"].as_array(), tree.get("gpus")) else {
         return;
     };
     for (at, (gpu, tree)) in gpus.iter().zip(tree.items()).enumerate() {

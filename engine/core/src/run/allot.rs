@@ -72,8 +72,8 @@ fn lanes(work: &Work, device: &Device, threads: u32, cores: u32) -> u32 {
         Some(GpuShare::Count(part)) => (1.001 / part) as u32,
         Some(GpuShare::Word(_)) => (cores / threads).min(TUNED_LANES_MAX),
     };
-    let fitting = match (device, work.resources.gpu_memory) {
-        (Device::Gpu(gpu), Some(Size(bytes @ 1..))) => gpu.memory_bytes / bytes,
+    let fitting = match (device.memory_bytes(), work.resources.gpu_memory) {
+        (Some(memory_bytes), Some(Size(bytes @ 1..))) => memory_bytes / bytes,
         _ => u64::MAX,
     };
     u64::from(wanted).min(fitting).max(1) as u32

@@ -107,7 +107,7 @@ impl<'a> Driver<'a> {
             self.passed.insert(stage.name);
             return Ok(());
         }
-        let prepared = match self.prepared.remove(stage.name) {
+        let mut prepared = match self.prepared.remove(stage.name) {
             Some(prepared) => prepared,
             None => project.stage_in(stage, sampled.unwrap_or(run).earlier_stages())?,
         };
@@ -156,7 +156,7 @@ impl<'a> Driver<'a> {
             .filter(|_| !is_stated);
         // `until` needs the first items first.
         if let Some(costs) = times
-            .or(prepared.costs)
+            .or(prepared.costs.take())
             .filter(|_| is_wanted && convergence.is_none())
         {
             let cost_at = |position| costs[job.order.segment(&job.shape, position) as usize];
@@ -167,6 +167,11 @@ impl<'a> Driver<'a> {
             .for_each(|it| scheduler.fence(&it.fences()));
         for notice in prepared.workload.notices() {
             self.notice(in_stage(stage.name, &notice))?;
+        }
+        let is_complete = scheduler.is_complete();
+        if !is_complete {
+            let offer = |hash: &str, path| self.fleet.cluster.offer(hash, path);
+            job.prepared = prepared.write_prepared(self.store.dir(), offer)?;
         }
         let open = Open {
             stage,

@@ -94,6 +94,7 @@ pub fn run(project: &Project, options: &TryOptions, context: &Context) -> Result
     let manifest =
         project.write_manifest(&stage, &dir, false, |hash, path| cluster.offer(hash, path))?;
     let mut job = project.job(&stage, &stage.header, &dir, manifest)?;
+    job.prepared = stage.write_prepared(&dir, |hash, path| cluster.offer(hash, path))?;
     (job.order.kind, job.watched) = (OrderKind::Natural, true);
 
     let (first, label) = stage.workload.first_item(segment);

@@ -9,7 +9,7 @@ use hetmr_schemas::audit::Audit;
 use hetmr_schemas::device::Device;
 use hetmr_schemas::diff;
 use hetmr_schemas::journal::Counted;
-use hetmr_schemas::node::{Cpus, CpusWord, Gpus, GpusWord};
+use hetmr_schemas::node::{Cpus, CpusWord, Gpus, GpusWord, OpenclDevices};
 use hetmr_schemas::plan::Tolerance;
 use hetmr_schemas::run::Status;
 use rand::SeedableRng;
@@ -120,7 +120,7 @@ pub(super) fn recompute(
             .collect();
     let agents = run.record.legs.iter().flat_map(|leg| &leg.agents);
     let gpus: BTreeSet<_> = agents
-        .filter(|agent| matches!(agent.device, Device::Gpu(_)))
+        .filter(|agent| !matches!(agent.device, Device::Cpu(_)))
         .map(|agent| &agent.name)
         .collect();
     let sample = answers(run, |at| chosen.contains(&at))?.into_iter();
@@ -135,7 +135,10 @@ pub(super) fn recompute(
         let (many, mut stages, mut scratch) = (answers.len(), by_stage(answers), scratch()?);
         for node in &mut project.plan.nodes {
             match was_on_gpus {
-                true => node.gpus = Gpus::Word(GpusWord::None),
+                true => {
+                    node.gpus = Gpus::Word(GpusWord::None);
+                    node.opencl = OpenclDevices::Listed(Vec::new());
+                }
                 false => node.cpus = Cpus::Word(CpusWord::None),
             }
         }

@@ -190,10 +190,16 @@ fn a_cancelled_search_does_not_affect_the_next() {
 #[test]
 #[ignore = "needs a GPU"]
 fn a_cancel_stops_a_gpu_within_a_search_and_leaves_nothing_behind() {
+    cancel_a_gpu(false);
+    cancel_a_gpu(true);
+}
+
+fn cancel_a_gpu(nests: bool) {
     // A level at a time, this road takes the card a second or more.
     let (graph, cancel) = (path(400_000), Cancel::default());
     let card = crate::backend::cuda::Card::first().unwrap();
-    let mut search = super::gpu::open(&graph, 4096, &card).unwrap().0.remove(0);
+    let opened = super::gpu::cuda::open(&graph, 4096, nests, &card, &Default::default());
+    let mut search = opened.unwrap().0.remove(0);
     let sources = Vec::from_iter((0..400_000).step_by(100));
     std::thread::scope(|scope| {
         scope.spawn(|| {

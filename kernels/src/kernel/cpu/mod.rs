@@ -68,7 +68,7 @@ fn cannot_start(error: impl std::fmt::Display) -> Error {
 }
 
 /// A private folder that goes when it is dropped, or with the agent.
-fn scratch(place: &Placement) -> io::Result<TempDir> {
+pub(super) fn scratch(place: &Placement) -> io::Result<TempDir> {
     if place.scratch.as_os_str().is_empty() {
         return tempfile::tempdir();
     }

@@ -144,7 +144,7 @@ fn upload(array: &Array, stream: &Arc<CudaStream>) -> Result<CudaSlice<u8>, Erro
     Ok(slice)
 }
 
-fn reader(content: &Content) -> io::Result<(Box<dyn Read + '_>, usize)> {
+pub(super) fn reader(content: &Content) -> io::Result<(Box<dyn Read + '_>, usize)> {
     match content {
         Content::Memory(bytes) => Ok((Box::new(&bytes[..]), bytes.len())),
         Content::File(path, offset) => {

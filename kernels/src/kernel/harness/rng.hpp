@@ -76,7 +76,7 @@ class Rng {
   // Marsaglia's polar method, which makes two at a time.
   HETMR_INLINE double normal() {
     has_spare = !has_spare;
-    if (!has_spare) return spare;
+    if (!has_spare) return double_of(spare);
     double x, y, square;
     do {
       x = 2 * uniform() - 1;
@@ -84,7 +84,7 @@ class Rng {
       square = x * x + y * y;
     } while (square >= 1 || square == 0);
     double scale = sqrt(-2 * plain_log(square) / square);
-    spare = y * scale;
+    spare = bits_of(y * scale);
     return x * scale;
   }
 
@@ -95,7 +95,8 @@ class Rng {
   Block block = {};
   u32 left = 0;
   bool has_spare = false;
-  double spare = 0;
+  // As bits, so that a kernel of whole numbers needs no double precision.
+  u64 spare = 0;
 };
 
 }  // namespace hetmr

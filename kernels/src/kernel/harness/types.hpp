@@ -10,13 +10,15 @@ template <> constexpr Type TYPE<signed char> = Type::Signed;
 template <> constexpr Type TYPE<short> = Type::Signed;
 template <> constexpr Type TYPE<int> = Type::Signed;
 template <> constexpr Type TYPE<long> = Type::Signed;
-template <> constexpr Type TYPE<long long> = Type::Signed;
 template <> constexpr Type TYPE<bool> = Type::Unsigned;
 template <> constexpr Type TYPE<unsigned char> = Type::Unsigned;
 template <> constexpr Type TYPE<unsigned short> = Type::Unsigned;
 template <> constexpr Type TYPE<unsigned> = Type::Unsigned;
 template <> constexpr Type TYPE<unsigned long> = Type::Unsigned;
+#ifndef __OPENCL_CPP_VERSION__
+template <> constexpr Type TYPE<long long> = Type::Signed;
 template <> constexpr Type TYPE<unsigned long long> = Type::Unsigned;
+#endif
 template <> constexpr Type TYPE<float> = Type::Float;
 template <> constexpr Type TYPE<double> = Type::Float;
 
@@ -62,8 +64,10 @@ template <class T, class Name, u32 SLOT, i64 ROWS, i64 COLUMNS> struct Array {
 
  private:
   HETMR_INLINE static i64 checked(i64 index, i64 size) {
-    if (u64(index) >= u64(size)) out_of_range(Name::text(), index, size);
-    return index;
+    if (u64(index) < u64(size)) return index;
+    // This returns only on OpenCL devices.
+    out_of_range(Name::text(), index, size);
+    return 0;
   }
 };
 

@@ -7,6 +7,7 @@
 pub mod cpu;
 mod cut;
 pub mod gpu;
+pub mod opencl;
 pub mod reference;
 mod symmetry;
 #[cfg(test)]

@@ -61,7 +61,7 @@ pub(super) fn project(
             "--sample runs in this process: set the node's `env` in the shell".into(),
         ));
     }
-    let hardware = backend::list(!node.gpus.is_none());
+    let hardware = backend::list(!node.gpus.is_none(), !node.opencl.is_none());
     let Some((_, device)) = select(node, &node.name, &hardware)
         .map_err(Error::Input)?
         .into_iter()

@@ -98,6 +98,7 @@ impl Cluster {
     pub(super) fn probe(&mut self, id: MachineId, earlier_failure: Option<String>) {
         let node = &self.nodes[self.machines[id.0].node.0].keys;
         let gpus = earlier_failure.is_none() && !node.gpus.is_none();
+        let opencl = !node.opencl.is_none();
         info!("{}: listing its devices", self.machine_title(id));
         match self.spawn(id) {
             Ok(peer) => {
@@ -108,7 +109,7 @@ impl Cluster {
                     earlier_failure,
                 });
                 // Ahead of its `Hello`, which saves a round trip.
-                self.send(peer, &ToAgent::Probe { gpus });
+                self.send(peer, &ToAgent::Probe { gpus, opencl });
             }
             Err(error) => {
                 self.fail_machine(id, format!("its process could not be started: {error}"))

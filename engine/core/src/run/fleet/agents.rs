@@ -50,12 +50,7 @@ impl Fleet {
         let (hardware, status) = (&found.hardware, &mut self.statuses[found.node.0]);
         let mut agents = launch::select(&self.nodes[found.node.0], prefix, hardware)
             .inspect_err(|why| status.failure = Some(why.clone()))?;
-        let effect = match hardware.gpus.is_empty() {
-            true => "runs on its CPUs alone",
-            false => "leaves out a GPU",
-        };
-        let notice = |why| format!("node {prefix} {effect}: {why}");
-        let mut notices: Vec<_> = hardware.notices.iter().map(notice).collect();
+        let mut notices = launch::unused(&self.nodes[found.node.0], prefix, hardware, &agents);
         if agents.is_empty() {
             // Only `cpus: none` leaves no agent. An earlier `--set` may have stored it in the run.
             let mut why = format!(
@@ -68,7 +63,8 @@ impl Fleet {
                     hardware.notices.join("; ")
                 );
             }
-            notices = vec![status.failure.insert(why).clone()];
+            notices.drain(..hardware.notices.len());
+            notices.push(status.failure.insert(why).clone());
         }
         let is_present =
             |it: &&mut Member| !has_arrived && !it.is_retired && it.capacity.machine == found.id;

@@ -1,22 +1,24 @@
-//! One stream's search. Levels are queued in bursts, and the host looks only after each burst.
+//! One stream's search.
 
 use std::sync::Arc;
 
 use cudarc::driver::sys::CUdeviceptr;
 use cudarc::driver::{CudaSlice, DevicePtr, PushKernelArg};
 
-use super::job::{Job, Level, QUAD_BYTES, QUAD_SOURCES, Slice};
+use super::job::Job;
 use super::{DeviceGraph, Launch};
 use crate::backend::cuda::Lane;
 use crate::bfs::Search;
 use crate::bfs::counts::DistanceCounts;
+use crate::bfs::gpu::{
+    Level, QUAD_BYTES, QUAD_SOURCES, Slice, queued_levels, search_in_bursts, used,
+};
 use crate::{Cancel, Error};
 
-/// The first burst ends most small-world searches, and each later one is twice as long.
-const BURST_MIN: usize = 8;
-const BURST_MAX: usize = 64;
+/// The most levels in a burst. Nested launches are pending until their burst ends, and a card
+/// allows 2,048 of those for both streams.
+const LEVELS_MAX: usize = 256;
 /// How many quads a pull reads in the time that a push takes for one, with its scattered atomics.
-/// Of 2 to 128, this suited scale-free, small-world and grid graphs best on an H200.
 const PUSH_COST: u32 = 32;
 
 pub struct Stream {
@@ -49,8 +51,8 @@ impl Stream {
             // SAFETY: a push reads only the slices that the launch before it has written.
             frontier: unsafe { stream.alloc(graph.out_slice_count.max(1)) }?,
             // SAFETY: each burst first copies in all the levels that it uses.
-            levels: unsafe { stream.alloc(BURST_MAX + 1) }?,
-            counts: stream.alloc_zeros((BURST_MAX + 1) * quads * QUAD_SOURCES)?,
+            levels: unsafe { stream.alloc(LEVELS_MAX + 1) }?,
+            counts: stream.alloc_zeros((LEVELS_MAX + 1) * quads * QUAD_SOURCES)?,
             graph,
             lane,
         })
@@ -93,6 +95,8 @@ impl Stream {
             quads: quads as u32,
             push_cost: PUSH_COST,
             cached_vertices: (graph.cache_bytes / 2 / (quads * QUAD_BYTES)) as u64,
+            level_count: 0,
+            blocks_max: graph.kernels.expand.1.grid_dim.0,
         }
     }
 
@@ -107,41 +111,51 @@ impl Stream {
         launch.arg(job).arg(&level);
         // SAFETY: every kernel takes a `Job` and a level. The buffers outlive the launch, since
         // they are freed in stream order. `touched` lets a vertex into `reached` once a level, so
-        // that and `frontier` have room; and no level is beyond `BURST_MAX`.
+        // that and `frontier` have room; and no level is beyond `LEVELS_MAX`.
         unsafe { launch.launch(*config) }?;
         Ok(())
     }
 
-    /// Runs the levels after `levels[0]`, which is level 0 itself if `is_first`, and fills them in.
-    /// Gives what each source found in each, if the job asks for that.
     fn burst(
         &mut self,
-        job: &Job,
+        mut job: Job,
         levels: &mut [Level],
         is_first: bool,
         cancel: &Cancel,
     ) -> Result<Vec<u32>, Error> {
-        let stream = Arc::clone(&self.lane.stream);
-        let counted = levels.len() * job.source_count as usize * usize::from(job.counts != 0);
-        let mut counts = vec![0; counted];
+        let (stream, kernels) = (Arc::clone(&self.lane.stream), &self.graph.kernels);
+        let counted = job.source_count as usize * usize::from(job.counts != 0);
+        job.level_count = levels.len() as u32;
         stream.memcpy_htod(&*levels, &mut self.levels)?;
         if counted > 0 {
-            stream.memset_zeros(&mut self.counts.slice_mut(..counted))?;
+            stream.memset_zeros(&mut self.counts.slice_mut(..levels.len() * counted))?;
         }
         if is_first {
-            self.launch(&self.graph.seed, job, 0)?;
-            self.launch(&self.graph.commit, job, 0)?;
+            self.launch(&kernels.seed, &job, 0)?;
+            self.launch(&kernels.commit, &job, 0)?;
         }
-        for level in 1..levels.len() {
-            self.launch(&self.graph.expand, job, level)?;
-            self.launch(&self.graph.commit, job, level)?;
+        if !kernels.are_nested {
+            for level in 1..levels.len() {
+                self.launch(&kernels.expand, &job, level)?;
+                self.launch(&kernels.commit, &job, level)?;
+            }
+        } else if !is_first {
+            self.launch(&kernels.expand, &job, 1)?;
         }
         self.lane.wait(cancel)?;
         stream.memcpy_dtoh(&self.levels.slice(..levels.len()), levels)?;
-        if counted > 0 {
-            stream.memcpy_dtoh(&self.counts.slice(..counted), &mut counts)?;
-        }
         stream.synchronize()?;
+        // A launch that fails on the card would otherwise look like the end of the search.
+        let was_never_run = |level: &Level| level.blocks_committed == 0;
+        if kernels.are_nested && levels.get(used(levels)).is_some_and(was_never_run) {
+            let reason = "the GPU failed to launch a level; set `dynamic_parallelism: false`";
+            return Err(Error::Unsupported(reason.into()));
+        }
+        let mut counts = vec![0; used(levels) * counted];
+        if counted > 0 {
+            stream.memcpy_dtoh(&self.counts.slice(..counts.len()), &mut counts)?;
+            stream.synchronize()?;
+        }
         Ok(counts)
     }
 }
@@ -169,26 +183,12 @@ impl Search for Stream {
             stream.memset_zeros(flags)?;
         }
 
-        let mut found = DistanceCounts::new(sources.len(), by_source);
-        let mut last = Level {
-            reached_count: job.source_count,
-            open_arcs: self.graph.arcs as u64,
-            ..Level::default()
+        let (are_nested, arcs) = (self.graph.kernels.are_nested, self.graph.arcs);
+        let length = |done| match are_nested {
+            true => LEVELS_MAX,
+            false => queued_levels(done),
         };
-        loop {
-            cancel.check()?;
-            let done = found.hops.len() - 1;
-            let mut levels = vec![Level::default(); 1 + (BURST_MIN + done).min(BURST_MAX)];
-            levels[0] = last;
-            let counts = self.burst(&job, &mut levels, done == 0, cancel)?;
-            let mut counts = counts.chunks(sources.len()).skip(1);
-            for level in &levels[1..] {
-                if level.pairs == 0 {
-                    return Ok(found);
-                }
-                found.push(level.pairs, counts.next().unwrap_or_default())?;
-                last = *level;
-            }
-        }
+        let burst = |levels: &mut [Level], is_first| self.burst(job, levels, is_first, cancel);
+        search_in_bursts((sources.len(), by_source), arcs, length, cancel, burst)
     }
 }

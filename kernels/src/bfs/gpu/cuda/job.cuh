@@ -1,4 +1,4 @@
-// What the host and the kernels exchange. job.rs has the same structures.
+// What the host and the kernels exchange. The Rust code has the same structures.
 
 typedef unsigned int u32;
 typedef unsigned long long u64;
@@ -29,7 +29,8 @@ struct Level {
   u32 reached_count, frontier_count;
   // Whether the job's `odd_rows` are the current ones after this level, and whether it was pulled.
   u32 is_odd, was_pulled;
-  u64 padding;
+  // In nested launches, the blocks of each kernel that have ended.
+  u32 blocks_expanded, blocks_committed;
 };
 
 struct Job {
@@ -52,4 +53,6 @@ struct Job {
   u32 in_slice_count, source_count, quads, push_cost;
   // The first vertices, whose rows should stay in the cache.
   u64 cached_vertices;
+  // For nested launches: the length of `levels`, and the grid that fills the card.
+  u32 level_count, blocks_max;
 };

@@ -11,9 +11,10 @@
 // lack some bits, but its neighbours already have those, and a push skips it.
 //
 // A level is two launches, `expand` and `commit`. Each reads from `levels` what the last one left,
-// the direction included, and does nothing once the search is over. So the host queues many levels
-// at a time, and no block ever waits for another.
+// the direction included, so the host is not needed between them and no block waits for another.
+// search.cu and nested.cu are two ways to launch them.
 
+#pragma once
 #include "job.cuh"
 #include "warp.cuh"
 
@@ -159,24 +160,15 @@ __device__ inline void pull(const Job &job, Rows rows, const Level *last, Level 
   add_found(next, found, pairs);
 }
 
-// Puts each source at its own vertex, as a push would. The host has given level 0 their number.
-extern "C" __global__ void __launch_bounds__(BLOCK_THREADS) seed(Job job, u32) {
-  u32 threads = gridDim.x * BLOCK_THREADS;
-  for (u32 at = blockIdx.x * BLOCK_THREADS + threadIdx.x; at < job.source_count; at += threads) {
-    u32 vertex = job.sources[at], quad = at / 128;
-    u64 bit = 1ull << at % 64;
-    job.odd_rows[u64(vertex) * job.quads + quad] = at & 64 ? Quad{0, bit} : Quad{bit, 0};
-    job.touched[vertex] = 1u << quad;
-    job.reached[at] = vertex;
-  }
+__device__ inline bool is_pulled_after(const Job &job, const Level *last) {
+  return last->push_quads * job.push_cost > (last->open_arcs + job.in_slice_count) * job.quads;
 }
 
-extern "C" __global__ void __launch_bounds__(BLOCK_THREADS, 4) expand(Job job, u32 level) {
+__device__ inline void expand_level(const Job &job, u32 level) {
   Level *next = &job.levels[level];
   const Level *last = next - 1;
   Rows rows(job, last->is_odd);
-  u64 pull_quads = (last->open_arcs + job.in_slice_count) * job.quads;
-  bool pulls = last->push_quads * job.push_cost > pull_quads;
+  bool pulls = is_pulled_after(job, last);
   if (blockIdx.x == 0 && threadIdx.x == 0) {
     next->is_odd = last->is_odd != pulls;
     next->was_pulled = pulls;
@@ -197,7 +189,7 @@ __device__ inline u32 add_to_frontier(const Job &job, Level *level, u32 vertex, 
 }
 
 // Lists the next frontier. After a push, it also counts the new bits and moves them to `seen`.
-extern "C" __global__ void __launch_bounds__(BLOCK_THREADS) commit(Job job, u32 number) {
+__device__ inline void commit_level(const Job &job, u32 number) {
   // By bit and then lane, so that each lane keeps to its own bank.
   __shared__ u32 block_counts[128][32];
   Level *level = &job.levels[number];
