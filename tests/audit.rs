@@ -319,7 +319,7 @@ fn an_anonymous_run_names_no_host_user_or_path_even_after_a_resume() {
     sandbox
         .run("resume r")
         .exits(2)
-        .says("give your plan with --plan");
+        .says("pass your plan with --plan");
     // Nor does either fact go with the record.
     fs::remove_file(sandbox.path("r/run.json")).unwrap();
     sandbox.run("resume r").exits(2).says("is anonymous");
@@ -388,7 +388,7 @@ fn a_tolerance_excuses_no_wrong_value_of_a_built_in_workload() {
     sandbox
         .run("reproduce latest --out r/again")
         .exits(2)
-        .says("must lie outside it");
+        .says("must be outside the original run");
 }
 
 #[test]

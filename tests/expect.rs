@@ -179,10 +179,10 @@ fn reproduce_says_when_the_plans_inputs_are_not_the_runs() {
             .run("reproduce golden --plan p.yaml")
             .exits(0)
             .out
-            .contains("not the run's")
+            .contains("differ from the run's")
     );
     sandbox.edit("s.sh", "0.5", "0.75");
     (sandbox.run("reproduce golden --plan p.yaml").exits(0))
-        .prints("the inputs of p.yaml are not the run's")
+        .prints("the inputs of p.yaml differ from the run's")
         .prints("problem.inputs[s.sh]");
 }

@@ -170,7 +170,7 @@ fn a_large_value_is_a_hashed_file_whose_damage_is_made_good() {
     sandbox
         .run("verify r")
         .exits(1)
-        .prints("no sound answer for 1 segment");
+        .prints("no valid answer for 1 segment");
     sandbox.run("resume r").exits(0);
     assert_eq!(sandbox.read("r/result.json"), result);
 }

@@ -11,11 +11,7 @@ fn a_killed_run_gets_its_report_on_request_and_each_leg_is_drawn_after_a_resume(
     assert!(sandbox.read("live.html").contains("still running"));
     engine.end_by(libc::SIGKILL);
     sandbox.run("report r").exits(0).prints("r/report.html");
-    assert!(
-        sandbox
-            .read("r/report.html")
-            .contains("ended without warning")
-    );
+    assert!(sandbox.read("r/report.html").contains("ended unexpectedly"));
 
     let summary = sandbox
         .run("resume r --set problem.mean=1us --json")

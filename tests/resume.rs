@@ -99,7 +99,7 @@ fn a_live_run_can_be_shown_but_not_written_by_another_engine() {
     sandbox
         .run("show r")
         .exits(0)
-        .prints("its engine ended without warning");
+        .prints("its engine ended unexpectedly");
 }
 
 #[test]
@@ -222,7 +222,7 @@ fn lost_side_files_cost_nothing_and_a_foreign_journal_is_refused() {
     sandbox
         .run("resume r --plan p.yaml")
         .exits(2)
-        .says("belongs to another run");
+        .says("belong to different runs");
 }
 
 #[test]
@@ -240,5 +240,8 @@ fn a_killed_leg_lasted_until_its_last_answer_and_a_lost_plan_is_put_back() {
     std::fs::remove_file(sandbox.path("r/plan.yaml")).unwrap();
     sandbox.run("resume r --plan p.yaml").exits(0);
     sandbox.run("verify r").exits(0);
-    sandbox.run("run r").exits(2).says("`hetmr resume` goes on");
+    sandbox
+        .run("run r")
+        .exits(2)
+        .says("`hetmr resume` continues it");
 }

@@ -125,7 +125,8 @@ fn act(request: Request, run: &Controller, origin: &Mutex<Origin>) -> Result<cra
         if plan.is_some() {
             next = Origin { plan, sets };
         }
-        let missing = || Error::Input("the run's plan has no file of its own; name one".into());
+        let missing =
+            || Error::Input("the run has no original plan file to reread; specify one".into());
         overrides.sets.clone_from(&next.sets);
         let plan = Plan::load(next.plan.as_ref().ok_or_else(missing)?, &overrides)?;
         Command::Apply(Box::new(plan))
@@ -146,12 +147,12 @@ pub fn send(
     };
     let mut engine = UnixStream::connect_addr(&address(&live.engine)?).map_err(|_| {
         Error::Input(format!(
-            "{dir} cannot be steered from here: its engine is {place}; run this command there"
+            "{dir} cannot be controlled from this machine: its engine is {place}; run this command there"
         ))
     })?;
     if !is_same_user(&engine) {
         return Err(Error::Input(format!(
-            "{dir} is another user's run, and only its owner can steer it"
+            "{dir} is another user's run, and only its owner can control it"
         )));
     }
     // Only `apply` has real work to do: it hashes the plan's inputs.

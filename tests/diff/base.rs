@@ -61,7 +61,7 @@ fn inputs_are_read_as_they_were_at_the_commit() {
     let same = sandbox
         .run("diff --base HEAD jobs/p.yaml --exit-code")
         .exits(0);
-    same.prints("taken as unchanged: big");
+    same.prints("assumed unchanged: big");
     sandbox.write("jobs/data/notes.md", "no input");
     assert_eq!(paths(&sandbox), [Value::Null; 0]);
 
@@ -91,11 +91,11 @@ fn a_new_plan_an_unknown_ref_and_no_repository_are_each_explained() {
     sandbox
         .run("diff --base nowhere new.yaml")
         .exits(2)
-        .says("`nowhere` names no commit");
+        .says("`nowhere` is not a commit");
     sandbox
         .run("diff --base=--output=x new.yaml")
         .exits(2)
-        .says("cannot name a commit");
+        .says("is not a valid commit name");
     fs::remove_dir_all(sandbox.path(".git")).unwrap();
     sandbox
         .run("diff --base HEAD new.yaml")

@@ -50,8 +50,8 @@ fn it_waits_for_the_card_leaves_it_to_others_and_comes_back() {
     engine
         .wait()
         .exits(0)
-        .says("left its GPU")
-        .says("came back");
+        .says("released its GPU")
+        .says("resumed work");
     assert_eq!(lines(&sandbox, "starts").len(), 2);
 }
 
@@ -65,6 +65,6 @@ fn two_runs_that_wait_for_one_card_take_turns() {
     assert_eq!(lines(&sandbox, "starts").len(), 1);
     sandbox.write("go", "");
     for engine in engines {
-        assert!(!engine.wait().exits(0).err.contains("left its GPU"));
+        assert!(!engine.wait().exits(0).err.contains("released its GPU"));
     }
 }

@@ -145,5 +145,8 @@ fn on_end_gets_the_summary_however_the_run_ends() {
 #[test]
 fn an_on_end_that_never_ends_is_killed() {
     let sandbox = Sandbox::new("problem: {kind: nqueens, size: 8}\non_end: [sleep, 1000]");
-    sandbox.run("run p.yaml").exits(0).says("killed after 30 s");
+    sandbox
+        .run("run p.yaml")
+        .exits(0)
+        .says("killed at its time limit of 30 s");
 }

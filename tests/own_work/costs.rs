@@ -59,6 +59,6 @@ nodes:
     );
     (sandbox.run("run p.yaml").exits(0))
         .says("has run for")
-        .says("is killed on slow-cpu after")
-        .says("it starts again on fast-cpu");
+        .says("was killed on slow-cpu after")
+        .says("it restarts on fast-cpu");
 }

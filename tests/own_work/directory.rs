@@ -146,7 +146,7 @@ fn a_resume_computes_lost_outputs_again_and_keeps_an_edited_one() {
     let ended = sandbox
         .run("resume r --json")
         .exits(0)
-        .says("computing 2 outputs again");
+        .says("recomputing 2 outputs");
     assert_eq!(ended.json()["digest"], digest);
     let ran = notes(&sandbox, "ran");
     assert!(

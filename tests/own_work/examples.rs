@@ -97,7 +97,7 @@ fn each_plan_of_init_runs_at_once() {
     sandbox
         .run("try command.yaml --item 1e9")
         .exits(2)
-        .says("the last has the number 100000");
+        .says("the last item is 100000");
 }
 
 #[test]
@@ -107,7 +107,7 @@ fn init_writes_nothing_if_any_of_its_names_is_taken() {
     sandbox
         .run("init")
         .exits(2)
-        .says("collatz.py is already here");
+        .says("collatz.py already exists");
     assert_eq!(sandbox.read("collatz.py"), "mine");
     assert!(!sandbox.path("command.yaml").exists());
 
@@ -115,7 +115,7 @@ fn init_writes_nothing_if_any_of_its_names_is_taken() {
     sandbox
         .run("init sleep")
         .exits(2)
-        .says("sleep.yaml is already here");
+        .says("sleep.yaml already exists");
     assert!(!sandbox.path("elsewhere").exists());
     sandbox.run("init fortran").exits(2).says("kernel");
 }

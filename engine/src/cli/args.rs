@@ -14,7 +14,7 @@ use crate::{
     DiffOptions, Overrides, ReproduceOptions, RunOptions, TableOptions, TryOptions, VerifyOptions,
 };
 
-const RUN: &str = "The run's directory or name [default: the one live run here]";
+const RUN: &str = "The run's directory or name [default: the only live run in this folder]";
 
 const EXITS: &str = "\
 Example:
@@ -25,7 +25,7 @@ Exit codes:
   1  a difference: from `expect` or --expect, or found by `reproduce`, `verify` or `diff`
   2  bad plan, input or usage; nothing ran
   3  the run failed; finished work is kept
-  4  stopped by --for or SIGTERM (130 after Ctrl-C); `hetmr resume` goes on";
+  4  stopped by --for or SIGTERM (130 after Ctrl-C); `hetmr resume` continues it";
 
 /// Runs one map-and-reduce job across unequal GPUs and CPUs, so that they finish together.
 #[derive(Parser)]
@@ -49,7 +49,7 @@ pub enum Command {
         /// The run directory [default: a new one under runs/]
         #[arg(long, value_name = "DIR")]
         out: Option<PathBuf>,
-        /// Go on with the run in DIR, if there is one
+        /// Resume the run in DIR, if there is one
         #[arg(long, requires = "out")]
         resume: bool,
         /// Record no host name, user name or absolute path, so that the run can be published
@@ -58,12 +58,12 @@ pub enum Command {
         #[command(flatten)]
         arguments: RunArguments,
     },
-    /// Go on with a run that was stopped, killed or has failed
+    /// Continue a run that was stopped, was killed or failed
     #[command(after_help = "Example:\n  hetmr resume runs/q27 --plan more-nodes.yaml")]
     Resume {
         /// The run directory
         run: PathBuf,
-        /// A plan that may change anything but the problem [default: the run's own]
+        /// A new plan, which may change anything except the problem [default: the stored plan]
         #[arg(long)]
         plan: Option<PathBuf>,
         #[command(flatten)]
@@ -78,7 +78,7 @@ pub enum Command {
         #[command(flatten)]
         overrides: Overrides,
     },
-    /// Write a commented plan, and its sources, into the current folder. It overwrites nothing
+    /// Write an example plan and its sources to the current folder. Nothing is overwritten
     #[command(after_help = "Example:\n  hetmr init && hetmr run command.yaml")]
     Init {
         #[arg(value_enum, default_value_t = Kind::Command)]
@@ -92,7 +92,7 @@ pub enum Command {
         #[command(flatten)]
         overrides: Overrides,
     },
-    /// Show a plan's tasks and, from earlier runs, what would be reused, and the likely split and time
+    /// Preview a plan: its tasks, what the cache would reuse, and the predicted time
     #[command(
         after_help = "Example:\n  hetmr plan plans/23queens.yaml --format dot | dot -Tsvg > dag.svg"
     )]
@@ -100,16 +100,16 @@ pub enum Command {
         plan: PathBuf,
         #[arg(long, value_enum, default_value_t = Format::Text)]
         format: Format,
-        /// Where the run would go, which tells the runs that it can reuse [default: under runs/]
+        /// The run directory that would be used; the runs next to it can be reused [default: under runs/]
         #[arg(long, value_name = "DIR")]
         out: Option<PathBuf>,
-        /// Count the answers of this run as reusable too
+        /// Also count the answers of this run as reusable
         #[arg(long, value_name = "RUN")]
         from: Vec<PathBuf>,
         #[command(flatten)]
         overrides: Overrides,
     },
-    /// Run a finished run again from its directory alone, and compare
+    /// Repeat a finished run from its stored inputs, and compare the results
     #[command(after_help = "Example:\n  hetmr reproduce runs/q20")]
     Reproduce {
         /// The run directory
@@ -120,7 +120,7 @@ pub enum Command {
         #[arg(long)]
         json: bool,
     },
-    /// Check a run's record, and perhaps compute some of it again
+    /// Check a run's files, and optionally recompute a sample of its answers
     #[command(after_help = "Example:\n  hetmr verify runs/q27 --recompute 1%")]
     Verify {
         /// The run directory
@@ -143,13 +143,13 @@ pub enum Command {
     /// List the runs in runs/ and in the current folder
     #[command(after_help = "Example:\n  hetmr ls")]
     Ls {
-        /// List those in this folder instead
+        /// List the runs in this folder instead
         folder: Option<PathBuf>,
         /// Print a JSON array
         #[arg(long)]
         json: bool,
     },
-    /// Show a live run's progress, and what each agent is running. Ctrl-C leaves the run alone
+    /// Show a live run's progress, and what each agent is running. Ctrl-C does not stop the run
     #[command(after_help = "Example:\n  hetmr watch sweep")]
     Watch {
         #[arg(help = RUN)]
@@ -164,13 +164,13 @@ pub enum Command {
         after_help = "Examples:\n  hetmr apply sweep sweep.yaml\n  hetmr apply sweep --set problem.timeout=2h"
     )]
     Apply {
-        /// The run, and its new plan [default: the file that it was started from; with --set, its present plan]
+        /// The run, and its new plan [default: the file that it was started from; with --set, its current plan]
         #[arg(num_args = 0..=2, value_name = "RUN|PLAN")]
         paths: Vec<PathBuf>,
         #[command(flatten)]
         overrides: Overrides,
     },
-    /// Let an agent or a node finish what it has, free its devices and take no more
+    /// Let an agent or a node finish its current work, and then free its devices
     #[command(
         override_usage = "hetmr drain [OPTIONS] [RUN] <NAME>",
         after_help = "Example:\n  hetmr drain sweep lab-gpu0"
@@ -183,7 +183,7 @@ pub enum Command {
         #[arg(long)]
         now: bool,
     },
-    /// Bring back an agent or a node that was drained
+    /// Give work to a drained agent or node again
     #[command(
         override_usage = "hetmr undrain [RUN] <NAME>",
         after_help = "Example:\n  hetmr undrain sweep lab-gpu0"
@@ -193,7 +193,7 @@ pub enum Command {
         #[arg(num_args = 1..=2, required = true, value_name = "NAME")]
         words: Vec<String>,
     },
-    /// Let a live run's running segments finish, and then stop it. It can be resumed
+    /// Stop a live run once its running segments have finished. It can be resumed
     #[command(after_help = "Example:\n  hetmr stop sweep")]
     Stop {
         #[arg(help = RUN)]
@@ -202,10 +202,10 @@ pub enum Command {
         #[arg(long)]
         now: bool,
     },
-    /// List old runs, and with --yes delete them. A live run is never deleted
+    /// List old runs, or delete them with --yes. A live run is never deleted
     #[command(after_help = "Example:\n  hetmr clean --keep 5 --older-than 30d --yes")]
     Clean(CleanArguments),
-    /// Print the rows so far of a run that has a `table`: finished, live or interrupted
+    /// Print the `table` of a finished, live or interrupted run
     #[command(after_help = "Example:\n  hetmr table runs/sweep-latest --times")]
     Table {
         #[arg(help = RUN)]
@@ -213,7 +213,7 @@ pub enum Command {
         #[command(flatten)]
         options: TableOptions,
     },
-    /// Write a run's report.html again, as after its engine was killed, or while it runs
+    /// Regenerate a run's report.html, for example after a crash or during the run
     #[command(after_help = "Example:\n  hetmr report runs/q27 --out q27.html")]
     Report {
         #[arg(help = RUN)]
@@ -222,7 +222,7 @@ pub enum Command {
         #[arg(long, value_name = "FILE")]
         out: Option<PathBuf>,
     },
-    /// Compare two plans or runs by meaning, or a plan with itself at a git ref
+    /// Compare two plans or runs, or a plan with its version at a git ref
     #[command(
         after_help = "Examples:\n  hetmr diff runs/q27 plans/27queens.yaml\n  \
         hetmr diff --base origin/main plans/27queens.yaml --format markdown --fail-on result"
@@ -284,7 +284,7 @@ pub enum Command {
         after_help = "Examples:\n  hetmr simulate efficiency\n  hetmr simulate faults --seed 1234 --cases 1"
     )]
     Simulate(SimulateOptions),
-    /// Lend this machine to a run that has a `join` node, with the line that its engine prints
+    /// Add this machine to a run that has a `join` node. The run prints the full command
     #[command(after_help = "Example:\n  HETMR_KEY=… hetmr agent lab1:7700")]
     Agent(HostOptions),
     /// The process that asks one OpenCL runtime for its devices
@@ -304,13 +304,13 @@ pub struct RunArguments {
     pub overrides: Overrides,
     #[command(flatten)]
     pub options: RunOptions,
-    /// Print one JSON object in place of the summary
+    /// Print one JSON object instead of the summary
     #[arg(long)]
     pub json: bool,
-    /// Print each event as a line of JSON, in place of the progress and the summary
+    /// Print each event as a line of JSON, instead of the progress and the summary
     #[arg(long, conflicts_with = "json")]
     pub events: bool,
-    /// Print the run's directory and return, while the run goes on in the background
+    /// Print the run's directory and return, while the run continues in the background
     #[arg(long, conflicts_with_all = ["json", "events"])]
     pub detach: bool,
     /// This process is the one that --detach has started
@@ -333,7 +333,7 @@ impl RunArguments {
 pub struct LogsArguments {
     #[arg(help = RUN)]
     pub run: Option<PathBuf>,
-    /// Only the segment that has this item; those of `each` count from 0
+    /// Only the segment that contains this item; items of `each` are numbered from 0
     #[arg(long, value_name = "N")]
     pub item: Option<u64>,
     /// Only this stage
@@ -351,13 +351,13 @@ pub struct LogsArguments {
 pub struct CleanArguments {
     /// The folder that holds the runs [default: runs]
     pub folder: Option<PathBuf>,
-    /// Keep this many of the newest
+    /// Keep this many of the newest runs
     #[arg(long, value_name = "N", default_value_t = 0)]
     pub keep: usize,
-    /// Keep those that have changed within this time, such as 30d
+    /// Keep runs that have changed within this time, such as 30d
     #[arg(long, value_name = "DURATION")]
     pub older_than: Option<Span>,
-    /// Delete them
+    /// Delete the runs instead of listing them
     #[arg(long)]
     pub yes: bool,
 }

@@ -128,7 +128,7 @@ impl Leg<'_> {
             sets: self.arguments.overrides.sets.clone(),
         };
         if let Err(error) = control::listen(engine, self.controller.clone(), origin) {
-            say(&notice(&format!("the run cannot be steered: {error}")));
+            say(&notice(&format!("live control is unavailable: {error}")));
         }
         if !self.arguments.detached {
             self.start_standby();
@@ -152,7 +152,7 @@ impl Leg<'_> {
         };
         self.is_awaited = false;
         if let Err(error) = detach::leave_terminal(dir, self.is_anonymous) {
-            let reason = format!("it could not be detached: {error}");
+            let reason = format!("cannot detach the run: {error}");
             let _ = self.controller.send(Command::Stop(reason));
         }
         self.start_standby();

@@ -84,7 +84,9 @@ pub fn drain(words: &[String], now: bool) -> Result<Exit, Error> {
         },
     )?;
     if !now {
-        return tell(&format!("{name} finishes what it has, and takes no more"));
+        return tell(&format!(
+            "{name} is draining: it will finish its current work and take no more"
+        ));
     }
     let is_at_work = |live: Live| {
         let mut named = live
@@ -103,7 +105,7 @@ pub fn drain(words: &[String], now: bool) -> Result<Exit, Error> {
 pub fn undrain(words: &[String]) -> Result<Exit, Error> {
     let (dir, name) = run_and_name(words)?;
     send(&dir, Request::Undrain { name: name.clone() })?;
-    tell(&format!("{name} takes work again"))
+    tell(&format!("{name} is accepting work again"))
 }
 
 /// `paths` are `[RUN] [PLAN]`.
@@ -116,7 +118,7 @@ pub fn apply(paths: &[PathBuf], sets: Vec<String>) -> Result<Exit, Error> {
     let plan = plan.map(std::path::absolute).transpose()?;
     let diff = send(&dir, Request::Apply { plan, sets })?.1;
     match diff.filter(|diff| !diff.changes.is_empty()) {
-        Some(diff) => print(&(display::diff::text(&diff) + "\nThe run now has these changes.\n")),
+        Some(diff) => print(&(display::diff::text(&diff) + "\nThese changes were applied.\n")),
         None => tell("The run already has this plan."),
     }
 }

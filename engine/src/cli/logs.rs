@@ -69,8 +69,8 @@ pub fn show(arguments: &LogsArguments) -> Result<Exit, Error> {
     }
     if follower.read_bytes.is_empty() {
         say(&notice(
-            "there is no such log; a program that prints only its result has none, and persistent \
-             workers share theirs, which `hetmr logs` without --item shows",
+            "there is no such log; a program that prints only its result has no log, and persistent \
+             workers have shared logs, which `hetmr logs` shows without --item",
         ));
     }
     Ok(Exit::Done)

@@ -80,7 +80,7 @@ fn dispatch(command: Command, setup: &Setup) -> Result<Exit, Error> {
             run::audit(crate::reproduce(run, options, setup)?, "reproduced", json)
         }
         Command::Verify { run, options, json } => {
-            run::audit(crate::verify(run, options, setup)?, "sound", json)
+            run::audit(crate::verify(run, options, setup)?, "valid", json)
         }
         Command::Devices { plan, overrides } => {
             let found = follow(crate::devices(plan.as_deref(), &overrides, setup)?)?;

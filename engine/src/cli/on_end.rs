@@ -51,9 +51,7 @@ fn wait_for(mut command: Command, run: &StoredRun) -> io::Result<()> {
         }
     }
     kill_process_group(Pid::from_child(&child), Signal::KILL)?;
-    Err(io::Error::other(
-        "was killed after 30 s, which is the limit",
-    ))
+    Err(io::Error::other("was killed at its time limit of 30 s"))
 }
 
 /// A process that calls `on_end` if this one is killed. Dropping it dismisses it.

@@ -39,7 +39,7 @@ pub fn follow_with<T: Send + 'static>(
 
 pub fn add_report(run: &StoredRun) {
     if let Some(Err(error)) = run.lacks_report().then(|| report::write(run)) {
-        say(&notice(&format!("the run has no report: {error}")));
+        say(&notice(&format!("cannot write the report: {error}")));
     }
 }
 

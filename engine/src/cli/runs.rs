@@ -78,14 +78,14 @@ pub fn resolve(given: Option<&Path>) -> Result<PathBuf, Error> {
             )
         }
         ([], ..) => ("no run is live here".into(), all.iter().collect()),
-        _ => ("several runs are live, so name one".into(), live),
+        _ => ("several runs are live, so specify one".into(), live),
     };
     let names = listed.iter().rev().map(|run| run.path.to_string_lossy());
     let mut names = Vec::from_iter(names.take(NAMES_MAX));
     names.extend((listed.len() > NAMES_MAX).then(|| "…".into()));
     Err(Error::Input(match names.is_empty() {
         true => problem,
-        false => format!("{problem}; there are: {}", names.join(", ")),
+        false => format!("{problem}; available runs: {}", names.join(", ")),
     }))
 }
 
@@ -174,7 +174,7 @@ pub fn clean(arguments: &CleanArguments) -> Result<Exit, Error> {
     print(&match (count, arguments.yes) {
         (0, _) => "There is nothing to delete.\n".into(),
         (_, true) => format!("Deleted {runs}, {total}.\n"),
-        (_, false) => format!("This would delete {runs}, {total}. Add --yes to do it.\n"),
+        (_, false) => format!("This would delete {runs}, {total}. Add --yes to confirm.\n"),
     })?;
     Ok(exit)
 }

@@ -15,7 +15,7 @@ pub fn text(outline: &Outline) -> String {
             )
         })
         .collect();
-    let segments = (outline.segments).map_or("segments to be found by the run".into(), |n| {
+    let segments = (outline.segments).map_or("segments determined at run time".into(), |n| {
         counted(n, "segment")
     });
     // Users' own work has too many keys for one line.
@@ -86,7 +86,7 @@ fn prediction(outline: &Outline) -> String {
     }));
     let seconds = time(prediction.seconds);
     format!(
-        "Predicted from earlier runs: about {seconds}, and start-up.\n\n{}",
+        "Predicted from earlier runs: about {seconds}, plus start-up.\n\n{}",
         table(&rows, 2)
     )
 }

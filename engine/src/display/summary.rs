@@ -29,7 +29,8 @@ pub fn text(summary: &Summary) -> String {
     text += &failures(summary);
     text += &running(&summary.running);
     if summary.mixed {
-        text += "MIXED: some segments were computed before a change that --accept-changes let in\n";
+        text +=
+            "MIXED: some segments were computed before a change accepted with --accept-changes\n";
     }
     for mismatch in &summary.mismatches {
         text += &format!("MISMATCH: {}\n", printable(mismatch));
@@ -77,7 +78,7 @@ pub fn text(summary: &Summary) -> String {
     facts.push(("run", summary.run_dir.clone()));
     if let Status::Stopped | Status::Failed = summary.status {
         facts.push((
-            "go on",
+            "resume",
             format!("hetmr resume {}", shell_word(&summary.run_dir)),
         ));
     }

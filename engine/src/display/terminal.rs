@@ -106,7 +106,7 @@ impl Terminal {
                 self.failed_attempts += 1;
                 if self.failed_attempts <= FAILURES_MAX {
                     let failure = failed_segment(&failure);
-                    self.notice(&format!("{failure}; it will be tried again"));
+                    self.notice(&format!("{failure}; it will be retried"));
                 }
             }
             RunEvent::SegmentFailed { failure, ends_run } => {

@@ -59,7 +59,7 @@ fn progress(summary: &Summary) -> Html {
     let (done, all) = (summary.segments_done, summary.segments);
     let advice = match summary.status {
         Status::Running => html!("It was still running when this page was made."),
-        _ => html!("Finished work is kept, and <code>hetmr resume</code> goes on from it."),
+        _ => html!("Finished work is kept, and <code>hetmr resume</code> continues the run."),
     };
     html!(
         "<dl class='fields'><div><dt>No answer yet</dt><dd class='large'>{} done</dd></div></dl>\
@@ -149,7 +149,7 @@ pub fn problems_section(run: &StoredRun, summary: &Summary, legs: &[Work]) -> Ht
         .notices()
         .iter()
         .map(|notice| notice.replacen(&folder, "", 1));
-    let mixed = "Some segments were computed before a change that --accept-changes let in.";
+    let mixed = "Some segments were computed before a change accepted with --accept-changes.";
     let complaints = (summary.mismatches.iter().cloned().chain(damage))
         .chain(summary.mixed.then(|| mixed.into()));
     let faults =

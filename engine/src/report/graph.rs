@@ -59,7 +59,7 @@ pub fn section(leg: Option<&Leg>) -> Html {
         html!("{}{}", title, draw(leg, labels))
     });
     body += html!("{}{}", drawings, rest);
-    let note = "As the last leg left them: an outlined task was still open, and a faint one did not \
+    let note = "The state at the end of the last leg: an outlined task was still open, and a faint one did not \
         open. Dashed edges lead to a task that opens on any input.";
     html::section("dag", "Tasks", note, body)
 }

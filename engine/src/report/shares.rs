@@ -20,8 +20,7 @@ pub fn planned_and_actual(legs: &[Work]) -> Html {
     let (tables, rest) = some(parts, TABLES_MAX, |(work, stage)| {
         table(work, stage, rows_max)
     });
-    let note =
-        "Planned is the first solve that took in the most agents, with what each had done by then.";
+    let note = "The planned share comes from the first solve that included the most agents, plus the work each had already done.";
     section("shares", "Shares", note, html!("{}{}", tables, rest))
 }
 
@@ -89,7 +88,7 @@ pub fn times(legs: &[Work], summary: &Summary) -> Html {
     }
     let gain = gain(summary).map(|gain| html!("<dl class='facts'>{}</dl>", fact("gain", gain)));
     let body = html!("{}{}", framed("", ["", "predicted"], rows, rest), gain);
-    let note = "The prediction is the forecast made a tenth of the way in, or by a solve that happens once.";
+    let note = "The prediction is the forecast made a tenth of the way in, or by the solver if it ran only once.";
     section("times", "Time", note, body)
 }
 

@@ -75,8 +75,7 @@ pub fn section(legs: &[Work]) -> Html {
             body
         );
     }
-    let note =
-        "A bar is as high as its agent was busy. Work that did not count is drawn as idle time.";
+    let note = "A bar's height shows how busy its agent was. Discarded work is drawn as idle time.";
     html::section("timeline", "Timeline", note, body)
 }
 

@@ -20,13 +20,13 @@ use crate::{Error, Exit};
 /// The arguments of `hetmr agent`.
 #[derive(clap::Args)]
 pub struct HostOptions {
-    /// Where the engine listens. All are tried
+    /// The engine's addresses. All of them are tried
     #[arg(value_name = "HOST:PORT", required_unless_present = "role")]
     addresses: Vec<Address>,
     /// How long to keep trying to connect, at first and after each lost connection
     #[arg(long, value_name = "DURATION", default_value = "1h")]
     wait: Span,
-    /// What the run calls this machine [default: its host name]
+    /// This machine's name in the run [default: its host name]
     #[arg(long)]
     name: Option<String>,
     #[arg(long, hide = true)]

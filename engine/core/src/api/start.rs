@@ -32,19 +32,19 @@ pub struct RunOptions {
     /// Stop within this time, such as 30s or 8h, and keep the work
     #[arg(long = "for", value_name = "DURATION")]
     pub limit: Option<Span>,
-    /// On a resume, keep the finished segments although a script or its arguments have changed
+    /// When resuming, keep the finished segments even if a script or its arguments have changed
     #[arg(long)]
     pub accept_changes: bool,
-    /// With `cache: true`, reuse no answer of an earlier run
+    /// With `cache: true`, recompute everything instead of reusing earlier runs
     #[arg(long, conflicts_with = "from")]
     pub fresh: bool,
-    /// With `cache: true`, reuse the answers of this run too, besides the runs next to the new one
+    /// With `cache: true`, reuse this run's answers in addition to those of neighbouring runs
     #[arg(long, value_name = "RUN")]
     pub from: Vec<PathBuf>,
     /// Exit with 1 if the result, within `tolerance`, or an output file differs from this run's
     #[arg(long, value_name = "RUN")]
     pub expect: Option<PathBuf>,
-    /// Leave the output files that match, such as '*.log', out of that comparison
+    /// Exclude matching output files, such as '*.log', from that comparison
     #[arg(long, value_name = "GLOB", requires = "expect")]
     pub ignore: Vec<String>,
 }
@@ -91,7 +91,7 @@ impl Run<StoredRun> {
         let own = dir.file(PLAN);
         if plan.is_none() && !own.exists() {
             return Err(Error::Input(format!(
-                "{dir} has no {PLAN}: give its plan with --plan"
+                "{dir} has no {PLAN}: pass its plan with --plan"
             )));
         }
         let loaded = plan::load(plan.unwrap_or(&own), &overrides.sets)?;
@@ -102,8 +102,8 @@ impl Run<StoredRun> {
             {
                 let (dir, own) = (&run.dir, own.display());
                 return Err(Error::Input(format!(
-                    "{dir} is anonymous, so its {PLAN} lacks the machines and paths that its nodes \
-                     had: give your plan with --plan, or go on without them with --plan {own}"
+                    "{dir} is anonymous, so its {PLAN} omits the hosts and paths of its \
+                     nodes: pass your plan with --plan, or resume without them with --plan {own}"
                 )));
             }
             (Destination::Resumed(run, _), None) => run.record.legs.last().map(|it| &it.provenance),
@@ -112,7 +112,7 @@ impl Run<StoredRun> {
         let edited = earlier.and_then(|it| it.plan.as_ref());
         let notice = edited.filter(|it| plan::is_edited(it)).map(|(path, _)| {
             format!(
-                "{path} has been edited since the run read it, and the run goes on with its own \
+                "{path} has been edited since the run read it, so the run continues with its stored \
                  copy; to use the edited plan, add `--plan {}`",
                 shell_word(path)
             )

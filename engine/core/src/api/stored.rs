@@ -122,7 +122,7 @@ impl StoredRun {
         }
         match (stage, item) {
             (Some(stage), _) if ranges.is_empty() => Err(Error::Input(format!(
-                "no stage `{stage}` has begun; the run has {}",
+                "no stage `{stage}` has started; the run has {}",
                 if names.is_empty() {
                     "no stages".into()
                 } else {

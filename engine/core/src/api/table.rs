@@ -30,7 +30,10 @@ impl StoredRun {
         let (run, project) = (&self.run, Project::of_run(&self.run.dir)?);
         let stage = choose(&project, options.stage.as_deref())?;
         if run.stage(stage.name).is_none() && !project.is_independent(stage) {
-            return Err(Error::Input(format!("stage {} has not begun", stage.name)));
+            return Err(Error::Input(format!(
+                "stage {} has not started",
+                stage.name
+            )));
         }
         let workload = project.stage(stage, Some(run.earlier_stages()))?.workload;
         let Some(catalog) = workload.catalog() else {

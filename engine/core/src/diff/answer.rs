@@ -105,7 +105,7 @@ impl Comparison {
         let more = (changed.len() - sentences.len()) as u64;
         sentences.extend((more > 0).then(|| format!("and {}", counted(more, "more field"))));
         sentences
-            .extend((!self.same_failures).then(|| "other segments have failed than before".into()));
+            .extend((!self.same_failures).then(|| "a different set of segments failed".into()));
         sentences
     }
 }

@@ -276,7 +276,7 @@ impl Mirror {
         names.extend((self.present.len() > NAMED_MAX).then(|| "…".into()));
         let names = (!names.is_empty()).then(|| names.join(", "))?;
         Some(format!(
-            "not read from the commit, and so taken as unchanged: {names}"
+            "not read from the commit, so assumed unchanged: {names}"
         ))
     }
 }

@@ -30,7 +30,9 @@ pub struct Commit {
 impl Commit {
     pub fn open(folder: &Path, reference: &str) -> Result<Self, Error> {
         if reference.is_empty() || reference.starts_with('-') {
-            return Err(Error::Input(format!("`{reference}` cannot name a commit")));
+            return Err(Error::Input(format!(
+                "`{reference}` is not a valid commit name"
+            )));
         }
         let top = ask(folder, ["rev-parse", "--show-toplevel"]).map_err(|why| {
             let folder = folder.display();
@@ -41,7 +43,7 @@ impl Commit {
         let top = path(top.strip_suffix(b"\n").unwrap_or(&top)).canonicalize()?;
         let id = id_of(&top, reference).ok_or_else(|| {
             Error::Input(format!(
-                "`{reference}` names no commit in {}; a shallow clone may have to fetch it first",
+                "`{reference}` is not a commit in {}; a shallow clone may have to fetch it first",
                 top.display()
             ))
         })?;

@@ -37,7 +37,7 @@ pub struct DiffOptions {
         conflicts_with = "base"
     )]
     pub second: Option<PathBuf>,
-    /// Compare the plan A, and its inputs, with what they were at this commit
+    /// Compare plan A and its inputs with their versions at this commit
     #[arg(long, value_name = "GITREF")]
     pub base: Option<String>,
     /// Exit with 1 if anything has changed
@@ -47,7 +47,7 @@ pub struct DiffOptions {
     /// the results or the output files of two runs differ
     #[arg(long, value_name = "CLASS", value_parser = ["answer", "result", "schedule", "check"])]
     pub fail_on: Option<String>,
-    /// Leave out the output files that match, such as '*.log'
+    /// Ignore matching output files, such as '*.log'
     #[arg(long, value_name = "GLOB")]
     pub ignore: Vec<String>,
 }

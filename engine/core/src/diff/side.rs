@@ -129,7 +129,7 @@ impl Side {
         if record.identity.is_empty() {
             let path = run.dir.file(RECORD);
             dir::read::<hetmr_schemas::run::RunRecord>(&path)?;
-            return Err(Error::reading(&path)("it names no problem"));
+            return Err(Error::reading(&path)("it defines no problem"));
         }
         let plan = plan::load(&run.dir.file(PLAN), &[])?.plan;
         let mut lists = BTreeMap::new();
@@ -144,7 +144,7 @@ impl Side {
         let edited = (identity::of(&plan).into_iter())
             .find(|(key, value)| record.identity.get(key).is_some_and(|ran| ran != value));
         notices.extend(edited.map(|(key, _)| {
-            format!("{label}: {PLAN} and {RECORD} disagree on {key}; {RECORD} is taken to be right")
+            format!("{label}: {PLAN} and {RECORD} disagree on {key}; using {RECORD}")
         }));
         notices.extend(record.mixed.then(|| {
             format!("{label} is mixed: some segments were computed under an earlier identity")

@@ -165,7 +165,7 @@ impl Driver<'_> {
                 let text = format!("{name} runs {} at once", counted(lanes.into(), "segment"));
                 let text = in_stage(open.stage.name, &text);
                 match why {
-                    Resize::Trial => tracing::info!("{text}, to time that"),
+                    Resize::Trial => tracing::info!("{text}, to measure the speed"),
                     Resize::Fastest => return self.notice(text + ", which is fastest"),
                     Resize::OutOfMemory => return self.notice(text + "; more ran out of memory"),
                 }
@@ -218,7 +218,7 @@ impl Driver<'_> {
         let segment = self.describe(&self.open[&id], kill.segment);
         let why = match kill.reason {
             KillReason::Faster(agent, times) => format!(
-                "it starts again on {}, which is about {times:.0} times as fast",
+                "it restarts on {}, which is about {times:.0} times as fast",
                 self.fleet.members[agent.0].name
             ),
             KillReason::Overtaken => "another copy of it has finished".into(),
@@ -227,7 +227,7 @@ impl Driver<'_> {
         let (agent, after) = (&segment.agent, time(segment.seconds));
         let (number, item) = (segment.segment, abridged(&segment.item));
         let text =
-            format!("segment {number} (item {item}) is killed on {agent} after {after}: {why}");
+            format!("segment {number} (item {item}) was killed on {agent} after {after}: {why}");
         self.notice(in_stage(&segment.stage, &text))
     }
 
@@ -282,7 +282,7 @@ impl Driver<'_> {
             .and_then(|open| Some((open.failed_attempts.remove(&position)?, open)));
         let Some((failed, open)) = found else {
             return Err(Error::Run(
-                "a segment was given up that had not failed".into(),
+                "a segment was abandoned although it had not failed".into(),
             ));
         };
         open.given_up += 1;

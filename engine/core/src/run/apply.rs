@@ -73,7 +73,7 @@ impl Driver<'_> {
         if !refused.is_empty() {
             let listed = refused.iter().take(LISTED_MAX);
             return Err(Error::Input(format!(
-                "nothing was applied, as {} can change the result; a live run takes only changes of \
+                "nothing was applied, because {} can change the result; a live run accepts only changes of \
                  class `schedule`{}",
                 counted(refused.len() as u64, "change"),
                 String::from_iter(listed.map(|it| format!("\n  {}", describe(it))))
@@ -85,7 +85,7 @@ impl Driver<'_> {
             (self.project.plan.stages()).any(|it| it.problem.work().is_some_and(|it| it.cache));
         if let Some(change) = changes.iter().find(is_in_key).filter(|_| has_cache) {
             return Err(Error::Input(format!(
-                "nothing was applied, as the cache depends on {}; stop the run, and resume it with this change",
+                "nothing was applied, because the cache depends on {}; stop the run, and resume it with this change",
                 change.path
             )));
         }

@@ -79,7 +79,7 @@ impl Driver<'_> {
             (Ok(false), AgentState::Watching(peer)) => {
                 member.state = AgentState::Running(peer);
                 if member.has_yielded {
-                    self.record_change(format!("{name} came back, as its GPU was idle"))?;
+                    self.record_change(format!("{name} resumed work because its GPU is idle"))?;
                 }
                 self.add_to_stages(agent)?;
                 (self.open_ids().into_iter()).for_each(|id| self.send_job(id, agent));
@@ -87,12 +87,12 @@ impl Driver<'_> {
             }
             (Ok(true), AgentState::Running(peer) | AgentState::Draining(peer)) => {
                 (member.state, member.has_yielded) = (AgentState::Yielding(peer), true);
-                self.record_change(format!("{name} left its GPU to another process"))?;
+                self.record_change(format!("{name} released its GPU to another process"))?;
                 self.cancel(agent)
             }
             (Ok(_), _) => Ok(()),
             (Err(why), _) => {
-                let reason = format!("`when: idle` cannot see who uses its GPU: {why}");
+                let reason = format!("`when: idle` cannot list the processes on its GPU: {why}");
                 self.fleet.disable(agent, &reason);
                 self.note_loss(agent, reason, false)
             }

@@ -223,7 +223,7 @@ impl<'a> Driver<'a> {
                 if notice.is_some() {
                     reason
                 } else {
-                    "its GPU serves another agent".into()
+                    "its GPU is assigned to another agent".into()
                 }
             };
             open.excluded.insert(agent, or_shared(reason));

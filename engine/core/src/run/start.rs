@@ -84,7 +84,7 @@ pub fn run(
         Destination::Resumed(mut run, lock) => {
             if options.anonymous && !run.record.anonymous && !run.record.legs.is_empty() {
                 return Err(Error::Input(
-                    "a run is anonymous from its start or not at all".into(),
+                    "--anonymous cannot be added to an existing run".into(),
                 ));
             }
             run.find_losses(plan);
@@ -207,7 +207,7 @@ fn drive(
             .iter()
             .filter(|(_, value)| redactor.would_change(&value.to_string()));
         notices.extend(telling.map(|(key, _)| {
-            format!("{key} decides the result, so it is stored with the name or path that it holds")
+            format!("{key} affects the result, so the name or path in it is stored unchanged")
         }));
     }
     notices.extend(fleet.start_required(context)?);

@@ -29,10 +29,10 @@ const STAGE: StageId = StageId(0);
 #[derive(Debug, Clone, Default, clap::Args)]
 #[non_exhaustive]
 pub struct TryOptions {
-    /// The item's number; those of `each` count from 0 [default: the first]
+    /// The item's number; items of `each` are numbered from 0 [default: the first]
     #[arg(long, value_name = "N", value_parser = count)]
     pub item: Option<u64>,
-    /// The node, on whose first suitable device it runs [default: this machine's, or else the first]
+    /// The node to run on; its first suitable device is used [default: this machine's, or else the first]
     #[arg(long, value_name = "NAME")]
     pub node: Option<String>,
     /// The stage [default: one that needs no other]
@@ -74,9 +74,9 @@ pub fn run(project: &Project, options: &TryOptions, context: &Context) -> Result
         Some(item) => stage.workload.segment_of(item).ok_or_else(|| {
             let first = stage.workload.first_item(0).0;
             Error::Input(match item < first {
-                true => format!("there is no item {item}; the first has the number {first}"),
+                true => format!("there is no item {item}; the first item is {first}"),
                 false => format!(
-                    "there is no item {item}; the last has the number {}",
+                    "there is no item {item}; the last item is {}",
                     last_item(&*stage.workload, first..item)
                 ),
             })

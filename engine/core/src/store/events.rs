@@ -72,8 +72,8 @@ impl Store {
             let segment = |at| header.map_or(0, |header| header.order.segment(&header.shape, at));
             let earlier = self.run.tally(&stage).counted.start().map_or(0, segment);
             let reason = format!(
-                "what {agent} has for segment {} and after does not fit the earlier values, such as \
-                 that of segment {earlier}: {clash}; if those are the wrong ones, start a new run",
+                "the answer of {agent} from segment {} onwards does not fit the earlier values, such as \
+                 that of segment {earlier}: {clash}; if the earlier values are wrong, start a new run",
                 segment(answer.start)
             );
             Error::Run(in_stage(&stage, &reason))

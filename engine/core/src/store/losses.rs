@@ -49,7 +49,7 @@ impl Stored {
             }
             if let Some(first) = lost.first() {
                 self.notices.push(format!(
-                    "computing {} again that went missing or changed, such as {}",
+                    "recomputing {} found to be missing or changed, such as {}",
                     counted(lost.len() as u64, "output"),
                     folder.join(first).display()
                 ));
@@ -107,7 +107,7 @@ impl Store {
             .into_iter()
             .for_each(|it| it.built_on = None);
         self.save()?;
-        let notice = "what it uses of an earlier stage came out differently this time, so it is computed again";
+        let notice = "its input from an earlier stage has changed, so it is computed again";
         Ok(is_stale.then(|| in_stage(stage.name, notice)))
     }
 

@@ -43,7 +43,7 @@ impl Store {
                 return Err(Error::Run(in_stage(
                     stage,
                     &format!(
-                        "segments {first} and {segment} both wrote the output {name}: give each a name of its own, as in {{out}}/{{item}}.txt or {{out}}/{{start}}.txt"
+                        "segments {first} and {segment} both wrote the output {name}: give each a unique name, as in {{out}}/{{item}}.txt or {{out}}/{{start}}.txt"
                     ),
                 )));
             }
@@ -101,7 +101,7 @@ impl Store {
         for File { name, .. } in &files {
             if let Some(Output { segment, .. }) = clash(known, name) {
                 let reason = format!(
-                    "segment {segment} wrote the output {name}, whose name the result needs"
+                    "segment {segment} wrote the output {name}, whose name is reserved for a file of the result"
                 );
                 return Err(Error::Run(in_stage(stage, &reason)));
             }
@@ -175,7 +175,7 @@ fn append(path: &Path, text: &str) -> io::Result<()> {
     let (kept, rest) = text.split_at(text.floor_char_boundary(room as usize));
     file.write_all(kept.as_bytes())?;
     if !rest.is_empty() {
-        file.write_all(b"\n[hetmr: this log has reached 16 MiB, and the rest is cut]\n")?;
+        file.write_all(b"\n[hetmr: this log has reached 16 MiB, and the rest is omitted]\n")?;
     }
     Ok(())
 }
@@ -198,7 +198,7 @@ mod tests {
         }
         assert_eq!(
             fs::read_to_string(&path).unwrap()[most.len()..],
-            *"é\n[hetmr: this log has reached 16 MiB, and the rest is cut]\n"
+            *"é\n[hetmr: this log has reached 16 MiB, and the rest is omitted]\n"
         );
     }
 }

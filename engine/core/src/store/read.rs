@@ -38,7 +38,7 @@ impl Stored {
         let (recovered, path) = (journal::read(&dir, drop)?, dir.file(JOURNAL));
         let damage = recovered.damage().map(|places| {
             format!(
-                "{} is damaged at {places}; those answers do not count",
+                "{} is damaged at {places}; those answers are ignored",
                 path.display()
             )
         });
@@ -104,7 +104,7 @@ impl Stored {
         let (status, ending) = match run.record.status {
             Status::Complete => return Ok(run),
             _ if is_live => (Status::Running, None),
-            Status::Running => (Status::Stopped, Some("its engine ended without warning")),
+            Status::Running => (Status::Stopped, Some("its engine ended unexpectedly")),
             _ => return Ok(run),
         };
         run.record.status = status;
@@ -124,7 +124,7 @@ impl Stored {
             match self.stage(&header.stage).map(|stage| &stage.header) {
                 Some(copy) if copy.revision > header.revision || *copy == header => {}
                 Some(copy) if copy.revision == header.revision => {
-                    return Err("it belongs to another run than run.json does");
+                    return Err("it and run.json belong to different runs");
                 }
                 _ => self.set_header(header),
             }
@@ -135,7 +135,7 @@ impl Stored {
             .iter()
             .all(|stage| stage.header.stage.is_empty() || is_stage_name(&stage.header.stage))
         {
-            return Err("it has a stage whose name no plan could give");
+            return Err("it has an invalid stage name");
         }
         for (name, tally) in &self.tallies {
             match (self.stage(name), tally.settled().end()) {

@@ -43,14 +43,14 @@ impl Stored {
         let own = self.dir.file(PLAN).display().to_string();
         let remedy = match allows_mixing {
             true if self.segments().1 == 0 => {
-                "no segment is finished, so --accept-changes would start afresh".into()
+                "no segment is finished, so --accept-changes would start from the beginning".into()
             }
             true => format!(
-                "add --accept-changes to keep the finished segments all the same, or go on as before with `resume --plan {own}`"
+                "add --accept-changes to keep the finished segments anyway, or continue without the changes with `resume --plan {own}`"
             ),
             false if is_done => "it has nothing left to compute, so start a new run".into(),
             false => format!(
-                "the finished segments would lose their meaning, so start a new run, or go on as before with `resume --plan {own}`"
+                "the finished segments would no longer be valid, so start a new run, or continue without the changes with `resume --plan {own}`"
             ),
         };
         let phrases = changes.into_iter().map(|(_, phrase)| phrase);
@@ -58,7 +58,7 @@ impl Stored {
             .chain(self.changed_files(project))
             .chain(project.sources());
         Err(Error::Input(format!(
-            "cannot resume {} with another problem: {}; {remedy}",
+            "cannot resume {} with a different problem: {}; {remedy}",
             self.dir,
             Vec::from_iter(phrases).join("; ")
         )))
@@ -130,7 +130,7 @@ impl Stored {
                 format!("{} in {} segments", header.shape.cut, header.shape.segments)
             };
             let change = format!(
-                "it was cut as {}, and would now be cut as {}",
+                "its segments have changed from {} to {}",
                 cut(recorded),
                 cut(fresh)
             );

@@ -132,7 +132,9 @@ impl Checker<'_> {
         let reason = failed
             .clone()
             .next()
-            .map_or("its values do not add up", |(_, failure)| &failure.reason);
+            .map_or("its values cannot be combined", |(_, failure)| {
+                &failure.reason
+            });
         (pair.positions != segments).then(|| {
             (
                 format!("it now fails: {reason}"),

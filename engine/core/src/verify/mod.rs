@@ -30,10 +30,10 @@ pub struct Recompute {
 #[derive(Debug, Clone, Default, clap::Args)]
 #[non_exhaustive]
 pub struct VerifyOptions {
-    /// Compute this part of the answers again, on another kind of device if there is one
+    /// Recompute this percentage of the answers, on another kind of device if there is one
     #[arg(long, value_name = "PERCENT", value_parser = percent)]
     pub recompute: Option<f64>,
-    /// Chooses those answers [default: a new one each time]
+    /// The random seed that selects those answers [default: a new one each time]
     #[arg(long, requires = "recompute")]
     pub seed: Option<u64>,
     /// Where they are computed.
@@ -51,7 +51,7 @@ pub struct ReproduceOptions {
     /// Exit with 1 if output files differ too
     #[arg(long)]
     pub outputs: bool,
-    /// Leave out the output files that match, such as '*.log'
+    /// Ignore matching output files, such as '*.log'
     #[arg(long, value_name = "GLOB")]
     pub ignore: Vec<String>,
     /// Where it is computed.
@@ -114,7 +114,7 @@ pub fn reproduce(
         && out.starts_with(run)
     {
         return Err(Error::Input(
-            "the original is left untouched, so --out must lie outside it".into(),
+            "--out must be outside the original run, which is never modified".into(),
         ));
     }
     Run::spawn(setup, move |context| {

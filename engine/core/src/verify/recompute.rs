@@ -158,7 +158,7 @@ pub(super) fn recompute(
     }
     if audit.disagreements.is_empty() {
         audit.passed.push(format!(
-            "the values of {size} of {} came out the same again (chosen by --seed {seed})",
+            "the values of {size} of {} were recomputed and match (chosen by --seed {seed})",
             counted(total as u64, "answer")
         ));
     }
@@ -196,7 +196,7 @@ fn prepare(run: &Stored, with: &Recompute, audit: &mut Audit) -> Result<Project,
         .collect();
     if !changes.is_empty() {
         return Err(Error::Input(format!(
-            "that is not the problem that was run: {}",
+            "that plan's problem differs from the run's: {}",
             changes.join("; ")
         )));
     }
@@ -211,7 +211,7 @@ fn prepare(run: &Stored, with: &Recompute, audit: &mut Audit) -> Result<Project,
     }
     if plan.is_none() && project.plan.nodes.iter().any(|node| !node.vars.is_empty()) {
         audit.warnings.push(
-            "the `vars` of the run's nodes are used on this machine; --plan or --set gives others"
+            "the `vars` of the run's nodes are used on this machine; use --plan or --set to change them"
                 .into(),
         );
     }
@@ -229,8 +229,8 @@ fn other_inputs(run: &Stored, plan: &Path, sets: &[String]) -> Option<String> {
     let (plan, dir) = (plan.display(), run.dir.path());
     (!how.is_empty()).then(|| {
         format!(
-            "the inputs of {plan} are not the run's ({how}), and the run's copies were used; \
-             `hetmr run {plan} --expect {}` tests today's files",
+            "the inputs of {plan} differ from the run's ({how}), so the run's copies were used; \
+             `hetmr run {plan} --expect {}` tests the current files",
             dir.display()
         )
     })
@@ -334,9 +334,12 @@ fn compare_answers(
     let mut by_agent = BTreeMap::<_, u64>::new();
     (audit.disagreements[known..].iter())
         .for_each(|found| *by_agent.entry(&found.agent).or_default() += 1);
-    let by_agent_sentences = by_agent
-        .into_iter()
-        .map(|(agent, many)| format!("{} of {agent} came out otherwise", counted(many, "answer")));
+    let by_agent_sentences = by_agent.into_iter().map(|(agent, many)| {
+        format!(
+            "{} of {agent} differed when recomputed",
+            counted(many, "answer")
+        )
+    });
     audit.problems.extend(by_agent_sentences);
     Ok(())
 }

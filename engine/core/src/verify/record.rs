@@ -26,7 +26,7 @@ pub(super) fn check(dir: RunDir, audit: &mut Audit) -> Result<Option<Stored>, Er
     let odd = entries.filter(|entry| !entry.file_type().is_file() && !entry.file_type().is_dir());
     let named = |entry: walkdir::DirEntry| {
         format!(
-            "{} is a link or a device, which no run holds",
+            "{} is a link or a device, which is not allowed in a run directory",
             entry.path().display()
         )
     };
@@ -60,7 +60,7 @@ pub(super) fn check(dir: RunDir, audit: &mut Audit) -> Result<Option<Stored>, Er
         check_checksums(&dir, audit);
     }
     audit.warnings.extend(run.record.mixed.then(|| {
-        "the run is mixed: some segments were computed before a change that --accept-changes let in".into()
+        "the run is mixed: some segments were computed before a change accepted with --accept-changes".into()
     }));
     audit.digest = run.record.digest.clone();
     Ok(is_valid.then_some(run))
@@ -84,12 +84,12 @@ fn check_journal(run: &Stored, status: Status, audit: &mut Audit) {
     if status == Status::Complete && lacking > 0 {
         let (journal, lacking) = (run.dir.file(JOURNAL), counted(lacking, "segment"));
         return (audit.problems).push(format!(
-            "{} has no sound answer for {lacking}",
+            "{} has no valid answer for {lacking}",
             journal.display()
         ));
     }
     audit.passed.push(format!(
-        "{done} of {} have counted, each once",
+        "{done} of {} were counted, each exactly once",
         counted(all, "segment")
     ));
     if status != Status::Complete {
@@ -98,9 +98,10 @@ fn check_journal(run: &Stored, status: Status, audit: &mut Audit) {
             .push("the run is not complete, so it has no result to check".into());
     }
     if failed > 0 {
-        audit
-            .warnings
-            .push(format!("{} failed for good", counted(failed, "segment")));
+        audit.warnings.push(format!(
+            "{} failed after all retries",
+            counted(failed, "segment")
+        ));
     }
 }
 
@@ -120,7 +121,7 @@ fn check_manifests(run: &Stored, audit: &mut Audit) {
                     counted(bundle.files.len() as u64, "file"),
                 );
                 (audit.warnings).push(format!(
-                    "{key} was read in place, so the run knows its {many} by name and size alone"
+                    "{key} was read in place, so the run records only the names and sizes of its {many}"
                 ));
             } else if bundle.folder.starts_with(dir::INPUTS) {
                 let place = |file: &File| crate::inputs::place(&bundle.folder, &file.name);
@@ -134,7 +135,7 @@ fn check_manifests(run: &Stored, audit: &mut Audit) {
     audit.problems.extend(mismatches.take(NAMED_MAX));
     if !files.is_empty() && audit.problems.len() == before {
         audit.passed.push(format!(
-            "the hashes of {} hold",
+            "the hashes of {} match",
             counted(files.len() as u64, "input")
         ));
     }
@@ -162,14 +163,17 @@ fn check_identity(run: &Stored, project: &Project, audit: &mut Audit) -> bool {
     changes.sort();
     changes.dedup();
     let plan = run.dir.file(PLAN);
-    let told = changes
-        .iter()
-        .map(|(_, how)| format!("{} is not the problem that was run: {how}", plan.display()));
+    let told = changes.iter().map(|(_, how)| {
+        format!(
+            "{} does not match the problem that was run: {how}",
+            plan.display()
+        )
+    });
     audit.problems.extend(told);
     if changes.is_empty() {
         audit
             .passed
-            .push(format!("{PLAN} is the problem that was run"));
+            .push(format!("{PLAN} matches the problem that was run"));
     }
     changes.is_empty()
 }
@@ -266,9 +270,10 @@ fn check_outputs(run: &Stored, audit: &mut Audit) {
         );
     }
     if checked > 0 && mismatches.is_empty() {
-        audit
-            .passed
-            .push(format!("the hashes of {} hold", counted(checked, "output")));
+        audit.passed.push(format!(
+            "the hashes of {} match",
+            counted(checked, "output")
+        ));
     }
     audit
         .problems
@@ -280,7 +285,7 @@ fn check_checksums(dir: &RunDir, audit: &mut Audit) {
     if mismatches.is_empty() {
         audit
             .passed
-            .push(format!("the record's files have the hashes in {CHECKSUMS}"));
+            .push(format!("the run's files match the hashes in {CHECKSUMS}"));
     }
     for (name, mismatch) in mismatches.into_iter().take(NAMED_MAX) {
         // Its problem has been checked, and the rest of it may be changed for a resume.

@@ -14,7 +14,7 @@ pub enum Kind {
     Command,
     /// One C++ function, compiled for every GPU and CPU
     Kernel,
-    /// Two commands, of which the second uses the result of the first
+    /// Two commands; the second uses the result of the first
     Stages,
     /// The built-in count of N-Queens
     Nqueens,
@@ -55,7 +55,7 @@ pub fn write(kind: Kind) -> Result<String, Error> {
             made.iter().for_each(|name| _ = fs::remove_file(name));
             return Err(Error::Input(match error.kind() {
                 io::ErrorKind::AlreadyExists => format!(
-                    "{name} is already here, so nothing was written; move it, or use another folder"
+                    "{name} already exists, so nothing was written; move it, or use another folder"
                 ),
                 _ => format!("cannot write {name}: {error}"),
             }));

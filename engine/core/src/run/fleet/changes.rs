@@ -130,7 +130,7 @@ impl Fleet {
             kept += usize::from(is_useless);
         }
         match kept == plan.nodes.len() {
-            true => Err("nothing was applied, as that plan leaves no device to run on".into()),
+            true => Err("nothing was applied, because that plan leaves no device to run on".into()),
             false => Ok(()),
         }
     }

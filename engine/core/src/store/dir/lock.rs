@@ -88,8 +88,8 @@ fn own(path: PathBuf) -> Result<PathBuf, Error> {
     match File::create_new(&path).and_then(|mut file| file.write_all(owner.as_bytes())) {
         Err(error) if error.kind() == ErrorKind::AlreadyExists => {
             let state = match live_owner(&path) {
-                Some(owner) => format!("names process {owner}; if that hetmr is gone,"),
-                None => "was left by a hetmr that is gone;".into(),
+                Some(owner) => format!("names process {owner}; if that process has ended,"),
+                None => "was left by a process that has ended;".into(),
             };
             Err(Error::Input(format!(
                 "this file system has no locks, and {} {state} remove the file and try again",
@@ -127,6 +127,6 @@ mod tests {
         )
         .unwrap();
         assert!(!Lock::is_held(&dir));
-        assert!(refusal().contains("left by a hetmr that is gone"));
+        assert!(refusal().contains("left by a process that has ended"));
     }
 }

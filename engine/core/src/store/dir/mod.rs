@@ -102,7 +102,7 @@ impl RunDir {
         match fs::symlink_metadata(self.file(name)) {
             Ok(found) if !found.is_file() && !found.is_dir() => {
                 Err(Error::reading(&self.file(name))(
-                    "it is a link or a special file, which no run writes",
+                    "it is a link or a special file, which is not allowed in a run directory",
                 ))
             }
             _ => Ok(()),
@@ -121,7 +121,7 @@ impl RunDir {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(()),
             Err(error) => format!("cannot hold a run: {error}"),
             Ok(false) if Self::holds_a_run(out) => {
-                "already holds a run: add --resume to go on with it, or choose another --out".into()
+                "already holds a run: add --resume to continue it, or choose another --out".into()
             }
             Ok(false) => "is not empty: choose another --out".into(),
         };
@@ -131,7 +131,10 @@ impl RunDir {
     /// Makes `out`, or a new directory under `runs/`, and claims it with an empty journal.
     pub fn create(out: Option<&Path>, name: &str) -> Result<Self, Error> {
         let refused = |path: &Path, error| {
-            Error::Input(format!("cannot make a run in {}: {error}", path.display()))
+            Error::Input(format!(
+                "cannot create a run in {}: {error}",
+                path.display()
+            ))
         };
         let path = match out {
             Some(out) => fs::create_dir_all(out)
