@@ -66,9 +66,8 @@ fn is_same_user(peer: &UnixStream) -> bool {
 }
 
 /// Takes requests for the rest of the process's life.
-pub fn listen(engine: &str, run: Controller, origin: Origin) -> io::Result<()> {
+pub fn listen(engine: &str, run: Controller, origin: Arc<Mutex<Origin>>) -> io::Result<()> {
     let listener = UnixListener::bind_addr(&address(engine)?)?;
-    let origin = Arc::new(Mutex::new(origin));
     let accept = move || {
         for client in listener.incoming() {
             let Ok(client) = client else {

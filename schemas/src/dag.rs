@@ -7,11 +7,12 @@ use serde::{Deserialize, Serialize};
 
 /// What a task does.
 #[derive(
-    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+    Debug, Default, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
 )]
 #[serde(rename_all = "snake_case")]
 pub enum Phase {
     /// Start the node's agents, and load the workload on their devices.
+    #[default]
     Launch,
     /// Run segments whose time is ignored.
     Warmup,

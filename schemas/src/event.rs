@@ -31,14 +31,15 @@ pub struct EventLine {
 pub enum RunEvent {
     /// Processes are about to be started. From here on, a request to stop is acted on at once.
     Launching,
-    /// The run has a directory. `arguments` are its plan and overrides, quoted for a shell.
-    /// `is_built_in` says that no stage runs users' code. `engine` is as in `live.json`.
+    /// `live.json` is there, with this `engine`. Until `Started`, the run can only be stopped.
+    Live { engine: String },
+    /// The run has begun. `arguments` are its plan and overrides, quoted for a shell.
+    /// `is_built_in` says that no stage runs users' code.
     Started {
         name: String,
         dir: PathBuf,
         arguments: String,
         is_built_in: bool,
-        engine: String,
     },
     /// A stage has begun. `stage` is empty in a plan with one `problem`.
     StageStarted {
@@ -91,6 +92,8 @@ pub struct Live {
     pub version: u32,
     /// Tells this leg's engine from every other.
     pub engine: String,
+    /// The plan's name.
+    pub name: String,
     /// The engine's machine. Empty in an anonymous run.
     pub host: String,
     /// The engine's process.
@@ -100,7 +103,7 @@ pub struct Live {
 }
 
 /// How far a run has come.
-#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Progress {
     /// Since the run or resume began.
     pub seconds: f64,

@@ -160,6 +160,9 @@ pub struct Provenance {
     /// The absolute path and the SHA-256 of the plan's file. A resume says if that has been edited.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub plan: Option<(String, String)>,
+    /// The `--set` values that have been applied to that file.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub sets: Vec<String>,
 }
 
 /// When a task was open.

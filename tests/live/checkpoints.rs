@@ -111,3 +111,22 @@ fn so_it_does_when_another_segment_fails_the_run_and_a_damaged_checkpoint_is_not
     let ended = sandbox.run("resume r --set problem.grace=1ms").exits(3);
     ended.says("segment 0 starts without its checkpoint");
 }
+
+#[test]
+fn a_checkpoint_is_dropped_when_its_item_has_changed() {
+    let lines = r#"[ -e "$HETMR_CHECKPOINT/read" ] || { cp "$1" "$HETMR_CHECKPOINT/read"; exit 1; }
+echo "{\"n\": $(cat "$HETMR_CHECKPOINT/read")}""#;
+    let sandbox = job(lines, 1, "", &[A]);
+    sandbox.edit("p.yaml", "items: 1", "each: {files: 'd/*'}");
+    sandbox.write("d/a", "1");
+    sandbox
+        .run("run p.yaml --out r --set problem.retries=0")
+        .exits(3);
+    sandbox.write("d/a", "500");
+    let resumed = sandbox
+        .run("run p.yaml --out r --resume --accept-changes")
+        .exits(0);
+    resumed
+        .prints("n: 500")
+        .says("starts without its checkpoint");
+}

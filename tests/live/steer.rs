@@ -162,3 +162,38 @@ fn a_bad_plan_or_a_bad_client_leaves_the_run_unharmed() {
         Value::Null
     );
 }
+
+#[test]
+fn a_run_that_waits_for_a_required_node_can_be_stopped() {
+    let sandbox = job(
+        GATED,
+        1,
+        "",
+        &["{name: slow, required: true, setup: 'sleep 600'}"],
+    );
+    let engine = sandbox.start("run p.yaml --out r");
+    await_lines(&sandbox, "r/live.json", 1);
+    eventually("the refusal", || {
+        sandbox
+            .run("drain p slow")
+            .err
+            .contains("still waiting")
+            .then_some(())
+    });
+    sandbox.run("stop p").exits(0).prints("before it had begun");
+    engine.wait().exits(4);
+}
+
+#[test]
+fn the_overrides_of_earlier_legs_hold_when_the_plans_file_is_applied() {
+    let sandbox = job(GATED, 1, "timeout: 10s", &[A]);
+    let engine = sandbox.start("run p.yaml --out r --set problem.timeout=1h");
+    await_running(&sandbox, "a-cpu", 1);
+    engine.end_by(libc::SIGTERM).exits(4);
+    let _engine = sandbox.start("resume r");
+    await_running(&sandbox, "a-cpu", 1);
+    sandbox
+        .run("apply r")
+        .exits(0)
+        .prints("already has this plan");
+}

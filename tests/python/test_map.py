@@ -198,3 +198,36 @@ def test_an_exception_is_not_cached():
     assert type(hetmr.map(work, ["a"], cache=True, errors="return")[0]) is FileNotFoundError
     Path("a").write_text("there")
     assert hetmr.map(work, ["a"], cache=True, errors="return") == ["there"]
+
+
+def test_cached_functions_pools_and_nested_classes_of_a_script_work(script):
+    Path("helper.py").write_text(
+        "import functools\nN = 1\n@functools.cache\ndef plus(x): return x + N"
+    )
+    printed = script("""
+        import functools, multiprocessing, os, warnings, helper
+        @functools.lru_cache(None)
+        def fib(n):
+            return n if n < 2 else fib(n - 1) + fib(n - 2)
+        def square(x):
+            return x * x
+        class Outer:
+            class Inner:
+                pass
+        def work(n):
+            with multiprocessing.get_context("fork").Pool(1) as pool:
+                return fib(n), pool.map(square, [n]), Outer.Inner()
+        os.chdir("tmp")
+        [(number, squares, inner)] = hetmr.map(work, [20])
+        print(number, squares, isinstance(inner, Outer.Inner), hetmr.map(helper.plus, [1]))
+        helper.N = 2
+        with warnings.catch_warnings(record=True) as caught:
+            hetmr.map(helper.plus, [1])
+        print(str(caught[0].message).split(",")[0])
+    """)
+    assert printed == "6765 [400] True [2]\nhelper.N has another value here"
+
+
+def test_a_shared_array_cannot_be_changed():
+    with pytest.raises(ValueError, match="read-only"):
+        hetmr.map(lambda array: array.fill(1), [numpy.zeros(5000)] * 2)

@@ -95,6 +95,22 @@ impl Context {
             .map_or(Ok(()), |_| Err(Error::Stopped))
     }
 
+    /// The same before a run has begun, when it can take no other command.
+    pub fn check_while_starting(&self) -> Result<(), Error> {
+        for (command, reply) in self.requests.try_iter() {
+            let _ = reply.send(match command {
+                Command::Finish(reason) => {
+                    let _ = self.shared.stop.set(reason);
+                    Ok(Reply::default())
+                }
+                _ => Err(Error::Input(
+                    "the run is still waiting for its nodes; try again later".into(),
+                )),
+            });
+        }
+        self.check()
+    }
+
     /// The program that agents are started from.
     pub fn executable(&self) -> Result<PathBuf, Error> {
         let folders = std::env::var_os("PATH").unwrap_or_default();

@@ -6,6 +6,7 @@ import ast
 import os
 import site
 import sys
+import warnings
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -13,16 +14,11 @@ from pathlib import Path
 DATA_BYTES_MAX = 1 << 20
 
 
-def _own_folders() -> list[Path]:
-    """The entries of `sys.path` that are neither Python's nor an installer's."""
+def _is_own(place: Path) -> bool:
+    """Whether a module is neither Python's nor an installer's."""
     installed = [os.path.dirname(os.__file__), *site.getsitepackages(), site.getusersitepackages()]
-    folders = (Path(entry).absolute() for entry in sys.path)
-    return [
-        folder
-        for folder in folders
-        if not any(folder.is_relative_to(other) for other in installed)
-        and folder.name not in ("site-packages", "dist-packages")
-    ]
+    is_installed = any(place.is_relative_to(other) for other in installed)
+    return not is_installed and not {"site-packages", "dist-packages"} & {*place.parts}
 
 
 def _package_files(folder: Path) -> Iterator[Path]:
@@ -37,12 +33,31 @@ def _package_files(folder: Path) -> Iterator[Path]:
                 yield path
 
 
-def _imports(source: Path) -> Iterator[str]:
+def _parse(source: Path) -> ast.Module:
     try:
-        tree = ast.parse(source.read_bytes())
+        return ast.parse(source.read_bytes())
     except (SyntaxError, ValueError):
         # The node says so, if it comes to import this file.
-        return
+        return ast.Module([], [])
+
+
+def _warn_of_changes(name: str, tree: ast.Module) -> None:
+    """Workers import a module afresh, so they miss what was assigned to it here."""
+    values = vars(sys.modules[name]) if name in sys.modules else {}
+    nodes = (it for it in ast.walk(tree) if isinstance(it, ast.Name))
+    assigned = [it.id for it in nodes if isinstance(it.ctx, ast.Store)]
+    for line in (it for it in tree.body if isinstance(it, (ast.Assign, ast.AnnAssign))):
+        key = getattr(line.targets[0] if isinstance(line, ast.Assign) else line.target, "id", "")
+        if isinstance(line.value, ast.Constant) and assigned.count(key) == 1 and key in values:
+            here, there = values[key], line.value.value
+            if type(here) is not type(there) or here != there:
+                warnings.warn(
+                    f"{name}.{key} has another value here, but workers import {name} from its "
+                    f"file, where it is {there!r}; pass it as an argument, or reload the module"
+                )
+
+
+def _imports(tree: ast.Module) -> Iterator[str]:
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
@@ -67,7 +82,7 @@ def _locations(name: str) -> list[Path]:
 def find(names: Iterable[str]) -> dict[Path, Path]:
     """The files of those of `names` that are the caller's own, and of all that these import, by
     their paths under `sys.path`."""
-    folders, waiting = _own_folders(), list(names)
+    waiting = list(names)
     seen = {"", "__main__", "hetmr", "cloudpickle"}
     found: dict[Path, Path] = {}
     while waiting:
@@ -75,8 +90,11 @@ def find(names: Iterable[str]) -> dict[Path, Path]:
         if name in seen:
             continue
         seen.add(name)
-        for place in (it for it in _locations(name) if it.parent in folders):
+        for place in filter(_is_own, _locations(name)):
             for path in _package_files(place) if place.is_dir() else [place]:
-                found.setdefault(path.relative_to(place.parent), path)
-                waiting.extend(_imports(path) if path.suffix == ".py" else [])
+                found.setdefault(relative := path.relative_to(place.parent), path)
+                if path.suffix == ".py":
+                    waiting.extend(_imports(tree := _parse(path)))
+                    module = ".".join(relative.with_suffix("").parts).removesuffix(".__init__")
+                    _warn_of_changes(module, tree)
     return found

@@ -7,6 +7,7 @@ identity of equal strings, and cloudpickle's random ids for classes.
 
 from __future__ import annotations
 
+import functools
 import io
 import linecache
 import re
@@ -17,6 +18,7 @@ from typing import Any
 import cloudpickle
 
 _PLAIN = (str, bytes, int, float, bool, type(None))
+_CACHED: Any = type(functools.lru_cache(abs))
 _CLASS_ID = re.compile("[0-9a-f]{32}")
 
 
@@ -65,8 +67,11 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def reducer_override(self, obj: Any) -> Any:
         if isinstance(obj, types.ModuleType):
             self.context.modules.add(obj.__name__)
-        elif isinstance(obj, (type, types.FunctionType)):
-            self.context.modules.add(str(obj.__module__))
+        elif isinstance(obj, _CACHED) and obj.__module__ == "__main__":
+            # It would go by its name, which means nothing on a node.
+            return functools.lru_cache(**obj.cache_parameters()), (obj.__wrapped__,)
+        elif callable(obj):
+            self.context.modules.add(str(getattr(obj, "__module__", "")))
         elif isinstance(obj, types.CodeType):
             return self.reduce_code(obj)
         reduced = super().reducer_override(obj)
@@ -92,7 +97,10 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def adapt_class(self, kind: type, reduced: tuple[Any, ...]) -> tuple[Any, ...]:
         """`reduced` builds a class that cannot be imported, and then fills it."""
         build, arguments, (members, slots), *rest = reduced
-        if getattr(sys.modules["__main__"], kind.__qualname__, None) is kind:
+        found: Any = sys.modules["__main__"]
+        for name in kind.__qualname__.split("."):
+            found = getattr(found, name, None)
+        if found is kind:
             members = {**members, "__hetmr_name__": kind.__qualname__}
         if self.context.is_canonical:
             members = {key: it for key, it in members.items() if key != "__firstlineno__"}

@@ -143,6 +143,8 @@ class Project:
         plan = {"name": name, **{key: it for key, it in keys.items() if key in PLAN_KEYS}}
         problem = {"retries": 0, **{key: it for key, it in keys.items() if key not in PLAN_KEYS}}
         variables = {"HETMR_MAP_PYTHON": sys.executable}
+        if not isinstance(keys.get("environment") or {}, Mapping):
+            raise PlanError('`environment` must be a dict, such as {"pip": "requirements.txt"}')
         if environment := dict(problem.pop("environment", None) or {}):
             variables["HETMR_MAP_PYTHON"] = "python3"
             for key in ("pip", "conda") & environment.keys():

@@ -83,9 +83,18 @@ def describe(error: BaseException) -> dict[str, Any]:
     return report
 
 
-def missing(error: ModuleNotFoundError) -> Problem:
-    cure = 'install it there, or list it in environment={"pip": "requirements.txt"}'
-    return Problem(f"{sys.executable} has no module {error.name!r}", cure)
+def explain(error: Exception) -> Exception:
+    """A `Problem` in place of `error`, if that comes of running on another machine."""
+    if isinstance(error, ModuleNotFoundError):
+        cure = 'install it there, or list it in environment={"pip": "requirements.txt"}'
+        problem = Problem(f"{sys.executable} has no module {error.name!r}", cure)
+    elif isinstance(error, FileNotFoundError) and "/_hetmr/modules/" in str(error.filename):
+        cure = "only a package's files of up to 1 MiB are sent with it; list this one in `inputs`"
+        problem = Problem(f"{os.path.basename(error.filename)} is not beside its module", cure)
+    else:
+        return error
+    problem.__cause__ = error
+    return problem
 
 
 class Worker:
@@ -107,6 +116,13 @@ class Worker:
             )
         with open(os.path.join(self.folder, "_hetmr", "call.pkl"), "rb") as file:
             function, init, self.shared = Unpickler(file, []).load()
+        # So that `multiprocessing` finds the script's functions by their names.
+        for own in (it for it in (function, init) if getattr(it, "__module__", "") == "__main__"):
+            names = {**getattr(own, "__globals__", {}), getattr(own, "__name__", ""): own}
+            vars(sys.modules["__main__"]).update(names)
+        for value in self.shared:
+            if type(value).__name__ == "ndarray":
+                value.flags.writeable = False
         if init is None:
             return function  # type: ignore[no-any-return]
         state = init()
@@ -159,10 +175,8 @@ class Worker:
                 if self.function is None:
                     self.function = self.start()
                 value = self.encode(self.function(*self.arguments(item)), item, request, seed)
-            except (Exception, SystemExit) as error:
-                if isinstance(error, ModuleNotFoundError):
-                    error, cause = missing(error), error
-                    error.__cause__ = cause
+            except Exception as error:
+                error = explain(error)
                 report = {**describe(error), "offset": len(records)}
                 is_own = self.function is not None and not isinstance(error, Problem)
                 if not (is_own and self.settings["returns_errors"]):
@@ -184,6 +198,8 @@ def main() -> None:
     with open(os.path.join(own, "task.py")) as file:
         exec(file.read(), task.__dict__)
     sys.modules["hetmr"] = sys.modules["hetmr._task"] = task
+    sys.modules["_hetmr_worker"] = sys.modules["__main__"]
+    sys.modules["__main__"] = types.ModuleType("__main__")
     callers = os.environ.get("HETMR_MAP_CWD", "")
     if os.path.isdir(callers) and os.path.samefile(".", folder):
         os.chdir(callers)

@@ -2,6 +2,7 @@
 
 use std::io::Write;
 use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
 
 use super::args::RunArguments;
 use super::detach;
@@ -23,8 +24,8 @@ const PROGRESS_GAP_SECONDS: f64 = 0.25;
 struct Leg<'a> {
     arguments: &'a RunArguments,
     controller: Controller,
-    /// The plan's file, if the command line names it.
-    plan: Option<PathBuf>,
+    /// From the record; or in an anonymous run, from the command line.
+    origin: Arc<Mutex<Origin>>,
     /// Known once the run has started.
     dir: Option<PathBuf>,
     is_anonymous: bool,
@@ -68,7 +69,10 @@ fn follow(
     let mut leg = Leg {
         arguments,
         controller: run.controller(),
-        plan: plan.map(std::path::absolute).transpose()?,
+        origin: Arc::new(Mutex::new(Origin {
+            plan: plan.map(std::path::absolute).transpose()?,
+            sets: arguments.overrides.sets.clone(),
+        })),
         dir: None,
         is_anonymous: false,
         is_awaited: arguments.detached,
@@ -96,9 +100,17 @@ impl Leg<'_> {
     /// Gives the event back unless it has been printed.
     fn take(&mut self, event: RunEvent) -> Option<RunEvent> {
         match &event {
-            RunEvent::Started { dir, engine, .. } => {
+            RunEvent::Live { engine } => {
+                if let Err(error) =
+                    control::listen(engine, self.controller.clone(), self.origin.clone())
+                {
+                    say(&notice(&format!("the run cannot be steered: {error}")));
+                }
+            }
+            RunEvent::Started { dir, .. } => {
                 self.dir = Some(dir.clone());
-                self.listen(engine);
+                self.read_record();
+                self.start_standby();
             }
             RunEvent::Changed(_) => self.start_standby(),
             RunEvent::Progress(it) => {
@@ -119,19 +131,14 @@ impl Leg<'_> {
         None
     }
 
-    fn listen(&mut self, engine: &str) {
+    fn read_record(&mut self) {
         let record = self.dir.as_deref().and_then(peek::record);
         self.is_anonymous = record.as_ref().is_none_or(|it| it.anonymous);
-        let file = record.and_then(|mut it| it.legs.pop()?.provenance.plan);
-        let origin = Origin {
-            plan: self.plan.take().or(file.map(|(path, _)| path.into())),
-            sets: self.arguments.overrides.sets.clone(),
-        };
-        if let Err(error) = control::listen(engine, self.controller.clone(), origin) {
-            say(&notice(&format!("live control is unavailable: {error}")));
-        }
-        if !self.arguments.detached {
-            self.start_standby();
+        let provenance = record.and_then(|mut it| Some(it.legs.pop()?.provenance));
+        if let Some(((path, _), sets)) = provenance.and_then(|it| Some((it.plan?, it.sets)))
+            && let Ok(mut origin) = self.origin.lock()
+        {
+            (origin.plan, origin.sets) = (Some(path.into()), sets);
         }
     }
 

@@ -20,9 +20,7 @@ const START_POLLS: u32 = 50;
 pub fn watch(run: Option<&Path>) -> Result<Exit, Error> {
     let dir = runs::resolve(run)?;
     let mut terminal = Terminal::watching();
-    let name = peek::record(&dir)
-        .map(|it| it.name)
-        .filter(|_| peek::is_live(&dir));
+    let name = runs::name_of(&dir).filter(|_| peek::is_live(&dir));
     name.inspect(|name| say(&printable(&format!("{name}, in {}", dir.display()))));
     while peek::is_live(&dir) {
         peek::live(&dir).inspect(|live| terminal.draw(&live.progress));
@@ -63,6 +61,9 @@ pub fn stop(run: Option<&Path>, now: bool) -> Result<Exit, Error> {
     }
     while peek::is_live(&dir) {
         sleep(POLL / 4);
+    }
+    if peek::record(&dir).is_none() {
+        return tell("The run was stopped before it had begun.");
     }
     inspect::show(&dir, false)
 }

@@ -39,6 +39,11 @@ fn find(folders: &[&Path]) -> Vec<Found> {
     runs
 }
 
+/// A run that is still starting has no record yet.
+pub fn name_of(dir: &Path) -> Option<String> {
+    (peek::live(dir).map(|it| it.name)).or_else(|| Some(peek::record(dir)?.name))
+}
+
 fn find_here() -> Vec<Found> {
     find(&[RUNS.as_ref(), ".".as_ref()])
 }
@@ -52,13 +57,8 @@ pub fn resolve(given: Option<&Path>) -> Result<PathBuf, Error> {
         return Ok(path);
     }
     let all = find_here();
-    let is_named = |run: &&Found| {
-        given.is_none_or(|name| {
-            peek::record(&run.path)
-                .map(|it| it.name)
-                .is_some_and(|it| *name == *it)
-        })
-    };
+    let is_named =
+        |run: &&Found| given.is_none_or(|name| name_of(&run.path).is_some_and(|it| *name == *it));
     let named = Vec::from_iter(all.iter().filter(is_named));
     let is_live = |run: &&Found| peek::is_live(&run.path);
     let live = Vec::from_iter(named.iter().copied().filter(is_live));
@@ -118,9 +118,10 @@ pub fn list(folder: Option<&Path>, as_json: bool) -> Result<Exit, Error> {
     for found in folder.map_or(Ok(find_here()), find_in)? {
         let Some(run) = found.open() else { continue };
         let (it, age, bytes) = (run.summary(), found.age_seconds(), found.bytes());
+        let name = name_of(&found.path).unwrap_or_else(|| it.name.clone());
         rows.push(vec![
             found.path.display().to_string(),
-            clipped(&it.name, 40),
+            clipped(&name, 40),
             it.status.to_string(),
             percent(it.segments_done, it.segments),
             time(age.ceil()),
@@ -128,7 +129,7 @@ pub fn list(folder: Option<&Path>, as_json: bool) -> Result<Exit, Error> {
         ]);
         objects.push(json!({
             "run_dir": found.path.to_string_lossy(),
-            "name": it.name,
+            "name": name,
             "status": it.status,
             "segments": it.segments,
             "segments_done": it.segments_done,

@@ -63,7 +63,6 @@ impl Terminal {
                 dir,
                 arguments,
                 is_built_in,
-                ..
             } => {
                 let may_draw = self.may_draw;
                 *self = Self {

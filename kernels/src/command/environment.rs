@@ -199,7 +199,7 @@ impl Built {
     }
 }
 
-/// The environment's file, and then the inputs that it names, as `-r more.txt` or a wheel does.
+/// The environment's file, and then the inputs that it names, as `-r more.txt` a wheel or a folder does.
 fn described_by(inputs: &Inputs) -> Result<Vec<(files::File, PathBuf)>, Error> {
     let Some(key) = FILE_KEYS
         .iter()
@@ -214,15 +214,12 @@ fn described_by(inputs: &Inputs) -> Result<Vec<(files::File, PathBuf)>, Error> {
         let text = (file.bytes < 1 << 20).then(|| fs::read(path));
         let text = text.transpose().map_err(failed)?.unwrap_or_default();
         let text = String::from_utf8_lossy(&text);
-        let words = text.split(|c: char| c.is_whitespace() || "/=\"'".contains(c));
-        let words = std::collections::BTreeSet::from_iter(words);
+        let words = text.split(|c: char| c.is_whitespace() || "=[\"'".contains(c));
+        let names = words.filter_map(|word| Path::new(word).file_name()?.to_str());
+        let words = std::collections::BTreeSet::from_iter(names);
         for bundle in staging::bundles(inputs) {
             for file in &bundle.files {
-                let is_named = file
-                    .name
-                    .rsplit('/')
-                    .next()
-                    .is_some_and(|it| words.contains(it));
+                let is_named = file.name.split('/').any(|it| words.contains(it));
                 if is_named && found.iter().all(|it| it.0.name != file.name) {
                     let stored = staging::fetch(inputs, bundle, file, &Cancel::default())?;
                     found.push((file.clone(), stored.path));

@@ -52,6 +52,8 @@ pub struct Project {
     pub warnings: Vec<String>,
     /// The plan and its overrides, as arguments for a shell.
     pub arguments: String,
+    /// Every override since its file was read, also in earlier legs.
+    pub sets: Vec<String>,
     /// Each stage's inputs, where they were found. Those of earlier stages' making are not here.
     bundles: BTreeMap<String, Bundles>,
     /// The folder of a run that each bundle is copied to, by stage and key.
@@ -93,6 +95,7 @@ impl Project {
             identity: Identity::new(),
             warnings: loaded.warnings.clone(),
             arguments: shell_word(&loaded.path.to_string_lossy()),
+            sets: [earlier.map_or(&[][..], |it| &it.sets), &loaded.sets].concat(),
             bundles: BTreeMap::new(),
             copy_folders: BTreeMap::new(),
             unlisted: BTreeMap::new(),
@@ -164,6 +167,7 @@ impl Project {
         Ok(Self {
             plan,
             identity,
+            sets: [&self.sets, sets].concat(),
             ..self.clone()
         })
     }
@@ -174,6 +178,7 @@ impl Project {
         Self {
             plan: Plan { base, ..other.plan },
             loaded: other.loaded,
+            sets: other.sets,
             ..self.clone()
         }
     }

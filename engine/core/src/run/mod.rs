@@ -20,7 +20,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use fleet::Fleet;
-use hetmr_schemas::FORMAT_VERSION;
 use hetmr_schemas::event::Live;
 use hetmr_schemas::plan::{Plan, StageRef};
 use hetmr_schemas::protocol::agent::{Limits, StageId};
@@ -50,8 +49,8 @@ struct Driver<'a> {
     project: &'a Project,
     /// Holds those that `apply` has brought.
     projects: &'a typed_arena::Arena<Project>,
-    /// Tells this leg's engine from every other.
-    engine: String,
+    /// What `live.json` first held.
+    live: Live,
     options: LegOptions<'a>,
     dag: Dag,
     /// The stages that were prepared before any work, until they open.
@@ -156,11 +155,8 @@ impl Driver<'_> {
 
     fn save_live(&self, now: f64) -> Result<(), Error> {
         self.store.save_live(Live {
-            version: FORMAT_VERSION,
-            engine: self.engine.clone(),
-            host: self.store.leg.provenance.host.clone(),
-            pid: std::process::id(),
             progress: self.progress(now),
+            ..self.live.clone()
         })
     }
 

@@ -35,6 +35,8 @@ pub(super) struct Open<'a> {
     /// How many have failed after all retries in this leg.
     pub given_up: u64,
     pub checkpoints: Checkpoints,
+    /// What those are valid for.
+    pub subject: String,
     pub forecast: Option<Forecast>,
     pub cache: Option<StageCache>,
     pub convergence: Option<Convergence>,
@@ -111,6 +113,7 @@ impl<'a> Driver<'a> {
             Some(prepared) => prepared,
             None => project.stage_in(stage, sampled.unwrap_or(run).earlier_stages())?,
         };
+        let subject = super::updates::subject(&prepared);
         let mut header = run.header_for(&prepared.header)?;
         if let Some(earlier) = replay.and_then(|replay| replay.run.stage(stage.name)) {
             header.order = earlier.header.order;
@@ -183,6 +186,7 @@ impl<'a> Driver<'a> {
             failed_attempts: BTreeMap::new(),
             given_up: 0,
             checkpoints: Checkpoints::new(),
+            subject,
             forecast: None,
             cache,
             convergence,

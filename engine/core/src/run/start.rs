@@ -5,7 +5,9 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
+use hetmr_schemas::FORMAT_VERSION;
 use hetmr_schemas::digest::sha256;
+use hetmr_schemas::event::{Live, Progress};
 use hetmr_schemas::plan::Plan;
 use hetmr_schemas::run::Status;
 
@@ -171,6 +173,21 @@ fn drive(
         context.log.open(&run.dir.file(LOGS));
     }
     context.emit(RunEvent::Launching);
+    let live = Live {
+        version: FORMAT_VERSION,
+        engine: format!("{:016x}", hetmr_agents::transport::random()?),
+        name: plan.name.clone(),
+        host: if run.record.anonymous {
+            String::new()
+        } else {
+            hetmr_agents::machine::host()
+        },
+        pid: std::process::id(),
+        progress: Progress::default(),
+    };
+    run.dir.write_live(&live);
+    let engine = live.engine.clone();
+    context.emit(RunEvent::Live { engine });
     let launch = LaunchOptions {
         run_dir: run.dir.anchor().into(),
         run_id: run.record.id.clone(),
@@ -218,18 +235,16 @@ fn drive(
     let mut store = Store::begin(run, lock, project, redactor)?;
     // Until this is written, the run cannot be shown.
     store.save()?;
-    let engine = format!("{:016x}", hetmr_agents::transport::random()?);
     context.emit(RunEvent::Started {
         name: plan.name.clone(),
         dir: store.dir().path(),
         arguments: project.arguments.clone(),
-        engine: engine.clone(),
         is_built_in: plan.stages().all(|stage| stage.problem.work().is_none()),
     });
     let projects = typed_arena::Arena::new();
     let driver = Driver {
         projects: &projects,
-        engine,
+        live,
         finishing: None,
         saving_until_seconds: 0.0,
         solver: Solver::start(context.shared.waker.clone())?,

@@ -10,16 +10,36 @@ use super::Driver;
 use super::stage::Open;
 use crate::Error;
 use crate::format::in_stage;
+use crate::inputs::Stage;
 use crate::scheduler::{AgentId, Event, SAVE_SECONDS_MAX};
 use crate::store::checkpoints::{folder, hashes};
 
+/// A hash of what a stage works on. A checkpoint may outlast an accepted change of the program, but
+/// not one of this.
+pub(super) fn subject(stage: &Stage) -> String {
+    let (header, inputs) = (&stage.header, &stage.inputs);
+    let is_of_items = |key: &str| {
+        key.split(['.', '['])
+            .any(|it| it == "each" || it == "items")
+    };
+    let keys = Vec::from_iter(header.identity.iter().filter(|(key, _)| is_of_items(key)));
+    let is_data = |key: &str| key.starts_with("each.") || key.starts_with("stages.");
+    let bundles = inputs.bundles.iter().filter(|(key, _)| is_data(key));
+    let files = Vec::from_iter(bundles.map(|(_, bundle)| &bundle.files));
+    let all = json!([
+        header.shape.cut,
+        header.shape.segments,
+        keys,
+        files,
+        inputs.results
+    ]);
+    sha256(all.to_string().as_bytes())
+}
+
 impl Open<'_> {
-    /// A checkpoint may outlast an accepted change of the program, but not one of what it works on.
     fn checkpoint_key(&self, segment: u64) -> Option<String> {
-        let shape = &self.job.shape;
-        let item = (segment < shape.segments).then(|| self.workload.first_item(segment))?;
-        let key = json!([shape.cut, shape.segments, item, self.job.results]);
-        Some(sha256(key.to_string().as_bytes()))
+        let key = format!("{} {segment}", self.subject);
+        (segment < self.job.shape.segments).then(|| sha256(key.as_bytes()))
     }
 
     /// The segments at `positions` that have a checkpoint.
@@ -40,14 +60,17 @@ impl Driver<'_> {
         update: Update,
     ) -> Result<(), Error> {
         // The last of them may come after the stage has closed.
-        let Some(stage) = self.project.plan.stages().nth(id.0 as usize) else {
+        let Some(stage) = self.project.plan.stages().nth(id.0) else {
             return Ok(());
         };
         match update {
             Update::Building(line) => self.note_building(id, agent, line),
             Update::Built(versions, is_new) => self.note_built(stage.name, agent, versions, is_new),
             Update::Log(log) => self.store.log(stage.name, &log).map(drop),
-            Update::RemoveLog(name) => Ok(self.store.remove_log(stage.name, &name)),
+            Update::RemoveLog(name) => {
+                self.store.remove_log(stage.name, &name);
+                Ok(())
+            }
             Update::Saving => {
                 self.saving_until_seconds = self.now() + SAVE_SECONDS_MAX;
                 self.feed(id, Event::Saving(agent))

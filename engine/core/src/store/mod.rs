@@ -187,14 +187,15 @@ impl Store {
         self.background.add(move || dir.write(RECORD, &text))
     }
 
-    /// Rewrites `live.json`. Only those who watch the run need it, so it may fail.
+    /// Rewrites `live.json` on that thread too.
     pub fn save_live(&self, live: Live) -> Result<(), Error> {
         if self.background.is_behind() {
             return Ok(());
         }
         let dir = self.run.dir.clone();
-        (self.background).add(move || {
-            Ok(_ = dir::replace(&dir.file(LIVE), &serde_json::json!(live).to_string(), false))
+        self.background.add(move || {
+            dir.write_live(&live);
+            Ok(())
         })
     }
 
@@ -212,8 +213,10 @@ impl Store {
         self.redactor.add_nodes(&project.plan);
         let yaml = plan_text(&mut self.run, &project.plan, &self.redactor)?;
         self.run.record.name.clone_from(&project.plan.name);
-        if let Some(file) = project.file().filter(|_| !self.redactor.is_on()) {
-            self.leg.provenance.plan = Some(file);
+        if !self.redactor.is_on() {
+            let provenance = &mut self.leg.provenance;
+            provenance.plan = project.file().or(provenance.plan.take());
+            provenance.sets.clone_from(&project.sets);
         }
         self.run.dir.write(PLAN, &yaml)
     }
@@ -307,6 +310,7 @@ fn provenance(project: &Project, run: &Stored, redactor: &Redactor) -> Provenanc
             command: (env::args_os().map(|word| word.to_string_lossy().into())).collect(),
             folder: project.folder.to_string_lossy().into(),
             origins: project.origins(),
+            sets: project.sets.clone(),
             plan: project
                 .file()
                 .or_else(|| run.record.legs.last()?.provenance.plan.clone()),

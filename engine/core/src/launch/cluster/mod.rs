@@ -230,7 +230,7 @@ impl Cluster {
     /// Waits for the next event. A request to stop ends the wait.
     pub fn recv(&mut self, context: &Context) -> Result<ClusterEvent, Error> {
         loop {
-            context.check()?;
+            context.check_while_starting()?;
             match self.try_recv()? {
                 Some(event) => return Ok(event),
                 None => self.wait(Duration::MAX)?,

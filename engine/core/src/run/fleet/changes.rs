@@ -54,9 +54,14 @@ impl Fleet {
 
     /// Drains or undrains the agent or node of this name, and gives the agents that this concerns.
     pub fn set_drained(&mut self, name: &str, is_drained: bool) -> Result<Vec<AgentId>, Error> {
-        let nodes = self.present_nodes().map(|at| &*self.nodes[at].name);
-        let members = self.members.iter().filter(|it| !it.is_retired);
-        let names = Vec::from_iter(members.map(|it| &*it.name).chain(nodes));
+        let nodes =
+            (self.nodes.iter().zip(&self.statuses)).filter(|(_, status)| !status.is_released);
+        let nodes = nodes.map(|(node, _)| node).chain(&self.new_nodes);
+        let members =
+            (self.members.iter()).filter(|it| !it.is_retired || it.state.peer().is_some());
+        let mut names =
+            Vec::from_iter(members.map(|it| &*it.name).chain(nodes.map(|it| &*it.name)));
+        names.dedup();
         if !names.contains(&name) && !self.drained.contains(name) {
             return Err(Error::Input(format!(
                 "the run has no agent or node `{name}`; it has {}",

@@ -244,6 +244,15 @@ impl RunDir {
         }
     }
 
+    /// Only those who watch the run need `live.json`, so this may fail.
+    pub fn write_live(&self, live: &hetmr_schemas::event::Live) {
+        let _ = replace(
+            &self.file(LIVE),
+            &serde_json::json!(live).to_string(),
+            false,
+        );
+    }
+
     /// Replaces a file in one step, and returns when that would survive a power cut.
     pub fn write(&self, name: &str, text: &str) -> Result<(), Error> {
         let path = self.file(name);
