@@ -141,7 +141,7 @@ impl Program<'_> {
                 self.at(line)
             ));
         };
-        let item = "sizeof(item_of<Given>(&user::map)) == 8".into();
+        let item = "HETMR_ITEM_BYTES(user::map, Given) == 8".into();
         check(
             source.map_line,
             item,

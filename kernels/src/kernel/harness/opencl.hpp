@@ -4,9 +4,6 @@
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable
 #pragma OPENCL EXTENSION cl_khr_int64_base_atomics : enable
 #pragma OPENCL EXTENSION cl_khr_int64_extended_atomics : enable
-// For `item_of`, which is never called.
-#pragma OPENCL EXTENSION __cl_clang_function_pointers : enable
-#pragma OPENCL EXTENSION __cl_clang_variadic_functions : enable
 #pragma OPENCL FP_CONTRACT OFF
 
 #define HETMR_FN
@@ -81,6 +78,14 @@ HETMR_INLINE void out_of_range(const __constant char *, i64 index, i64 size) {
   note_fault(HETMR_OUT_OF_RANGE, index, size);
 }
 
+// There are no pointers to functions, so the form of `map` is checked by a call that is never made.
+template <u64 BYTES> struct OnlyWide;
+template <> struct OnlyWide<8> { using Type = int; };
+struct WideItem {
+  template <class T, class = typename OnlyWide<sizeof(T)>::Type> operator T() const;
+};
+#define HETMR_ITEM_BYTES(map, Out) sizeof(map(WideItem{}, *(Rng *)0, *(Out *)0), u64())
+
 // C's functions. OpenCL's own take no whole numbers or mixed types, and its `abs` is unsigned.
 // They are declared in this namespace, so they hide those.
 template <class... Each> struct Widest { using Type = double; };
@@ -92,7 +97,9 @@ template <> struct Widest<float, float, float> { using Type = float; };
   template <class... Each> HETMR_INLINE auto name(Each... values) {                          \
     return ::name(typename Widest<Each...>::Type(values)...);                                \
   }                                                                                          \
-  template <class... Each> HETMR_INLINE auto name##f(Each... values) { return ::name(float(values)...); }
+  template <class... Each> HETMR_INLINE auto name##f(Each... values) {                       \
+    return ::name(float(values)...);                                                         \
+  }
 
 HETMR_MATH(fabs) HETMR_MATH(fmin) HETMR_MATH(fmax) HETMR_MATH(floor) HETMR_MATH(ceil)
 HETMR_MATH(round) HETMR_MATH(rint) HETMR_MATH(trunc) HETMR_MATH(fmod) HETMR_MATH(copysign)

@@ -113,8 +113,11 @@ template <i64 BINS> struct Form<Counts<BINS>> {
   HETMR_INLINE static void describe(u64 *lengths) { *lengths = BINS; }
 };
 
+#ifndef HETMR_ITEM_BYTES
 // Its result is as wide as the item of a `map` that has the right form. Both are only declared.
 template <class Out, class Item> HETMR_FN Item item_of(void (*)(Item, Rng &, Out &));
 template <class Out> HETMR_FN char item_of(...);
+#define HETMR_ITEM_BYTES(map, Out) sizeof(item_of<Out>(&map))
+#endif
 
 }  // namespace hetmr

@@ -67,15 +67,15 @@ pub fn build(
             )
         }
         None => {
-            let remedy = match takes_spirv || takes_spir {
-                true => "install clang and llvm-spirv of one version on its machine",
-                false => "its runtime takes no SPIR-V either",
+            let other_way = match takes_spirv || takes_spir {
+                true => "its machine has no clang with llvm-spirv of the same version",
+                false => "it takes no SPIR-V",
             };
             let built = context
                 .build(&text, &format!("{CPP} {options}"))
                 .map_err(|why| {
                     Error::Ineligible(format!(
-                        "it cannot compile the kernel as C++, and {remedy}: {why}"
+                        "{other_way}, and its runtime cannot compile the kernel as C++: {why}"
                     ))
                 })?;
             ("C++ for OpenCL", built)
