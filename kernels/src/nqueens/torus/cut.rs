@@ -40,6 +40,8 @@ pub struct Cut {
     sets: SetLists,
     /// The same without the sets that are less than their [`Self::mirrored`] image.
     even_sets: SetLists,
+    /// The same as `sets`, with each beside its reversal.
+    paired_sets: SetLists,
     segments: Vec<Segment>,
 }
 
@@ -51,11 +53,19 @@ impl Cut {
         let mut sets: Vec<u16> = (0..1 << lines).collect();
         sets.sort_by_key(|&set| classes[usize::from(set)].rank);
         let unmirrored = sets.iter().filter(|&&set| set >= mirrored(set, lines));
+        let mut paired = sets.clone();
+        paired.sort_by_key(|&set| {
+            (
+                classes[usize::from(set)].rank,
+                set.min(reversed(set, lines)),
+            )
+        });
         let mut cut = Self {
             lines,
             classes,
             even_sets: SetLists::new(unmirrored.copied(), lines),
             sets: SetLists::new(sets, lines),
+            paired_sets: SetLists::new(paired, lines),
             segments: Vec::new(),
         };
         let swaps = swaps(lines);
@@ -135,6 +145,11 @@ impl Cut {
     /// Every set of lines, by ascending rank.
     pub fn sets(&self) -> &SetLists {
         &self.sets
+    }
+
+    /// Every set of lines, by ascending rank, and beside its reversal.
+    pub fn paired_sets(&self) -> &SetLists {
+        &self.paired_sets
     }
 
     /// One of each set of even columns and its [`Self::mirrored`] image, by ascending rank.

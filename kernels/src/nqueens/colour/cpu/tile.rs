@@ -45,7 +45,12 @@ impl<'a> Tile<'a> {
 
     /// An odd number of cache lines, which spreads a column of a table over all sets of the cache.
     pub fn stride_for(odd_sets: &[u16]) -> usize {
-        odd_sets.len().next_multiple_of(LANES_MAX) | LANES_MAX
+        Self::whole_vectors(odd_sets.len()) | LANES_MAX
+    }
+
+    /// `len` counts, rounded up to whole vectors.
+    pub fn whole_vectors(len: usize) -> usize {
+        len.next_multiple_of(LANES_MAX)
     }
 
     /// For each row, the place of its even columns in `even_sets`.
