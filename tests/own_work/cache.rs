@@ -163,6 +163,8 @@ fn a_batch_is_given_only_its_new_items_unless_it_answers_as_a_whole() {
     let sandbox = worker(answer, keys);
     let lines = |step| String::from_iter((0..60).step_by(step).map(|at| format!("{at}\n")));
     sandbox.edit("w.py", "[item, seed]", "[int(item), seed]");
+    // With a `setup` the node is reached as another machine is, and its files are transferred.
+    sandbox.edit("p.yaml", "cpus: 2", "cpus: 2, setup: 'true'");
     sandbox.write("l", lines(2));
     assert_eq!(cached_run(&sandbox, "a", ""), (30, 0));
     sandbox.write("l", lines(1));
@@ -181,6 +183,24 @@ fn a_batch_is_given_only_its_new_items_unless_it_answers_as_a_whole() {
         cached_run(&sandbox, "b", "--set problem.each.list=[a,b,c,d]"),
         (2, 2)
     );
+}
+
+#[test]
+fn after_an_edit_the_item_that_was_slowest_starts_first() {
+    let script = "echo $ITEM >> $HERE/calls; if [ $ITEM = $(cat $HERE/slow) ]; then sleep 2; fi";
+    for slow in ["c", "f"] {
+        let sandbox = shell(
+            script,
+            "each: {list: [a, b, c, d, e, f]}, cache: true",
+            &[1],
+        );
+        sandbox.write("slow", slow);
+        sandbox.run("run p.yaml").exits(0);
+        sandbox.write("calls", "");
+        sandbox.write("slow", "none");
+        sandbox.run("run p.yaml --set problem.env.A=1").exits(0);
+        assert_eq!(sandbox.read("calls").lines().next(), Some(slow));
+    }
 }
 
 #[test]

@@ -132,6 +132,7 @@ fn a_folder_comes_with_all_that_is_in_it() {
         "each: {folders: 'd/*/'}, cache: true, table: t.csv",
         &[1],
     );
+    sandbox.edit("p.yaml", "cpus: 1", "cpus: 1, setup: 'true'");
     for name in ["d/a/x", "d/a/deep/.y", "d/a.b/x", "d/loose"] {
         sandbox.write(name, "1");
     }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use hetmr_schemas::digest::{self, sha256};
 use hetmr_schemas::node::Node;
-use hetmr_schemas::own::Devices;
+use hetmr_schemas::own::{Devices, GpuShare};
 use hetmr_schemas::plan::problem_path;
 use hetmr_schemas::problem::Problem;
 use hetmr_schemas::result::Identity;
@@ -57,6 +57,7 @@ impl ProgramKeys {
             "results": stage.inputs.results,
             "secrets": secrets,
             "threads": catalog.work.resources.threads,
+            "gpus": catalog.work.resources.gpus.filter(|it| matches!(it, GpuShare::Count(n) if *n > 1.0)),
             "reducers": reducers,
         });
         Some(Self(sha256(all.to_string().as_bytes())))
@@ -100,8 +101,13 @@ impl ProgramKeys {
 
     /// The keys that a fresh run could give its answers.
     pub fn all(&self, project: &Project, problem: &Problem) -> BTreeSet<String> {
-        let devices = problem.work().map(|work| work.devices);
-        let allowed = [devices != Some(Devices::Gpu), devices != Some(Devices::Cpu)];
+        let allowed = problem.work().map_or([true; 2], |work| {
+            let needs_gpu = work.resources.gpus.is_some() || work.resources.gpu_memory.is_some();
+            [
+                work.devices != Devices::Gpu && !needs_gpu,
+                work.devices != Devices::Cpu,
+            ]
+        });
         let keys = project
             .plan
             .nodes

@@ -203,6 +203,8 @@ impl Driver<'_> {
                 self.store.leg.solves.push(solve);
             }
             Action::Killed(kill) => return self.tell_of_kill(id, kill),
+            // It would be for all of `items`, of which few may be needed.
+            Action::Forecast(_) if open.convergence.is_some() => {}
             Action::Forecast(forecast) => {
                 open.forecast = Some(forecast);
                 if let (Some(forecast), false) = (self.forecast(), self.has_more_stages()) {
