@@ -95,8 +95,14 @@ pub struct Stack {
     pub stack: String,
     /// The type of its elements. The default is `int64` if all are integers, and otherwise `float64`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(deserialize_with = "given")]
     #[schemars(with = "Dtype")]
     pub dtype: Option<Dtype>,
+}
+
+/// Refuses null. Or serde would take a list of two reducers, one of them misspelt, for a [`Stack`].
+fn given<'de, D: serde::Deserializer<'de>>(input: D) -> Result<Option<Dtype>, D::Error> {
+    Dtype::deserialize(input).map(Some)
 }
 
 /// A NumPy element type.

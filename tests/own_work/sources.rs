@@ -40,6 +40,11 @@ fn a_grid_takes_ranges_lists_and_mappings() {
         json!([[64, "64"], {"k": [1.0]}])
     );
 
+    assert_eq!(
+        column(r#"{grid: {a: [["a: b #\x7f\x85"]]}}"#),
+        json!([["a: b #\u{7f}\u{85}"]])
+    );
+
     let keys = "each: {grid: {l: [[64, 64]], seed: [1,000]}}, env: {A: '{l} {seed}'}";
     let sandbox = shell("echo $A >> $HERE/seen", keys, &[1]);
     sandbox

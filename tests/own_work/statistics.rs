@@ -18,6 +18,14 @@ fn each_point_is_reduced_by_itself() {
         "k,x.count,x.mean,x.variance,x.quantiles\n1,5,3.0,2.5,[3.0]\n10,5,30.0,250.0,[30.0]\n";
     assert_eq!(sandbox.read("r/outputs/t.csv"), table);
     sandbox.run("verify r --recompute 100%").exits(0);
+    let said = sandbox
+        .run("check p.yaml --set problem.reduce.x=[mean,sdt]")
+        .exits(2)
+        .err;
+    assert!(
+        said.contains("`std`") && said.matches("error:").count() == 1,
+        "{said}"
+    );
     sandbox
         .run("try p.yaml --item 6")
         .exits(0)

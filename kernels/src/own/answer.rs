@@ -105,7 +105,7 @@ impl Catalog {
         let stack = parts(&self.reduce).find(|part| matches!(part.reducer, Reducer::Stack(_)));
         match stack.filter(|_| items > 1) {
             Some(part) => Err(format!(
-                "it is one object for {items} items, and `stack` needs a `{}` for each item; \
+                "it is one object for {items} items, and `stack` needs `{}` for each item; \
                  print a JSON array with one object for each",
                 part.field
             )),

@@ -39,12 +39,10 @@ def compare(folder: Path, count: int, hetmr: str, snakemake: str | None) -> None
     (folder / "data").mkdir()
     for number in range(count):
         (folder / f"data/{number}.txt").write_text(f"{number}\n" * (number % 200))
-    first, digest = run_hetmr(folder, hetmr, count)
-    print(f"{count} files: hetmr's first run {first:.2f} s", flush=True)
-    latest = folder / "runs/count-latest/outputs"
+    _, digest = run_hetmr(folder, hetmr, count)
     # Snakemake finds its outputs made. With no metadata of them to check, this is its fastest case.
     if snakemake:
-        shutil.copytree(latest, folder / "out")
+        shutil.copytree(folder / "runs/count-latest/outputs", folder / "out")
     times: dict[str, list[float]] = {}
     for _ in range(3):
         seconds, again = run_hetmr(folder, hetmr, 0)
@@ -54,21 +52,27 @@ def compare(folder: Path, count: int, hetmr: str, snakemake: str | None) -> None
             times.setdefault("Snakemake", []).append(run_snakemake(folder, snakemake))
     for name, seconds_each in times.items():
         each = ", ".join(f"{seconds:.2f}" for seconds in seconds_each)
-        print(f"  nothing changed, {name}: {median(seconds_each):.2f} s ({each})", flush=True)
+        print(f"nothing changed, {name}: {median(seconds_each):.2f} s ({each})", flush=True)
 
+
+def edit(folder: Path, count: int, hetmr: str) -> None:
+    latest = folder / "runs/count-latest/outputs"
     for name in ["new-a", "new-b", "5a", "7"]:
         (folder / f"data/{name}.txt").write_text("changed")
     (folder / "data/3.txt").unlink()
     seconds, digest = run_hetmr(folder, hetmr, 4)
     _, fresh = run_hetmr(folder, hetmr, count + 2, "--fresh", "--out", "fresh")
     assert digest == fresh and outputs(latest) == outputs(folder / "fresh/outputs")
-    print(f"  3 added, 1 changed, 1 deleted: 4 computed in {seconds:.2f} s, equal to a fresh run")
+    print(f"3 added, 1 changed, 1 deleted: 4 computed in {seconds:.2f} s, equal to a fresh run")
 
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("count", type=int)
 parser.add_argument("--hetmr", default="hetmr")
 parser.add_argument("--snakemake", help="its command; without it, only hetmr is timed")
+parser.add_argument("--edit", action="store_true", help="then add, change and delete files")
 arguments = parser.parse_args()
 with tempfile.TemporaryDirectory() as scratch:
     compare(Path(scratch), arguments.count, arguments.hetmr, arguments.snakemake)
+    if arguments.edit:
+        edit(Path(scratch), arguments.count, arguments.hetmr)

@@ -95,7 +95,10 @@ impl ProgramKeys {
         });
         let folders = [&cwd, &root].map(|path| path.as_ref().map(|it| it.to_string_lossy()));
         let (vars, scripts) = (BTreeMap::from_iter(vars), Vec::from_iter(scripts));
-        let all = json!((&self.0, &node.env, &node.setup, vars, folders, scripts));
+        let pod = (node.kubernetes.as_ref())
+            .map(|it| (&it.image, it.template.as_ref().map(|it| &it.spec)));
+        let environment = (&node.env, &node.setup, &node.exec, pod);
+        let all = json!((&self.0, environment, vars, folders, scripts));
         ["cpu", "gpu"].map(|kind| sha256(format!("{all} {kind}").as_bytes())[..32].into())
     }
 

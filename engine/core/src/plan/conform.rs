@@ -44,7 +44,7 @@ pub(super) fn conform(
             (Some(form), _) => Some(mapping(node, form, path, diagnostics)),
             // To YAML a placeholder with no quotes is a mapping.
             (None, [Entry { key, value, .. }])
-                if form("string").is_some()
+                if form("string").is_some_and(|it| it.word().is_none())
                     && matches!(&value.kind, Kind::Null(text) if text.is_empty()) =>
             {
                 Some(json!(format!("{{{key}}}")))
@@ -85,6 +85,7 @@ pub(super) fn conform(
 }
 
 /// The first of the mappings among `forms` that has the most of these keys, allowing for typos.
+/// Of several, none is chosen that has no such key.
 fn closest_mapping(forms: &[Schema], entries: &[Entry]) -> Option<Schema> {
     let known = |form: &&Schema| {
         let keys = form.keys();
@@ -94,7 +95,12 @@ fn closest_mapping(forms: &[Schema], entries: &[Entry]) -> Option<Schema> {
             .count()
     };
     let mappings = forms.iter().filter(|form| form.kind() == Some("object"));
-    mappings.rev().max_by_key(known).copied()
+    let is_alone = mappings.clone().count() == 1;
+    (mappings
+        .rev()
+        .max_by_key(known)
+        .filter(|form| is_alone || known(form) > 0))
+    .copied()
 }
 
 /// Warns of `1,000` among the values of items, where the comma makes two of them.

@@ -115,6 +115,7 @@ impl Schema {
             (Some("array"), _) => match self.bounds("minItems", "maxItems") {
                 _ if self.0.get("maxItems").is_none() => "a list in brackets".into(),
                 (0, most) => format!("a list in brackets, of up to {most}"),
+                (least, most) if least == most => format!("a list of {least}"),
                 (least, most) => format!("a list, of {least} to {most}"),
             },
             _ if self.keys().is_empty() => "a mapping of `name: value`".into(),

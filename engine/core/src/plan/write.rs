@@ -51,7 +51,20 @@ impl Writer {
                 fields[TEXT_TAG].to_string()
             }
             Value::Object(fields) if is_item && fields.contains_key(JSON_TAG) => {
-                fields[JSON_TAG].as_str().unwrap_or_default().into()
+                // JSON is YAML, but for these characters.
+                let escape = |letter: char| match letter {
+                    '\u{7f}'..='\u{a0}'
+                    | '\u{2028}'
+                    | '\u{2029}'
+                    | '\u{feff}'
+                    | '\u{fffe}'
+                    | '\u{ffff}' => {
+                        format!("\\u{:04x}", u32::from(letter))
+                    }
+                    _ => letter.into(),
+                };
+                let json = fields[JSON_TAG].as_str().unwrap_or_default();
+                json.chars().map(escape).collect()
             }
             Value::Object(fields) => {
                 let entry = |(key, part): (&'a String, _)| {

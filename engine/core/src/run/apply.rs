@@ -79,8 +79,8 @@ impl Driver<'_> {
                 String::from_iter(listed.map(|it| format!("\n  {}", describe(it))))
             )));
         }
-        let is_in_key =
-            |it: &&Change| it.path.ends_with(".secrets") || it.path.ends_with(".resources.threads");
+        let keys = [".secrets", ".resources.threads", ".resources.gpus"];
+        let is_in_key = |it: &&Change| keys.iter().any(|key| it.path.ends_with(key));
         let has_cache =
             (self.project.plan.stages()).any(|it| it.problem.work().is_some_and(|it| it.cache));
         if let Some(change) = changes.iter().find(is_in_key).filter(|_| has_cache) {
