@@ -125,3 +125,13 @@ fn a_stored_checkpoint_drain_and_change_hold_in_a_resume() {
             .contains("problem.grace was changed")
     );
 }
+
+/// If a key or a seed were computed in another way, users would lose their caches.
+#[test]
+fn stored_answers_are_still_reused() {
+    for name in ["v1-cache", "v1-folders", "v1-until"] {
+        let sandbox = copy_of(name);
+        let again = sandbox.run("run r/plan.yaml --from r --expect r --json");
+        assert_eq!(again.exits(0).json()["items_computed"], 0, "{name}");
+    }
+}

@@ -105,6 +105,7 @@ fn plans_and_overrides() {
     };
     let mut seeds: Vec<Vec<u8>> = plans.map(uncommented).collect();
     seeds.push(b"problem: {kind: nqueens, size: 8}\nnodes:\n  - &a {name: a, env: {A: 1}}\n  - {<<: *a, name: b}\n".into());
+    seeds.push(b"problem:\n  kind: command\n  run: [echo]\n  each: {random: {n: 9, of: {a: {range: [-1.5, 2, 0.25]}, b: {log_uniform: [1e-5, 1]}, c: [[1], {d: 2}]}}}\n".into());
     let sets = [
         "problem.size=9",
         "nodes.0.gpus=[0, 1]",
@@ -212,6 +213,36 @@ fn graphs() {
 }
 
 #[test]
+fn tables() {
+    let seeds = [
+        "id,dose,\"a b\"\n007,1.5,\"x, \"\"y\"\"\"\n8,2,z\n",
+        "\u{feff}Plate\r\nid;dose;;\r\n1;1,5;;\r\n;;;\r\n2;é;;\r\n",
+        "id\tdose\n1\t2\n",
+        "{\"id\": 1, \"dose\": [1, {\"a\": null}]}\n\n{\"dose\": 1e3, \"id\": \"x\"}\n",
+    ];
+    let seeds = seeds.map(Vec::from);
+    fuzz(15, |rng| {
+        let sandbox = Sandbox::new("");
+        let plan = |at| {
+            let keys = ["", "", "skip: 1", "separator: space", "columns: [id, dose]"]
+                .choose(rng)
+                .unwrap();
+            let file = format!(
+                "{at}.{}",
+                ["csv", "csv", "tsv", "jsonl"].choose(rng).unwrap()
+            );
+            let each = format!("each: {{table: {file}, {keys}}}, cost: '{{id}}', cache: true");
+            let problem = format!("problem: {{kind: command, run: [echo, '{{dose}}'], {each}}}");
+            sandbox.write(&format!("{at}.yaml"), problem);
+            sandbox.write(&file, mutate::bytes(&seeds, rng));
+            format!("{at}.yaml")
+        };
+        let names: Vec<_> = (0..BATCH).map(plan).collect();
+        survive(&sandbox, &format!("check {}", names.join(" ")));
+    });
+}
+
+#[test]
 fn journals_and_records() {
     let names = golden::names();
     fuzz(40, |rng| {
@@ -238,6 +269,8 @@ fn journals_and_records() {
             "verify r",
             "report r",
             "diff r r",
+            "table r --times",
+            "plan r/plan.yaml --from r",
             "resume r --for 100ms",
         ] {
             survive(&sandbox, line);
@@ -282,12 +315,12 @@ fn wire_messages() {
 
 #[test]
 fn result_lines() {
-    let reduce =
-        "{a: sum, b: sum, c: sum, d: min, e: max, f: mean, g: collect, best: {top: 3, by: d}}";
-    let sound = json!({"a": 1, "b": [1.5, 2], "c": {"x": 1, "y": [2]}, "d": 0.25, "e": 7, "f": 3, "g": "text"});
+    let reduce = "{a: sum, b: sum, c: sum, d: min, e: max, f: mean, g: collect, best: {top: 3, by: d}, \
+        h: [count, std, {quantiles: [0.5]}], i: {stack: i.npy}}";
+    let sound = json!({"a": 1, "b": [1.5, 2], "c": {"x": 1, "y": [2]}, "d": 0.25, "e": 7, "f": 3, "g": "text", "h": 2.5, "i": [1, 2]});
     fuzz(10, |rng| {
         let sandbox = Sandbox::new(&format!(
-            "problem: {{kind: command, run: [cat, '{{item}}'], each: {{files: '*.json'}}, reduce: {reduce}, retries: 0, max_failures: 99}}"
+            "problem: {{kind: command, run: [cat, '{{item}}'], each: {{files: '*.json'}}, reduce: {reduce}, table: t.csv, retries: 0, max_failures: 99}}"
         ));
         for at in 0..BATCH {
             let mut record = sound.clone();

@@ -318,3 +318,54 @@ fn a_kernel_reuses_its_items_and_its_points() {
     );
     assert_eq!(sandbox.read("runs/e/outputs/t.csv").lines().count(), 5);
 }
+
+#[test]
+fn failed_items_are_tried_again_and_those_of_a_failed_run_are_kept() {
+    let script = r#"[ -e $HERE/bad-$ITEM ] && exit 1; echo '{"n": 1}'"#;
+    let keys = "each: {list: [a, b, c]}, cache: true, table: t.csv, retries: 0, max_failures: 1";
+    let sandbox = shell(script, keys, &[1]);
+    sandbox.write("bad-c", "");
+    let strict = "--set problem.max_failures=0 --set solver.order=natural";
+    sandbox
+        .run(&format!("run p.yaml --out runs/failed {strict}"))
+        .exits(3);
+    assert!(!sandbox.path("runs/p-latest").exists());
+    assert_eq!(cached_run(&sandbox, "a", ""), (0, 2));
+    fs::remove_file(sandbox.path("bad-c")).unwrap();
+    assert_eq!(cached_run(&sandbox, "b", ""), (1, 2));
+}
+
+#[test]
+fn a_mixed_run_gives_only_the_answers_of_todays_program() {
+    let script = r#"[ $ITEM = c ] && exit 1; echo '{"n": 1}'"#;
+    let sandbox = shell(
+        script,
+        "each: {list: [a, b, c]}, cache: true, reduce: {n: sum}",
+        &[1],
+    );
+    sandbox
+        .run("run p.yaml --out runs/mixed --set solver.order=natural")
+        .exits(3);
+    sandbox.write("s.sh", r#"echo '{"n": 10}'"#);
+    let mixed = sandbox.run("resume runs/mixed --accept-changes --json");
+    assert_eq!(result(mixed)["n"], 12);
+    assert_eq!(cached_run(&sandbox, "a", ""), (2, 1));
+}
+
+#[test]
+fn a_fresh_run_stays_fresh_and_an_anonymous_one_names_no_other() {
+    let script = r#"[ -e $HERE/bad ] && exit 1; echo '{"n": 1}'"#;
+    let sandbox = shell(script, "each: {list: [a, b]}, cache: true", &[1]);
+    sandbox.run("run p.yaml --out runs/a").exits(0);
+    sandbox.write("bad", "");
+    sandbox.run("run p.yaml --out runs/b --fresh").exits(3);
+    sandbox.run("resume runs/b").exits(3);
+    sandbox.write("runs/b/run.json", "{");
+    let named = "run p.yaml --anonymous --out shown --from runs/b --from runs/a --json";
+    assert_eq!(
+        sandbox.run(named).exits(0).says("damaged").json()["items_reused"],
+        2
+    );
+    let here = sandbox.path("runs").display().to_string();
+    assert!(!contents(&sandbox.path("shown")).concat().contains(&here));
+}

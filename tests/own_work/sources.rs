@@ -155,3 +155,51 @@ fn a_folder_comes_with_all_that_is_in_it() {
     sandbox.write("d/a/deep/.y", "2");
     assert_eq!(cached_run(&sandbox, "b", ""), (1, 1));
 }
+
+#[test]
+fn each_limit_is_met_from_both_sides() {
+    let sandbox = Sandbox::new("");
+    let check = |keys: String| {
+        sandbox.write(
+            "p.yaml",
+            format!("problem: {{kind: command, run: [echo], {keys}}}"),
+        );
+        sandbox.run("check p.yaml")
+    };
+    let until = "items: 9, reduce: {x: mean}, until: {stderr: {x: 1}},";
+    for (most, keys) in [
+        (10_000_000u64, "each: {grid: {a: {range: [1, N]}}}"),
+        (10_000_000, "each: {random: {n: N, of: {a: [1]}}}"),
+        (100_000, "items: 9, each: {grid: {a: {range: [1, N]}}}"),
+        (
+            10_000,
+            &format!("{until} each: {{grid: {{a: {{range: [1, N]}}}}}}"),
+        ),
+        (1 << 62, "items: N, each: {list: [a, b]}"),
+        (10u64.pow(18) - 1, "each: {grid: {a: {range: [N, N]}}}"),
+    ] {
+        check(keys.replace('N', &most.to_string())).exits(0);
+        check(keys.replace('N', &(most + 1).to_string())).exits(2);
+    }
+    for (columns, code) in [(10_000, 0), (10_001, 2)] {
+        let header = Vec::from_iter((0..columns).map(|at| format!("c{at}"))).join(",");
+        sandbox.write(
+            "t.csv",
+            format!("{header}\n{}1\n", "1,".repeat(columns - 1)),
+        );
+        check("each: {table: t.csv}".into()).exits(code);
+    }
+    let large = fs::File::create(sandbox.path("t.csv")).unwrap();
+    large.set_len((256 << 20) + 1).unwrap();
+    check("each: {table: t.csv}".into()).exits(2).says("256MiB");
+
+    let answer = |bytes: usize| {
+        let sandbox = worker(
+            &format!("{{'x': 'a' * {}}}", bytes - r#"[{"x": ""}]"#.len()),
+            "table: t.csv",
+        );
+        sandbox.run(RUN)
+    };
+    answer(12 << 20).exits(0);
+    answer((12 << 20) + 1).exits(3).says("longer than 12 MiB");
+}

@@ -25,8 +25,10 @@ fn quoted(name: &str) -> String {
     let is_negative = name
         .strip_prefix('-')
         .is_some_and(|digits| !digits.is_empty() && digits.bytes().all(|c| c.is_ascii_digit()));
-    let starts = ['=', '+', '-', '@', '＝', '＋', '－', '＠'];
-    let is_formula = name.trim_start_matches('\'').starts_with(starts) && !is_negative;
+    let is_formula = name
+        .trim_start_matches('\'')
+        .starts_with(crate::text::FORMULA_STARTS)
+        && !is_negative;
     let guard = if is_formula { "'" } else { "" };
     format!("\"{guard}{}\"", name.replace('"', "\"\""))
 }

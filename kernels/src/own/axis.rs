@@ -94,8 +94,7 @@ fn decimal(text: &str) -> Result<(i128, u32), String> {
         let units: i128 = format!("{whole}{fraction}").parse().ok()?;
         let decimals = fraction.len() as i64 - i64::from(exponent.parse::<i16>().ok()?);
         let units = units.checked_mul(10i128.checked_pow((-decimals).max(0) as u32)?)?;
-        let fits =
-            units.unsigned_abs() < 10u128.pow(DIGITS_MAX + 1) && decimals <= DIGITS_MAX.into();
+        let fits = units.unsigned_abs() < 10u128.pow(DIGITS_MAX) && decimals <= DIGITS_MAX.into();
         fits.then_some((units, decimals.max(0) as u32))
     };
     parse().ok_or_else(|| format!("`{text:.40}` is not a number of at most {DIGITS_MAX} digits"))

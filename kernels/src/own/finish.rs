@@ -97,10 +97,10 @@ type Values<'a> = &'a dyn Fn(Visit) -> io::Result<()>;
 fn each_value(catalog: &Catalog, total: &Total, field: &str, visit: Visit) -> io::Result<()> {
     if !catalog.keeps_records {
         return (total.rows).each(field, &mut |item, text| {
-            visit(item, serde_json::from_str(text)?)
+            visit(table::checked(catalog, item)?, serde_json::from_str(text)?)
         });
     }
-    table::each_record(total, &mut |item, row| {
+    table::each_record(catalog, total, &mut |item, row| {
         let value = row.record.and_then(|mut record| record.swap_remove(field));
         value.map_or(Ok(()), |value| visit(item, value))
     })

@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 
 use super::{Catalog, Item, Record, finish};
 use crate::Total;
+use crate::text::FORMULA_STARTS;
 
 /// The column of an item that is a single value.
 const ITEM: &str = "item";
@@ -56,12 +57,23 @@ impl RecordRow {
 
 /// Shows `visit` each record with its first item, in item order.
 pub(super) fn each_record(
+    catalog: &Catalog,
     total: &Total,
     visit: &mut dyn FnMut(u64, RecordRow) -> io::Result<()>,
 ) -> io::Result<()> {
     (total.rows).each(RecordRow::FIELD, &mut |item, text| {
-        visit(item, serde_json::from_str(text)?)
+        visit(checked(catalog, item)?, serde_json::from_str(text)?)
     })
+}
+
+/// The number of an item that a journal names, which may have been edited.
+pub(super) fn checked(catalog: &Catalog, item: u64) -> io::Result<u64> {
+    let unknown = || {
+        io::Error::other(format!(
+            "the journal has an answer for item {item}, which the problem lacks"
+        ))
+    };
+    catalog.segment_of(item).map(|_| item).ok_or_else(unknown)
 }
 
 /// One row.
@@ -115,7 +127,7 @@ pub(super) fn each_line(
     if !total.failed.is_empty() && !is_by_item {
         is_by_item = true;
         let mut any = false;
-        each_record(total, &mut |_, row| {
+        each_record(catalog, total, &mut |_, row| {
             (is_by_item, any) = (is_by_item && row.items == 1, true);
             Ok(())
         })?;
@@ -129,7 +141,7 @@ pub(super) fn each_line(
             ..Line::default()
         })
     };
-    each_record(total, &mut |item, row| {
+    each_record(catalog, total, &mut |item, row| {
         while let Some(earlier) = failed.next_if(|(items, _)| items.start < item) {
             failures(earlier).try_for_each(&mut *visit)?;
         }
@@ -146,7 +158,12 @@ pub(super) fn each_line(
 
 fn point_lines(catalog: &Catalog, total: &Total) -> io::Result<Vec<Line>> {
     let mut lines = std::collections::BTreeMap::<u64, Line>::new();
-    for point in total.value.points().into_iter().flat_map(|it| it.keys()) {
+    for (point, _) in total
+        .value
+        .points()
+        .into_iter()
+        .flat_map(|it| it.range(..catalog.points()))
+    {
         let fields = &mut lines.entry(*point).or_default().fields;
         for (name, value) in finish::of_point(catalog, total, *point).map_err(io::Error::other)? {
             match (catalog.work.reduce.get(&name), value) {
@@ -161,11 +178,14 @@ fn point_lines(catalog: &Catalog, total: &Total) -> io::Result<Vec<Line>> {
             }
         }
     }
-    for (segment, reason) in &total.failed {
+    for (segment, reason) in total
+        .failed
+        .range(..catalog.points() * catalog.point_segments())
+    {
         let line = lines.entry(segment / catalog.point_segments()).or_default();
         line.error.get_or_insert_with(|| reason.clone());
     }
-    each_record(total, &mut |item, row| {
+    each_record(catalog, total, &mut |item, row| {
         let line = lines.entry(catalog.point_of(item)).or_default();
         line.micros = line.micros.saturating_add(row.micros);
         if !line.devices.contains(&row.device) {
@@ -273,9 +293,8 @@ fn cell_text(value: &Value) -> String {
 /// `text`, behind an apostrophe if a spreadsheet would take it for a formula. Text that looks so
 /// already gets another, so that the first can always be taken off again.
 fn guarded(text: String) -> String {
-    let starts = ['=', '+', '-', '@', '＝', '＋', '－', '＠'];
     let start = text.trim_start_matches(|it: char| it == '\'' || it.is_whitespace());
-    match start.starts_with(starts) && !text.parse().is_ok_and(f64::is_finite) {
+    match start.starts_with(FORMULA_STARTS) && !text.parse().is_ok_and(f64::is_finite) {
         true => format!("'{text}"),
         false => text,
     }

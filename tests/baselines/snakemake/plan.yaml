@@ -2,7 +2,10 @@
 name: count
 problem:
   kind: command
-  run: [sh, -c, 'wc -c < "$HETMR_ITEM" > "$HETMR_OUT/$(basename "$HETMR_ITEM" .txt).count"']
+  run: [python3, count.py]
+  inputs: [count.py]
+  persistent: true
   each: {files: "data/*.txt"}
+  segment: 100
   cache: true
 nodes: [{gpus: none}]

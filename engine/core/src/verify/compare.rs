@@ -64,7 +64,7 @@ fn rows(answer: &Counted) -> impl Iterator<Item = (&String, u64, &Value)> {
     let records = answer
         .entries
         .iter()
-        .flat_map(|entry| entry.records.iter().zip(entry.item..));
+        .flat_map(|entry| entry.records.iter().zip(entry.item..u64::MAX));
     let fields =
         records.flat_map(|(record, item)| record.iter().map(move |(field, it)| (field, item, it)));
     (answer
