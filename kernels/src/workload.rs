@@ -196,6 +196,16 @@ pub trait Mapper: Send {
         cancel: &Cancel,
     ) -> Result<BatchOutput, Error>;
 
+    /// How many segments it would like [`Self::work_ahead`] to be given now.
+    fn look_ahead(&self) -> usize {
+        1
+    }
+
+    /// Computes the first of `segments`, and says how many. They must then be mapped, in order.
+    fn work_ahead(&mut self, _segments: &[u64], _: &Cancel) -> usize {
+        0
+    }
+
     /// Frees what it keeps from one batch to the next. More batches may still come.
     fn release(&mut self) {}
 }

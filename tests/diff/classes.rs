@@ -119,6 +119,9 @@ own problem.until.stderr {"n":0.5} result
 own problem.devices "cpu" schedule
 own problem.resources.threads "all" schedule
 own problem.resources.gpu_memory "1GB" schedule
+own problem.resources.gpus 1 schedule
+own problem.resources.memory "1GB" schedule
+own problem.cost "none" schedule
 own problem.timeout "2m" schedule
 own problem.retries 5 schedule
 own problem.max_failures 1 result

@@ -209,6 +209,7 @@ impl Shared {
             segments
                 .extend((batch.positions.clone()).map(|at| self.order.segment(&self.shape, at)));
             *lock(running) = Some((segments[0], self.now()));
+            self.work_ahead(lane, mapper, &batch);
             let outcome = match mapper.map(&segments, batch.lease.attempt, &batch.cancel) {
                 Ok(output) => Some(Ok(output)),
                 Err(Error::Failed(failure)) => Some(Err(failure)),
@@ -224,6 +225,16 @@ impl Shared {
             }
         }
         Ok(())
+    }
+
+    fn work_ahead(&self, lane: &Lane, mapper: &mut dyn Mapper, batch: &Batch) {
+        let begin = |count| Some(lane.lock().as_mut()?.begin(batch, count));
+        if let count @ 2.. = mapper.look_ahead()
+            && let Some(positions) = begin(count).filter(|it| it.end > batch.positions.end)
+        {
+            let segments = Vec::from_iter(positions.map(|at| self.order.segment(&self.shape, at)));
+            begin(mapper.work_ahead(&segments, &batch.cancel));
+        }
     }
 
     /// The permit comes before the batch, so that work which waits for one can still be recalled.

@@ -31,6 +31,9 @@ struct Held {
     merged: Range<u64>,
     /// Positions that no thread has been handed.
     untaken: Range<u64>,
+    /// A mapper has worked ahead to here, so nothing before is given back.
+    begun_end: u64,
+    is_cut_short: bool,
     output: BatchOutput,
     /// The size of its rows, outputs and logs.
     listed_bytes: usize,
@@ -43,7 +46,8 @@ struct Held {
 
 impl Held {
     fn give_back_the_rest(&mut self) {
-        self.untaken.end = self.untaken.start;
+        self.untaken.end = self.begun_end.clamp(self.untaken.start, self.untaken.end);
+        self.is_cut_short = true;
     }
 
     fn has_ended(&self) -> bool {
@@ -81,6 +85,8 @@ impl Queue {
             cancel: Cancel::default(),
             merged: lease.start..lease.start,
             untaken: lease.start..lease.start + lease.segments,
+            begun_end: 0,
+            is_cut_short: false,
             output: BatchOutput::default(),
             listed_bytes: 0,
             merged_seconds: 0.0,
@@ -105,6 +111,20 @@ impl Queue {
             positions: start..held.untaken.start,
             cancel: held.cancel.clone(),
         })
+    }
+
+    /// Says that a mapper has begun `count` positions from the start of its `batch`, or will. Gives
+    /// those of them that the lease has. A later call may lower the count.
+    pub fn begin(&mut self, batch: &Batch, count: usize) -> Range<u64> {
+        let Some(at) = self.find(batch.lease.id) else {
+            return batch.positions.clone();
+        };
+        let (held, start) = (&mut self.held[at], batch.positions.start);
+        held.begun_end = held.untaken.end.min(start + count as u64);
+        if held.is_cut_short {
+            held.give_back_the_rest();
+        }
+        start..held.begun_end
     }
 
     /// Takes a batch back, with no outcome if it was cancelled. Gives the answers that are due.
@@ -160,6 +180,7 @@ impl Queue {
     pub fn cancel(&mut self, lease: LeaseId) -> Option<Answer> {
         let at = self.find(lease)?;
         self.held[at].cancel.set();
+        self.held[at].begun_end = 0;
         self.held[at].give_back_the_rest();
         self.held[at].has_ended().then(|| self.recall(lease))?
     }
@@ -321,6 +342,18 @@ mod tests {
             finish(&mut queue, in_hand, 9.0),
             [([13, 1, 0, 0], 13, 6.75)]
         );
+    }
+
+    #[test]
+    fn a_recall_spares_what_a_mapper_has_worked_ahead() {
+        let mut queue = queue(1, f64::INFINITY, &[(10, 90)]);
+        let first = queue.take(0.0).unwrap();
+        assert_eq!(queue.begin(&first, 20), 10..30);
+        assert_eq!(queue.recall(LeaseId(10)).unwrap().reply.left, 20);
+        queue.begin(&first, 2);
+        assert_eq!(finish(&mut queue, first, 1.0), []);
+        let second = queue.take(1.0).unwrap();
+        assert_eq!(finish(&mut queue, second, 1.0), [([10, 2, 0, 0], 21, 1.0)]);
     }
 
     #[test]

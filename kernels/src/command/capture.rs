@@ -45,6 +45,8 @@ pub(super) struct Lines {
     /// Set when the program has exited. Its result may still be passing through a filter such as
     /// `tee`, but other text from a background definition must not replace the result.
     pub is_late: bool,
+    /// All of them, where that was asked for.
+    pub all: Option<Vec<Vec<u8>>>,
     open: Vec<u8>,
 }
 
@@ -135,6 +137,13 @@ impl Sink for Capture {
 }
 
 impl Lines {
+    pub fn keeping_all() -> Self {
+        Self {
+            all: Some(Vec::new()),
+            ..Self::default()
+        }
+    }
+
     /// Whether a line has begun and not ended.
     pub fn is_open(&self) -> bool {
         !self.open.is_empty()
@@ -162,6 +171,7 @@ impl Lines {
     fn end_line(&mut self) {
         if self.is_open() {
             self.count += 1;
+            (self.all.iter_mut()).for_each(|all| all.push(self.open.clone()));
             self.objects += u64::from(self.open.starts_with(b"{\""));
             let is_result = |line: &[u8]| line.starts_with(b"{") || line.starts_with(b"[{");
             if !self.is_late || is_result(&self.open) || !is_result(&self.last) {

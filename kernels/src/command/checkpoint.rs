@@ -109,6 +109,14 @@ impl Checkpoint {
         Ok(())
     }
 
+    /// Whether the folder is empty, and none of `segments` has anything to put in it.
+    pub fn is_unused_by(&mut self, segments: &[u64]) -> bool {
+        let state = &mut *lock(&self.state);
+        state.is_empty = state.folder.is_untouched();
+        let given = &state.invocation.place.instructions().checkpoints;
+        state.is_empty && !segments.iter().any(|segment| given.contains_key(segment))
+    }
+
     /// To be called when the program has ended or answered. Unless it has `succeeded`, what it has
     /// left is uploaded.
     pub fn end(&mut self, succeeded: bool) {

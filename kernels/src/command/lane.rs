@@ -1,13 +1,16 @@
 //! One lane of an agent: it takes a segment from its folders to its output and its log.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
+use std::time::Instant;
 
 use hetmr_schemas::batch::{BatchOutput, Failure, Log};
 
 use super::capture::{Capture, LINE_BYTES_MAX, LOG_BYTES_MAX, Lines, Printed};
 use super::checkpoint::Checkpoint;
 use super::invocation::{Invocation, Task};
+use super::pipeline::{Burst, Pipeline};
 use super::workdir::Workdir;
 use super::worker::{self, Worker};
 use super::{Stop, once, outcome, outputs};
@@ -23,6 +26,9 @@ pub(super) struct Lane {
     checkpoint: Checkpoint,
     capture: Capture,
     worker: Option<Worker>,
+    pipeline: Pipeline,
+    /// Segments that the worker has answered and that have yet to be mapped, with their lines.
+    answered: VecDeque<(u64, Vec<u8>)>,
 }
 
 impl Lane {
@@ -39,6 +45,8 @@ impl Lane {
             capture: Capture::new(invocation.mask.clone(), &invocation.place, result),
             workdir,
             worker: None,
+            pipeline: Pipeline::default(),
+            answered: VecDeque::new(),
             invocation,
         }
     }
@@ -55,12 +63,19 @@ impl Lane {
             checkpoint,
             capture,
             worker,
+            pipeline,
+            answered,
         } = self;
         let (definition, mask) = (&invocation.definition, &invocation.mask);
         let (catalog, work) = (&definition.catalog, &definition.keys.work);
         let items = Pending::new(catalog.items_of(segment)?, &invocation.place.reused);
         cancel.check()?;
-        workdir.reset(invocation, worker.is_some())?;
+        let ahead = answered.pop_front().filter(|it| it.0 == segment);
+        let is_ahead = ahead.is_some();
+        if !is_ahead {
+            answered.clear();
+            workdir.reset(invocation, worker.is_some())?;
+        }
         checkpoint.begin(segment, cancel)?;
         let paths = workdir.place_items(invocation, &items, cancel)?;
         let (task, clock) = (
@@ -75,8 +90,14 @@ impl Lane {
         );
         invocation.make_output_folders(&task)?;
         capture.lines = Lines::default();
-        if definition.keys.persistent {
+        if let Some((_, line)) = ahead {
+            capture.lines.last = line;
+        } else if definition.keys.persistent {
+            let has_started = worker.is_some();
             Worker::run(worker, invocation, (workdir, &task), capture, cancel)?;
+            if has_started && task.paths.is_empty() {
+                pipeline.note_single(clock.elapsed(), worker.as_ref());
+            }
             invocation
                 .trace(|| format!("answer: {}\n", String::from_utf8_lossy(&capture.lines.last)));
         } else {
@@ -102,7 +123,7 @@ impl Lane {
             // A later run may want to reduce it.
             (work.cache.then(read).and_then(Result::ok)).unwrap_or(nothing(Records::None))
         };
-        if !workdir.out.is_untouched() {
+        if !is_ahead && !workdir.out.is_untouched() {
             output.outputs = outputs::send(
                 task.out,
                 segment,
@@ -119,6 +140,45 @@ impl Lane {
             return Err(problem.to_owned().into());
         }
         Ok(output)
+    }
+
+    /// The worker's answers to the first of `segments`, which it is sent all at once.
+    fn ask_ahead(&mut self, segments: &[u64], cancel: &Cancel) -> Option<Vec<Vec<u8>>> {
+        self.check_folders(segments)?;
+        let (invocation, worker) = (&self.invocation, self.worker.as_mut()?);
+        let (catalog, mut requests) = (&invocation.definition.catalog, String::new());
+        for &segment in segments {
+            let items = Pending::new(catalog.items_of(segment).ok()?, &invocation.place.reused);
+            let folders = [self.workdir.out.root(), &self.checkpoint.path];
+            let task = Task::new(catalog, segment, items, Vec::new(), folders);
+            requests += &worker::request(invocation, &task);
+        }
+        let (began, timeout) = (Instant::now(), invocation.timeout().map(|limit| limit.0));
+        let requests = (requests.as_bytes(), segments.len());
+        let answers = match worker.burst(requests, timeout, &mut self.capture, cancel) {
+            Burst::Whole(answers) => answers,
+            Burst::Broken(answers) => {
+                worker.process.stop(invocation.grace(), &mut self.capture);
+                self.capture.close();
+                self.worker = None;
+                // A cancel is no fault of the worker's.
+                if !cancel.is_set() {
+                    self.pipeline.turn_off();
+                }
+                answers
+            }
+        };
+        self.pipeline.note_burst(segments.len(), began.elapsed());
+        self.check_folders(segments).map(|()| answers)
+    }
+
+    /// Requests that are sent together share the lane's folders, so they must leave those alone.
+    fn check_folders(&mut self, segments: &[u64]) -> Option<()> {
+        let are_unused = self.workdir.out.is_untouched() && self.checkpoint.is_unused_by(segments);
+        if !are_unused {
+            self.pipeline.turn_off();
+        }
+        are_unused.then_some(())
     }
 
     /// The log of an attempt that succeeded, if it printed more than its result.
@@ -206,6 +266,21 @@ impl Mapper for Lane {
                 })))
             }
         }
+    }
+
+    fn look_ahead(&self) -> usize {
+        let is_ready = self.answered.is_empty() && self.worker.is_some();
+        if is_ready {
+            self.pipeline.requests()
+        } else {
+            1
+        }
+    }
+
+    fn work_ahead(&mut self, segments: &[u64], cancel: &Cancel) -> usize {
+        let answers = self.ask_ahead(segments, cancel).unwrap_or_default();
+        self.answered = segments.iter().copied().zip(answers).collect();
+        self.answered.len()
     }
 
     fn release(&mut self) {

@@ -118,6 +118,10 @@ pub(super) fn is_busy(pid: Pid) -> bool {
     runs() || sleeps() || runs()
 }
 
+pub(super) fn has_one_thread(pid: Pid) -> bool {
+    stat(pid, 17).is_some_and(|threads| threads == "1")
+}
+
 /// One of `pids` that has a file under `out` open for writing, and that file's name there.
 pub(super) fn writer(pids: &[Pid], out: &Path) -> Option<(Pid, PathBuf)> {
     let out = out.canonicalize().ok()?;

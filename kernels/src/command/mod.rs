@@ -17,6 +17,7 @@ mod mask;
 mod once;
 mod outcome;
 mod outputs;
+mod pipeline;
 mod process;
 mod program;
 mod staging;

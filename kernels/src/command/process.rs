@@ -13,7 +13,7 @@ use std::time::Duration;
 use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::process::{self, Pid, PidfdFlags, Signal, WaitId, WaitIdOptions, WaitIdStatus};
 
-use super::leftovers::Tracker;
+use super::leftovers::{Tracker, has_one_thread};
 use crate::Stopwatch;
 
 /// The longest that a cancel goes unnoticed.
@@ -144,6 +144,11 @@ impl Process {
     pub fn awaits_input(&self) -> bool {
         let call = std::fs::read_to_string(format!("/proc/{}/syscall", self.child.id()));
         call.is_ok_and(|call| call.starts_with(&format!("{} 0x0 ", libc::SYS_read)))
+    }
+
+    /// Whether it has one thread and no children.
+    pub fn is_lone_thread(&self) -> bool {
+        has_one_thread(self.pid()) && self.family().len() == 1
     }
 
     /// Pumps until the process has exited or `time` is up.

@@ -27,7 +27,7 @@ const NUMBERS_LISTED_MAX: u64 = 100_000;
 const START_FACTOR: u32 = 10;
 const START_MIN: Duration = Duration::from_secs(30);
 /// How long a cancelled segment may take to end by itself, which saves loading a model again.
-const CANCEL_GRACE: Duration = Duration::from_millis(200);
+pub(super) const CANCEL_GRACE: Duration = Duration::from_millis(200);
 /// How often a worker that has never answered is looked at.
 const STALL_CHECK: Duration = Duration::from_secs(1);
 /// The longest wait for a second line after a worker's first answer.
@@ -36,9 +36,9 @@ const CONFIRM_MAX: Duration = Duration::from_secs(30);
 const EXIT_WAIT: Duration = Duration::from_secs(1);
 
 pub(super) struct Worker {
-    process: Process,
+    pub process: Process,
     helpers: Helpers,
-    requests: PipeWriter,
+    pub requests: PipeWriter,
     has_answered: bool,
 }
 
@@ -268,7 +268,7 @@ enum Exchange {
     ExitedBetween,
 }
 
-fn request(invocation: &Invocation, task: &Task) -> String {
+pub(super) fn request(invocation: &Invocation, task: &Task) -> String {
     let (work, catalog) = (
         &invocation.definition.keys.work,
         &invocation.definition.catalog,

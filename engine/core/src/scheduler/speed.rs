@@ -15,6 +15,9 @@ const AGENT_DEVIATION: f64 = 0.15;
 /// The logistic curve with this slope is within 0.01 of the normal one. Its tails are heavier,
 /// so one very long segment does not overrule all the others.
 const LOGISTIC_SLOPE: f64 = 1.7;
+/// No time counts as less than this part of its agent's mean. Segments that end at once would widen
+/// the spread, which would then foretell very long ones.
+const SHORTEST_PART: f64 = 1.0 / 12.0;
 /// A segment may take a fixed time besides its cost: one of these multiples of the mean cost.
 const OVERHEADS: [f64; 4] = [0.001, 0.1, 1.0, 10.0];
 /// Each further one must lessen the sum of squared errors by this much.
@@ -225,11 +228,13 @@ fn spread(logs: &[Logs], has_costs: bool) -> (f64, f64) {
 impl Logs {
     fn of(timings: &[Timing], overhead: f64) -> Self {
         let mut logs = Self::default();
+        let unit_seconds = |timing: &Timing| timing.seconds / (timing.cost + overhead);
+        let ended = timings.iter().filter(|timing| timing.has_ended);
+        let mean = ended.clone().map(unit_seconds).sum::<f64>() / ended.count() as f64;
         for timing in timings.iter().filter(|timing| timing.seconds > 0.0) {
-            let log = (timing.seconds / (timing.cost + overhead)).ln();
             match timing.has_ended {
-                true => logs.add(log),
-                false => logs.bounds.push(log),
+                true => logs.add(unit_seconds(timing).max(SHORTEST_PART * mean).ln()),
+                false => logs.bounds.push(unit_seconds(timing).ln()),
             }
         }
         logs

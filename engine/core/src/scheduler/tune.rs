@@ -2,14 +2,14 @@
 //!
 //! The agent opens as many lanes as its machine could feed, and all but some are *parked*. Each
 //! count of lanes is timed on real work. The count doubles while that helps, halves if it never
-//! did, and then the gap above the best is searched.
+//! did, and then the gaps beside the best are searched.
 
 use std::collections::BTreeMap;
 
 use hetmr_schemas::protocol::agent::Reply;
 use hetmr_schemas::run::Cause;
 
-use super::agent::Agent;
+use super::agent::{Agent, Lane};
 use super::event::{LaneId, Resize};
 use super::speed::Timing;
 use super::{Action, AgentId, Scheduler};
@@ -18,6 +18,8 @@ use super::{Action, AgentId, Scheduler};
 const LANES_AT_FIRST: usize = 4;
 /// More lanes must be this many times as fast to be better.
 const GAIN_MIN: f64 = 1.05;
+/// A count is timed only if it may well be this many times as fast as the best.
+const PROMISE_MIN: f64 = 1.2;
 /// A count is timed until its mean is known to this part, on this many segments for each lane.
 const ERROR_PART: f64 = 0.04;
 const ROUNDS_MIN: f64 = 2.0;
@@ -33,7 +35,7 @@ pub(super) struct Tuner {
     ceiling: usize,
     /// Segments since memory last ran out.
     successes: usize,
-    /// When `lanes` last changed, and since when they have all been through their start.
+    /// When `lanes` last changed, and since when just so many have been at work, past their start.
     changed_seconds: f64,
     steady_seconds: f64,
     /// How many times have been taken at this count, their sum, and the sum of their squares.
@@ -59,12 +61,27 @@ impl Tuner {
         let Some((&best, _)) = allowed().find(|(_, rate)| **rate * GAIN_MIN >= top) else {
             return self.lanes.min(self.ceiling);
         };
-        let is_least = self.rates.range(..best).next().is_none();
-        match allowed().find(|&(&lanes, _)| lanes > best) {
-            None if best < self.ceiling => self.ceiling.min(2 * best),
-            _ if is_least && best > 1 => best / 2,
-            Some((&above, _)) if 2 * above > 3 * best => best.midpoint(above),
-            _ => best,
+        let below = self
+            .rates
+            .range(..best)
+            .next_back()
+            .map(|(&lanes, _)| lanes);
+        let above = allowed()
+            .map(|(&lanes, _)| lanes)
+            .find(|&lanes| lanes > best);
+        // At best, speed grows in step with the lanes.
+        let within = |(low, high): (usize, usize)| {
+            let middle = low.midpoint(high);
+            let bound = self.rates[&low] * middle as f64 / low as f64;
+            (middle > low && bound > PROMISE_MIN * top).then_some(middle)
+        };
+        let is_rising = below.is_none_or(|below| top > PROMISE_MIN * self.rates[&below]);
+        match (below, above) {
+            (_, None) if best < self.ceiling && is_rising => self.ceiling.min(2 * best),
+            (None, _) if best > 1 => best / 2,
+            _ => (below.and_then(|below| within((below, best))))
+                .or_else(|| within((best, above?)))
+                .unwrap_or(best),
         }
     }
 }
@@ -99,10 +116,11 @@ impl Scheduler {
         else {
             return;
         };
-        if lanes
-            .iter()
-            .any(|it| !it.is_parked && it.answered_seconds == 0.0)
-        {
+        let is_changing = |lane: &Lane| match lane.is_parked {
+            true => !lane.held.is_empty(),
+            false => lane.answered_seconds == 0.0,
+        };
+        if lanes.iter().any(is_changing) {
             tuner.steady_seconds = now;
         }
         tuner.successes += reply.done as usize;
@@ -143,7 +161,7 @@ impl Scheduler {
         else {
             return false;
         };
-        let was_beside = |(at, lane): (usize, &super::agent::Lane)| {
+        let was_beside = |(at, lane): (usize, &Lane)| {
             at != reply.lane as usize
                 && (!lane.held.is_empty() || lane.answered_seconds > own.issued_seconds)
         };

@@ -2,6 +2,7 @@
 
 mod files;
 mod once;
+mod pipeline;
 mod worker;
 
 use std::collections::BTreeMap;
@@ -129,7 +130,7 @@ impl Lane {
     }
 }
 
-fn eventually(holds: impl Fn() -> bool) {
+fn eventually(mut holds: impl FnMut() -> bool) {
     let began = Instant::now();
     while !holds() {
         assert!(began.elapsed() < Duration::from_secs(60));

@@ -22,10 +22,13 @@ pub struct Harness {
 }
 
 impl Harness {
-    /// `keys` may have `duplicates`, `rebalance`, `retries`, `sizes`, `alike`, and how many are `done`.
+    /// `keys` may have `duplicates`, `rebalance`, `retries`, `sizes`, `alike`, `tunes`, and how many are `done`.
     pub fn new(segments: u64, keys: Value) -> Self {
         let retries = keys["retries"].as_u64().unwrap_or(1);
-        let problem = json!({"kind": "command", "run": ["true"], "retries": retries});
+        let mut problem = json!({"kind": "command", "run": ["true"], "retries": retries});
+        if keys["tunes"] == true {
+            problem["resources"] = json!({"gpus": "auto"});
+        }
         let mut plan = Plan::new("", serde_json::from_value(problem).unwrap());
         plan.solver.rebalance = keys["rebalance"] != false;
         if keys["sizes"].is_array() {

@@ -10,3 +10,4 @@ mod long;
 mod reviews;
 mod rules;
 mod stragglers;
+mod tuning;

@@ -1,0 +1,78 @@
+//! `gpus: auto`, against a model of a card that several segments share.
+
+use serde_json::json;
+
+use super::fixtures::*;
+use crate::scheduler::*;
+
+/// Runs 600 segments on up to 16 lanes. `speed` gives the card's with so many at once, and only
+/// `fitting` have room. Gives the time, and each count of lanes in turn.
+fn run(speed: fn(f64) -> f64, fitting: usize) -> (f64, Vec<u32>) {
+    let mut harness = started(600, json!({"tunes": true}), &[A], Layout::Lanes(16));
+    // For each lane at work: when it began, and the part of its segment that is left.
+    let mut running = std::collections::BTreeMap::new();
+    while !harness.scheduler.is_complete() {
+        assert!(harness.now < 2000.0, "it is stuck");
+        harness.wait(0.02);
+        let step = 0.02 * speed(running.len() as f64) / running.len() as f64;
+        let mut seen = std::collections::BTreeSet::new();
+        for lease in harness
+            .held(A)
+            .into_iter()
+            .filter(|it| seen.insert(it.lane))
+        {
+            if !running.contains_key(&lease.lane) && running.len() == fitting {
+                let reply = harness.reply(lease, [0, 1, 0], 0.02);
+                assert!(harness.scheduler.was_crowded(A, &reply));
+                harness.feed(Event::OutOfMemory(A, reply));
+                continue;
+            }
+            let (began, left) = running.entry(lease.lane).or_insert((harness.now, 1.0));
+            *left -= if *began < harness.now { step } else { 0.0 };
+            if *left <= 0.0 {
+                let reply = harness.reply(lease, [1, 0, lease.segments - 1], harness.now - *began);
+                running.remove(&lease.lane);
+                harness.feed(Event::Answered(A, reply));
+            }
+        }
+    }
+    let counts = harness.log.iter().filter_map(|action| match action {
+        Action::Resized(_, count, _) => Some(*count),
+        Action::Lease(_, lease) if lease.attempt > 1 => panic!("{lease:?} is a retry"),
+        _ => None,
+    });
+    (harness.now, counts.collect())
+}
+
+#[test]
+fn it_comes_close_to_the_best_fixed_count_wherever_that_lies() {
+    let cards: [fn(f64) -> f64; 5] = [
+        |count| count,
+        |count| count.min(2.3),
+        |count| count.min(36.0 / count),
+        |count| count.min(27.0 / count.powi(2)),
+        |count| count.powf(-0.3),
+    ];
+    for speed in cards {
+        let best = (1..=16).map(|it| speed(it.into())).fold(0.0, f64::max);
+        let (seconds, counts) = run(speed, 16);
+        assert!(
+            seconds < 1.15 * 600.0 / best,
+            "{seconds} s at {best}: {counts:?}"
+        );
+    }
+}
+
+#[test]
+fn it_stays_within_the_memory_and_tries_more_only_now_and_then() {
+    let (seconds, counts) = run(|count| count, 2);
+    assert!(
+        seconds < 1.1 * 300.0 && counts.len() < 16,
+        "{seconds}: {counts:?}"
+    );
+    assert_eq!(
+        (&counts[..3], counts.last()),
+        (&[4, 3, 2][..], Some(&2)),
+        "{counts:?}"
+    );
+}
