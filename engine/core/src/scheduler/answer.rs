@@ -115,13 +115,18 @@ impl Scheduler {
         }
         if let Some(lane) = self.lane(id).filter(|_| !range.is_empty()) {
             lane.share += range.end - range.start;
-            self.free.insert_except(range, &self.counted);
+            self.set_free(range);
         }
+    }
+
+    fn set_free(&mut self, range: Range<u64>) {
+        (self.costs.iter_mut()).for_each(|costs| costs.reopen(range.clone()));
+        self.free.insert_except(range, &self.counted);
     }
 
     pub(super) fn offer_again(&mut self, range: Range<u64>) {
         let before = self.free.len();
-        self.free.insert_except(range, &self.counted);
+        self.set_free(range);
         if self.free.len() > before {
             self.reviews.want(Cause::Straggler);
             self.wake_all |= before == 0;
@@ -187,7 +192,8 @@ impl Scheduler {
             return;
         };
         let memory = match held.phase {
-            Phase::Map => {
+            // With the dearest first, the latest segments would be no fair sample.
+            Phase::Map if self.costs.is_none() || !agent.works_apart() => {
                 (MEMORY_PART * run_seconds).clamp(MEMORY_SECONDS.start, MEMORY_SECONDS.end)
                     * agent.lanes.len() as f64
             }

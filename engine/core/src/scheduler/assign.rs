@@ -13,7 +13,9 @@
 /// The search ends this close to the lower bound, since the costs are no more exact than that.
 const GAP: f64 = 0.01;
 /// Or when it has looked at a lane this many times, which takes about a millisecond.
-const STEPS_MAX: usize = 100_000;
+const STEPS_MAX: f64 = 1e5;
+/// Or this many times for each second between two segments' ends, which takes about 1% of that.
+const STEPS_A_SECOND: f64 = 1e6;
 
 /// What more work would cost on one lane.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -37,7 +39,7 @@ struct Search<'a> {
     chosen: Vec<usize>,
     best: Assignment,
     good_enough: f64,
-    steps: usize,
+    steps_left: isize,
 }
 
 /// `costs` must fall. Cheaper segments that cost `rest` together are taken to fill any gap.
@@ -54,7 +56,7 @@ pub(super) fn assign(costs: &[f64], rest: f64, slots: &[Slot]) -> Assignment {
             finish_seconds: f64::INFINITY,
         },
         good_enough: bound * (1.0 + GAP),
-        steps: 0,
+        steps_left: STEPS_MAX.min(STEPS_A_SECOND * bound / costs.len() as f64) as isize,
     };
     search.descend(bound);
     search.best
@@ -87,7 +89,7 @@ impl Search<'_> {
         // lanes do, one stands for all.
         let mut tried = (f64::NEG_INFINITY, 0.0);
         loop {
-            self.steps += self.slots.len();
+            self.steps_left -= self.slots.len() as isize;
             let key = |it: &Slot| (it.wait_seconds + it.unit_seconds * cost, it.unit_seconds);
             let untried = (self.slots.iter().map(key).zip(0..)).filter(|&(key, _)| key > tried);
             let Some((next, at)) = untried.reduce(|x, y| if y.0 < x.0 { y } else { x }) else {
@@ -102,7 +104,7 @@ impl Search<'_> {
             self.descend(latest);
             self.chosen.pop();
             self.slots[at].wait_seconds = before;
-            if self.best.finish_seconds <= self.good_enough || self.steps > STEPS_MAX {
+            if self.best.finish_seconds <= self.good_enough || self.steps_left < 0 {
                 return;
             }
             tried = next;

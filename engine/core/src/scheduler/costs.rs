@@ -21,7 +21,7 @@ impl Costs {
         if !mean.is_normal() {
             return None;
         }
-        (costs.iter_mut()).for_each(|cost| *cost = (f64::from(*cost) / mean) as f32);
+        (costs.iter_mut()).for_each(|cost| *cost = (f64::from(*cost) / mean).abs() as f32);
         let mut ranking: Vec<u32> = (0..count).collect();
         ranking.sort_by(|&x, &y| costs[y as usize].total_cmp(&costs[x as usize]));
         Some(Self {
@@ -39,14 +39,26 @@ impl Costs {
         positions.map(|position| self.of(position)).sum()
     }
 
-    /// Passes over the ends of the ranking that have counted, so that no search walks them again.
-    pub fn trim(&mut self, counted: &Coverage) {
-        let has_counted = |at: usize| counted.contains(self.ranking[at].into());
-        while !self.open.is_empty() && has_counted(self.open.start) {
+    /// Passes over the ends of the ranking that are not free, so that no search walks them again.
+    pub fn trim(&mut self, free: &Coverage) {
+        let is_taken = |at: usize| !free.contains(self.ranking[at].into());
+        while !self.open.is_empty() && is_taken(self.open.start) {
             self.open.start += 1;
         }
-        while !self.open.is_empty() && has_counted(self.open.end - 1) {
+        while !self.open.is_empty() && is_taken(self.open.end - 1) {
             self.open.end -= 1;
+        }
+    }
+
+    /// Takes note that `positions` are free again.
+    pub fn reopen(&mut self, positions: Range<u64>) {
+        for position in positions {
+            let key = (self.costs[position as usize], position as u32);
+            let at = self.ranking.partition_point(|&other| {
+                let cost = self.costs[other as usize];
+                cost > key.0 || (cost == key.0 && other < key.1)
+            });
+            self.open = self.open.start.min(at)..self.open.end.max(at + 1);
         }
     }
 

@@ -48,7 +48,7 @@ impl Scheduler {
     pub(super) fn choose(&mut self, id: LaneId, most: u64) -> Option<Range<u64>> {
         let first = self.free.start()?;
         if let Some(costs) = &mut self.costs {
-            costs.trim(&self.counted);
+            costs.trim(&self.free);
         }
         let dearest = (self.costs.as_ref()).and_then(|it| it.ranked(&self.free).next());
         let cost = |position| self.mean_cost(position..position + 1);

@@ -169,7 +169,7 @@ impl Scheduler {
     /// Says what the segment at each position should cost, in any unit. None may be negative. It
     /// guides only agents that work in lanes, and never a one-shot run.
     pub fn set_costs(&mut self, costs: Vec<f32>) {
-        self.costs = Costs::new(costs);
+        self.costs = Costs::new(costs).filter(|_| self.rebalance);
     }
 
     /// Takes one event, at a time no earlier than the last.

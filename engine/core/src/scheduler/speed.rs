@@ -26,7 +26,7 @@ const OVERHEAD_PENALTY: f64 = 0.1;
 /// Spreads that are assumed before any timing, where costs are unknown and where they are stated:
 /// that of all segments, and that of an exceptional one.
 const USUAL_SPREAD: [f64; 2] = [1.0, 0.3];
-const EXCEPTIONAL_SPREAD: [f64; 2] = [2.5, 0.5];
+const EXCEPTIONAL_SPREAD: [f64; 2] = [1.9, 0.5];
 
 /// The time of one segment, or the mean of several.
 #[derive(Debug, Clone, Copy)]

@@ -101,6 +101,15 @@ fn one_long_segment_does_not_make_its_device_slow() {
 }
 
 #[test]
+fn a_lone_lane_that_is_far_slower_is_not_waited_for() {
+    let case = Case {
+        duplicates: false,
+        ..Case::plain(vec![lanes(1e-3, 1), lanes(1.0, 1)], 13)
+    };
+    assert!(run(&case).seconds < 31.0, "{:?}", run(&case));
+}
+
+#[test]
 fn a_gpu_that_is_ready_after_many_cpu_lanes_still_gets_the_work() {
     let gpu = Device {
         latency_seconds: 0.05,

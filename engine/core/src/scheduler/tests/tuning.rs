@@ -45,21 +45,19 @@ fn run(speed: fn(f64) -> f64, fitting: usize) -> (f64, Vec<u32>) {
 }
 
 #[test]
-fn it_comes_close_to_the_best_fixed_count_wherever_that_lies() {
+fn it_finds_the_best_count_wherever_that_lies_and_soon_unless_more_are_far_slower() {
     let cards: [fn(f64) -> f64; 5] = [
         |count| count,
         |count| count.min(2.3),
+        |count| count.powf(-0.3),
         |count| count.min(36.0 / count),
         |count| count.min(27.0 / count.powi(2)),
-        |count| count.powf(-0.3),
     ];
-    for speed in cards {
+    for (speed, slack) in cards.into_iter().zip([1.15, 1.15, 1.15, 1.15, 1.4]) {
         let best = (1..=16).map(|it| speed(it.into())).fold(0.0, f64::max);
         let (seconds, counts) = run(speed, 16);
-        assert!(
-            seconds < 1.15 * 600.0 / best,
-            "{seconds} s at {best}: {counts:?}"
-        );
+        assert_eq!(speed(counts[counts.len() - 1].into()), best, "{counts:?}");
+        assert!(seconds < slack * 600.0 / best, "{seconds} s: {counts:?}");
     }
 }
 
