@@ -3,6 +3,7 @@
 mod checkpoints;
 mod idle;
 mod pairs;
+mod pairs;
 mod runs;
 mod steer;
 mod watch;

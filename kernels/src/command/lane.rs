@@ -29,6 +29,8 @@ pub(super) struct Lane {
     pipeline: Pipeline,
     /// Segments that the worker has answered and that have yet to be mapped, with their lines.
     answered: VecDeque<(u64, Vec<u8>)>,
+    /// The segment after those, if the worker is still at it.
+    stalled: Option<u64>,
 }
 
 impl Lane {
@@ -47,6 +49,7 @@ impl Lane {
             worker: None,
             pipeline: Pipeline::default(),
             answered: VecDeque::new(),
+            stalled: None,
             invocation,
         }
     }
@@ -57,6 +60,8 @@ impl Lane {
         attempt: u32,
         cancel: &Cancel,
     ) -> Result<BatchOutput, Stop> {
+        let ahead = self.answer_from_ahead(segment, cancel);
+        let is_ahead = ahead.is_some();
         let Self {
             invocation,
             workdir,
@@ -64,16 +69,13 @@ impl Lane {
             capture,
             worker,
             pipeline,
-            answered,
+            ..
         } = self;
         let (definition, mask) = (&invocation.definition, &invocation.mask);
         let (catalog, work) = (&definition.catalog, &definition.keys.work);
         let items = Pending::new(catalog.items_of(segment)?, &invocation.place.reused);
         cancel.check()?;
-        let ahead = answered.pop_front().filter(|it| it.0 == segment);
-        let is_ahead = ahead.is_some();
         if !is_ahead {
-            answered.clear();
             workdir.reset(invocation, worker.is_some())?;
         }
         checkpoint.begin(segment, cancel)?;
@@ -90,7 +92,7 @@ impl Lane {
         );
         invocation.make_output_folders(&task)?;
         capture.lines = Lines::default();
-        if let Some((_, line)) = ahead {
+        if let Some(line) = ahead {
             capture.lines.last = line;
         } else if definition.keys.persistent {
             let has_started = worker.is_some();
@@ -157,10 +159,13 @@ impl Lane {
         let requests = (requests.as_bytes(), segments.len());
         let answers = match worker.burst(requests, timeout, &mut self.capture, cancel) {
             Burst::Whole(answers) => answers,
+            Burst::Stalled(answers) => {
+                self.stalled = segments.get(answers.len()).copied();
+                self.pipeline.turn_off();
+                answers
+            }
             Burst::Broken(answers) => {
-                worker.process.stop(invocation.grace(), &mut self.capture);
-                self.capture.close();
-                self.worker = None;
+                self.stop_worker();
                 // A cancel is no fault of the worker's.
                 if !cancel.is_set() {
                     self.pipeline.turn_off();
@@ -170,6 +175,33 @@ impl Lane {
         };
         self.pipeline.note_burst(segments.len(), began.elapsed());
         self.check_folders(segments).map(|()| answers)
+    }
+
+    /// The line for `segment`, if its request has been sent already and its answer can be trusted.
+    fn answer_from_ahead(&mut self, segment: u64, cancel: &Cancel) -> Option<Vec<u8>> {
+        if let Some((_, line)) = self.answered.pop_front().filter(|it| it.0 == segment) {
+            return Some(line);
+        }
+        self.answered.clear();
+        let is_awaited = self.stalled.take()? == segment;
+        let (clock, timeout) = (Stopwatch::start(), self.invocation.timeout());
+        let gives_up = || {
+            !is_awaited
+                || cancel.is_set()
+                || timeout.is_some_and(|limit| clock.elapsed() > limit.0)
+                || !(self.workdir.out.is_untouched() && self.checkpoint.is_unused_by(&[]))
+        };
+        let line = (self.worker.as_mut()?).await_answer(&mut self.capture, gives_up);
+        // It has further requests, which may be long too, and which others could then take.
+        self.stop_worker();
+        self.check_folders(&[]).and(line).filter(|_| is_awaited)
+    }
+
+    fn stop_worker(&mut self) {
+        if let Some(mut worker) = self.worker.take() {
+            (worker.process).stop(self.invocation.grace(), &mut self.capture);
+            self.capture.close();
+        }
     }
 
     /// Requests that are sent together share the lane's folders, so they must leave those alone.
@@ -280,7 +312,7 @@ impl Mapper for Lane {
     fn work_ahead(&mut self, segments: &[u64], cancel: &Cancel) -> usize {
         let answers = self.ask_ahead(segments, cancel).unwrap_or_default();
         self.answered = segments.iter().copied().zip(answers).collect();
-        self.answered.len()
+        self.answered.len() + usize::from(self.stalled.is_some())
     }
 
     fn release(&mut self) {

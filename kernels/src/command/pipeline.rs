@@ -19,7 +19,7 @@ const REQUEST_MAX: Duration = Duration::from_millis(2);
 /// A burst should take this long, and has at most this many requests.
 const BURST: Duration = Duration::from_millis(8);
 const REQUESTS_MAX: usize = 512;
-/// A burst that has taken this long has met long segments, and ends at the next answer.
+/// A burst that has taken this long has met a long segment.
 const BURST_MAX: Duration = Duration::from_secs(1);
 /// Answers gather for this long, since waking for each would cost more than the request does.
 const NAP: Duration = Duration::from_micros(200);
@@ -41,6 +41,8 @@ pub(super) enum Burst {
     Whole(Vec<Vec<u8>>),
     /// The answers to the first requests. The worker must be ended.
     Broken(Vec<Vec<u8>>),
+    /// The same, but it is at a long segment, whose answer may be awaited first.
+    Stalled(Vec<Vec<u8>>),
 }
 
 impl Pipeline {
@@ -88,6 +90,21 @@ impl Worker {
         self.process.is_lone_thread() && (0..3).any(waits)
     }
 
+    /// The next answer of a burst that has stalled, unless it `gives_up`, or the worker will give none.
+    pub fn await_answer(
+        &mut self,
+        capture: &mut Capture,
+        mut gives_up: impl FnMut() -> bool,
+    ) -> Option<Vec<u8>> {
+        capture.lines = Lines::keeping_all();
+        while capture.lines.count == 0
+            && !(gives_up() || self.process.awaits_input() || self.process.pump(None, capture))
+        {
+        }
+        self.process.drain(capture);
+        std::mem::take(&mut capture.lines).all?.into_iter().next()
+    }
+
     /// Sends `count` lines, and gathers their answers.
     pub fn burst(
         &mut self,
@@ -122,11 +139,18 @@ impl Worker {
             }
             // With nothing new, it waits for an answer without spinning.
             if (!has_news && now - answered.1 > BURST && self.process.pump(None, capture))
-                || (now > BURST_MAX && (has_news || lines == count))
+                || (now > BURST_MAX && lines == count)
                 || (cancel.is_set() && now > CANCEL_GRACE)
                 || timeout.is_some_and(|limit| now - answered.1 > limit)
             {
                 break;
+            }
+            let is_between_lines =
+                capture.lines.count as usize == lines && !capture.lines.is_open();
+            if now > BURST_MAX && !is_between_lines {
+                break;
+            } else if now > BURST_MAX {
+                return Burst::Stalled(std::mem::take(&mut capture.lines).all.unwrap_or_default());
             }
         }
         self.process.drain(capture);

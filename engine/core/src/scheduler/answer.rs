@@ -172,7 +172,7 @@ impl Scheduler {
             seconds: reply.busy_seconds / segments as f64,
             cost: self.mean_cost(reply.start..held.range().end.min(reply.start + segments)),
             has_ended: reply.done > 0,
-            has_startup: self.is_persistent && held.phase == Phase::Warmup,
+            has_startup: self.has_startup(held),
         };
         let was_killed = held.cancelled_seconds.is_some() && held.lease.segments == 1;
         if let Some(agent) = self.agent(id.0)

@@ -47,7 +47,7 @@ struct Player {
 impl Scheduler {
     /// Tells of the end, if there is evidence. The fits put it `fitted_seconds` from now.
     pub(super) fn forecast(&mut self, fitted_seconds: Option<f64>) {
-        if !self.forecasts.has_begun && self.live().any(|(_, agent)| self.is_untimed(agent)) {
+        if !self.forecasts.has_begun && !self.has_evidence() {
             return;
         }
         self.forecasts.has_begun = true;
@@ -75,6 +75,12 @@ impl Scheduler {
             earliest_seconds: at(least.min(1.0 - MARGIN_PART)),
             latest_seconds: at(most.max(1.0 + MARGIN_PART)),
         }));
+    }
+
+    fn has_evidence(&self) -> bool {
+        let agents = || self.live().map(|(_, agent)| agent);
+        let are_starting = self.is_persistent && !agents().any(|it| it.timings.is_past_startup());
+        !(are_starting || agents().any(|agent| self.is_untimed(agent)))
     }
 
     /// Whether an agent could yet turn out to be far faster than all the others.

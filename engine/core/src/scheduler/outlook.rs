@@ -1,5 +1,7 @@
 //! How fast each lane is believed to be, and when it should be idle.
 
+use hetmr_schemas::dag::Phase;
+
 use super::agent::{Agent, Lane};
 use super::assign::Slot;
 use super::event::LaneId;
@@ -121,9 +123,17 @@ impl Scheduler {
         Some((held, lane.spent_on(held, self.now)))
     }
 
+    /// Whether a lease includes the start of a persistent worker.
+    pub(super) fn has_startup(&self, held: &Held) -> bool {
+        self.is_persistent && held.phase == Phase::Warmup
+    }
+
     fn evidence(&self, agent: &Agent) -> Evidence {
         let running = agent.lanes.iter().filter_map(|lane| {
             let (held, spent) = self.in_hand(lane)?;
+            if self.has_startup(held) && agent.timings.is_past_startup() {
+                return None;
+            }
             // A lease that is not answered as it goes has a mean time of at least this.
             Some(Timing {
                 seconds: spent / held.lease.segments as f64,

@@ -47,13 +47,20 @@ pub(super) struct Timings(VecDeque<Timing>);
 impl Timings {
     /// Timings with a start-up in them serve only until there is a better one.
     pub fn push(&mut self, timing: Timing) {
-        if timing.has_ended && !timing.has_startup {
+        if timing.has_startup && self.is_past_startup() {
+            return;
+        } else if timing.has_ended && !timing.has_startup {
             self.0.retain(|earlier| !earlier.has_startup);
         }
         if self.0.len() == KEPT_MAX {
             self.0.pop_front();
         }
         self.0.push_back(timing);
+    }
+
+    /// Whether a segment has ended whose time is all its own.
+    pub fn is_past_startup(&self) -> bool {
+        self.iter().any(|it| it.has_ended && !it.has_startup)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = Timing> {

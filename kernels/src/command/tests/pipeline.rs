@@ -56,12 +56,20 @@ fn no_answer_counts_where_their_order_or_their_files_are_in_doubt() {
 
 #[test]
 fn a_crash_or_a_hang_keeps_the_answers_before_it_and_is_then_found_singly() {
-    for (trouble, words) in [("exit 4", "status 4"), ("sleep 600", "timed out")] {
+    for (trouble, begun, words) in [("exit 4", 5, "status 4"), ("sleep 600", 6, "timed out")] {
         let (_fixture, mut lane) = quick(trouble);
-        assert_eq!(work_ahead(&mut lane), 5, "{trouble}");
+        assert_eq!(work_ahead(&mut lane), begun, "{trouble}");
         (1000..1005).for_each(|segment| assert_eq!(lane.value(segment), segment));
         assert!(lane.failure(1005).reason.contains(words));
     }
+}
+
+#[test]
+fn a_long_segment_in_a_burst_is_awaited_and_runs_once() {
+    let (fixture, mut lane) = quick("echo x >> {node.here}/starts; sleep 2");
+    assert_eq!(work_ahead(&mut lane), 6);
+    (1000..1010).for_each(|segment| assert_eq!(lane.value(segment), segment));
+    assert_eq!(fixture.note("starts"), "x");
 }
 
 #[test]

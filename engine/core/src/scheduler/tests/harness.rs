@@ -22,10 +22,12 @@ pub struct Harness {
 }
 
 impl Harness {
-    /// `keys` may have `duplicates`, `rebalance`, `retries`, `sizes`, `alike`, `tunes`, and how many are `done`.
+    /// `keys` may have `duplicates`, `rebalance`, `retries`, `sizes`, `alike`, `tunes`, `persistent`,
+    /// and how many are `done`.
     pub fn new(segments: u64, keys: Value) -> Self {
         let retries = keys["retries"].as_u64().unwrap_or(1);
         let mut problem = json!({"kind": "command", "run": ["true"], "retries": retries});
+        problem["persistent"] = (keys["persistent"] == true).into();
         if keys["tunes"] == true {
             problem["resources"] = json!({"gpus": "auto"});
         }

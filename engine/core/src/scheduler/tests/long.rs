@@ -119,3 +119,14 @@ fn there_is_no_forecast_before_a_segment_ends_or_while_a_device_is_opening() {
     harness.feed(Event::Lost(B));
     assert!(forecast(&harness.work(1e-3, 1.0)).is_some());
 }
+
+#[test]
+fn the_start_of_a_persistent_worker_is_not_taken_for_the_time_of_its_segments() {
+    let mut harness = started(100, json!({"persistent": true}), &[A], Layout::Lanes(2));
+    finish(&mut harness, A, 30.0);
+    finish(&mut harness, A, 0.5);
+    assert_eq!(forecast(&harness.log), None);
+    finish(&mut harness, A, 0.5);
+    let left = forecast(&harness.wait(1.0)).unwrap() - harness.now;
+    assert!((15.0..80.0).contains(&left), "{left}");
+}
