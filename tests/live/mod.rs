@@ -3,8 +3,8 @@
 mod checkpoints;
 mod idle;
 mod pairs;
-mod pairs;
 mod runs;
+mod scheduling;
 mod steer;
 mod watch;
 

@@ -1,70 +1,85 @@
-//! Live control together with `gpus: auto`, and with workers that are sent many requests at once.
+//! Live control together with other features.
 
 use super::*;
-use crate::nodes::fixtures::build_driver;
 
 #[test]
-fn a_card_on_auto_can_be_drained_and_given_a_fraction_and_no_segment_starts_twice() {
-    let node = "{name: a, gpus: [0], cpus: 8, env: {LD_LIBRARY_PATH: 'DRIVER'}}";
-    let sandbox = job(GATED, 12, "resources: {gpus: auto}", &[node]);
-    build_driver(&sandbox.path(""));
-    sandbox.edit("p.yaml", "DRIVER", &sandbox.path("").display().to_string());
-    let engine = sandbox.start("run p.yaml --out r");
-    let finish =
-        |items: Vec<u64>| (items.iter()).for_each(|it| sandbox.write(&format!("go-{it}"), ""));
-
-    let items = await_running(&sandbox, "a-gpu0", 4);
-    sandbox.run("drain r a").exits(0);
-    finish(items);
-    await_status(&sandbox, "r", "a-gpu0", "drained");
-    sandbox.run("undrain r a").exits(0);
-
-    let items = await_running(&sandbox, "a-gpu0", 4);
-    (sandbox.run("apply r --set problem.resources.gpus=0.5")).exits(0);
-    finish(items);
-    await_lines(&sandbox, "starts", 10);
-    await_running(&sandbox, "a-gpu0", 2);
-    sandbox.write("go", "");
-    engine.wait().exits(0).prints("n: 66");
-    assert_started_once(&sandbox, 12);
-}
-
-/// Answers at once, except that segment 3000 does `LONG` and then waits for the file `go`.
-const QUICK: &str = r#"while read -r line; do n=${line#*:}; n=${n%%,*}
-  if [ "$n" = 3000 ]; then LONG; until [ -e "$HERE/go" ]; do sleep 0.02; done; fi
-  echo "{\"n\": $n}" >&3
-done"#;
-
-fn quick_worker(long: &str) -> Sandbox {
-    let keys = "persistent: true, segment: 1";
-    let sandbox = job(&QUICK.replace("LONG", long), 6000, keys, &[A]);
-    sandbox.edit("p.yaml", ", '{item}']", "]");
-    sandbox
-}
-
-#[test]
-fn a_long_segment_among_quick_ones_is_named_and_can_be_followed() {
-    let long = r#"for i in $(seq 15); do echo "step $i"; sleep 0.2; done; echo x >>"$HERE/starts""#;
-    let sandbox = quick_worker(long);
-    let engine = sandbox.start("run p.yaml --out r");
-    await_lines(&sandbox, "starts", 1);
-    assert_eq!(await_running(&sandbox, "a-cpu", 1), [3000]);
-    eventually("its log", || {
-        (sandbox.run("logs r --item 3000").out.contains("step 15")).then_some(())
+fn no_file_or_event_of_a_live_anonymous_run_has_a_secret_a_host_or_a_path() {
+    let lines =
+        r#"echo "$TOKEN in $PWD on $(uname -n)"; echo 1 >"$HETMR_CHECKPOINT/state"; sleep 600"#;
+    let sandbox = job(lines, 1, "secrets: [TOKEN]", &[FAR]);
+    let here = sandbox.path("").display().to_string();
+    sandbox.edit("p.yaml", &format!("env: {{HERE: '{here}'}},"), "");
+    sandbox.edit(
+        "p.yaml",
+        "solver:",
+        &format!("on_end: ['{here}absent']\nsolver:"),
+    );
+    let mut command = sandbox.hetmr("run p.yaml --out r --anonymous --events -vv");
+    let engine = sandbox.spawn(command.env("TOKEN", "open-sesame"));
+    await_running(&sandbox, "far-cpu", 1);
+    await_lines(&sandbox, "r/checkpoints/0/checkpoint.json", 1);
+    eventually("output", || {
+        sandbox.run("logs r").out.contains("*** in").then_some(())
     });
-    sandbox.write("go", "");
-    engine.wait().exits(0).prints("n: 17997000");
-    assert_eq!(lines(&sandbox, "starts").len(), 1);
+    sandbox
+        .run(&format!("apply r --set nodes.far.vars.data={here}data"))
+        .exits(0);
+    let host = std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap();
+    let assert_clean = || {
+        let mut grep = sandbox.command("grep".as_ref());
+        grep.args([
+            "-rlwF",
+            "-e",
+            "open-sesame",
+            "-e",
+            host.trim(),
+            "-e",
+            here.trim_end_matches('/'),
+            "r",
+        ]);
+        assert_eq!(sandbox.spawn(&mut grep).wait().out, "");
+    };
+    assert_clean();
+    sandbox.run("stop r --now").exits(0);
+    assert!(!engine.wait().exits(4).out.contains("open-sesame"));
+    assert_clean();
 }
 
 #[test]
-fn the_checkpoint_of_one_segment_among_quick_ones_comes_back_to_it() {
-    let long = r#"if [ -e "$HETMR_CHECKPOINT/saved" ]; then touch "$HERE/go"; fi; echo x >"$HETMR_CHECKPOINT/saved""#;
-    let sandbox = quick_worker(long);
-    let engine = sandbox.start("run p.yaml --out r");
-    let saved = sandbox.path("r/checkpoints/3000/checkpoint.json");
-    eventually("its checkpoint", || saved.exists().then_some(()));
-    sandbox.run("stop r --now").exits(0);
-    engine.wait().exits(4);
-    sandbox.run("resume r").exits(0).prints("n: 17997000");
+fn a_checkpoint_stays_with_its_run_and_an_answer_made_from_one_is_cached() {
+    let lines = r#"echo "$1" >>"$HERE/starts"
+[ -e "$HETMR_CHECKPOINT/saved" ] && echo "{\"n\": $1}" && exit
+touch "$HETMR_CHECKPOINT/saved"; exit 1"#;
+    let sandbox = job(lines, 3, "cache: true, segment: 1", &[A]);
+    sandbox.run("run p.yaml --set problem.retries=0").exits(3);
+    sandbox.write("starts", "");
+    for computed in [3, 0] {
+        let summary = sandbox.run("run p.yaml --json").exits(0).json();
+        assert!(summary["items_computed"] == computed && summary["result"]["n"] == 3);
+        assert_eq!(super::lines(&sandbox, "starts").len(), 6);
+    }
+}
+
+#[test]
+fn an_answer_is_cached_under_the_variables_that_its_agent_had_before_an_apply() {
+    let sandbox = job(
+        &GATED.replace(r#"": $1}"#, r#"": $2}"#),
+        1,
+        "cache: true",
+        &[A],
+    );
+    sandbox.edit("p.yaml", "'{item}'", "'{item}', '{node.n}'");
+    let engine = sandbox.start("run p.yaml --out r --set nodes.a.vars.n=1");
+    await_running(&sandbox, "a-cpu", 1);
+    sandbox.run("apply r --set nodes.a.vars.n=2").exits(0);
+    (sandbox
+        .run("apply r --set problem.resources.threads=all")
+        .exits(2))
+    .says("the cache depends on");
+    sandbox.write("go", "");
+    engine.wait().exits(0).prints("n: 1");
+    sandbox
+        .run("run p.yaml --out s --set nodes.a.vars.n=2")
+        .exits(0)
+        .prints("n: 2");
 }
