@@ -190,6 +190,27 @@ fn on_a_gpu_they_cost_its_agent_a_restart() {
 }
 
 #[test]
+fn a_segment_too_long_for_a_displays_watchdog_is_pointed_out() {
+    let bench = Bench::pretending();
+    let body = "usleep(1100000); out.n = 1;";
+    bench.write("int n;", body, "items: 1, reduce: {n: sum}", ON_GPU);
+    bench.sandbox.write(
+        "k.cu",
+        "extern \"C\" int usleep(unsigned);\n".to_owned() + &bench.sandbox.read("k.cu"),
+    );
+    let notice = "on a card whose watchdog may kill it";
+    assert!(!bench.run("run p.yaml").exits(0).err.contains(notice));
+    let mut on_display = bench.hetmr("run p.yaml");
+    on_display.env("PRETEND_DISPLAY", "1");
+    bench
+        .sandbox
+        .spawn(&mut on_display)
+        .wait()
+        .exits(0)
+        .says(notice);
+}
+
+#[test]
 fn an_endless_loop_ends_with_the_engine() {
     let bench = Bench::new();
     bench.write(

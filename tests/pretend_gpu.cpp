@@ -100,7 +100,9 @@ int cuMemGetInfo_v2(size_t *free, size_t *total) {
   return cuDeviceTotalMem_v2(total, 0), *free = pretended ? atol(pretended) : *total, status();
 }
 // One multiprocessor (16) of compute capability 9 or PRETEND_MAJOR (75), with 48 KiB for a block (8).
+// It has a watchdog (17) if PRETEND_DISPLAY is set.
 int cuDeviceGetAttribute(int *value, int what, int) {
+  if (what == 17) return give(value, getenv("PRETEND_DISPLAY") != nullptr);
   const char *major = getenv("PRETEND_MAJOR");
   return give(value, what == 75 ? atoi(major ? major : "9") : what == 8 ? 48 << 10 : what == 16);
 }

@@ -212,17 +212,31 @@ pub trait Mapper: Send {
 
 /// Asks running work to stop. Clones share one flag.
 #[derive(Debug, Clone, Default)]
-pub struct Cancel(Arc<AtomicBool>);
+pub struct Cancel {
+    flag: Arc<AtomicBool>,
+    deadline: Option<std::time::Instant>,
+}
 
 impl Cancel {
     /// Sets the flag, for good.
     pub fn set(&self) {
-        self.0.store(true, Ordering::Relaxed);
+        self.flag.store(true, Ordering::Relaxed);
     }
 
     /// Whether the flag is set.
     pub fn is_set(&self) -> bool {
-        self.0.load(Ordering::Relaxed)
+        self.flag.load(Ordering::Relaxed)
+            || self
+                .deadline
+                .is_some_and(|at| at <= std::time::Instant::now())
+    }
+
+    /// A clone that also counts as set from `deadline` on.
+    pub(crate) fn or_at(&self, deadline: std::time::Instant) -> Self {
+        Self {
+            deadline: Some(deadline),
+            ..self.clone()
+        }
     }
 
     /// Fails with [`Error::Cancelled`] once the flag is set.

@@ -48,6 +48,10 @@ pub struct Command {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Span", extend("x-class" = "schedule"))]
     pub grace: Option<Span>,
+    /// Whether `CUDA_VISIBLE_DEVICES` names cards by number, for programs that cannot read a UUID.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    #[schemars(extend("x-class" = "schedule"))]
+    pub gpu_numbers: bool,
     /// Whether a slow segment may be started again on an idle agent near the end of the run.
     #[serde(default)]
     #[schemars(extend("x-class" = "schedule"))]

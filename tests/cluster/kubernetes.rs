@@ -77,6 +77,8 @@ fn one_run_over_four_kinds_survives_a_deleted_pod_and_a_cancelled_job() {
     ];
     let sandbox = with_inputs(&nodes.join(", "));
     sandbox.edit("p.yaml", "items: 60", "items: 1000");
+    // BusyBox has no `cksum`.
+    sandbox.edit("work.sh", "cksum", "wc -c");
     sandbox.edit("work.sh", "$1 * 5000", "$1 * 50");
     sandbox.edit(
         "work.sh",

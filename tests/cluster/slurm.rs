@@ -13,6 +13,7 @@ on_a_cluster! {
     a_preempted_job_is_renewed_after_its_grace_time_and_a_long_epilog,
     a_batch_script_gets_all_its_cpus_and_an_array_task_its_own_state,
     a_job_on_another_cluster_is_asked_for_there,
+    a_program_gets_its_grace_at_a_preemption_and_at_the_time_limit,
     agents_use_the_granted_cards_and_no_other,
     agents_use_no_more_cpus_than_were_granted,
 }
@@ -161,6 +162,29 @@ fn a_batch_script_gets_all_its_cpus_and_an_array_task_its_own_state() {
         log.contains("machines to wait for: 1") && !log.contains("in the queue"),
         "{log}"
     );
+}
+
+fn a_program_gets_its_grace_at_a_preemption_and_at_the_time_limit() {
+    // It takes 4 s to save, and succeeds once it has saved twice.
+    let lines = r#"saves=$(cat "$1/saves" 2>/dev/null || echo 0)
+[ "$saves" -lt 2 ] || exit 0
+trap 'trap "" TERM; sleep 4; echo $((saves + 1)) >"$1/new"; mv "$1/new" "$1/saves"; exit 1' TERM
+echo "$saves" >>"$CLUSTER/starts"
+sleep 600 & wait"#;
+    let problem = "{kind: command, run: [./train.sh, '{checkpoint}'], inputs: [train.sh], grace: 20s, retries: 0}";
+    let node = SLURM.replace(
+        "partition: p, nodes: 2",
+        "partition: spare, time: 1m, renew: 2, args: [-w, lab1]",
+    );
+    let sandbox = Sandbox::new(&format!("problem: {problem}\nnodes: [{node}]"));
+    script(&sandbox.path("train.sh"), lines);
+    let engine = sandbox.start("run p.yaml --out r");
+    eventually("the program", || shared("starts").exists().then_some(()));
+    sh(&format!("scancel {}", occupy("-w lab1 --exclusive")));
+    let ended = engine.wait().exits(0).says("job 1 was preempted");
+    let ended = ended.says("job 3 is near its time limit, and stops its programs");
+    assert_eq!(sh(r#"cat "$CLUSTER/starts""#), "0\n1", "{}", ended.err);
+    await_nothing_left();
 }
 
 /// A second cluster takes a database. Here Slurm's commands know no cluster but `far`.

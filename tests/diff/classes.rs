@@ -91,6 +91,7 @@ bfs problem.bipartite true result
 command problem.run ["false"] result
 command problem.env {"A":"1.10"} result
 command problem.secrets ["C"] schedule
+command problem.gpu_numbers true schedule
 command problem.persistent true result
 command problem.grace "1m" schedule
 pip problem.environment.pip "b.txt" result

@@ -8,7 +8,7 @@
 enum { CARDS = 7, NO_DEVICE = 100 };
 static int cards[CARDS], is_instance[CARDS], count;
 
-int cuDriverGetVersion(int *version) { return *version = 12080, 0; }
+int cuDriverGetVersion(int *version) { return *version = getenv("OLD_DRIVER") ? 12040 : 12080, 0; }
 
 int cuInit(unsigned flags) {
   const char *order = getenv("CUDA_DEVICE_ORDER"), *visible = getenv("CUDA_VISIBLE_DEVICES");

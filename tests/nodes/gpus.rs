@@ -72,3 +72,71 @@ fn a_card_is_bound_by_its_uuid_however_it_is_numbered() {
         );
     }
 }
+
+#[test]
+fn a_program_can_be_given_its_cards_number() {
+    let sandbox = sandbox();
+    let card = |visible: &str| {
+        with_node(&sandbox, "cpus: none, gpus: [1]", visible);
+        sandbox.run("run q.yaml --json --set problem.gpu_numbers=true")
+    };
+    for (visible, number) in [("", "1"), ("CUDA_VISIBLE_DEVICES: '2,5'", "5")] {
+        let result = card(visible).exits(0).json()["result"]["card"].take();
+        assert_eq!(Vec::from_iter(result.as_object().unwrap().keys()), [number]);
+    }
+    card("CUDA_VISIBLE_DEVICES: 'GPU-a4,GPU-a1'")
+        .exits(2)
+        .says("its card has no number");
+}
+
+#[test]
+fn a_folder_of_stubs_hides_no_driver_and_stays_on_a_programs_path() {
+    let sandbox = sandbox();
+    std::fs::rename(sandbox.path("libcuda.so"), sandbox.path("libcuda.so.1")).unwrap();
+    sandbox.write(
+        "stubs/stub.c",
+        "int cuDriverGetVersion() { return 34; } int cuGetErrorString() { return 34; }",
+    );
+    let mut compile = sandbox.command("cc".as_ref());
+    assert!(
+        compile
+            .args("-shared stubs/stub.c -o stubs/libcuda.so".split(' '))
+            .status()
+            .unwrap()
+            .success()
+    );
+    let path = format!("{0}stubs/:{0}", sandbox.path("").display());
+    sandbox.edit("p.yaml", "$CUDA_VISIBLE_DEVICES", "$LD_LIBRARY_PATH");
+    let mut run = sandbox.hetmr("run p.yaml --json");
+    sandbox.write(
+        "p.yaml",
+        sandbox.read("p.yaml") + "nodes: [{cpus: none, gpus: [0]}]",
+    );
+    let ended = sandbox
+        .spawn(run.env("LD_LIBRARY_PATH", &path))
+        .wait()
+        .exits(0);
+    assert!(ended.json()["result"]["card"][&path].is_number());
+}
+
+#[test]
+fn devices_tells_of_hidden_mig_instances_and_fails_with_no_device() {
+    let sandbox = sandbox();
+    let devices = |env: &str| {
+        with_node(&sandbox, "cpus: none", env);
+        sandbox.run("devices q.yaml")
+    };
+    let notice = "drivers before 570 show only one MIG instance";
+    devices("OLD_DRIVER: 1, CUDA_VISIBLE_DEVICES: 'MIG-b6,MIG-b7'")
+        .exits(0)
+        .says(notice);
+    for env in [
+        "OLD_DRIVER: 1, CUDA_VISIBLE_DEVICES: MIG-b6",
+        "CUDA_VISIBLE_DEVICES: 'MIG-b6,MIG-b7'",
+    ] {
+        assert!(!devices(env).exits(0).err.contains(notice));
+    }
+    devices("CUDA_VISIBLE_DEVICES: ''")
+        .exits(2)
+        .says("node n has no usable device");
+}

@@ -2,8 +2,9 @@
 
 use std::time::{Duration, Instant};
 
+use hetmr_schemas::protocol::agent::{Limits, ToAgent};
 use hetmr_schemas::protocol::host::{
-    FromHost, HostConfig, PATIENCE_MAX, PATIENCE_MIN, Peer, ToHost,
+    FromHost, HostConfig, PATIENCE_MAX, PATIENCE_MIN, Peer, SAVE_MARGIN, ToHost,
 };
 use signal_hook::consts::SIGINT;
 
@@ -28,6 +29,8 @@ struct Session<'a> {
     env: &'a Env,
     agents: AgentSet,
     files: FileService,
+    /// How long programs get after a SIGTERM: the longest `grace` so far, and time to send what they save.
+    grace: Duration,
     /// None where the node sets its patience.
     ages: Option<SegmentAges>,
 }
@@ -54,6 +57,7 @@ pub(super) fn run(
         uplink,
         env,
         agents,
+        grace: Duration::ZERO,
         ages: config.patience.is_none().then(SegmentAges::default),
     };
     uplink.send(&FromHost::Ready);
@@ -112,7 +116,7 @@ impl Session<'_> {
                     self.uplink.send(&FromHost::Signalled);
                     Instant::now()
                 });
-                if signal == SIGINT || since.elapsed() > SIGTERM_DELAY {
+                if signal == SIGINT || since.elapsed() > SIGTERM_DELAY + self.grace {
                     self.agents.kill_all(KILL_WAIT);
                     let name = signal_hook::low_level::signal_name(signal).unwrap_or_default();
                     return Ok(self.uplink.fail(format!("it was sent {name}")));
@@ -146,6 +150,15 @@ impl Session<'_> {
         }
     }
 
+    fn note_grace(&mut self, message: &ToAgent) {
+        let grace = match message {
+            ToAgent::Open { job, .. } => Limits::of(&job.problem).grace,
+            ToAgent::Limits(_, limits) => limits.grace,
+            _ => None,
+        };
+        self.grace = grace.map_or(self.grace, |grace| self.grace.max(grace.0 + SAVE_MARGIN));
+    }
+
     fn handle(&mut self, message: ToHost, body: Vec<u8>) {
         match message {
             ToHost::Start(peer) => {
@@ -163,6 +176,7 @@ impl Session<'_> {
             ToHost::Forward(peer) => {
                 if let Ok(message) = decode(&body) {
                     self.files.note_to_agent(peer, &message);
+                    self.note_grace(&message);
                     (self.ages.iter_mut())
                         .for_each(|it| it.note_to_agent(peer, &message, Instant::now()));
                 }

@@ -139,7 +139,9 @@ impl Uplink {
         self.router().adopt(Self::TAG, secured);
         self.link = match self.events.recv_timeout(2 * REPLY_TIMEOUT) {
             Ok(LinkEvent::Opened(_, link)) => link,
-            Ok(LinkEvent::Closed(.., reason)) => return Err(HostExit::Lost(reason)),
+            Ok(LinkEvent::Closed(.., reason) | LinkEvent::Refused(_, reason)) => {
+                return Err(HostExit::Lost(reason));
+            }
             _ => return Err(HostExit::Lost("the link did not open".into())),
         };
         // It has no work before the engine has had this heartbeat.
@@ -194,7 +196,7 @@ impl Uplink {
                 },
                 LinkEvent::Disconnected(.., broken) => self.reconnect(broken.reason)?,
                 LinkEvent::Closed(.., reason) => return Err(HostExit::Lost(reason)),
-                LinkEvent::Opened(..) => {}
+                LinkEvent::Opened(..) | LinkEvent::Refused(..) => {}
             }
         }
         let now = machine::uptime();

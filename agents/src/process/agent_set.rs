@@ -101,6 +101,7 @@ impl AgentSet {
             // Ctrl-C must reach the engine alone, which then collects what the agents have done.
             .process_group(0);
         prepare(&mut command);
+        super::stubs::hide(&mut command);
         let mut child = command.spawn()?;
         let agent = Agent {
             pipe: child.stdin.take(),

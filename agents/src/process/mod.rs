@@ -2,6 +2,7 @@
 
 mod agent_set;
 mod executable;
+pub(crate) mod stubs;
 pub(crate) mod supervisor;
 pub(crate) mod watchdog;
 

@@ -53,6 +53,8 @@ pub enum LinkEvent {
     Disconnected(u64, LinkId, Disconnection),
     /// A link has ended for this reason, perhaps before it opened. All its messages have been delivered.
     Closed(u64, LinkId, String),
+    /// This end could not make a link of a connection, for this reason.
+    Refused(u64, String),
 }
 
 enum Request {
@@ -214,7 +216,7 @@ impl<Sink: FnMut(LinkEvent, &RouterHandle)> RouterThread<Sink> {
                         stream.close(&error.to_string());
                         match self.links.contains_key(&id) {
                             true => self.close(id, error.to_string()),
-                            false => self.report(LinkEvent::Closed(tag, id, error.to_string())),
+                            false => self.report(LinkEvent::Refused(tag, error.to_string())),
                         }
                     }
                 }

@@ -10,9 +10,9 @@ use std::collections::{BTreeMap, VecDeque};
 use std::io::PipeReader;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::mpsc::{self, Sender};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, LazyLock, Mutex};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
@@ -30,7 +30,7 @@ use signal_hook::consts::SIGTERM;
 use signal_hook::iterator::Signals;
 
 use self::semaphore::Semaphore;
-use crate::process::{supervisor, watchdog};
+use crate::process::{stubs, supervisor, watchdog};
 use crate::thread::lock;
 use crate::transfer::{LocalStore, RemoteStore};
 use crate::transport::{Error, HubClient};
@@ -42,6 +42,8 @@ const EXIT_WAIT: Duration = Duration::from_millis(1500);
 const LISTED_MAX: usize = 500;
 const POLL_INTERVAL: Range<Duration> = Duration::from_micros(200)..Duration::from_millis(20);
 
+/// Whether the process has been sent SIGTERM. The handler itself sets it.
+static IS_TERMINATED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
 /// The longest `grace` of any stage so far.
 static GRACE_MILLISECONDS: AtomicU64 = AtomicU64::new(0);
 
@@ -106,7 +108,10 @@ struct Agent {
 /// The process must have one thread, since this forks.
 pub unsafe fn serve(options: AgentOptions) -> Result<(), Error> {
     // SAFETY: the caller vouches for the one thread.
-    let lifeline = unsafe { supervisor::fork(&options.socket, &options.scratch) }?;
+    let lifeline = unsafe {
+        stubs::restore();
+        supervisor::fork(&options.socket, &options.scratch)
+    }?;
     delay_sigterm()?;
     let (waker, (sender, received)) = (Waker::new()?, mpsc::channel());
     let mut agent = Agent {
@@ -148,6 +153,7 @@ pub unsafe fn serve(options: AgentOptions) -> Result<(), Error> {
 /// A batch system signals a whole job at once. The engine then cancels the leases, and the agent
 /// must live long enough to answer with what it has done.
 fn delay_sigterm() -> std::io::Result<()> {
+    signal_hook::flag::register(SIGTERM, Arc::clone(&IS_TERMINATED))?;
     let mut signals = Signals::new([SIGTERM])?;
     thread::Builder::new().spawn(move || {
         if let Some(signal) = signals.forever().next() {

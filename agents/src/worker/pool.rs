@@ -1,6 +1,7 @@
 //! The threads that compute an agent's leases of one stage.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread::JoinHandle;
 use std::time::Instant;
@@ -212,6 +213,11 @@ impl Shared {
             self.work_ahead(lane, mapper, &batch);
             let outcome = match mapper.map(&segments, batch.lease.attempt, &batch.cancel) {
                 Ok(output) => Some(Ok(output)),
+                // A batch system has signalled the program too, and that is no fault of the segment.
+                Err(Error::Failed(_)) if super::IS_TERMINATED.load(Ordering::SeqCst) => {
+                    (lane.lock().iter_mut()).for_each(|queue| _ = queue.cancel(batch.lease.id));
+                    None
+                }
                 Err(Error::Failed(failure)) => Some(Err(failure)),
                 Err(Error::Cancelled) => None,
                 Err(error) => return Err(error.to_string()),

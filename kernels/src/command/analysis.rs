@@ -177,7 +177,7 @@ fn variable(key: &str, name: &str, analysis: &mut Analysis) {
         analysis.error(key, problem, "give the name alone, with no `=`");
     } else if name == "CUDA_VISIBLE_DEVICES" {
         let problem = format!("hetmr sets `{name}` to each agent's card");
-        analysis.error(key, &problem, "choose cards with a node's `gpus`");
+        analysis.error(key, &problem, "choose cards with a node's `gpus`; `gpu_numbers: true` gives numbers in place of UUIDs");
     } else if VARIABLES.contains(&name) {
         analysis.error(key, &format!("hetmr sets `{name}`"), "choose another name");
     }

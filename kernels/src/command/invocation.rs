@@ -160,9 +160,15 @@ impl Invocation {
             inputs,
         )?;
 
-        let mut of_device = crate::backend::of(device).variables();
+        let variables = |device: &Device| match device {
+            Device::Gpu(gpu) if keys.gpu_numbers => crate::backend::cuda::visible_number(gpu)
+                .map(|number| vec![("CUDA_VISIBLE_DEVICES", number)])
+                .map_err(Error::Ineligible),
+            _ => Ok(crate::backend::of(device).variables()),
+        };
+        let mut of_device = variables(device)?;
         for companion in &place.allotment.companions {
-            let theirs = crate::backend::of(companion).variables();
+            let theirs = variables(companion)?;
             for ((_, list), (_, entry)) in of_device.iter_mut().zip(theirs) {
                 *list += &format!(",{entry}");
             }

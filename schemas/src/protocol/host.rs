@@ -24,6 +24,9 @@ pub const PATIENCE_MAX: Duration = Duration::from_secs(600);
 /// A host's agents are dead this long after its permit has run out.
 pub const KILL_MARGIN: Duration = Duration::from_secs(4);
 
+/// After its `grace`, a program's checkpoint gets this long to reach the engine.
+pub const SAVE_MARGIN: Duration = Duration::from_secs(5);
+
 /// A time for which a host may work without hearing from the engine again.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Permit {
@@ -68,6 +71,8 @@ pub struct Allocation {
     pub renewed: u32,
     /// Whether the run has other nodes.
     pub has_others: bool,
+    /// The longest `grace` of any stage.
+    pub grace: Duration,
     /// A file of the engine's, to be removed when all the machines are known to have stopped.
     pub record: Option<PathBuf>,
 }
@@ -119,6 +124,8 @@ pub enum FromHost {
     Signalled,
     /// From a relay, in the name of a host whose time limit is near.
     Expiring,
+    /// The same, when it is so near that programs must be stopped.
+    Ending,
     /// From a relay, in the name of a host that has stopped for this reason.
     Lost(String),
     /// From a relay: it has given up the machine of this name, for this reason.

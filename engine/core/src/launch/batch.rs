@@ -20,7 +20,7 @@ use tempfile::TempDir;
 
 use super::bootstrap;
 use super::launcher::{Access, LaunchOptions, Launcher, Role};
-use super::relay::{Callback, QUERY_INTERVAL_MAX, QUEUE_WAIT, Relay, Stop, drain_margin};
+use super::relay::{Callback, Countdown, QUERY_INTERVAL_MAX, QUEUE_WAIT, Relay, Stop};
 use crate::format::clipped;
 
 /// How often jobs' output is looked at, which may be on a shared file system.
@@ -46,12 +46,12 @@ struct Job {
     /// How many more may take its place.
     renewals: u32,
     submitted: Instant,
-    /// When it was seen to have printed its key.
-    started: Option<Instant>,
+    /// Whether it has printed its key.
+    has_started: bool,
     queried: Instant,
     misses: u32,
     is_reported: bool,
-    is_drained: bool,
+    countdown: Countdown,
 }
 
 impl Launcher for Batch {
@@ -157,7 +157,7 @@ impl Queue<'_> {
             .chain(self.callback.args())
             .collect();
         let script = format!(
-            "#!/bin/sh\nexec >{} 2>{} </dev/null\ncd\n{}exec {} {}\n",
+            "#!/bin/sh\nexec >{} 2>{}\ncd\n{}exec {} {} </dev/null\n",
             quoted(&key),
             quoted(&log),
             bootstrap::places(&self.relay.node),
@@ -193,11 +193,11 @@ impl Queue<'_> {
             tag,
             renewals,
             submitted: Instant::now(),
-            started: None,
+            has_started: false,
             queried: Instant::now(),
             misses: 0,
             is_reported: false,
-            is_drained: false,
+            countdown: Countdown::default(),
         });
         Ok(())
     }
@@ -229,7 +229,7 @@ impl Queue<'_> {
                 self.replace(job)?;
             }
         }
-        let is_coming = |job: &&Job| job.started.is_some() || !job.is_reported;
+        let is_coming = |job: &&Job| job.has_started || !job.is_reported;
         self.relay
             .expect(self.jobs.iter().filter(is_coming).count());
         Ok(())
@@ -238,23 +238,16 @@ impl Queue<'_> {
     /// Follows a job through the queue and its time.
     fn has_ended(&mut self, at: usize) -> bool {
         let (relay, tag) = (self.relay, self.jobs[at].tag);
-        if self.jobs[at].started.is_none() {
+        if !self.jobs[at].has_started {
             let printed = fs::read_to_string(self.file(tag, "key")).unwrap_or_default();
             let sealed = printed.strip_prefix(Recipient::MARK);
             let has_key = sealed.is_some_and(|sealed| self.callback.admit(sealed, tag));
-            self.jobs[at].started = has_key.then(Instant::now);
+            let (job, time) = (&mut self.jobs[at], self.keys.time.filter(|_| has_key));
+            job.has_started = has_key;
+            job.countdown.set(time.map(|time| time.0), relay.grace);
         }
         let job = &mut self.jobs[at];
-        if let (Some(started), Some(time)) = (job.started, self.keys.time)
-            && started.elapsed() + drain_margin(time.0) > time.0
-            && !std::mem::replace(&mut job.is_drained, true)
-        {
-            relay.notify(format!(
-                "job {} is near its time limit, and takes no more work",
-                job.id
-            ));
-            relay.drain(tag);
-        }
+        job.countdown.advance(relay, tag, &job.id);
         let has_connected = relay.tasks.connected(tag) > 0;
         if has_connected && relay.tasks.link(tag).is_none() {
             return true;
@@ -271,7 +264,7 @@ impl Queue<'_> {
             (self.run(&self.keys.status, &id, &[])).is_ok_and(|it| !it.trim().is_empty());
         let job = &mut self.jobs[at];
         (job.queried, job.misses) = (Instant::now(), if is_there { 0 } else { job.misses + 1 });
-        if is_there && job.started.is_none() && !std::mem::replace(&mut job.is_reported, true) {
+        if is_there && !job.has_started && !std::mem::replace(&mut job.is_reported, true) {
             relay.notify(format!("job {} is waiting in the queue", job.id));
         }
         job.misses >= MISSES_MAX
@@ -287,9 +280,9 @@ impl Queue<'_> {
         let printed = File::open(self.file(tag, "log"))
             .map(|log| excerpt(&log))
             .unwrap_or_default();
-        let how = match (job.started, &*printed) {
-            _ if job.is_drained => "reached its time limit".into(),
-            (None, "") => format!(
+        let how = match (job.has_started, &*printed) {
+            _ if job.countdown.has_drained() => "reached its time limit".into(),
+            (false, "") => format!(
                 "left the queue without running hetmr; it was cancelled, or its machine cannot see {}",
                 self.folder.path().display()
             ),

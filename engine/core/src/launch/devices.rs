@@ -83,6 +83,11 @@ fn list(
         let notices = hardware.notices.iter().chain(&hardware.opencl_notices);
         notices.for_each(|why| context.notice(format!("node {name}: {why}")));
         let agents = select(&nodes[found.node.0], &name, &hardware);
+        if agents.as_ref().is_ok_and(Vec::is_empty) {
+            all.errors.push(format!(
+                "node {name} has no usable device: it has `cpus: none` and no GPU"
+            ));
+        }
         let agents = agents.map_err(|it| all.errors.push(it)).unwrap_or_default();
         let with_agent = |device: Device| {
             let agent = agents.iter().find(|(_, used)| match (used, &device) {

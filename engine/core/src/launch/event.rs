@@ -32,6 +32,8 @@ pub enum ClusterEvent {
     HostAlive(MachineId),
     /// A machine's time limit is near, so its agents should drain. `MachineLost` follows.
     MachineExpiring(MachineId),
+    /// After that: its end is so near that its agents' work should be cancelled.
+    MachineEnding(MachineId),
     /// A machine is lost, for this reason, and its agents with it: they get no `AgentExited`.
     MachineLost(MachineId, String),
     /// From an agent. Its first message is `Hello`.

@@ -9,6 +9,7 @@ use clap::ValueEnum;
 use hetmr_agents::transport::{Key, Listener};
 use hetmr_schemas::node::Node;
 use hetmr_schemas::plan::Plan;
+use hetmr_schemas::protocol::agent::Limits;
 use hetmr_schemas::protocol::host::HostConfig;
 
 use super::bootstrap::Hop;
@@ -106,6 +107,8 @@ pub struct LaunchOptions {
     pub secrets: Vec<String>,
     /// Whether some segments may not run twice at once.
     pub forbids_duplicates: bool,
+    /// The longest `grace` of any stage.
+    pub grace: Duration,
 }
 
 impl Access {
@@ -164,6 +167,9 @@ impl Role {
 impl LaunchOptions {
     /// For a cluster that serves no run.
     pub fn of(plan: &Plan, plan_folder: &Path) -> Self {
+        let graces = plan
+            .stages()
+            .filter_map(|stage| Limits::of(stage.problem).grace);
         let secrets = plan.stages().flat_map(|stage| stage.problem.secrets());
         Self {
             plan_folder: plan_folder.into(),
@@ -171,6 +177,7 @@ impl LaunchOptions {
             forbids_duplicates: plan
                 .stages()
                 .any(|stage| !stage.problem.allows_duplicates()),
+            grace: graces.max().map_or(Duration::ZERO, |grace| grace.0),
             ..Self::default()
         }
     }

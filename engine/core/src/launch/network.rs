@@ -22,6 +22,7 @@ pub(super) enum NetworkEvent {
     /// A header, and its body.
     Message(Route, FromHost, Vec<u8>),
     Closed(NodeId, LinkId, String),
+    Refused(NodeId, String),
     Notice(String),
 }
 
@@ -47,6 +48,9 @@ impl Network {
                 LinkEvent::Opened(tag, link) => NetworkEvent::Opened(NodeId(tag as usize), link),
                 // Its command, or its host, sees to that.
                 LinkEvent::Disconnected(..) => return,
+                LinkEvent::Refused(tag, reason) => {
+                    NetworkEvent::Refused(NodeId(tag as usize), reason)
+                }
                 LinkEvent::Closed(tag, link, reason) => {
                     server.release(link);
                     NetworkEvent::Closed(NodeId(tag as usize), link, reason)

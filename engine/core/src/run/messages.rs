@@ -109,6 +109,9 @@ impl Driver<'_> {
                 self.fleet.retire_machine(machine);
                 self.adjust_agents()
             }
+            ClusterEvent::MachineEnding(machine) => {
+                (self.fleet.at(machine).into_iter()).try_for_each(|agent| self.cancel(agent))
+            }
             ClusterEvent::NodeSettled(node) => {
                 self.fleet.settle(node);
                 self.feed_all(&Event::Settled(node))?;

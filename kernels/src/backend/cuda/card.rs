@@ -7,7 +7,7 @@ use cudarc::nvrtc::Ptx;
 use hetmr_schemas::device::{Gpu, Kernel};
 use hetmr_schemas::digest::sha256;
 
-use super::{Lane, list};
+use super::{Lane, is_compatible, list};
 use crate::Error;
 
 /// The files that `kernels/generate-ptx` makes from one `.cu` file.
@@ -21,10 +21,10 @@ pub struct Image {
 }
 
 impl Image {
-    /// The newest cubin that runs on a card. A cubin runs on later cards of its own major version.
-    pub(crate) fn cubin(&self, [major, minor]: [u32; 2]) -> Option<([u32; 2], &'static [u8])> {
+    /// The newest cubin that runs on a card.
+    pub(crate) fn cubin(&self, card: [u32; 2]) -> Option<([u32; 2], &'static [u8])> {
         let mut cubins = self.cubins.iter().copied();
-        cubins.rfind(|&([built, least], _)| built == major && least <= minor)
+        cubins.rfind(|&(built, _)| is_compatible(built, card))
     }
 }
 

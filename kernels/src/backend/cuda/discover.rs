@@ -9,6 +9,10 @@ const DRIVER_MIN: i32 = 12_000;
 /// Pascal, the target of the shipped PTX.
 const CAPABILITY_MIN: [u32; 2] = [6, 0];
 
+/// Before CUDA 12.8, which is driver 570, a process sees one MIG instance at most.
+const MANY_INSTANCES_MIN: i32 = 12_080;
+const VISIBLE: &str = "CUDA_VISIBLE_DEVICES";
+
 /// The GPUs of this machine.
 #[derive(Debug, Default)]
 pub struct GpuList {
@@ -41,7 +45,29 @@ pub fn list() -> GpuList {
             )),
         }
     }
+    let is_chosen =
+        std::env::var(VISIBLE).is_ok_and(|it| it.starts_with("MIG-") && !it.contains(','));
+    if found.gpus.iter().any(|gpu| gpu.uuid.starts_with("MIG-"))
+        && (!is_chosen && version().is_ok_and(|version| version < MANY_INSTANCES_MIN))
+    {
+        found.notices.push(format!(
+            "drivers before 570 show only one MIG instance; to use more, add a node for each, \
+             with its UUID from `nvidia-smi -L` as {VISIBLE} in `env`"
+        ));
+    }
     found
+}
+
+/// The number that picks `gpu` in a child's `CUDA_VISIBLE_DEVICES`, which replaces this process's.
+pub(crate) fn visible_number(gpu: &Gpu) -> Result<String, String> {
+    let Ok(visible) = std::env::var(VISIBLE) else {
+        return Ok(gpu.index.to_string());
+    };
+    let entry = visible.split(',').nth(gpu.index as usize).map(str::trim);
+    let number = entry.filter(|entry| entry.parse::<u32>().is_ok());
+    number.map(String::from).ok_or(format!(
+        "`gpu_numbers` is set, and its card has no number in {VISIBLE}={visible}"
+    ))
 }
 
 /// The newest CUDA that the driver supports, such as 12040 for 12.4.

@@ -94,19 +94,20 @@ impl Nvrtc {
     }
 
     fn target(&self, card: c_int, driver: c_int) -> Result<Target, String> {
-        let older = self
-            .targets
-            .iter()
-            .copied()
-            .filter(|target| *target <= card);
-        match older.max() {
-            None => Err("no longer compiles for so old a card".into()),
-            // A cubin loads on any driver of its major version, and runs on later cards of its own.
-            Some(target) if target / 10 == card / 10 && self.version / 1000 <= driver / 1000 => {
-                Ok(Target::Cubin(target))
-            }
-            Some(target) if self.version <= driver => Ok(Target::Ptx(target)),
-            Some(_) => Err("is newer than the driver".into()),
+        let older = || {
+            self.targets
+                .iter()
+                .copied()
+                .filter(|target| *target <= card)
+        };
+        let split = |number: c_int| [number / 10, number % 10].map(c_int::unsigned_abs);
+        let cubin = older().filter(|&target| super::is_compatible(split(target), split(card)));
+        match (cubin.max(), older().max()) {
+            (_, None) => Err("no longer compiles for so old a card".into()),
+            // A cubin loads on any driver of its major version.
+            (Some(target), _) if self.version / 1000 <= driver / 1000 => Ok(Target::Cubin(target)),
+            (_, Some(target)) if self.version <= driver => Ok(Target::Ptx(target)),
+            _ => Err("is newer than the driver".into()),
         }
     }
 

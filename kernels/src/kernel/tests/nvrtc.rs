@@ -94,6 +94,11 @@ fn its_errors_point_at_the_users_line() {
 fn the_code_suits_the_card_and_the_driver() {
     let target = |card, driver| for_card(card, driver).map(|(_, target)| target);
     assert_eq!(target([8, 6], 13_000).unwrap(), Target::Cubin(86));
+    // NVRTC 12.8 knows 10.1, which is a Tegra, and not 10.3.
+    assert!(matches!(
+        target([10, 3], 13_000),
+        Ok(Target::Cubin(100 | 103) | Target::Ptx(90))
+    ));
     assert!(matches!(target([99, 0], 99_000), Ok(Target::Ptx(90..))));
     for (card, driver, lack) in [
         ([3, 0], 99_000, "so old a card"),

@@ -46,6 +46,9 @@ impl Cluster {
                 }
             }
             NetworkEvent::Closed(node, link, reason) => self.on_close(node, link, &reason),
+            NetworkEvent::Refused(node, why) => {
+                self.notify_once(format!("{}: {why}", self.title(node, "")))
+            }
             NetworkEvent::Notice(text) => self.notify_once(text),
         }
         true
@@ -77,6 +80,7 @@ impl Cluster {
             node: node.keys.clone(),
             renewed: node.renewed,
             has_others,
+            grace: self.options.grace,
             record: self.records.path(&node.keys.name).filter(|_| is_local),
         });
         earlier.inspect(|&old| self.close(old, "another relay has taken its place"));
@@ -86,15 +90,13 @@ impl Cluster {
 
     /// Hosts behind a relay are not lost with it, since they may go on for their patience.
     fn on_close(&mut self, id: NodeId, link: LinkId, reason: &str) {
-        let was_open = self.links.remove(&link).is_some();
+        self.links.remove(&link);
         self.permits.remove(&link.into());
         if let Some(&machine) = self.routes.get(&link.into()) {
             self.lose_machine(machine, reason);
         }
-        match &mut self.nodes[id.0].connection {
-            Some(connection) => _ = connection.link.take_if(|own| *own == link),
-            None if !was_open => self.notify_once(format!("{}: {reason}", self.title(id, ""))),
-            None => {}
+        if let Some(connection) = &mut self.nodes[id.0].connection {
+            connection.link.take_if(|own| *own == link);
         }
     }
 
@@ -171,8 +173,9 @@ impl Cluster {
             FromHost::Lost(reason) => self.lose_machine(id, &reason),
             FromHost::Signalled => {
                 self.notify(format!("{} has been told to stop", self.machine_title(id)));
-                self.expire(id);
+                self.end(id);
             }
+            FromHost::Ending => self.end(id),
             FromHost::Expiring => self.expire(id),
             _ => {}
         }

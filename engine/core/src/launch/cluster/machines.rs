@@ -253,6 +253,14 @@ impl Cluster {
         }
     }
 
+    /// It has only its programs' `grace` left.
+    pub(super) fn end(&mut self, id: MachineId) {
+        self.expire(id);
+        if self.machines[id.0].is_in_use() {
+            self.events.push_back(ClusterEvent::MachineEnding(id));
+        }
+    }
+
     /// A machine that is charged for is given back as soon as its last agent has exited.
     fn release_if_expired(&mut self, id: MachineId) {
         let machine = &self.machines[id.0];

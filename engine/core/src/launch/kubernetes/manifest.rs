@@ -1,6 +1,9 @@
 //! What is sent to Kubernetes. It is built as JSON, so no value of a plan can become structure.
 
+use std::time::Duration;
+
 use hetmr_schemas::node::{Cpus, Node};
+use hetmr_schemas::protocol::host::SAVE_MARGIN;
 use serde_json::{Value, json};
 
 use crate::launch::bootstrap::LOADER;
@@ -23,9 +26,11 @@ pub fn loader(job: &str) -> String {
 }
 
 /// A job of one pod. A bare pod would stay listed after its end if nobody were left to delete it.
-pub fn job(node: &Node, launch: &str, name: &str) -> Value {
+pub fn job(node: &Node, grace: Duration, launch: &str, name: &str) -> Value {
     let keys = node.kubernetes.clone().unwrap_or_default();
-    let mut pod = json!(keys.template.unwrap_or_default());
+    let grace_seconds = (grace + 2 * SAVE_MARGIN).as_secs();
+    let mut pod = json!({"spec": {"terminationGracePeriodSeconds": grace_seconds}});
+    merge(&mut pod, json!(keys.template.unwrap_or_default()));
     let listed = pod["spec"]["containers"].take();
     let mut containers = listed.as_array().cloned().unwrap_or_default();
     let is_own = |it: &Value| it.get("name").is_none_or(|name| name == CONTAINER);
@@ -91,7 +96,7 @@ mod tests {
         let template = json!({"metadata": {"labels": {"team": "t"}}, "spec": spec});
         let keys = json!({"image": "x\"\nkind: Secret", "gpus_per_pod": 2, "template": template});
         let node = serde_json::from_value(json!({"kubernetes": keys, "cpus": 3})).unwrap();
-        let pod = &job(&node, "l", "j")["spec"]["template"];
+        let pod = &job(&node, Duration::ZERO, "l", "j")["spec"]["template"];
         let labels = json!({"team": "t", LAUNCH_LABEL: "l", JOB_LABEL: "j"});
         assert_eq!(
             (&pod["metadata"]["labels"], &pod["spec"]["nodeSelector"]),

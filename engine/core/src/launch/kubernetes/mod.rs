@@ -157,7 +157,9 @@ impl Pods<'_> {
     }
 
     fn create(&self, slots: &[Slot]) -> Result<(), String> {
-        let job = |slot: &Slot| manifest::job(&self.relay.node, &self.launch, &slot.job);
+        let job = |slot: &Slot| {
+            manifest::job(&self.relay.node, self.relay.grace, &self.launch, &slot.job)
+        };
         let list = json!({"apiVersion": "v1", "kind": "List", "items": Vec::from_iter(slots.iter().map(job))});
         self.run(&["create", "--filename=-"], list.to_string().as_bytes())
             .map(drop)
@@ -221,9 +223,13 @@ impl Pods<'_> {
                 has_stopped(slot, "its pod was deleted");
                 return Ok(Verdict::Replace("it was deleted".into()));
             }
-            // As for a quota that is used up.
-            if let Some(reason) = self.warning(slot, &json!(slot.job)) {
-                self.report_wait(slot, reason, true);
+            // A quota that is used up leaves a warning, and a queue that suspends the job leaves none.
+            match self.warning(slot, &json!(slot.job)) {
+                Some(reason) => self.report_wait(slot, reason, true),
+                None if slot.created.elapsed() > EVENTS_INTERVAL && slot.reported.is_empty() => {
+                    self.report_wait(slot, format!("job {} has no pod yet", slot.job), true);
+                }
+                None => {}
             }
             return Ok(Verdict::Keep);
         };

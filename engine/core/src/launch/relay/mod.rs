@@ -6,6 +6,7 @@
 
 mod callback;
 mod command;
+mod countdown;
 mod tasks;
 
 use std::cell::Cell;
@@ -14,6 +15,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 pub(super) use callback::Callback;
+pub(super) use countdown::Countdown;
 use hetmr_agents::host::{HostExit, Login, StopSignals, Uplink};
 use hetmr_agents::process::Executable;
 use hetmr_agents::transport::{self, Address, Listener};
@@ -43,6 +45,8 @@ pub(super) struct Relay {
     pub node: Node,
     /// How many of the node's renewals earlier relays have used.
     pub renewed: u32,
+    /// The longest `grace` of any stage.
+    pub grace: Duration,
     pub tasks: Tasks,
     pub executable: Executable,
     /// For files that have no name.
@@ -69,6 +73,7 @@ pub fn serve(login: Option<&Login>) -> Result<HostExit, Error> {
         node,
         renewed,
         has_others,
+        grace,
         record,
     } = match allocation {
         Ok(allocation) => *allocation,
@@ -78,6 +83,7 @@ pub fn serve(login: Option<&Login>) -> Result<HostExit, Error> {
     let relay = Relay {
         node,
         renewed,
+        grace,
         tasks,
         executable: Executable::open(Executable::CURRENT)?,
         temp_folder: temp_folder.unwrap_or("/tmp".into()),
@@ -131,9 +137,9 @@ impl Relay {
             None => self.uplink.receive(POLL_INTERVAL).map(drop),
             Some(signal) => {
                 let began = Instant::now();
-                while began.elapsed() < SIGTERM_DELAY && self.uplink.receive(POLL_INTERVAL).is_ok()
-                {
-                }
+                while began.elapsed() < SIGTERM_DELAY + self.grace
+                    && self.uplink.receive(POLL_INTERVAL).is_ok()
+                {}
                 Err(HostExit::Signalled(signal))
             }
         };
@@ -213,11 +219,6 @@ impl Relay {
         self.tasks.close(self.uplink.router(), tag, reason);
     }
 
-    /// The hosts that have `tag` are to take no more work.
-    pub fn drain(&self, tag: u64) {
-        (self.tasks).report(self.uplink.router(), tag, &FromHost::Expiring);
-    }
-
     /// This many machines are worth waiting for.
     pub fn expect(&self, machines: usize) {
         if self.expected.replace(Some(machines)) != Some(machines) {
@@ -232,11 +233,6 @@ impl Relay {
     pub fn send(&self, message: &FromHost) {
         self.uplink.send(message);
     }
-}
-
-/// How long before the end of a job, which has `left` to run, it takes no more work.
-pub(super) fn drain_margin(left: Duration) -> Duration {
-    DRAIN_MAX.min(left / 4)
 }
 
 pub(super) fn wait_until(timeout: Duration, mut is_done: impl FnMut() -> bool) {

@@ -196,7 +196,10 @@ impl Table {
                 }
                 router.forward(link.into(), packet);
             }
-            LinkEvent::Packet(..) => return Some(event),
+            LinkEvent::Refused(tag, reason) if tag != Uplink::TAG => {
+                router.send(self.engine?, &FromHost::Notice(reason));
+            }
+            LinkEvent::Packet(..) | LinkEvent::Refused(..) => return Some(event),
         }
         None
     }

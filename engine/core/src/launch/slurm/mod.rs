@@ -10,9 +10,7 @@ use hetmr_schemas::protocol::host::{FromHost, HostConfig};
 use job::{Renewal, SlurmJob};
 
 use super::launcher::{Access, LaunchOptions, Launcher};
-use super::relay::{
-    Callback, DRAIN_MAX, QUERY_INTERVAL_MAX, QUEUE_WAIT, Relay, Stop, drain_margin,
-};
+use super::relay::{Callback, Countdown, DRAIN_MAX, QUERY_INTERVAL_MAX, QUEUE_WAIT, Relay, Stop};
 
 /// A task that has not connected this long after its job started is not waited for.
 const TASK_WAIT: Duration = Duration::from_secs(30);
@@ -59,13 +57,13 @@ impl Launcher for Slurm {
 fn run_job(relay: &Relay, callback: &Callback) -> Result<(String, Renewal), Stop> {
     let mut job = SlurmJob::submit(relay, callback)?;
     let (submitted, mut queried, mut seen) = (Instant::now(), Instant::now(), 0);
-    let (mut started, mut margin, mut drain) = (None::<Instant>, None, None::<Instant>);
-    let (mut is_queued, mut is_counted, mut is_drained) = (false, false, false);
+    let (mut started, mut countdown) = (None::<Instant>, Countdown::default());
+    let (mut id, mut is_queued, mut is_counted) = (String::new(), false, false);
     while !job.has_ended() {
         relay.poll()?;
         let connected = relay.tasks.connected(job.tag);
         let is_first = std::mem::replace(&mut seen, connected) == 0 && connected > 0;
-        let is_time = !is_drained && drain.is_some_and(|at| at <= Instant::now());
+        let is_time = countdown.is_due();
         let pause = (submitted.elapsed() / 2).clamp(QUEUE_WAIT, QUERY_INTERVAL_MAX);
         let since_query = queried..Instant::now();
         let is_overdue = started.is_some_and(|at| since_query.contains(&(at + TASK_WAIT)));
@@ -85,15 +83,14 @@ fn run_job(relay: &Relay, callback: &Callback) -> Result<(String, Renewal), Stop
                     && !std::mem::replace(&mut is_counted, true)
                     && connected < status.machines
                 {
-                    let (id, machines, errors) = (status.id, status.machines, job.errors());
+                    let (id, machines, errors) = (&status.id, status.machines, job.errors());
                     relay.notify(format!(
                         "only {connected} of job {id}'s {machines} machines have connected: {errors}"
                     ));
                     relay.expect(connected);
                 }
-                drain = (status.left).map(|left| {
-                    queried + left.saturating_sub(*margin.get_or_insert(drain_margin(left)))
-                });
+                countdown.set(status.left, relay.grace);
+                id = status.id;
             }
             Some(status) if started.is_none() && !std::mem::replace(&mut is_queued, true) => {
                 let (id, reason) = (status.id, status.reason);
@@ -103,20 +100,16 @@ fn run_job(relay: &Relay, callback: &Callback) -> Result<(String, Renewal), Stop
             None if started.is_none() => relay.expect(connected),
             _ => {}
         }
-        // Slurm counts in whole seconds.
-        if !is_drained && drain.is_some_and(|at| at <= queried + Duration::from_secs(1)) {
-            is_drained = true;
-            relay.notify("its job's time limit is near, so it takes no more work".into());
-            relay.drain(job.tag);
-        }
+        countdown.advance(relay, job.tag, &id);
     }
+    let is_drained = countdown.has_drained();
     let has_given_up = relay.tasks.have_given_up(job.tag);
     callback.keys.remove(job.tag);
     relay.release(job.tag, "its job has ended");
     // The engine is in the same job, and is about to be told to stop, which is no failure.
     while job.is_in_allocation
         && is_drained
-        && queried.elapsed() < 2 * DRAIN_MAX + QUERY_INTERVAL_MAX
+        && queried.elapsed() < 2 * DRAIN_MAX + relay.grace + QUERY_INTERVAL_MAX
     {
         relay.poll()?;
     }

@@ -66,7 +66,7 @@ fn a_card_gets_the_newest_cubin_that_it_can_run() {
         ([6, 1], None),
         ([7, 0], None),
         ([7, 5], Some([7, 5])),
-        ([8, 7], Some([8, 6])),
+        ([8, 7], None),
         ([8, 9], Some([8, 9])),
         ([10, 3], Some([10, 0])),
         ([11, 0], None),
