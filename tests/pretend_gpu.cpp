@@ -1,7 +1,7 @@
 // A stand-in for both the CUDA driver and NVRTC, so that the binary's GPU paths for `kernel` and `bfs`
 // run where there is no GPU. It compiles with `c++` against EMULATOR, the header with which the
 // harness's own tests emulate a GPU. It keeps those rules of the driver that the path depends on: a
-// launch returns at once, a thread needs a context, new memory is rubbish, and a crash is for good.
+// launch returns at once, a thread needs a context, new memory is rubbish, and a crash is permanent.
 
 #include <dlfcn.h>
 #include <signal.h>

@@ -14,7 +14,7 @@ pub fn timestamp() -> String {
     humantime::format_rfc3339_seconds(now).to_string()
 }
 
-/// A clock that goes on while the machine is suspended, as its peers' clocks do.
+/// A clock that continues while the machine is suspended, as its peers' clocks do.
 pub fn uptime() -> std::time::Duration {
     let now = rustix::time::clock_gettime(rustix::time::ClockId::Boottime);
     now.try_into().unwrap_or_default()

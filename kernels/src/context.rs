@@ -114,7 +114,7 @@ pub struct Placement {
     pub reused: Vec<std::ops::Range<u64>>,
     /// Set by `hetmr try`.
     pub watcher: Option<Watcher>,
-    /// Takes what the user should know while the work goes on.
+    /// Takes what the user should know while the work continues.
     pub notices: Option<Watcher>,
     /// Takes what an attempt reports before its answer.
     pub updates: Option<Updates>,

@@ -85,7 +85,7 @@ pub trait Workload: Send + Sync {
     fn finish(&self, total: &Total) -> Result<Fields, Error>;
 }
 
-/// What all segments of a stage have yielded. Any that failed for good are missing from it.
+/// What all segments of a stage have yielded. Any that failed permanently are missing from it.
 pub struct Total<'a> {
     /// Their merged value.
     pub value: &'a Partial,
@@ -93,7 +93,7 @@ pub struct Total<'a> {
     pub rows: &'a dyn Rows,
     /// An empty folder. Files written here become outputs of the stage.
     pub outputs: &'a Path,
-    /// Why each segment that failed for good did so.
+    /// Why each segment that failed permanently did so.
     pub failed: BTreeMap<u64, String>,
     /// For each point that `until` ended early, its first segment that was not needed.
     pub unneeded: BTreeSet<u64>,
@@ -218,7 +218,7 @@ pub struct Cancel {
 }
 
 impl Cancel {
-    /// Sets the flag, for good.
+    /// Sets the flag, which stays set.
     pub fn set(&self) {
         self.flag.store(true, Ordering::Relaxed);
     }

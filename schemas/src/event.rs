@@ -136,7 +136,7 @@ pub struct AgentProgress {
     pub device: Device,
     /// Whether it takes work.
     pub status: AgentStatus,
-    /// While its environment is being built, the installer's latest line.
+    /// That it is not answering; or while its environment is being built, the installer's latest line.
     pub note: Option<String>,
     /// None if it takes no part now.
     pub phase: Option<Phase>,

@@ -33,7 +33,7 @@ pub enum Record {
         /// The file's SHA-256.
         sha256: String,
     },
-    /// A segment has failed for good. A later leg may yet answer for it.
+    /// A segment has failed permanently. A later leg may yet answer for it.
     Failure(FailedSegment),
     /// The earlier lines for some positions no longer count, as when their outputs were lost.
     Retract(Retraction),

@@ -21,7 +21,7 @@ pub struct ResultFile {
     /// The answer, keyed by stage if there are several. Whole numbers are written in full, and may
     /// exceed 64 bits.
     pub result: Fields,
-    /// The segments that failed for good, and are missing from the answer.
+    /// The segments that failed permanently, and are missing from the answer.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub failed: Vec<Missing>,
     /// Whether some segments were computed under an earlier identity.

@@ -83,7 +83,7 @@ pub enum Status {
     Complete,
     /// It was stopped or interrupted, and can be resumed.
     Stopped,
-    /// It could not go on. Finished work is kept, and it can be resumed.
+    /// It could not continue. Finished work is kept, and it can be resumed.
     Failed,
 }
 

@@ -29,13 +29,13 @@ pub struct Summary {
     pub digest: Option<String>,
     /// How the result differs from the plan's `expect`, a sentence for each field.
     pub mismatches: Vec<String>,
-    /// Whether some segments were computed before a change that `--accept-changes` let in.
+    /// Whether some segments were computed before a change accepted with `--accept-changes`.
     pub mixed: bool,
     /// How many segments the problem has, or the stages that have begun.
     pub segments: u64,
     /// How many have counted.
     pub segments_done: u64,
-    /// How many have failed for good.
+    /// How many have failed permanently.
     pub segments_failed: u64,
     /// The first hundred of those.
     pub failures: Vec<FailedSegment>,

@@ -4,17 +4,19 @@ use std::io::{Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
 use std::sync::mpsc;
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, UNIX_EPOCH};
 
 use crate::fixtures::*;
 use crate::lab::*;
-use crate::sandbox::{Sandbox, sleep_result};
+use crate::sandbox::{Sandbox, eventually, sleep_result};
 
 on_a_cluster! {
     #[ignore = "a benchmark"]
     efficiency_with_50_ms_of_round_trip,
     #[ignore = "a benchmark"]
     time_to_the_first_answer_by_ssh,
+    #[ignore = "a benchmark"]
+    delay_of_a_remote_line_in_logs,
 }
 
 /// Forwards `port` of the head to the sshd of `machine`, 25 ms late each way. Not every kernel has netem.
@@ -104,4 +106,27 @@ fn time_to_the_first_answer_by_ssh() {
             "{cache}: a bare login {login:.3} s, the first answer {first:.3} s, the whole command {whole:.3} s"
         );
     }
+}
+
+fn delay_of_a_remote_line_in_logs() {
+    let run = "[sh, -c, 'for i in $(seq 40); do date +%s.%N; sleep 0.37; done']";
+    let sandbox = Sandbox::new(&format!(
+        "problem: {{kind: command, run: {run}}}\nnodes: [{SSH}]"
+    ));
+    let engine = sandbox.start("run p.yaml --out r");
+    await_words(&engine, "1 segment");
+    let follower = sandbox.start("logs r -f");
+    let mut delays = Vec::from_iter((0..39).map(|at| {
+        let printed: f64 = eventually("a line", || {
+            (follower.out().lines().filter_map(|it| it.parse().ok())).nth(at)
+        });
+        UNIX_EPOCH.elapsed().unwrap().as_secs_f64() - printed
+    }));
+    engine.wait().exits(0);
+    let first = delays[0];
+    delays.sort_by(f64::total_cmp);
+    println!(
+        "the first line took {first:.2} s, the median {:.2} s, the slowest {:.2} s",
+        delays[19], delays[38]
+    );
 }

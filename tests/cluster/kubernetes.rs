@@ -11,7 +11,7 @@ on_a_cluster! {
     pods_say_why_they_do_not_run_and_none_outlives_a_killed_engine,
 }
 
-fn start() {
+pub fn start() {
     sh(&format!(
         "{} {}",
         project("tests/cluster/start-kubernetes"),
@@ -27,7 +27,7 @@ fn kubectl(line: &str) -> String {
 }
 
 /// A node with `keys`, whose template has `spec`.
-fn node(keys: &str, spec: &str, env: &str) -> String {
+pub fn node(keys: &str, spec: &str, env: &str) -> String {
     let (config, path) = (shared("kubernetes/config"), path_with("kubernetes"));
     let env = format!(
         "{{KUBECONFIG: {}, PATH: '{path}', {env}}}",
@@ -41,9 +41,9 @@ fn node(keys: &str, spec: &str, env: &str) -> String {
 }
 
 /// The machine may have few cores.
-const SMALL: &str = "containers: [{resources: {requests: {cpu: 10m}}}]";
+pub const SMALL: &str = "containers: [{resources: {requests: {cpu: 10m}}}]";
 
-fn await_no_pod() {
+pub fn await_no_pod() {
     eventually("the pods to go", || {
         std::thread::sleep(std::time::Duration::from_millis(500));
         kubectl("get jobs,pods -o name").is_empty().then_some(())

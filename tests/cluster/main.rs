@@ -33,3 +33,4 @@ mod patience;
 #[path = "../sandbox.rs"]
 mod sandbox;
 mod slurm;
+mod steering;

@@ -94,9 +94,16 @@ fn long_tasks_run_once_while_the_engine_is_paused_for_30_s() {
 }
 
 fn a_task_goes_to_another_machine_only_when_the_first_has_stopped_it() {
-    let (_sandbox, engine) = two_tasks(&[node("lab1", 600, "patience: 5s"), node("lab2", 3, "")]);
+    let (sandbox, engine) = two_tasks(&[node("lab1", 600, "patience: 5s"), node("lab2", 3, "")]);
     // The machine still hears the engine, and is not heard.
     sh(r#""$CLUSTER/on" lab1 tc qdisc add dev eth0 root tbf rate 8bit burst 1 limit 1"#);
+    eventually("`show` to say so", || {
+        (sandbox
+            .run("show r")
+            .err
+            .contains("lab1-cpu is not answering"))
+        .then_some(())
+    });
     let ended = engine.wait().exits(0).says("it did not answer for 17 s");
     assert_eq!(
         (&ended.json()["result"]["n"], starts().len()),

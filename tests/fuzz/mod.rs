@@ -1,6 +1,6 @@
 //! Whatever hetmr parses, spoilt from seeds: it must not panic, hang or take a gigabyte.
 //!
-//! `HETMR_FUZZ_SECONDS` makes each test go on for that long, from `HETMR_FUZZ_SEED`.
+//! `HETMR_FUZZ_SECONDS` makes each test continue for that long, from `HETMR_FUZZ_SEED`.
 
 mod mutate;
 

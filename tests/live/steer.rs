@@ -110,6 +110,25 @@ fn apply_adds_removes_and_resizes_nodes_and_starts_no_segment_again() {
 }
 
 #[test]
+fn nodes_from_a_file_of_their_own_are_read_again() {
+    let sandbox = job(GATED, 2, "", &[B]);
+    sandbox.write("lab.yaml", format!("nodes:\n- {A}"));
+    let engine = sandbox.start("run p.yaml --out r --set nodes=@lab.yaml");
+    await_running(&sandbox, "a-cpu", 1);
+    sandbox.write("lab.yaml", format!("- {A}\n- {{name: far, cpu: 1}}"));
+    sandbox.run("apply").exits(2).says("lab.yaml:2");
+    (sandbox.run("apply --set nodes=@p.yml").exits(2)).says("p.yml: No such file");
+    sandbox.write("lab.yaml", format!("- {A}\n- {FAR}"));
+    let applied = sandbox.run("apply").exits(0).prints("nodes.far");
+    assert!(!applied.out.contains("required"), "{}", applied.out);
+    await_running(&sandbox, "far-cpu", 1);
+    sandbox.write("go", "");
+    engine.wait().exits(0).prints("n: 1");
+    sandbox.run("verify p").exits(0).prints("r is valid");
+    sandbox.run("diff p r --exit-code").exits(0);
+}
+
+#[test]
 fn a_new_timeout_and_retries_hold_for_the_segment_that_is_running() {
     let sandbox = job(GATED, 1, "timeout: 1h, retries: 5", &[FAR]);
     let engine = sandbox.start("run p.yaml --out r");

@@ -86,9 +86,9 @@ fn until_waits_for_a_rare_event_and_a_tighter_aim_reuses_the_cache() {
 }
 
 /// The example's `result.json` on these nodes, at a precision that a CPU reaches quickly.
-fn walks(sandbox: &Sandbox, node: &str, aim: &str) -> String {
+fn walks(sandbox: &Sandbox, node: &str, target: &str) -> String {
     let mut command = sandbox.hetmr(&format!(
-        "run --json --set problem.until.stderr.reach={aim}"
+        "run --json --set problem.until.stderr.reach={target}"
     ));
     command
         .arg(crate::sandbox::project("plans/walk.yaml"))

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import hetmr
@@ -172,11 +173,13 @@ def test_the_cache_holds_across_interpreters_and_misses_after_an_edit(script):
             import enum, helper
             class Mode(enum.Enum):
                 ON = {scale}
+                A, B, C = "abc"
+            MODES = set(Mode)
             WORDS = set("some words in no order".split())
             def inner(x):
                 return x * {factor} * Mode.ON.value + (x in {{"a", "b", "c"}})
             def work(x):
-                return helper.plus(inner(x)) + len(WORDS)
+                return helper.plus(inner(x)) + len(WORDS) + (x in MODES)
             values = hetmr.map(work, {items}, cache=True, chunksize=2)
             print(hetmr.load("runs/work-latest").summary["items_computed"], values)
         """)
@@ -189,6 +192,32 @@ def test_the_cache_holds_across_interpreters_and_misses_after_an_edit(script):
     assert computed(scale=2) == "3 [5, 9, 13]"
     Path("helper.py").write_text("def plus(x): return x + 10")
     assert computed() == "3 [15, 17, 19]"
+
+
+def test_a_map_shows_its_items_and_takes_an_edit_of_its_nodes_file():
+    def work(point):
+        while not os.path.exists("go"):
+            time.sleep(0.02)
+        return point["n"], os.environ["NODE"]
+
+    def node(name):
+        return f"- {{name: {name}, gpus: none, cpus: 1, env: {{NODE: {name}}}}}\n"
+
+    def running():
+        return hetmr._engine.output("show", "r") if Path("r/run.json").exists() else ""
+
+    Path("lab.yaml").write_text(node("a"))
+    with ThreadPoolExecutor() as pool:
+        values = pool.submit(hetmr.map, work, [{"n": 1}, {"n": 2}], nodes="lab.yaml", out="r")
+        try:
+            eventually(lambda: r'[{\"n\": ' in running())
+            Path("lab.yaml").write_text(node("a") + node("b"))
+            hetmr._engine.output("apply", "work")
+            eventually(lambda: "on b-cpu" in running())
+        finally:
+            Path("go").touch()
+    numbers, nodes = zip(*values.result())
+    assert numbers == (1, 2) and set(nodes) == {"a", "b"}
 
 
 def test_an_exception_is_not_cached():

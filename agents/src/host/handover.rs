@@ -1,7 +1,7 @@
 //! How a new login reaches the host that an earlier login left running.
 //!
 //! The host listens at an abstract socket, whose name stands for one machine of one run. The newcomer
-//! passes it its standard input and output, with the link that the engine wants to go on with. If
+//! passes it its standard input and output, with the link that the engine wants to continue with. If
 //! that is not the host's link, the host is left over from an engine that has ended, and exits before
 //! the newcomer takes its place. Each side deals only with processes of its own user.
 
@@ -30,7 +30,7 @@ pub(super) enum Arrival {
     First(Option<UnixListener>),
 }
 
-/// Looks for the process that has `session`, and offers it to go on with `link`.
+/// Looks for the process that has `session`, and offers it to continue with `link`.
 pub(super) fn arrive(session: &str, link: Option<LinkId>) -> io::Result<Arrival> {
     let address = SocketAddr::from_abstract_name(format!("hetmr-{session}"))?;
     for _ in 0..TRIES {

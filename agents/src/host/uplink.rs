@@ -42,7 +42,7 @@ pub enum HostExit {
 pub struct Login {
     /// The same for one machine of one run, in every leg.
     pub session: String,
-    /// The link that the engine would go on with.
+    /// The link that the engine would continue with.
     pub resume: Option<LinkId>,
 }
 
@@ -156,7 +156,7 @@ impl Uplink {
         self.router().send(self.link, message);
     }
 
-    /// Sets how long to go on after losing the engine. The first such time is asked for at once.
+    /// Sets how long to continue after losing the engine. The first such time is asked for at once.
     pub fn set_patience(&self, patience: Duration) {
         if self.patience.replace(patience).is_zero() && !patience.is_zero() {
             self.next_heartbeat.take();

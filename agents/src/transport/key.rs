@@ -30,7 +30,7 @@ impl Key {
     pub unsafe fn take_from_environment() -> Result<Self, String> {
         let text = std::env::var(KEY_VARIABLE).unwrap_or_default();
         // SAFETY: no other thread can be reading the environment, and only the value's own bytes
-        // are written. Otherwise `ps e` would go on showing them.
+        // are written. Otherwise `ps e` would keep showing them.
         unsafe {
             if let Some(value) = NonNull::new(libc::getenv(c"HETMR_KEY".as_ptr())) {
                 value.write_bytes(b'x', libc::strlen(value.as_ptr()));

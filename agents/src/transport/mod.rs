@@ -2,7 +2,7 @@
 //!
 //! A link runs over any stream of bytes: TCP, or the standard input and output of `ssh` or `mpirun`.
 //! Noise secures the stream, and ZeroMQ runs inside it. So libzmq never parses a byte from anyone
-//! who lacks the key, and never reconnects by itself. A link outlives its stream and goes on over the
+//! who lacks the key, and never reconnects by itself. A link outlives its stream and continues over the
 //! next, so it loses nothing until one end closes it.
 
 mod address;

@@ -148,7 +148,7 @@ impl Drop for Router {
 }
 
 impl RouterHandle {
-    /// Makes a link of a connection, or goes on with the link that its other end had. `tag`
+    /// Makes a link of a connection, or continues with the link that its other end had. `tag`
     /// comes back in its events.
     pub fn adopt(&self, tag: u64, secured: SecureStream) {
         self.request(Request::Adopt(tag, Box::new(secured)));

@@ -38,7 +38,7 @@ const CLOSED: &str = "the connection was closed";
 pub(super) enum StreamEnd {
     /// The other end has closed the tunnel.
     Closed(String),
-    /// The tunnel could go on over another.
+    /// The tunnel could continue over another.
     Broken(Disconnection),
 }
 

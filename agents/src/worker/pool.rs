@@ -22,7 +22,7 @@ const UNANSWERED_SECONDS_MAX: f64 = 0.5;
 /// The semaphore counts in such parts of a slot, since more lanes than slots can share a GPU.
 const PARTS_A_SLOT: u32 = 1024;
 
-/// Receives each answer, or the reason why the device cannot go on.
+/// Receives each answer, or the reason why the device cannot continue.
 type Report = Box<dyn Fn(Result<Answer, String>) + Send + Sync>;
 
 /// A workload open on a device, with a thread for each of its mappers.
@@ -195,7 +195,7 @@ impl Shared {
     }
 
     fn serve(&self, at: usize, mut mapper: Box<dyn Mapper>) {
-        // A thread that vanished would leave its lease unanswered while heartbeats go on.
+        // A thread that vanished would leave its lease unanswered while heartbeats continue.
         let outcome = catch_unwind(AssertUnwindSafe(|| self.map_batches(at, mapper.as_mut())));
         if let Err(reason) = outcome.unwrap_or_else(|_| Err("a kernel panicked".into())) {
             (self.report)(Err(reason));

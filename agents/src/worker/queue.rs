@@ -60,7 +60,7 @@ pub(crate) struct Queue {
     batch_max: u64,
     /// A batch is at most this part of what its lease has left, so that threads end together.
     parts: u64,
-    /// Work is answered once it has taken this long, even if its lease goes on.
+    /// Work is answered once it has taken this long, even if its lease continues.
     unanswered_seconds_max: f64,
     answered_seconds: f64,
     /// Whether its mapper is to free its memory once it has nothing to do.

@@ -33,7 +33,7 @@ pub enum Error {
     /// A stored file, and its format version.
     #[error("{} has format version {}, which needs a newer hetmr", .0.display(), .1)]
     Newer(PathBuf, u64),
-    /// The run cannot go on.
+    /// The run cannot continue.
     #[error("{0}")]
     Run(String),
     /// It was told to stop before it had anything to give.

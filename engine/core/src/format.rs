@@ -70,6 +70,21 @@ pub fn abridged(value: &serde_json::Value) -> String {
     clipped(&value.to_string(), 200)
 }
 
+/// The value of the key at `path`. A whole node is shown without the keys that have their defaults.
+pub fn without_defaults(path: &str, value: &serde_json::Value) -> serde_json::Value {
+    let (mut value, defaults) = (
+        value.clone(),
+        serde_json::json!(hetmr_schemas::node::Node::default()),
+    );
+    let is_node = path
+        .strip_prefix("nodes.")
+        .is_some_and(|name| !name.contains('.'));
+    if let Some(keys) = value.as_object_mut().filter(|_| is_node) {
+        keys.retain(|key, it| defaults[key] != *it);
+    }
+    value
+}
+
 /// `text`, or its start and an ellipsis.
 pub fn clipped(text: &str, chars_max: usize) -> String {
     match text.char_indices().nth(chars_max) {

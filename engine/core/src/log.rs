@@ -25,7 +25,7 @@ pub struct LogFile {
 }
 
 impl LogFile {
-    /// The result does not depend on the log, so a run goes on without one.
+    /// The result does not depend on the log, so a run continues without one.
     pub fn open(&self, folder: &Path) {
         let path = folder.join("engine.log");
         let open = || File::options().create(true).append(true).open(path);

@@ -80,7 +80,7 @@ def _results(
         project = Project(Path(folder), calls, cache)
         project.write_call(function, init, errors == "return" and not cache)
         plan = project.write_plan(name if name.isidentifier() else "map", chunksize, keys)
-        command = ["run", str(plan), *flags(out, fresh)]
+        command = ["run", *plan, *flags(out, fresh)]
         with closing(_engine.events(command, progress, is_eager)) as events:
             yield from _Reader(project, chunksize, errors == "raise").read(events)
 

@@ -7,6 +7,7 @@ identity of equal strings, and cloudpickle's random ids for classes.
 
 from __future__ import annotations
 
+import enum
 import functools
 import io
 import linecache
@@ -23,7 +24,9 @@ _CLASS_ID = re.compile("[0-9a-f]{32}")
 
 
 def _is_plain(value: Any) -> bool:
-    return type(value) in _PLAIN or (type(value) is tuple and all(map(_is_plain, value)))
+    if type(value) is tuple:
+        return all(map(_is_plain, value))
+    return type(value) in _PLAIN or isinstance(value, enum.Enum)
 
 
 class Context:

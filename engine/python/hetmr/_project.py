@@ -44,6 +44,15 @@ def _is_plain(value: Any) -> bool:
     return is_short_text or kind is float or kind is bool or value is None
 
 
+def _is_json(value: Any) -> bool:
+    """Whether it is short, and comes back from JSON as it is. `hetmr watch` can then show it."""
+    if type(value) is dict and all(type(key) is str for key in value):
+        value = [*value, *value.values()] if len(value) <= SEARCHED_MAX else ()
+    if type(value) is list:
+        return len(value) <= SEARCHED_MAX and all(map(_is_plain, value))
+    return _is_plain(value)
+
+
 def _parts(value: Any, depth: int) -> Iterator[Any]:
     if not _is_plain(value):
         yield value
@@ -75,7 +84,7 @@ class Project:
 
     def write_call(self, function: Callable[..., Any], init: Any, returns_errors: bool) -> None:
         (self.own / "modules").mkdir(parents=True)
-        others = [at for at, call in enumerate(self.calls) if not all(map(_is_plain, call))]
+        others = [at for at, call in enumerate(self.calls) if not all(map(_is_json, call))]
         shared = self._find_shared(others)
         name = getattr(function, "__name__", "the function")
         data = self._dumps((function, init, shared), lambda: f"{name}, `init` or a value in them")
@@ -137,7 +146,8 @@ class Project:
             (self.folder / "_items" / names[-1]).write_bytes(data)
         self.order = sorted(range(len(names)), key=names.__getitem__)
 
-    def write_plan(self, name: str, chunksize: int, keys: Mapping[str, Any]) -> Path:
+    def write_plan(self, name: str, chunksize: int, keys: Mapping[str, Any]) -> list[str]:
+        """Gives the arguments with which `hetmr run` reads it."""
         if own := [key for key in keys if key in OWN_KEYS]:
             raise PlanError(f"map sets `{own[0]}` itself; for a plan of your own, use hetmr.run")
         plan = {"name": name, **{key: it for key, it in keys.items() if key in PLAN_KEYS}}
@@ -166,14 +176,14 @@ class Project:
             "segment": chunksize,
             "reduce": {"value": "collect"},
         }
-        text = ""
+        sets = []
         if isinstance(plan.get("nodes"), (str, os.PathLike)):
-            text = _nodes_in(Path(plan.pop("nodes")))
+            sets = [f"--set=nodes=@{os.path.abspath(plan.pop('nodes'))}"]
         elif plan.get("nodes") is None:
             plan.pop("nodes", None)
-        text += "".join(f"{key}: {to_yaml(value)}\n" for key, value in plan.items())
+        text = "".join(f"{key}: {to_yaml(value)}\n" for key, value in plan.items())
         (self.folder / "map.yaml").write_text(text, encoding="utf-8")
-        return self.folder / "map.yaml"
+        return [str(self.folder / "map.yaml"), *sets]
 
     def _link(self, path: str | os.PathLike[str]) -> str:
         """Makes a path or pattern that starts at the caller's folder work from this one."""
@@ -185,16 +195,3 @@ class Project:
             if not os.path.lexists(self.folder / entry):
                 os.symlink(os.path.abspath(entry), self.folder / entry)
         return str(path)
-
-
-def _nodes_in(path: Path) -> str:
-    """The `nodes` of a plan's file, or of a file that is only their list, on their own lines."""
-    try:
-        text = path.read_text(encoding="utf-8-sig") + "\n"
-    except (OSError, UnicodeError) as error:
-        raise PlanError(f"cannot read the nodes in {path}: {error}") from error
-    if found := re.search(r"""^["']?nodes["']? *:.*\n((?:[ \t#\]-].*)?\n)*""", text, re.MULTILINE):
-        return "\n" * text.count("\n", 0, found.start()) + found[0]
-    if re.match(r"(\s*(#.*|---)\n)*\s*[-\[]", text):
-        return "nodes:\n" + "".join(f"  {it}\n" for it in text.split("\n") if it.strip() != "---")
-    raise PlanError(f"{path} has no `nodes:`, and is no list of nodes")

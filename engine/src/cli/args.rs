@@ -112,7 +112,7 @@ pub enum Command {
     /// Repeat a finished run from its stored inputs, and compare the results
     #[command(after_help = "Example:\n  hetmr reproduce runs/q20")]
     Reproduce {
-        /// The run directory
+        /// The run's directory or name
         run: PathBuf,
         #[command(flatten)]
         options: ReproduceOptions,
@@ -123,7 +123,7 @@ pub enum Command {
     /// Check a run's files, and optionally recompute a sample of its answers
     #[command(after_help = "Example:\n  hetmr verify runs/q27 --recompute 1%")]
     Verify {
-        /// The run directory
+        /// The run's directory or name
         run: PathBuf,
         #[command(flatten)]
         options: VerifyOptions,

@@ -1,4 +1,4 @@
-//! `--detach`: the run goes on in a session of its own, once it is known to have begun well.
+//! `--detach`: the run continues in a session of its own, once it is known to have begun well.
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Write};

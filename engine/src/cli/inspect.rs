@@ -9,7 +9,7 @@ use crate::display::{self, outline};
 use crate::format::{printable, printable_lines};
 use crate::schemas::summary::Outline;
 use crate::{
-    DiffOptions, Error, Exit, Overrides, Plan, RunOptions, StoredRun, TableOptions, report,
+    DiffOptions, Error, Exit, Overrides, Plan, RunOptions, StoredRun, TableOptions, peek, report,
 };
 
 pub fn check(paths: &[PathBuf], overrides: &Overrides) -> Result<Exit, Error> {
@@ -75,6 +75,15 @@ fn open(path: &Path) -> Result<StoredRun, Error> {
 }
 
 pub fn show(path: &Path, json: bool) -> Result<Exit, Error> {
+    let agents = peek::live(path).filter(|_| peek::is_live(path));
+    for agent in agents.into_iter().flat_map(|live| live.progress.agents) {
+        say_notices(
+            agent
+                .note
+                .map(|it| format!("{} is {it}", agent.name))
+                .as_slice(),
+        );
+    }
     print_as(open(path)?.summary(), json, display::summary::text)
 }
 

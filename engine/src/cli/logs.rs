@@ -69,8 +69,9 @@ pub fn show(arguments: &LogsArguments) -> Result<Exit, Error> {
     }
     if follower.read_bytes.is_empty() {
         say(&notice(
-            "there is no such log; a program that prints only its result has no log, and persistent \
-             workers have shared logs, which `hetmr logs` shows without --item",
+            "there is no such log; an item has none if it has not started, came from the cache or \
+             printed only its result, and persistent workers share logs, which `hetmr logs` shows \
+             without --item",
         ));
     }
     Ok(Exit::Done)

@@ -77,9 +77,11 @@ fn dispatch(command: Command, setup: &Setup) -> Result<Exit, Error> {
             overrides,
         } => run::try_segment(Plan::load(plan, &overrides)?.try_segment(options, setup)?),
         Command::Reproduce { run, options, json } => {
+            let run = runs::path_or_name(run);
             run::audit(crate::reproduce(run, options, setup)?, "reproduced", json)
         }
         Command::Verify { run, options, json } => {
+            let run = runs::path_or_name(run);
             run::audit(crate::verify(run, options, setup)?, "valid", json)
         }
         Command::Devices { plan, overrides } => {
@@ -111,13 +113,19 @@ fn dispatch(command: Command, setup: &Setup) -> Result<Exit, Error> {
         Command::Stop { run, now } => live::stop(run.as_deref(), now),
         Command::Drain { words, now } => live::drain(&words, now),
         Command::Undrain { words } => live::undrain(&words),
-        Command::Apply { paths, overrides } => live::apply(&paths, overrides.sets),
+        Command::Apply { paths, overrides } => {
+            live::apply(&paths, overrides.with_absolute_paths()?.sets)
+        }
         Command::OnEnd { run } => on_end::stand_by(&run),
         Command::Diff {
-            options,
+            mut options,
             format,
             json,
-        } => inspect::diff(&options, format, json),
+        } => {
+            options.first = runs::path_or_name(options.first);
+            options.second = options.second.map(runs::path_or_name);
+            inspect::diff(&options, format, json)
+        }
         Command::Init { kind } => print(&init::write(kind)?),
         Command::Schema { markdown: true, .. } => print(&crate::key_reference()),
         Command::Schema { format, .. } => print(&manual::schema(&format)),

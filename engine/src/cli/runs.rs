@@ -89,6 +89,12 @@ pub fn resolve(given: Option<&Path>) -> Result<PathBuf, Error> {
     }))
 }
 
+/// For commands that check or compare: whatever is at `given` goes before a run of that name.
+pub fn path_or_name(given: PathBuf) -> PathBuf {
+    let named = (!given.exists()).then(|| resolve(Some(&given)).ok());
+    named.flatten().unwrap_or(given)
+}
+
 impl Found {
     fn age_seconds(&self) -> f64 {
         self.modified.elapsed().unwrap_or_default().as_secs_f64()

@@ -120,7 +120,10 @@ fn choose<'a>(
     let mut chosen = Vec::from_iter(agents.iter().enumerate());
     chosen.sort_by_key(|(_, agent)| {
         let oldest = running.get(&*agent.name).map_or(0.0, |it| it[0].seconds);
-        (agent.status == AgentStatus::Active, -(oldest as i64))
+        (
+            agent.status == AgentStatus::Active && agent.note.is_none(),
+            -(oldest as i64),
+        )
     });
     chosen.truncate(room);
     chosen.sort_by_key(|&(at, _)| at);
@@ -138,6 +141,9 @@ fn state(agent: &AgentProgress) -> String {
 }
 
 fn activity(agent: &AgentProgress, segments: &[&RunningSegment], width: usize) -> String {
+    if let Some(note) = &agent.note {
+        return note.clone();
+    }
     let device = &agent.device;
     let Some(oldest) = segments
         .first()
@@ -145,7 +151,7 @@ fn activity(agent: &AgentProgress, segments: &[&RunningSegment], width: usize) -
     else {
         return match agent.status {
             AgentStatus::Waiting => format!("in use by others; {device}"),
-            _ => agent.note.clone().unwrap_or_else(|| device.to_string()),
+            _ => device.to_string(),
         };
     };
     let item = match oldest.item.as_object() {

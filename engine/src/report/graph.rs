@@ -126,7 +126,7 @@ fn draw(leg: &Leg, labels: impl Fn(&Task) -> Option<[String; 2]>) -> Html {
 }
 
 /// Each vertex's corner, and the size of the whole. A vertex lies below all its inputs, and a
-/// layer that is too wide goes on in the next row. `edges` are sorted, and lead forward.
+/// layer that is too wide continues in the next row. `edges` are sorted, and lead forward.
 fn lay_out<'a>(
     count: usize,
     edges: impl Iterator<Item = &'a (usize, usize)>,

@@ -109,7 +109,7 @@ impl Helpers {
     }
 }
 
-/// Whether a process will go on by itself: it runs, waits for a disk, or sleeps for a set time.
+/// Whether a process will continue by itself: it runs, waits for a disk, or sleeps for a set time.
 pub(super) fn is_busy(pid: Pid) -> bool {
     let runs = || matches!(stat(pid, 0).as_deref(), Some("R" | "D"));
     let sleeps =

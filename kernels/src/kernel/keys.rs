@@ -20,7 +20,7 @@ const TAKEN: &str = "alignas alignof and and_eq asm auto bitand bitor bool break
     template this thread_local throw true try typedef typeid typename union unsigned using virtual \
     void volatile wchar_t while xor xor_eq Counts Out Rng hetmr map";
 
-/// Why `name` cannot be declared in a source, if so. It goes on from the name.
+/// Why `name` cannot be declared in a source, if so. It continues from the name.
 pub fn misnamed(name: &str) -> Option<&'static str> {
     let is_fit = |byte: u8| byte.is_ascii_alphanumeric() || byte == b'_';
     if !name.bytes().all(is_fit) || !name.starts_with(|first: char| !first.is_ascii_digit()) {

@@ -9,7 +9,7 @@ pub enum Number {
 
 impl Number {
     /// Digits alone make a whole number, and so do `true` and `false`. `1e6` is a float, as in C++.
-    /// The error goes on from the text.
+    /// The error continues from the text.
     pub fn parse(text: &str) -> Result<Self, &'static str> {
         let text = text.trim();
         let ungrouped = text.contains('_').then(|| text.replace('_', ""));

@@ -13,7 +13,7 @@ use crate::{Error, Total};
 
 /// The field of the result that says how many items counted, with `until`.
 pub(super) const ITEMS: &str = "items";
-/// The field that says whether its aim was met.
+/// The field that says whether its target was met.
 pub(super) const REACHED: &str = "reached";
 
 /// The result's fields. Its table, and the files of `collect` and `stack`, go among the outputs.

@@ -110,14 +110,14 @@ fn check_until(work: &Work, until: &Until, analysis: &mut Analysis) {
     }
     if until.stderr.is_empty() {
         let remedy = "name a field, as in `{stderr: {x: 0.005}}`";
-        analysis.error("until", "`until` has no aim", remedy);
+        analysis.error("until", "`until` has no target", remedy);
     }
-    for (field, aim) in &until.stderr {
+    for (field, target) in &until.stderr {
         let key = format!("until.stderr.{field}");
         if !work.reduce.contains_key(field) {
             let problem = format!("`{field}` is not a field of `reduce`");
             analysis.error(&key, &problem, &format!("add `{field}: [mean, stderr]`"));
-        } else if aim.as_f64() == Some(0.0) {
+        } else if target.as_f64() == Some(0.0) {
             let problem = "a standard error of zero cannot be reached";
             analysis.error(&key, problem, "use a small positive number");
         }

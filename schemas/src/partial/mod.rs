@@ -151,13 +151,13 @@ impl Partial {
     }
 
     /// Whether each standard error that `until` names is small enough. `reduce` has its reducers.
-    pub fn meets(&self, until: &Until, reduce: &Reduce, can_go_on: bool) -> bool {
-        until.stderr.iter().all(|(field, aim)| {
-            let aim = aim.as_f64().unwrap_or_default();
+    pub fn meets(&self, until: &Until, reduce: &Reduce, can_continue: bool) -> bool {
+        until.stderr.iter().all(|(field, target)| {
+            let target = target.as_f64().unwrap_or_default();
             let part = parts(reduce).find(|it| it.field == field && it.reducer.needs_moments());
             matches!(
                 part.and_then(|part| self.0.get(&part.key)),
-                Some(Accumulator::Moments(tree)) if tree.all(&|it| it.meets(aim, can_go_on))
+                Some(Accumulator::Moments(tree)) if tree.all(&|it| it.meets(target, can_continue))
             )
         })
     }

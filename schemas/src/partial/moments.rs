@@ -36,16 +36,16 @@ impl Moments {
         }
     }
 
-    /// Whether the standard error is at most `aim`. If the run `can_go_on`, the estimate must also
+    /// Whether the standard error is at most `target`. If the run `can_continue`, the estimate must also
     /// rest on enough values. Where all are equal, a rare event may be missing from them, and its
     /// rate is bounded only by 3/n.
-    pub(super) fn meets(&self, aim: f64, can_go_on: bool) -> bool {
-        if self.count < if can_go_on { VALUES_MIN } else { 2 } {
+    pub(super) fn meets(&self, target: f64, can_continue: bool) -> bool {
+        if self.count < if can_continue { VALUES_MIN } else { 2 } {
             return false;
         }
         match self.statistic(Fold::Stderr) {
-            0.0 if can_go_on => 3.0 / self.count as f64 <= aim,
-            stderr => stderr <= aim,
+            0.0 if can_continue => 3.0 / self.count as f64 <= target,
+            stderr => stderr <= target,
         }
     }
 

@@ -9,7 +9,7 @@ use serde_json::Value;
 
 /// What a reducer keeps for one number.
 pub trait Leaf: Clone {
-    /// Reads one value of a record. The error goes on from the value's name.
+    /// Reads one value of a record. The error continues from the value's name.
     fn of_value(value: &Value) -> Result<Self, String>;
     /// Merges `other` into this.
     fn merge(&mut self, other: &Self);

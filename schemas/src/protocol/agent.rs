@@ -312,7 +312,7 @@ pub enum ToEngine {
     Answer(StageId, Box<Answer>),
     /// The segments in hand, each with its seconds so far. It comes with heartbeats.
     Running(Vec<(StageId, u64, f64)>),
-    /// From an attempt that goes on.
+    /// From an attempt that continues.
     Update(StageId, Update),
     /// Whether others are using the GPU of [`ToAgent::Watch`], or why that cannot be told.
     GpuBusy(Result<bool, String>),
@@ -320,7 +320,7 @@ pub enum ToEngine {
     Trace(String),
     /// For the user.
     Notice(String),
-    /// The device cannot go on.
+    /// The device cannot continue.
     Failed {
         /// Why.
         reason: String,

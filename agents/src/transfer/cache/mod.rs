@@ -1,7 +1,7 @@
 //! A machine's copies of inputs, by hash. Hosts of several runs may share the folder, even over NFS,
 //! so all that they need to know is in the files themselves:
 //!
-//! - `HASH.part` is on its way. Whoever has it locked adds to it, and a later run goes on with it.
+//! - `HASH.part` is on its way. Whoever has it locked adds to it, and a later run continues with it.
 //! - `HASH` is whole if it has the time of modification that was set when its hash was checked.
 //! - Its time of access says when it was last needed, and lies in the future while it is in use.
 

@@ -55,7 +55,7 @@ fn choose<'a>(project: &'a Project, name: Option<&str>) -> Result<StageRef<'a>, 
     let names = Vec::from_iter(all.iter().map(|stage| stage.name)).join(", ");
     let problem = match (&all[..], name) {
         ([only], None) => return Ok(*only),
-        ([], _) => "this run has no table; add `table: results.csv` to its problem".into(),
+        ([], _) => "this run has no table; add `table: results.csv` to its problem, or for a Python `map`, use `hetmr.load(RUN).values()`".into(),
         (_, None) => format!("several stages have a table; choose one of {names} with --stage"),
         (_, Some(name)) => match all.iter().find(|stage| stage.name == name) {
             Some(stage) => return Ok(*stage),

@@ -14,8 +14,8 @@ use super::changes::find_differences;
 use super::ignore::Ignore;
 use super::names;
 use crate::Error;
-use crate::format::{abridged, counted, qualified};
-use crate::plan::expect::agree;
+use crate::format::{counted, qualified};
+use crate::plan::expect::{agree, narrow};
 use crate::store::Stored;
 use crate::store::dir::{self, OUTPUTS, RunDir, checksums};
 
@@ -31,6 +31,7 @@ pub struct Comparison {
     pub same_failures: bool,
     /// Of patterns that ignore nothing.
     pub notices: Vec<String>,
+    tolerance: Tolerance,
 }
 
 impl Comparison {
@@ -82,6 +83,7 @@ impl Comparison {
             ),
             same_failures: failed.before == failed.after,
             notices,
+            tolerance,
         }
     }
 
@@ -94,12 +96,9 @@ impl Comparison {
     pub fn result_changes(&self) -> Vec<String> {
         let changed = Vec::from_iter(self.fields.iter().filter(|field| !field.tolerated));
         let sentence = |field: &&FieldChange| {
-            format!(
-                "{} was {} and is now {}",
-                field.path,
-                abridged(&field.before),
-                abridged(&field.after)
-            )
+            let is_near = |x: &Value, y: &Value| agree(y, x, self.tolerance);
+            let [part, before, after] = narrow(&field.before, &field.after, &is_near);
+            format!("{}{part} was {before} and is now {after}", field.path)
         };
         let mut sentences = Vec::from_iter(changed.iter().take(NAMED_MAX).map(sentence));
         let more = (changed.len() - sentences.len()) as u64;

@@ -174,7 +174,7 @@ impl Connection {
     }
 
     /// Notes that the attempt has ended, and says whether there will be another. `is_optional` is
-    /// whether the run can go on without it.
+    /// whether the run can continue without it.
     pub fn retry(&mut self, reason: &str, is_optional: bool) -> bool {
         let was_stable = (self.attempt()).is_some_and(|attempt| attempt.began.elapsed() > STABLE);
         let outage = self.outage.filter(|_| !was_stable);

@@ -76,7 +76,7 @@ impl WorkRecords {
             until: old.map_or(until + SLACK, |old| old.until.max(until + SLACK)),
             links,
         };
-        // With no file the run goes on, and only a resume soon after a kill is less safe.
+        // With no file the run continues, and only a resume soon after a kill is less safe.
         if let (Some(path), Ok(bytes)) = (self.path(node), serde_json::to_vec(&record)) {
             let _ = super::join::write_private(&path, &bytes, false);
         }

@@ -1,5 +1,5 @@
 //! Checks a tree against the schema, and turns what fits into JSON of the right types. Unlike serde,
-//! it goes on after a mistake, leaving null in its place.
+//! it continues after a mistake, leaving null in its place.
 
 use hetmr_schemas::size::Size;
 use hetmr_schemas::span::Span;

@@ -12,15 +12,30 @@ pub fn mismatches(stage: StageRef, result: &Fields, tolerance: Tolerance) -> Vec
     let differing = stage.expect.iter().filter_map(|(field, expected)| {
         let actual = partial::field(result, field).unwrap_or(&Value::Null);
         (!meets(actual, expected, tolerance)).then(|| {
-            let (field, actual, expected) = (
-                qualified(stage.name, field),
-                abridged(actual),
-                abridged(expected),
-            );
-            format!("{field} is {actual}, but the plan expects {expected}")
+            let [part, actual, expected] = narrow(actual, expected, &|x, y| meets(x, y, tolerance));
+            let field = qualified(stage.name, field);
+            format!("{field}{part} is {actual}, but the plan expects {expected}")
         })
     });
     differing.collect()
+}
+
+/// Two differing values as text. Lists that are too long to show are narrowed to the first element
+/// that is not the `same`, whose index comes first.
+pub fn narrow(x: &Value, y: &Value, same: &dyn Fn(&Value, &Value) -> bool) -> [String; 3] {
+    let whole = [String::new(), abridged(x), abridged(y)];
+    let lists =
+        (x.as_array().zip(y.as_array())).filter(|_| whole.iter().any(|it| it.ends_with('…')));
+    let mut pairs = lists
+        .into_iter()
+        .flat_map(|(x, y)| x.iter().zip(y))
+        .enumerate();
+    pairs
+        .find(|(_, (x, y))| !same(x, y))
+        .map_or(whole, |(at, (x, y))| {
+            let [inner, x, y] = narrow(x, y, same);
+            [format!("[{at}]{inner}"), x, y]
+        })
 }
 
 /// Whether two values are the same, but for floats that are within `tolerance`.
@@ -74,6 +89,17 @@ mod tests {
         let (text, number) = (json!({"id": ["007"]}), json!({"id": [7]}));
         assert!(meets(&text, &number, Tolerance::default()));
         assert!(!agree(&text, &number, Tolerance::default()));
+    }
+
+    #[test]
+    fn a_long_list_is_shown_where_it_differs() {
+        let (x, mut y) = (json!(Vec::from_iter(0..500)), json!(Vec::from_iter(0..500)));
+        y[400] = json!(-1);
+        assert_eq!(narrow(&x, &y, &Value::eq), ["[400]", "400", "-1"]);
+        assert_eq!(
+            narrow(&json!([1]), &json!([2]), &Value::eq),
+            ["", "[1]", "[2]"]
+        );
     }
 
     #[test]

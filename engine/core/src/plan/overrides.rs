@@ -5,15 +5,17 @@ use hetmr_schemas::node;
 use super::diagnostics::{Diagnostics, Place, excerpt};
 use super::tree::{Entry, Kind, Node};
 use super::visit::DEPTH_MAX;
-use super::yaml;
+use super::{text, yaml};
 
 const SOURCE: &str = "--set";
+/// No YAML value starts with `@`.
+const NODES_FROM: &str = "nodes=@";
 
 /// Changes to a plan's keys, made as it is read.
 #[derive(Debug, Clone, Default, clap::Args)]
 #[non_exhaustive]
 pub struct Overrides {
-    /// Override a key of the plan, as in problem.size=21 or nodes.0.cpus=4
+    /// Override a key of the plan, as in problem.size=21, nodes.0.cpus=4 or nodes=@lab.yaml
     #[arg(long = "set", value_name = "KEY=VALUE")]
     pub sets: Vec<String>,
 }
@@ -23,6 +25,16 @@ impl Overrides {
     pub fn set(mut self, key: &str, value: impl std::fmt::Display) -> Self {
         self.sets.push(format!("{key}={value}"));
         self
+    }
+
+    /// The same, for a process in another folder.
+    pub fn with_absolute_paths(mut self) -> std::io::Result<Self> {
+        for set in &mut self.sets {
+            if let Some(path) = set.strip_prefix(NODES_FROM) {
+                *set = format!("{NODES_FROM}{}", std::path::absolute(path)?.display());
+            }
+        }
+        Ok(self)
     }
 }
 
@@ -40,7 +52,14 @@ pub(super) fn apply(root: &mut Node, set: &str, diagnostics: &mut Diagnostics) {
         let remedy = "expected KEY=VALUE, such as `problem.size=21`";
         return diagnostics.add(place, "this is not a valid --set argument", remedy);
     }
-    let Some(mut value) = yaml::parse(SOURCE, set.into(), key.len() + 1, diagnostics) else {
+    let value = match set.strip_prefix(NODES_FROM) {
+        Some(path) => {
+            diagnostics.add_source(SOURCE, set.into());
+            nodes_in(path, place, diagnostics)
+        }
+        None => yaml::parse(SOURCE, set.into(), key.len() + 1, diagnostics),
+    };
+    let Some(mut value) = value else {
         return;
     };
     if value.text().is_none() {
@@ -75,6 +94,20 @@ pub(super) fn apply(root: &mut Node, set: &str, diagnostics: &mut Diagnostics) {
         };
     }
     *node = value;
+}
+
+/// The list that the file at `path` is, or has as its `nodes`.
+fn nodes_in(path: &str, place: Place, diagnostics: &mut Diagnostics) -> Option<Node> {
+    let remedy = "name a YAML file that has a `nodes:` list";
+    let text = text::read(path.as_ref());
+    let text = text.map_err(|error| diagnostics.add(place, error.to_string(), remedy));
+    let root = yaml::parse_file(path, text.ok()?, diagnostics)?;
+    let nodes = root.get("nodes").unwrap_or(&root);
+    if nodes.items().is_empty() {
+        diagnostics.add(place, "this file lists no nodes", remedy);
+        return None;
+    }
+    Some(nodes.clone())
 }
 
 /// The part of `node` that `step` names: a key, made if need be; or an item, by number or by name.

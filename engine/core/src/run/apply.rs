@@ -8,7 +8,7 @@ use hetmr_schemas::protocol::agent::{Limits, ToAgent};
 use super::Driver;
 use super::commands::Outcome;
 use crate::dag::Dag;
-use crate::format::{abridged, counted};
+use crate::format::{abridged, counted, without_defaults};
 use crate::inputs::Project;
 use crate::scheduler::Event;
 use crate::{Error, Reply};
@@ -110,11 +110,9 @@ impl Driver<'_> {
 }
 
 fn describe(change: &Change) -> String {
-    let (path, before, after) = (
-        &change.path,
-        abridged(&change.before),
-        abridged(&change.after),
-    );
+    let path = &change.path;
+    let [before, after] =
+        [&change.before, &change.after].map(|it| abridged(&without_defaults(path, it)));
     match (change.before.is_null(), change.after.is_null()) {
         (true, _) => format!("{path} was set to {after}"),
         (_, true) => format!("{path} was removed"),
@@ -122,7 +120,7 @@ fn describe(change: &Change) -> String {
     }
 }
 
-/// `problem` without the keys that change while its agents go on.
+/// `problem` without the keys that change while its agents continue.
 fn fixed_keys(problem: &Problem) -> Problem {
     let mut problem = problem.clone();
     match &mut problem {

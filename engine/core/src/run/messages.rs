@@ -265,7 +265,7 @@ impl Driver<'_> {
         self.check_shortfall()
     }
 
-    /// The result does not rest on these files, so the run goes on without one.
+    /// The result does not rest on these files, so the run continues without one.
     fn save_record(&mut self, agent: AgentId, process: Process) -> Result<(), Error> {
         let member = &self.fleet.members[agent.0];
         let node = &self.fleet.nodes[member.node.0].name;

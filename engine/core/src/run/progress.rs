@@ -19,18 +19,25 @@ impl Driver<'_> {
         });
         let agents = Vec::from_iter(members.map(|(id, member)| {
             let stages = || (self.open.values()).filter_map(|open| open.scheduler.standing(id));
+            let is_cut_off = self.open.values().any(|open| open.scheduler.is_cut_off(id));
             AgentProgress {
                 name: member.name.clone(),
                 device: member.device.clone(),
                 status: member.state.status(),
-                note: member.building.clone(),
+                note: (is_cut_off.then(|| "not answering".into())).or(member.building.clone()),
                 phase: stages().map(|(phase, _)| phase).max(),
                 segments_done: self.store.run().work_of(&member.name).0,
                 segments_left: stages().map(|(_, left)| left).fold(0, u64::saturating_add),
             }
         }));
         let (forecast, left) = (self.forecast(), |at: f64| (at - now).max(0.0));
-        let overdue = |open| Some(self.describe(open, open.scheduler.overdue()?));
+        let running = self.running(now);
+        // The scheduler knows the lease, and the agent knows which of its segments it is on.
+        let overdue = |open| {
+            let guess = self.describe(open, open.scheduler.overdue()?);
+            let is_same = |it: &&RunningSegment| it.agent == guess.agent && it.stage == guess.stage;
+            Some(running.iter().find(is_same).cloned().unwrap_or(guess))
+        };
         Progress {
             seconds: now,
             phase: (agents.iter().filter_map(|it| it.phase).max()).unwrap_or(Phase::Launch),
@@ -41,7 +48,7 @@ impl Driver<'_> {
             overdue: self.open.values().find_map(overdue),
             has_more_stages: self.has_more_stages(),
             agents,
-            running: self.running(now),
+            running,
         }
     }
 

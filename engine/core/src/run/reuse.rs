@@ -27,7 +27,7 @@ pub(super) struct StageCache {
 }
 
 impl Driver<'_> {
-    /// Takes what earlier runs have of a stage that goes on under `header`.
+    /// Takes what earlier runs have of a stage that continues under `header`.
     pub(super) fn open_cache(
         &mut self,
         stage: &Stage,

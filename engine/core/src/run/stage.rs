@@ -300,7 +300,7 @@ impl<'a> Driver<'a> {
         self.check_shortfall()
     }
 
-    /// Fails if some open stage cannot go on with the agents that are left.
+    /// Fails if some open stage cannot continue with the agents that are left.
     pub(super) fn check_shortfall(&self) -> Result<(), Error> {
         for open in self
             .open

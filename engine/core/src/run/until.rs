@@ -1,7 +1,7 @@
 //! `until`: finds where each point has enough items.
 //!
-//! The aim is judged only at fixed counts of a point's first segments, and no answer lies across
-//! one of those. Agents meanwhile run ahead; what they compute beyond the count at which the aim is
+//! The target is judged only at fixed counts of a point's first segments, and no answer lies across
+//! one of those. Agents meanwhile run ahead; what they compute beyond the count at which the target is
 //! first met is dropped. So the result depends on no hardware and no timing.
 
 use std::collections::BTreeMap;
@@ -18,7 +18,7 @@ pub(super) struct Convergence {
     until: Until,
     reduce: Reduce,
     point_segments: u64,
-    /// The counts of segments at which the aim is judged. Each is a quarter more than the last.
+    /// The counts of segments at which the target is judged. Each is a quarter more than the last.
     counts: Vec<u64>,
     /// By the position of its first segment.
     points: BTreeMap<u64, Point>,

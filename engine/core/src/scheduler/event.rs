@@ -79,7 +79,7 @@ pub enum Action {
     Resized(AgentId, u32, Resize),
     /// The answer in the event just handled counts, for these positions.
     Count(Range<u64>, Phase),
-    /// The segment at this position has failed for good.
+    /// The segment at this position has failed permanently.
     GiveUp(u64),
     /// What fails on this agent succeeds on others. The scheduler already treats it as lost.
     Disable(AgentId),

@@ -80,7 +80,7 @@ pub struct Scheduler {
     agents: Vec<Option<Agent>>,
     /// At least one for each agent that there has been.
     lane_count: u64,
-    /// With those that have failed for good.
+    /// With those that have failed permanently.
     counted: Coverage,
     /// Neither counted, nor reserved, nor owned by a lease.
     free: Coverage,

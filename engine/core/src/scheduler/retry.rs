@@ -1,7 +1,7 @@
 //! Segments that fail: finding them, trying them again, and telling their fault from an agent's.
 //!
 //! An agent is *trusted* if it has had a success, and has not failed several times since. A segment
-//! fails for good once it has used up its retries, and either it has failed on a trusted agent or
+//! fails permanently once it has used up its retries, and either it has failed on a trusted agent or
 //! none is left to try. An agent whose failures keep succeeding elsewhere is set aside.
 
 use std::collections::VecDeque;

@@ -58,6 +58,11 @@ impl Scheduler {
         }
     }
 
+    /// Whether an agent's machine has not been heard for a while.
+    pub fn is_cut_off(&self, id: AgentId) -> bool {
+        matches!(self.agents.get(id.0), Some(Some(it)) if it.is_cut_off(self.now))
+    }
+
     /// Why an agent holds no lease, if it holds none.
     pub fn idle_reason(&self, id: AgentId) -> Option<&'static str> {
         let agent = self.agents.get(id.0)?.as_ref()?;

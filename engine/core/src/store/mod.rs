@@ -208,7 +208,7 @@ impl Store {
         self.run.record.drained.clone_from(names);
     }
 
-    /// Stores the plan that the leg goes on with.
+    /// Stores the plan that the leg continues with.
     pub fn replace_plan(&mut self, project: &Project) -> Result<(), Error> {
         self.redactor.add_nodes(&project.plan);
         let yaml = plan_text(&mut self.run, &project.plan, &self.redactor)?;

@@ -186,7 +186,7 @@ impl Stored {
         self.tallies.get(stage).unwrap_or(&EMPTY)
     }
 
-    /// Whether each of a stage's segments has counted, or has failed for good.
+    /// Whether each of a stage's segments has counted, or has failed permanently.
     pub(super) fn is_settled(&self, header: &Header) -> bool {
         let tally = self.tally(&header.stage);
         tally.counted.len() + tally.failed.len() as u64 == header.shape.segments

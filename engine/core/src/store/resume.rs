@@ -112,7 +112,7 @@ impl Stored {
         (!names.is_empty()).then(|| format!("look at {}", names.join(", ")))
     }
 
-    /// The header under which a stage goes on, given the one that a new run would have.
+    /// The header under which a stage continues, given the one that a new run would have.
     pub fn header_for(&self, fresh: &Header) -> Result<Header, Error> {
         let Some(recorded) = self.stage(&fresh.stage).map(|stage| &stage.header) else {
             return Ok(fresh.clone());

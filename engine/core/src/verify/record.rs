@@ -88,9 +88,13 @@ fn check_journal(run: &Stored, status: Status, audit: &mut Audit) {
             journal.display()
         ));
     }
+    let unneeded: u64 = run.tallies.values().map(|it| it.unneeded_segments()).sum();
+    let rest = (unneeded > 0).then(|| format!("; `until` did not need {unneeded}"));
     audit.passed.push(format!(
-        "{done} of {} were counted, each exactly once",
-        counted(all, "segment")
+        "{} of {} were counted, each exactly once{}",
+        done.saturating_sub(unneeded),
+        counted(all, "segment"),
+        rest.unwrap_or_default()
     ));
     if status != Status::Complete {
         audit

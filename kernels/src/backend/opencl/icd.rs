@@ -131,7 +131,7 @@ pub fn installed() -> Vec<Runtime> {
     runtimes
 }
 
-/// Loads the runtime called `name` for good, and gives each of its devices with its platform.
+/// Loads the runtime called `name`, which is never unloaded, and gives each of its devices with its platform.
 pub fn devices(name: &str) -> Result<Vec<(Device, Handle)>, Error> {
     type Lookup = unsafe extern "C" fn(*const c_char) -> Option<Platforms>;
     type Platforms = unsafe extern "C" fn(cl_uint, *mut cl_platform_id, *mut cl_uint) -> cl_int;

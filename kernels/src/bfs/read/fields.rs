@@ -81,7 +81,7 @@ impl Fields {
         (0..self.len()).map(|column| self.get(column))
     }
 
-    /// Reads `row`. False if a quote is still open at its end, so that it goes on in the next line.
+    /// Reads `row`. False if a quote is still open at its end, so that it continues in the next line.
     pub fn split(&mut self, row: &[u8], separator: Separator) -> bool {
         self.text.clear();
         self.spans.clear();

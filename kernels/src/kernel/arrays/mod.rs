@@ -81,7 +81,7 @@ pub fn read(keys: &Kernel, inputs: &Inputs, catalog: &Catalog) -> Result<Vec<Arr
     Ok(arrays)
 }
 
-/// The error goes on from the file's name.
+/// The error continues from the file's name.
 fn of_file(file: &File, path: PathBuf) -> Result<Array, String> {
     let named = Path::new(&file.name);
     let stem = named.file_stem().unwrap_or_default().to_string_lossy();

@@ -47,7 +47,7 @@ pub fn bench(options: BenchOptions, setup: &Setup) -> Result<Run<Verdict>, Error
 
 /// The wall time of a whole process, and its standard output. It may exit with 0 or with `also`.
 fn timed(name: &str, command: &mut Command, also: i32) -> Result<(f64, String), Error> {
-    // A large board must not go on holding the GPU once the benchmark is killed.
+    // A large board must not keep holding the GPU once the benchmark is killed.
     // SAFETY: `prctl` is a bare system call, which is safe between fork and exec.
     unsafe { command.pre_exec(|| Ok(set_parent_process_death_signal(Some(Signal::TERM))?)) };
     let began = Instant::now();

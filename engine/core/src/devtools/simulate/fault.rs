@@ -10,7 +10,7 @@ pub(super) enum Fault {
     Die,
     /// SIGSTOP: no work and no messages.
     Hang,
-    /// The device stops, and heartbeats go on.
+    /// The device stops, and heartbeats continue.
     Stick,
 }
 

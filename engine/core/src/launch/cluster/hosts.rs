@@ -88,7 +88,7 @@ impl Cluster {
         self.send_to_host(link.into(), &ToHost::Allocate(allocation));
     }
 
-    /// Hosts behind a relay are not lost with it, since they may go on for their patience.
+    /// Hosts behind a relay are not lost with it, since they may continue for their patience.
     fn on_close(&mut self, id: NodeId, link: LinkId, reason: &str) {
         self.links.remove(&link);
         self.permits.remove(&link.into());

@@ -1,6 +1,6 @@
 //! Machines as they come and go.
 //!
-//! Each is first probed for its devices. The process that looks goes on to be the machine's first
+//! Each is first probed for its devices. The process that looks then becomes the machine's first
 //! agent, so the GPU driver is started once and not twice, and never in the engine.
 
 use std::time::Duration;

@@ -57,7 +57,7 @@ pub struct JobStatus {
     pub reason: String,
 }
 
-/// Whether another job could go on where one has stopped.
+/// Whether another job could continue where one has stopped.
 pub enum Renewal {
     No,
     /// Yes, as one of the node's renewals.

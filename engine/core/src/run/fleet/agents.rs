@@ -33,7 +33,7 @@ impl Fleet {
     }
 
     /// Gives a machine the agents that its node asks for, and starts none. Unless it `has_arrived`
-    /// just now, those that it already has go on, and any others are retired.
+    /// just now, those that it already has continue, and any others are retired.
     pub(super) fn add_agents(
         &mut self,
         found: &MachineInfo,

@@ -91,7 +91,7 @@ impl Fleet {
         (0..self.nodes.len()).filter(|&at| !self.statuses[at].is_removed)
     }
 
-    /// The keys that `plan` has for a node, if the node can go on with its present machines.
+    /// The keys that `plan` has for a node, if the node can continue with its present machines.
     fn successor<'a>(&self, at: usize, plan: &'a Plan) -> Option<&'a Node> {
         let old = &self.nodes[at];
         let new = plan.nodes.iter().find(|new| new.name == old.name)?;

@@ -1,4 +1,4 @@
-//! Whether enough agents are left for a stage to go on.
+//! Whether enough agents are left for a stage to continue.
 
 use std::collections::BTreeMap;
 
@@ -11,7 +11,7 @@ impl Fleet {
         self.members.iter().any(|member| member.failure.is_some())
     }
 
-    /// Why a stage in which some agents are `excused` cannot go on, if it cannot. A required node
+    /// Why a stage in which some agents are `excused` cannot continue, if it cannot. A required node
     /// must have an agent, though that need not take part in every stage.
     pub fn shortfall(&self, excluded: &BTreeMap<AgentId, String>) -> Option<String> {
         let all = (0..self.nodes.len()).map(|at| self.reasons(NodeId(at), excluded));

@@ -34,7 +34,7 @@ pub struct Tally {
     pub unneeded: Vec<std::ops::Range<u64>>,
     /// Their files, by name.
     pub outputs: BTreeMap<String, Output>,
-    /// The segments that have failed for good and have not counted since, by position.
+    /// The segments that have failed permanently and have not counted since, by position.
     pub failed: BTreeMap<u64, FailedSegment>,
     /// Each agent's segments and busy seconds, by name.
     pub by_agent: BTreeMap<String, (u64, f64)>,
@@ -80,7 +80,7 @@ impl Tally {
         }
     }
 
-    /// The positions that have counted or have failed for good.
+    /// The positions that have counted or have failed permanently.
     pub fn settled(&self) -> Coverage {
         let mut settled = self.counted.clone();
         for &position in self.failed.keys() {

@@ -7,7 +7,7 @@
 //! field 1...  the free squares of the rows to fill: twins first, and the next row last
 //! ```
 //!
-//! A step takes the top [`BATCH`] states, and compresses those that go on onto other stacks. So
+//! A step takes the top [`BATCH`] states, and compresses those that continue onto other stacks. So
 //! lanes stay full and no branch depends on a state.
 
 use super::board::Row;

@@ -35,7 +35,7 @@ constexpr unsigned THREADS_MAX = 1024, STACK_BYTES = 64 << 10;
 static jmp_buf host, threads[THREADS_MAX];
 static void (*kernel)();
 
-// Lets the next thread of the `group` run. The last one goes back to the first, so a thread goes on
+// Lets the next thread of the `group` run. The last one goes back to the first, so a thread continues
 // only once all have arrived.
 static void wait_for(unsigned group) {
   unsigned own = threadIdx.x;
@@ -44,7 +44,7 @@ static void wait_for(unsigned group) {
   _longjmp(threads[threadIdx.x], 1);
 }
 
-// The `value` of every lane of this warp. Lanes that go on write to the other half.
+// The `value` of every lane of this warp. Lanes that continue write to the other half.
 static const unsigned *exchange(unsigned value) {
   static unsigned values[2][THREADS_MAX], rounds[THREADS_MAX];
   unsigned *all = values[rounds[threadIdx.x]++ % 2];
