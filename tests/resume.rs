@@ -243,5 +243,5 @@ fn a_killed_leg_lasted_until_its_last_answer_and_a_lost_plan_is_put_back() {
     sandbox
         .run("run r")
         .exits(2)
-        .says("`hetmr resume` continues it");
+        .says("use `hetmr resume` to continue");
 }

@@ -133,5 +133,5 @@ fn a_device_that_cannot_run_a_kernel_sits_out_with_the_reason() {
     machine.write_kernel("double x;", "out.x = item;");
     (machine.sandbox).edit("k.cu", "unsigned long long item", "int item");
     let ended = machine.run(problem, ON_OPENCL).exits(2);
-    ended.says("k.cu:2: no matching function for call to 'map'");
+    ended.says("k.cu:2: no viable conversion");
 }

@@ -230,9 +230,9 @@ fn a_short_numbers_weight_is_near_its_stored_length() {
 }
 
 #[test]
-fn a_stored_number_has_at_most_1200_bytes() {
+fn a_stored_number_has_at_most_2400_bytes() {
     let read = |digits| Exact::of_text(&"9".repeat(digits)).is_some();
-    assert_eq!([1200, 1201].map(read), [true, false]);
+    assert_eq!([2400, 2401].map(read), [true, false]);
 }
 
 #[test]
@@ -256,10 +256,10 @@ fn the_widest_sum_can_be_read_back() {
 
 #[test]
 fn malformed_stored_forms_are_refused() {
-    let long = format!(r#"{{"sum":{}}}"#, "9".repeat(2000));
+    let long = format!(r#"{{"sum":{}}}"#, "9".repeat(3000));
     for stored in [
         r#"{"sum":"1p2000000000"}"#,
-        r#"{"sum":"1p-1075"}"#,
+        r#"{"sum":"1p-2149"}"#,
         r#"{"sum":[1.5]}"#,
         r#"{"sum":"p"}"#,
         r#"{"mean":"1/0"}"#,

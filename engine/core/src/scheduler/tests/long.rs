@@ -127,6 +127,7 @@ fn the_start_of_a_persistent_worker_is_not_taken_for_the_time_of_its_segments() 
     finish(&mut harness, A, 0.5);
     assert_eq!(forecast(&harness.log), None);
     finish(&mut harness, A, 0.5);
-    let left = forecast(&harness.wait(1.0)).unwrap() - harness.now;
+    harness.wait(1.0);
+    let left = forecast(&harness.log).unwrap() - harness.now;
     assert!((15.0..80.0).contains(&left), "{left}");
 }
