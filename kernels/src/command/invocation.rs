@@ -52,6 +52,7 @@ pub(super) struct Invocation {
     silence: Once,
     /// Tells of a program that seems to print a result for each item.
     dropped: Once,
+    repeated: Once,
     environment: Option<Built>,
     /// Nothing if it differs between segments.
     program: Option<PathBuf>,
@@ -186,6 +187,7 @@ impl Invocation {
             logged_bytes: AtomicUsize::new(0),
             silence: Once::new(),
             dropped: Once::new(),
+            repeated: Once::new(),
             definition,
             staged,
             root,
@@ -306,6 +308,12 @@ impl Invocation {
         let text = "a worker waits for its second request, and has not answered its first; it must \
                     write a line to the descriptor HETMR_RESULT_FD, and flush it";
         (self.silence).call_once(|| self.place.notices.iter().for_each(|tell| tell(text)));
+    }
+
+    pub fn warn_of_repeated_requests(&self) {
+        let text = "a quick worker was sent several requests at once, and did not answer each within \
+                    1 s; it was restarted, and gets them again one at a time";
+        (self.repeated).call_once(|| self.place.notices.iter().for_each(|tell| tell(text)));
     }
 
     /// Only a notice, since the other lines may be reports of progress.

@@ -3,14 +3,14 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use hetmr_schemas::batch::{BatchOutput, Failure, Log};
 
 use super::capture::{Capture, LINE_BYTES_MAX, LOG_BYTES_MAX, Lines, Printed};
 use super::checkpoint::Checkpoint;
 use super::invocation::{Invocation, Task};
-use super::pipeline::{Burst, Pipeline};
+use super::pipeline::Pipeline;
 use super::workdir::Workdir;
 use super::worker::{self, Worker};
 use super::{Stop, once, outcome, outputs};
@@ -27,10 +27,15 @@ pub(super) struct Lane {
     capture: Capture,
     worker: Option<Worker>,
     pipeline: Pipeline,
-    /// Segments that the worker has answered and that have yet to be mapped, with their lines.
-    answered: VecDeque<(u64, Vec<u8>)>,
-    /// The segment after those, if the worker is still at it.
-    stalled: Option<u64>,
+    answered: VecDeque<EarlyAnswer>,
+}
+
+/// The worker's answer for a segment that has yet to be mapped.
+struct EarlyAnswer {
+    segment: u64,
+    line: Vec<u8>,
+    /// Its part of the burst's time.
+    took: Duration,
 }
 
 impl Lane {
@@ -49,7 +54,6 @@ impl Lane {
             worker: None,
             pipeline: Pipeline::default(),
             answered: VecDeque::new(),
-            stalled: None,
             invocation,
         }
     }
@@ -58,10 +62,10 @@ impl Lane {
         &mut self,
         segment: u64,
         attempt: u32,
+        ahead: Option<EarlyAnswer>,
         cancel: &Cancel,
     ) -> Result<BatchOutput, Stop> {
-        let ahead = self.answer_from_ahead(segment, cancel);
-        let is_ahead = ahead.is_some();
+        let (is_ahead, took) = (ahead.is_some(), ahead.as_ref().map(|it| it.took));
         let Self {
             invocation,
             workdir,
@@ -92,8 +96,8 @@ impl Lane {
         );
         invocation.make_output_folders(&task)?;
         capture.lines = Lines::default();
-        if let Some(line) = ahead {
-            capture.lines.last = line;
+        if let Some(answer) = ahead {
+            capture.lines.last = answer.line;
         } else if definition.keys.persistent {
             let has_started = worker.is_some();
             Worker::run(worker, invocation, (workdir, &task), capture, cancel)?;
@@ -106,7 +110,7 @@ impl Lane {
             once::run(invocation, workdir, (&task, attempt), capture, cancel)?;
         }
         invocation.warn_of_dropped_results(&task, &capture.lines);
-        let (line, took) = (&capture.lines.last, clock.elapsed());
+        let (line, took) = (&capture.lines.last, took.unwrap_or(clock.elapsed()));
         let read = || outcome::read(line, catalog, &task.items, mask);
         let nothing = |records| (BatchOutput::default(), records);
         let (mut output, records) = if line.is_empty() && !work.reduce.is_empty() {
@@ -144,8 +148,8 @@ impl Lane {
         Ok(output)
     }
 
-    /// The worker's answers to the first of `segments`, which it is sent all at once.
-    fn ask_ahead(&mut self, segments: &[u64], cancel: &Cancel) -> Option<Vec<Vec<u8>>> {
+    /// The worker's answers to `segments`, which it is sent all at once.
+    fn ask_ahead(&mut self, segments: &[u64], cancel: &Cancel) -> Option<VecDeque<EarlyAnswer>> {
         self.check_folders(segments)?;
         let (invocation, worker) = (&self.invocation, self.worker.as_mut()?);
         let (catalog, mut requests) = (&invocation.definition.catalog, String::new());
@@ -157,51 +161,44 @@ impl Lane {
         }
         let (began, timeout) = (Instant::now(), invocation.timeout().map(|limit| limit.0));
         let requests = (requests.as_bytes(), segments.len());
-        let answers = match worker.burst(requests, timeout, &mut self.capture, cancel) {
-            Burst::Whole(answers) => answers,
-            Burst::Stalled(answers) => {
-                self.stalled = segments.get(answers.len()).copied();
+        let Some(lines) = worker.burst(requests, timeout, &mut self.capture, cancel) else {
+            (worker.process).stop(invocation.grace(), &mut self.capture);
+            self.capture.close();
+            self.worker = None;
+            // A cancel is no fault of the worker's.
+            if !cancel.is_set() {
                 self.pipeline.turn_off();
-                answers
+                invocation.warn_of_repeated_requests();
             }
-            Burst::Broken(answers) => {
-                self.stop_worker();
-                // A cancel is no fault of the worker's.
-                if !cancel.is_set() {
-                    self.pipeline.turn_off();
-                }
-                answers
-            }
+            return None;
         };
         self.pipeline.note_burst(segments.len(), began.elapsed());
-        self.check_folders(segments).map(|()| answers)
-    }
-
-    /// The line for `segment`, if its request has been sent already and its answer can be trusted.
-    fn answer_from_ahead(&mut self, segment: u64, cancel: &Cancel) -> Option<Vec<u8>> {
-        if let Some((_, line)) = self.answered.pop_front().filter(|it| it.0 == segment) {
-            return Some(line);
-        }
-        self.answered.clear();
-        let is_awaited = self.stalled.take()? == segment;
-        let (clock, timeout) = (Stopwatch::start(), self.invocation.timeout());
-        let gives_up = || {
-            !is_awaited
-                || cancel.is_set()
-                || timeout.is_some_and(|limit| clock.elapsed() > limit.0)
-                || !(self.workdir.out.is_untouched() && self.checkpoint.is_unused_by(&[]))
+        self.check_folders(segments)?;
+        let took = began.elapsed() / segments.len() as u32;
+        let answer = |(&segment, line)| EarlyAnswer {
+            segment,
+            line,
+            took,
         };
-        let line = (self.worker.as_mut()?).await_answer(&mut self.capture, gives_up);
-        // It has further requests, which may be long too, and which others could then take.
-        self.stop_worker();
-        self.check_folders(&[]).and(line).filter(|_| is_awaited)
+        Some(segments.iter().zip(lines).map(answer).collect())
     }
 
-    fn stop_worker(&mut self) {
-        if let Some(mut worker) = self.worker.take() {
-            (worker.process).stop(self.invocation.grace(), &mut self.capture);
-            self.capture.close();
+    /// Takes the answer from a burst, if there is one and it is good. A bad one is asked for again by
+    /// itself, so that its failure has its own output and cannot be another request's fault.
+    fn compute(
+        &mut self,
+        segment: u64,
+        attempt: u32,
+        cancel: &Cancel,
+    ) -> Result<BatchOutput, Stop> {
+        match self.answered.pop_front().filter(|it| it.segment == segment) {
+            None => self.answered.clear(),
+            ahead => match self.attempt(segment, attempt, ahead, cancel) {
+                Err(Stop::Failed(_)) => self.pipeline.turn_off(),
+                outcome => return outcome,
+            },
         }
+        self.attempt(segment, attempt, None, cancel)
     }
 
     /// Requests that are sent together share the lane's folders, so they must leave those alone.
@@ -267,7 +264,7 @@ impl Mapper for Lane {
             ));
         };
         self.capture.live.begin(segment, attempt);
-        let outcome = self.attempt(segment, attempt, cancel);
+        let outcome = self.compute(segment, attempt, cancel);
         match &outcome {
             Ok(_) => self.capture.live.remove(None),
             Err(Stop::Failed(why)) => {
@@ -310,9 +307,8 @@ impl Mapper for Lane {
     }
 
     fn work_ahead(&mut self, segments: &[u64], cancel: &Cancel) -> usize {
-        let answers = self.ask_ahead(segments, cancel).unwrap_or_default();
-        self.answered = segments.iter().copied().zip(answers).collect();
-        self.answered.len() + usize::from(self.stalled.is_some())
+        self.answered = self.ask_ahead(segments, cancel).unwrap_or_default();
+        self.answered.len()
     }
 
     fn release(&mut self) {

@@ -35,16 +35,6 @@ pub(super) struct Pipeline {
     is_off: bool,
 }
 
-/// How a burst went.
-pub(super) enum Burst {
-    /// One answer for each request, and the worker waits for more.
-    Whole(Vec<Vec<u8>>),
-    /// The answers to the first requests. The worker must be ended.
-    Broken(Vec<Vec<u8>>),
-    /// The same, but it is at a long segment, whose answer may be awaited first.
-    Stalled(Vec<Vec<u8>>),
-}
-
 impl Pipeline {
     /// How many requests the next burst may have.
     pub fn requests(&self) -> usize {
@@ -90,29 +80,15 @@ impl Worker {
         self.process.is_lone_thread() && (0..3).any(waits)
     }
 
-    /// The next answer of a burst that has stalled, unless it `gives_up`, or the worker will give none.
-    pub fn await_answer(
-        &mut self,
-        capture: &mut Capture,
-        mut gives_up: impl FnMut() -> bool,
-    ) -> Option<Vec<u8>> {
-        capture.lines = Lines::keeping_all();
-        while capture.lines.count == 0
-            && !(gives_up() || self.process.awaits_input() || self.process.pump(None, capture))
-        {
-        }
-        self.process.drain(capture);
-        std::mem::take(&mut capture.lines).all?.into_iter().next()
-    }
-
-    /// Sends `count` lines, and gathers their answers.
+    /// Sends `count` lines, and gives their answers. Otherwise the worker must be ended, and not even
+    /// its first answers can be kept: one may be missing among them.
     pub fn burst(
         &mut self,
         (mut requests, count): (&[u8], usize),
         timeout: Option<Duration>,
         capture: &mut Capture,
         cancel: &Cancel,
-    ) -> Burst {
+    ) -> Option<Vec<Vec<u8>>> {
         capture.lines = Lines::keeping_all();
         let (clock, mut answered) = (Stopwatch::start(), (0, Duration::ZERO));
         loop {
@@ -128,10 +104,7 @@ impl Worker {
             if lines > count || is_idle {
                 let is_sound =
                     lines == count && !capture.lines.is_open() && self.process.is_lone_thread();
-                return match std::mem::take(&mut capture.lines).all.filter(|_| is_sound) {
-                    Some(answers) => Burst::Whole(answers),
-                    None => Burst::Broken(Vec::new()),
-                };
+                return std::mem::take(&mut capture.lines).all.filter(|_| is_sound);
             }
             let has_news = lines > answered.0;
             if has_news {
@@ -139,22 +112,12 @@ impl Worker {
             }
             // With nothing new, it waits for an answer without spinning.
             if (!has_news && now - answered.1 > BURST && self.process.pump(None, capture))
-                || (now > BURST_MAX && lines == count)
+                || now > BURST_MAX
                 || (cancel.is_set() && now > CANCEL_GRACE)
                 || timeout.is_some_and(|limit| now - answered.1 > limit)
             {
-                break;
-            }
-            let is_between_lines =
-                capture.lines.count as usize == lines && !capture.lines.is_open();
-            if now > BURST_MAX && !is_between_lines {
-                break;
-            } else if now > BURST_MAX {
-                return Burst::Stalled(std::mem::take(&mut capture.lines).all.unwrap_or_default());
+                return None;
             }
         }
-        self.process.drain(capture);
-        let answers = std::mem::take(&mut capture.lines).all;
-        Burst::Broken(answers.filter(|it| it.len() <= count).unwrap_or_default())
     }
 }

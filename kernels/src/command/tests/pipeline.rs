@@ -27,11 +27,14 @@ fn work_ahead(lane: &mut Lane) -> usize {
 
 #[test]
 fn each_answer_of_a_burst_goes_to_its_own_segment() {
-    let (_fixture, mut lane) = quick("echo '{\"v\" oops}' >&3; continue");
+    let (_fixture, mut lane) = quick("echo why >&2; echo '{\"v\" oops}' >&3; continue");
     assert_eq!(work_ahead(&mut lane), 10);
     for segment in 1000..1010 {
         match segment {
-            1005 => assert!(lane.failure(segment).reason.contains("not JSON")),
+            1005 => {
+                let failure = lane.failure(segment);
+                assert!(failure.reason.contains("not JSON") && failure.stderr_tail.contains("why"));
+            }
             _ => assert_eq!(lane.value(segment), segment),
         }
     }
@@ -43,6 +46,8 @@ fn no_answer_counts_where_their_order_or_their_files_are_in_doubt() {
         "answer 0",
         "continue",
         "read -r swallowed",
+        "continue;; 1008) exit",
+        "continue;; 1008) sleep 2",
         "echo x > $HETMR_OUT/file",
         "sleep 600 & :",
     ] {
@@ -55,21 +60,13 @@ fn no_answer_counts_where_their_order_or_their_files_are_in_doubt() {
 }
 
 #[test]
-fn a_crash_or_a_hang_keeps_the_answers_before_it_and_is_then_found_singly() {
-    for (trouble, begun, words) in [("exit 4", 5, "status 4"), ("sleep 600", 6, "timed out")] {
+fn a_crash_or_a_hang_is_then_found_singly() {
+    for (trouble, words) in [("exit 4", "status 4"), ("sleep 600", "timed out")] {
         let (_fixture, mut lane) = quick(trouble);
-        assert_eq!(work_ahead(&mut lane), begun, "{trouble}");
+        assert_eq!(work_ahead(&mut lane), 0, "{trouble}");
         (1000..1005).for_each(|segment| assert_eq!(lane.value(segment), segment));
         assert!(lane.failure(1005).reason.contains(words));
     }
-}
-
-#[test]
-fn a_long_segment_in_a_burst_is_awaited_and_runs_once() {
-    let (fixture, mut lane) = quick("echo x >> {node.here}/starts; sleep 2");
-    assert_eq!(work_ahead(&mut lane), 6);
-    (1000..1010).for_each(|segment| assert_eq!(lane.value(segment), segment));
-    assert_eq!(fixture.note("starts"), "x");
 }
 
 #[test]
