@@ -369,3 +369,59 @@ fn a_fresh_run_stays_fresh_and_an_anonymous_one_names_no_other() {
     let here = sandbox.path("runs").display().to_string();
     assert!(!contents(&sandbox.path("shown")).concat().contains(&here));
 }
+
+#[test]
+fn two_earlier_stages_that_swap_their_files_are_told_apart() {
+    let writer =
+        |n| format!("{{problem: {{kind: command, run: [sh, -c, 'echo {n} >{{out}}/v']}}}}");
+    let plan = |a, b| {
+        let run = r#"[sh, -c, 'echo "{\"d\": $(($(cat $0/v) - $(cat $1/v)))}"', '{stages.a.outputs}', '{stages.b.outputs}']"#;
+        let last = format!("{{kind: command, run: {run}, cache: true, reduce: {{d: sum}}}}");
+        format!(
+            "stages: {{a: {}, b: {}, c: {{problem: {last}}}}}",
+            writer(a),
+            writer(b)
+        )
+    };
+    let sandbox = Sandbox::new(&plan(1, 2));
+    assert_eq!(cached_run(&sandbox, "a", ""), (1, 0));
+    assert_eq!(cached_run(&sandbox, "b", ""), (0, 1));
+    sandbox.write("p.yaml", plan(2, 1));
+    assert_eq!(cached_run(&sandbox, "c", ""), (1, 0));
+}
+
+#[test]
+fn an_answer_from_the_checkpoint_of_another_program_is_not_cached() {
+    let keys = "cache: true, retries: 0, reduce: {x: sum}";
+    let sandbox = shell("echo 1 >$HETMR_CHECKPOINT/x; exit 1", keys, &[1]);
+    sandbox.run("run p.yaml --out runs/a").exits(3);
+    sandbox.write(
+        "s.sh",
+        r#"echo "{\"x\": $(cat $HETMR_CHECKPOINT/x || echo 2)}""#,
+    );
+    let resumed = sandbox.run("resume runs/a --plan p.yaml --accept-changes");
+    resumed.exits(0).prints("x: 1");
+    assert_eq!(cached_run(&sandbox, "b", ""), (1, 0));
+}
+
+#[test]
+fn a_script_outside_the_inputs_is_found_in_a_line_of_shell_and_watched_during_the_run() {
+    let sandbox = shell(
+        r#"[ ! -e $HERE/edit ] || touch $0; echo '{"x": 1}'"#,
+        "cache: true, reduce: {x: sum}",
+        &[1],
+    );
+    sandbox.edit(
+        "p.yaml",
+        "[sh, s.sh], inputs: [s.sh]",
+        "[sh, -c, 'sh {node.code}/s.sh; :']",
+    );
+    let vars = format!("vars: {{code: '{}'}}, env:", sandbox.path("").display());
+    sandbox.edit("p.yaml", "env:", &vars);
+    assert_eq!(cached_run(&sandbox, "a", ""), (1, 0));
+    assert_eq!(cached_run(&sandbox, "b", ""), (0, 1));
+    sandbox.edit("s.sh", ": 1", ": 2");
+    sandbox.write("edit", "");
+    (sandbox.run("run p.yaml").exits(0).prints("x: 2")).says("was edited during the run");
+    assert_eq!(cached_run(&sandbox, "c", ""), (1, 0));
+}

@@ -1,24 +1,22 @@
 //! The key of a program: all that the plan lets it see, other than its item.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use hetmr_schemas::digest::{self, sha256};
+use hetmr_schemas::digest::sha256;
 use hetmr_schemas::node::Node;
-use hetmr_schemas::own::{Devices, GpuShare};
+use hetmr_schemas::own::{Devices, GpuShare, Threads};
 use hetmr_schemas::plan::problem_path;
 use hetmr_schemas::problem::Problem;
 use hetmr_schemas::result::Identity;
 use serde_json::json;
 
+use super::Scripts;
 use crate::inputs::{Project, Stage, root_on};
 
 /// The keys of class `result` that a program cannot see, or that its items stand for. Any other
 /// key, also one that is added later, is part of the program's key.
 const NOT_THE_PROGRAM: [&str; 6] = ["each", "items", "reduce", "table", "until", "max_failures"];
-/// A word of `run` with one of these extensions is taken for a script.
-const SCRIPTS: [&str; 10] = ["py", "sh", "bash", "R", "r", "jl", "js", "pl", "rb", "m"];
-
 /// The part of `identity` that is the program of `stage`, by paths under its problem.
 pub(super) fn program_identity(identity: &Identity, stage: &str) -> Identity {
     let prefix = problem_path(stage) + ".";
@@ -41,7 +39,11 @@ impl ProgramKeys {
         let mut bundles = Vec::from_iter(
             (stage.inputs.bundles.iter())
                 .filter(|(key, _)| !key.starts_with("each."))
-                .map(|(_, bundle)| json!(bundle.files).to_string()),
+                .map(|(key, bundle)| match key.starts_with("stages.") {
+                    true => json!((key, &bundle.files)).to_string(),
+                    // The order of `inputs` means nothing.
+                    false => json!(bundle.files).to_string(),
+                }),
         );
         bundles.sort();
         let mut secrets = stage.problem.secrets().to_vec();
@@ -63,8 +65,8 @@ impl ProgramKeys {
         Some(Self(sha256(all.to_string().as_bytes())))
     }
 
-    /// The key on `node`, for its CPUs and for its GPUs.
-    pub fn on(&self, project: &Project, problem: &Problem, node: &Node) -> [String; 2] {
+    /// The key on `node`, for its CPUs and for its GPUs; and the scripts that it rests on.
+    pub fn on(&self, project: &Project, problem: &Problem, node: &Node) -> ([String; 2], Scripts) {
         let analysis = hetmr_kernels::analyze(problem);
         let vars = (analysis.node_vars.iter()).map(|(_, name)| (name, node.vars.get(name)));
         let locate = |path: &str| {
@@ -79,27 +81,27 @@ impl ProgramKeys {
             let each = work.each.as_ref().filter(|each| each.send == Some(false))?;
             Some(locate(&root_on(node, each.root.as_ref()?, work)?))
         });
-        // A script that is run from where it lies is no input, but editing it must not go unnoticed.
-        let scripts = analysis.words.iter().filter_map(|(key, word)| {
-            let path = Path::new(word);
-            let is_script = SCRIPTS
-                .iter()
-                .any(|it| path.extension().is_some_and(|own| own == *it));
-            let path = cwd
-                .as_deref()
-                .filter(|_| node.is_here())
-                .unwrap_or(Path::new(""))
-                .join(path);
-            let is_wanted = (is_script || key == "run.0") && path.is_absolute() && path.is_file();
-            is_wanted.then(|| std::fs::File::open(path).and_then(digest::measure).ok())
-        });
+        let scripts = Scripts::find(problem, node, cwd.as_deref().filter(|_| node.is_here()));
         let folders = [&cwd, &root].map(|path| path.as_ref().map(|it| it.to_string_lossy()));
-        let (vars, scripts) = (BTreeMap::from_iter(vars), Vec::from_iter(scripts));
         let pod = (node.kubernetes.as_ref())
             .map(|it| (&it.image, it.template.as_ref().map(|it| &it.spec)));
         let environment = (&node.env, &node.setup, &node.exec, pod);
-        let all = json!((&self.0, environment, vars, folders, scripts));
-        ["cpu", "gpu"].map(|kind| sha256(format!("{all} {kind}").as_bytes())[..32].into())
+        let mut all = json!((
+            &self.0,
+            environment,
+            BTreeMap::from_iter(vars),
+            folders,
+            scripts.hashes()
+        ))
+        .to_string();
+        if problem
+            .work()
+            .is_some_and(|it| matches!(it.resources.threads, Threads::Word(_)))
+        {
+            all += &json!(node.cpus).to_string();
+        }
+        let key = |kind| sha256(format!("{all} {kind}").as_bytes())[..32].into();
+        (["cpu", "gpu"].map(key), scripts)
     }
 
     /// The keys that a fresh run could give its answers.
@@ -115,7 +117,7 @@ impl ProgramKeys {
             .plan
             .nodes
             .iter()
-            .flat_map(|node| self.on(project, problem, node).into_iter().zip(allowed));
+            .flat_map(|node| self.on(project, problem, node).0.into_iter().zip(allowed));
         keys.filter_map(|(key, is_allowed)| is_allowed.then_some(key))
             .collect()
     }

@@ -192,9 +192,10 @@ impl Lookup<'_> {
         sink: &mut dyn Sink,
     ) -> Result<Result<BatchOutput, &'static str>, Error> {
         if !self.programs.contains(&entry.program) {
-            return Ok(Err(
-                "the program's environment, devices or other files have changed",
-            ));
+            return Ok(Err(match self.catalog.keeps_records {
+                true => "the program's environment, devices or other files have changed",
+                false => "`reduce`, the environment, the devices or other files have changed",
+            }));
         }
         let Some(value) = self.catalog.adopt(&mut entry, items.clone()) else {
             return Ok(Err(

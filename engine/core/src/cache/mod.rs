@@ -7,6 +7,7 @@ mod forecast;
 mod import;
 mod key;
 mod lookup;
+mod scripts;
 mod times;
 
 pub use earlier::EarlierRuns;
@@ -14,4 +15,5 @@ pub use forecast::forecast;
 pub use import::Reused;
 pub use key::ProgramKeys;
 pub use lookup::Lookup;
+pub use scripts::Scripts;
 pub use times::earlier_times;

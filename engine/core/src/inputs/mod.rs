@@ -33,6 +33,7 @@ use serde_json::Value;
 pub use source::{Bundles, SourceType, StagePath, fingerprint, make_relative};
 pub use stage::Stage;
 pub use upstream::Upstream;
+pub use warnings::shell_words;
 
 use crate::Error;
 use crate::format::shell_word;

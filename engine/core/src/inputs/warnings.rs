@@ -10,6 +10,12 @@ use super::Project;
 use crate::Error;
 use crate::inputs::{self, Selection, SourceType};
 
+/// The argument and its words, since it may be a script for a shell, or `--option=FILE`.
+pub fn shell_words(argument: &str) -> impl Iterator<Item = &str> {
+    let words = argument.split(|c: char| c.is_whitespace() || "=;|&<>()'\"".contains(c));
+    BTreeSet::from_iter(words.chain([argument])).into_iter()
+}
+
 impl Project {
     /// Warnings of files that `run` names and the program will not see: those left out of `inputs`,
     /// and those that a node's `cwd` hides.
@@ -22,9 +28,7 @@ impl Project {
         let nodes = &self.plan.nodes;
         let mut warnings = Vec::new();
         for (key, argument) in hetmr_kernels::analyze(problem).words {
-            // An argument may be a script for a shell, or `--option=FILE`.
-            let words = argument.split(|c: char| c.is_whitespace() || "=;|&<>()'\"".contains(c));
-            for word in BTreeSet::from_iter(words.chain([&*argument])) {
+            for word in shell_words(&argument) {
                 let (name, source) = (word.trim_start_matches("./"), self.folder.join(word));
                 let is_input = files.contains(name);
                 if word.starts_with('/') || !(is_input || (word == argument && source.is_file())) {

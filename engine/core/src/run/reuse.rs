@@ -10,7 +10,7 @@ use hetmr_schemas::protocol::agent::StageId;
 
 use super::Driver;
 use crate::Error;
-use crate::cache::{EarlierRuns, Lookup, ProgramKeys, Reused, earlier_times};
+use crate::cache::{EarlierRuns, Lookup, ProgramKeys, Reused, Scripts, earlier_times};
 use crate::format::in_stage;
 use crate::inputs::Stage;
 use crate::scheduler::AgentId;
@@ -19,7 +19,9 @@ use crate::scheduler::AgentId;
 pub(super) struct StageCache {
     keys: ProgramKeys,
     /// The program's key on each agent that has been sent the stage.
-    by_agent: BTreeMap<AgentId, String>,
+    by_agent: BTreeMap<AgentId, (String, Scripts)>,
+    /// Whether a checkpoint may be from another program.
+    is_revised: bool,
     /// The items that earlier runs have, in segments that agents compute the rest of.
     pub reused: Option<Reused>,
     /// The cost of each segment, by the times of an earlier run.
@@ -66,6 +68,7 @@ impl Driver<'_> {
         Ok(Some(StageCache {
             keys,
             by_agent: BTreeMap::new(),
+            is_revised: header.revision > 0,
             reused,
             times,
         }))
@@ -78,9 +81,11 @@ impl Driver<'_> {
             && let Some(cache) = &mut open.cache
         {
             let node = &self.fleet.nodes[member.node.0];
-            let [cpu, gpu] = cache.keys.on(self.project, open.stage.problem, node);
+            let ([cpu, gpu], scripts) = cache.keys.on(self.project, open.stage.problem, node);
             let is_cpu = matches!(member.device, Device::Cpu(_));
-            cache.by_agent.insert(agent, if is_cpu { cpu } else { gpu });
+            cache
+                .by_agent
+                .insert(agent, (if is_cpu { cpu } else { gpu }, scripts));
         }
     }
 
@@ -95,12 +100,27 @@ impl Driver<'_> {
         for entry in &mut answer.entries {
             entry.device = member.device.model().into();
         }
-        let Some(cache) = self.open.get(&id).and_then(|it| it.cache.as_ref()) else {
+        let open = self.open.get_mut(&id);
+        let has_checkpoint =
+            (open.as_ref()).is_some_and(|it| !it.checkpointed(positions.clone()).is_empty());
+        let Some(cache) = open.and_then(|it| it.cache.as_mut()) else {
             return Ok(());
         };
-        for entry in &mut answer.entries {
-            entry.program = cache.by_agent.get(&agent).cloned().unwrap_or_default();
+        let edited = (cache.by_agent.get(&agent)).and_then(|it| it.1.edited().map(PathBuf::from));
+        if let Some(path) = &edited {
+            cache.by_agent.retain(|_, it| it.1.edited() != Some(path));
         }
-        (cache.reused.as_ref()).map_or(Ok(()), |reused| reused.complete(positions, answer))
+        // No later run takes an entry that has no key.
+        let key = (cache.by_agent.get(&agent)).filter(|_| !(cache.is_revised && has_checkpoint));
+        for entry in &mut answer.entries {
+            entry.program = key.map(|it| it.0.clone()).unwrap_or_default();
+        }
+        (cache.reused.as_ref()).map_or(Ok(()), |reused| reused.complete(positions, answer))?;
+        edited.map_or(Ok(()), |path| {
+            self.notice(format!(
+                "{} was edited during the run, so later answers are not cached; add it to `inputs`, and the run keeps its own copy",
+                path.display()
+            ))
+        })
     }
 }

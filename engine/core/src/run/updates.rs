@@ -43,7 +43,7 @@ impl Open<'_> {
     }
 
     /// The segments at `positions` that have a checkpoint.
-    fn checkpointed(&self, positions: Range<u64>) -> Vec<u64> {
+    pub(super) fn checkpointed(&self, positions: Range<u64>) -> Vec<u64> {
         let positions = positions.take_while(|_| !self.checkpoints.is_empty());
         let segments = positions.map(|at| self.job.order.segment(&self.job.shape, at));
         segments

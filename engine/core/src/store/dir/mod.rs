@@ -364,12 +364,15 @@ pub fn runs_beside(path: &Path) -> Vec<PathBuf> {
         .flatten();
     let dated = |entry: fs::DirEntry| {
         (entry.metadata().ok()).filter(|it| it.is_dir() && is_own(it) && entry.path() != path)?;
-        let journal = entry
-            .path()
-            .join(JOURNAL)
-            .symlink_metadata()
-            .ok()
-            .filter(is_own)?;
+        let own = |name| {
+            entry
+                .path()
+                .join(name)
+                .symlink_metadata()
+                .ok()
+                .filter(is_own)
+        };
+        let journal = own(JOURNAL).or_else(|| own(RECORD))?;
         Some((journal.modified().ok()?, entry.path()))
     };
     let mut runs = Vec::from_iter(entries.filter_map(dated));
