@@ -109,6 +109,7 @@ impl Catalog {
     /// What the user should know of how the items were read.
     pub fn notices(&self) -> Vec<String> {
         match &self.listing {
+            Some(Listing::Table(table)) => table.doubt().into_iter().collect(),
             Some(Listing::Lines(lines)) => lines.notice.iter().cloned().collect(),
             _ => Vec::new(),
         }

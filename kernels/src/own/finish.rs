@@ -158,10 +158,14 @@ fn stack(
     file: &mut dyn Write,
 ) -> io::Result<Value> {
     let (mut shape, mut answered, mut end) = (Vec::new(), 0, catalog.numbers().start);
-    let mut are_whole = dtype.is_none();
+    let mut exact = Vec::from_iter(
+        [Dtype::Int64, Dtype::Uint64]
+            .into_iter()
+            .filter(|_| dtype.is_none()),
+    );
     values(&mut |item, value| {
         (shape, answered, end) = (shape_of(&value), answered + 1, item + 1);
-        are_whole = are_whole && Dtype::Int64.encode(&value, &shape, &mut Vec::new()).is_ok();
+        exact.retain(|it| it.encode(&value, &shape, &mut Vec::new()).is_ok());
         Ok(())
     })?;
     // With `until` no item fails, and those that were not needed have no row.
@@ -171,10 +175,9 @@ fn stack(
     } else {
         answered
     };
-    let dtype = dtype.unwrap_or(match are_whole && answered == rows {
-        true => Dtype::Int64,
-        false => Dtype::Float64,
-    });
+    let dtype = dtype
+        .or(exact.first().copied().filter(|_| answered == rows))
+        .unwrap_or(Dtype::Float64);
     let ((kind, size), whole) = (dtype.layout(), [&[rows], &shape[..]].concat());
     let (order, lengths) = (if size == 1 { '|' } else { '<' }, shape_text(&whole));
     let header =

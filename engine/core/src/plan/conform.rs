@@ -174,12 +174,12 @@ fn scalar(text: &str, form: Schema) -> Option<Value> {
 
 fn list(items: &[Node], form: Schema, path: &str, diagnostics: &mut Diagnostics) -> Option<Value> {
     let (least, most) = form.bounds("minItems", "maxItems");
-    if form
+    let has_values = form
         .part("items")
         .forms()
         .iter()
-        .any(|it| it.0["x-quotes-matter"] == true)
-    {
+        .any(|it| it.0["x-quotes-matter"] == true);
+    if has_values || path.ends_with(".range") {
         check_grouped_digits(items, diagnostics);
     }
     let each = |(at, item)| {

@@ -149,7 +149,9 @@ pub fn listed(catalog: &Catalog) -> Result<Vec<Array>, Error> {
                         columns.insert(name, Column::default());
                     }
                     if let Some(column) = columns.get_mut(name) {
-                        column.push(number?);
+                        let place =
+                            |error| Error::Input(format!("{error} (`{name:.60}` of item {at})"));
+                        column.push(number.map_err(place)?);
                     }
                 }
             }

@@ -20,6 +20,8 @@ const SEPARATORS: [(Separator, u8); 4] = [
 const COLUMNS_MAX: usize = 10_000;
 /// A last line that no file has. The parser reads it into the last cell if a quote is left open.
 const END: &str = "\0";
+const SPACE_BEFORE_QUOTE: &str =
+    "a quote must come right after its separator; remove the space before it";
 const NAME_THEM: &str = "or name the columns with `columns: [...]`";
 
 #[derive(Default)]
@@ -64,12 +66,15 @@ impl Table {
             extension => {
                 text += &format!("\n{END}");
                 let separator = match (each.separator, extension) {
-                    (Some(Separator::Space), _) => b' ',
+                    (Some(Separator::Space), _) => {
+                        text = text.replace('\t', " ");
+                        b' '
+                    }
                     (Some(given), _) => SEPARATORS
                         .iter()
                         .find(|it| it.0 == given)
                         .map_or(0, |it| it.1),
-                    (None, Some("tsv")) => b'\t',
+                    (None, Some("tsv")) if text.contains('\t') => b'\t',
                     (None, _) => separator(&text)?,
                 };
                 Self::of_delimited(&text, separator, each.columns.as_deref())?
@@ -97,10 +102,29 @@ impl Table {
             None => format!("the header in line {first} has"),
         };
         if given.is_none() {
+            // `#id,dose` is a header.
+            let is_remark = |line: &str| {
+                line.starts_with("# ") || line.trim() == "#" || line.starts_with("sep=")
+            };
+            let remarks = text[start..].lines().take_while(|it| is_remark(it)).count();
+            if remarks > 0 {
+                let last = first + remarks - 1;
+                return Err((
+                    first,
+                    format!(
+                        "this line may be a comment or the header; drop it with `skip: {last}`, and if it is the header, also name the columns with `columns: [...]`"
+                    ),
+                ));
+            }
             check_header(&names).map_err(|it| (first, it.replace("SKIP", &first.to_string())))?;
         }
         // A header like `a, b` shows that spaces around separators are only for the eye.
         let is_padded = header.iter().skip(1).any(|name| name.starts_with(' '));
+        let is_quoted_after_space =
+            |cell: &str| cell.starts_with(' ') && cell.trim_start().starts_with('"');
+        if header.iter().any(is_quoted_after_space) {
+            return Err((first, SPACE_BEFORE_QUOTE.into()));
+        }
         let mut table = Self {
             columns: names.iter().map(|&name| name.into()).collect(),
             ..Self::default()
@@ -113,7 +137,9 @@ impl Table {
                 .map(str::trim)
                 .take(width)
                 .eq(names.iter().copied());
-            let problem = if row.len() < width || row.iter().enumerate().any(is_extra) {
+            let problem = if is_padded && row.iter().any(is_quoted_after_space) {
+                SPACE_BEFORE_QUOTE.into()
+            } else if row.len() < width || row.iter().enumerate().any(is_extra) {
                 let remedy = match given.is_none() && table.cells.is_empty() {
                     true => &or_title,
                     false => "fix the row, or put a cell that contains the separator in quotes",
@@ -173,6 +199,26 @@ impl Table {
 
     pub fn count(&self) -> u64 {
         (self.cells.len() / self.columns.len().max(1)) as u64
+    }
+
+    /// A notice if the header may be a row of data, or the first row the real header.
+    pub fn doubt(&self) -> Option<String> {
+        let (width, is_number) = (self.columns.len(), |cell: &str| {
+            cell.trim().parse::<f64>().is_ok()
+        });
+        let column = |at| self.cells.iter().skip(at).step_by(width).take(100);
+        let mut numeric = (0..width)
+            .filter(|&at| !self.is_json && self.count() > 1 && column(at).skip(1).all(is_number));
+        let is_word = |cell: &str| !is_number(cell) && !cell.trim().is_empty();
+        numeric.find_map(|at| match (&self.columns[at], &self.cells[at]) {
+            (name, _) if is_number(name) => Some(format!(
+                "the table has a column of numbers called `{name:.60}`; if it has no header, add one, {NAME_THEM}"
+            )),
+            (_, first) if self.cells.iter().take(width).all(is_word) => Some(format!(
+                "the table's first row has `{first:.60}` above a column of numbers; if that row is the header, drop the title with `skip`"
+            )),
+            _ => None,
+        })
     }
 
     /// The cells of a row, with their columns' names.
@@ -238,8 +284,24 @@ fn records(
                 line_at(text, start),
                 "a quote in this row is never closed".into(),
             ))),
+            _ if row.as_slice().contains('\n') && has_stray_quote(&text[start..], &row) => {
+                Some(Err((
+                    line_at(text, start),
+                    "a quote in this row is not closed before the next quoted cell".into(),
+                )))
+            }
             _ => Some(Ok((start, row))),
         }
+    })
+}
+
+/// Whether a cell of several lines continues after its closing quote, which the parser allows. The
+/// row is at the start of `text`.
+fn has_stray_quote(text: &str, row: &StringRecord) -> bool {
+    let mut rest = text;
+    row.iter().filter(|cell| cell.contains('\n')).any(|cell| {
+        let written = format!("\"{}\"", cell.replace('"', "\"\""));
+        (rest.split_once(&written).map(|(_, after)| rest = after)).is_none()
     })
 }
 
@@ -281,96 +343,4 @@ fn line_at(text: &str, byte: usize) -> usize {
 }
 
 #[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-
-    fn read(name: &str, bytes: impl AsRef<[u8]>, each: Value) -> Result<Value, Mistake> {
-        let table = Table::parse(name, bytes.as_ref(), &serde_json::from_value(each).unwrap())?;
-        let row = |at| Value::from_iter(table.row(at).map(|(name, cell)| (name, cell.value())));
-        Ok((0..table.count() as usize).map(row).collect())
-    }
-
-    #[test]
-    fn a_table_as_people_save_it_has_the_items_of_a_clean_one() {
-        let clean = json!([{"id": "007", "note": "a;b"}, {"id": "1.50", "note": "é"}]);
-        let utf16 = "\u{feff}id\tnote\r\n007\ta;b\r\n1.50\té\r\n".encode_utf16();
-        let utf16: Vec<_> = utf16.flat_map(u16::to_le_bytes).collect();
-        assert_eq!(read("t.txt", utf16, json!({})), Ok(clean.clone()));
-        for (text, each) in [
-            ("id,note\n007,a;b\n1.50,é", json!({})),
-            (
-                "\u{feff}id;note\r\n007;\"a;b\"\r\n;\r\n\r\n1.50;é\r\n",
-                json!({}),
-            ),
-            (
-                "\n\"id\",\"note\",,\r\"007\",\"a;b\",,\r,,,\r1.50,é\r",
-                json!({}),
-            ),
-            ("id, note\n007, a;b\n1.50, é\n", json!({})),
-            (
-                "Plate \"7\n\nid|note\n007|a;b\n1.50|é\n",
-                json!({"skip": 1}),
-            ),
-            (
-                "x,x\n007,a;b\n1.50,é\n",
-                json!({"skip": 1, "columns": ["id", "note"]}),
-            ),
-            (
-                "id  note\n007   a;b\n1.50  é\n",
-                json!({"separator": "space"}),
-            ),
-        ] {
-            assert_eq!(read("t.csv", text, each), Ok(clean.clone()), "{text:?}");
-        }
-        let typed = read(
-            "t.jsonl",
-            "{\"a\": 1, \"b\": [2]}\n\n{\"b\": null, \"a\": \"1\"}",
-            json!({}),
-        );
-        assert_eq!(
-            typed,
-            Ok(json!([{"a": 1, "b": [2]}, {"a": "1", "b": null}]))
-        );
-    }
-
-    #[test]
-    fn a_mistake_has_its_line_and_the_key_that_settles_it() {
-        for (text, line, words) in [
-            (&b"Samples\n\na;b\n1;2\n"[..], 3, "add `skip: 1`"),
-            (b"\nSamples,,\na,b,c\n1,2,3\n", 3, "add `skip: 2`"),
-            (
-                b"a,b\n1,\"x\ny\"\n\n\n3\n",
-                6,
-                "has 1 cell, but the header in line 1 has 2",
-            ),
-            (b"a,b\n1,2\n3,4,5\n", 3, "has 3 cells"),
-            (
-                b"a,b,a\n1,2,3\n",
-                1,
-                "`a` is repeated; fix the header, or name the columns",
-            ),
-            (b",a\n0,1\n", 1, "column 1 has no name"),
-            (b"1,2\n3,4\n", 1, "`columns: [...]`"),
-            (
-                b"a,b;c\n1,2;3\n",
-                1,
-                "`separator: comma` or `separator: semicolon`",
-            ),
-            (b"a,b\n1,2\n3,\"4\n5,6\n", 3, "never closed"),
-            (b"a,b\n1,2\na,b\n", 3, "repeats the column names"),
-            (b"a,b\n1,\xe9\n", 2, "not UTF-8"),
-            (b"a,b\n", 1, "no rows"),
-            (b"", 1, "no rows"),
-        ] {
-            let (found, problem) = read("t.csv", text, json!({})).unwrap_err();
-            assert!(
-                found == line && problem.contains(words),
-                "{found}: {problem}"
-            );
-        }
-        let ragged = read("t.jsonl", "{\"a\": 1}\n{\"a\": 1, \"b\": 2}", json!({})).unwrap_err();
-        assert!(ragged.0 == 2 && ragged.1.contains("`b`"));
-    }
-}
+mod tests;
