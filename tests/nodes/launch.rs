@@ -120,6 +120,14 @@ fn a_node_that_could_only_be_a_slip_is_refused_with_its_place() {
             "both `kubernetes` and `slurm`",
         ),
         (
+            "kubernetes: {image: a, template: {spec: {containers: {resources: {}}}}}",
+            "must be a list of mappings",
+        ),
+        (
+            "kubernetes: {image: a, template: {spec: {volumes: [{defaultMode: 0644}]}}}",
+            "write `0o644`",
+        ),
+        (
             "kubernetes: {image: a, template: {volumes: []}}",
             "has no key `volumes`",
         ),

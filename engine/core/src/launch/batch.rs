@@ -28,6 +28,8 @@ const CHECK_INTERVAL: Duration = Duration::from_millis(250);
 /// One `status` may fail for a busy server, so a job is gone only after this many, this far apart.
 const MISSES_MAX: u32 = 3;
 const MISS_INTERVAL: Duration = Duration::from_secs(1);
+/// A job that is still queued has its place to lose, so it gets more of them, ever further apart.
+const QUEUED_ERRORS_MAX: u32 = 6;
 
 pub(super) struct Batch;
 
@@ -50,6 +52,8 @@ struct Job {
     has_started: bool,
     queried: Instant,
     misses: u32,
+    /// Of the last `status`.
+    error: Option<String>,
     is_reported: bool,
     countdown: Countdown,
 }
@@ -196,6 +200,7 @@ impl Queue<'_> {
             has_started: false,
             queried: Instant::now(),
             misses: 0,
+            error: None,
             is_reported: false,
             countdown: Countdown::default(),
         });
@@ -252,7 +257,9 @@ impl Queue<'_> {
         if has_connected && relay.tasks.link(tag).is_none() {
             return true;
         }
+        let is_doubtful = |job: &Job| !job.has_started && job.error.is_some();
         let pause = match has_connected || job.misses > 0 {
+            true if is_doubtful(job) => MISS_INTERVAL * (1 << job.misses.saturating_sub(1)),
             true => MISS_INTERVAL,
             false => (job.submitted.elapsed() / 2).clamp(QUEUE_WAIT, QUERY_INTERVAL_MAX),
         };
@@ -260,14 +267,20 @@ impl Queue<'_> {
             return false;
         }
         let id = [("{id}", job.id.clone())];
-        let is_there =
-            (self.run(&self.keys.status, &id, &[])).is_ok_and(|it| !it.trim().is_empty());
+        let status = self.run(&self.keys.status, &id, &[]);
+        let is_there = status.as_ref().is_ok_and(|it| !it.trim().is_empty());
         let job = &mut self.jobs[at];
+        job.error = status.err();
         (job.queried, job.misses) = (Instant::now(), if is_there { 0 } else { job.misses + 1 });
         if is_there && !job.has_started && !std::mem::replace(&mut job.is_reported, true) {
             relay.notify(format!("job {} is waiting in the queue", job.id));
         }
-        job.misses >= MISSES_MAX
+        job.misses
+            >= if is_doubtful(job) {
+                QUEUED_ERRORS_MAX
+            } else {
+                MISSES_MAX
+            }
     }
 
     /// Submits another in place of one that has ended, if that is allowed.
@@ -283,8 +296,10 @@ impl Queue<'_> {
         let how = match (job.has_started, &*printed) {
             _ if job.countdown.has_drained() => "reached its time limit".into(),
             (false, "") => format!(
-                "left the queue without running hetmr; it was cancelled, or its machine cannot see {}",
-                self.folder.path().display()
+                "left the queue without running hetmr; it was cancelled, or its machine cannot see {}{}",
+                self.folder.path().display(),
+                (job.error.as_ref())
+                    .map_or(String::new(), |it| format!("; or `status` is wrong: {it}"))
             ),
             (_, "") => "has ended".into(),
             _ => format!("has ended: {printed}"),
@@ -321,8 +336,9 @@ impl Drop for Queue<'_> {
 /// The id in the last line that `submit` has printed: its only word, or else its only number.
 fn job_id(printed: &str) -> Result<String, String> {
     let line = printed.trim().lines().next_back().unwrap_or_default();
-    let words = line
-        .split_whitespace()
+    // LSF names the queue as well, which may start with a digit.
+    let bracketed = (line.strip_prefix("Job <")).and_then(|rest| Some(rest.split_once('>')?.0));
+    let words = (bracketed.unwrap_or(line).split_whitespace())
         .map(|word| word.trim_matches(['<', '>', '.', ',']));
     let mut ids: Vec<_> = words.collect();
     if ids.len() > 1 {
@@ -358,7 +374,7 @@ mod tests {
                 "Quota: 80% used\n17.pbs-1.example.org\n",
                 "17.pbs-1.example.org",
             ),
-            ("Job <17> is submitted to queue <gpu>.\n", "17"),
+            ("Job <17> is submitted to queue <24h>.\n", "17"),
             ("17.0 - 17.0\n", "17.0"),
         ] {
             assert_eq!(job_id(printed).unwrap(), id);

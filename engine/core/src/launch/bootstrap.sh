@@ -20,7 +20,7 @@ else
     fail "$(uname -n) is $(uname -sm), and this hetmr is built for $system; $remedy"
   umask_was=$(umask)
   umask 077
-  home=${HETMR_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/hetmr}
+  home=${HETMR_CACHE:-${XDG_CACHE_HOME:-${HOME:-/dev/null}/.cache}/hetmr}
   if ! mkdir -p "$home/bin" 2>/dev/null || [ ! -w "$home/bin" ]; then
     [ -z "${HETMR_CACHE:-}" ] || fail "cannot write in HETMR_CACHE, $home"
     # Compute machines often have no home, or one that is read-only.

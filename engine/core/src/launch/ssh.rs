@@ -31,7 +31,9 @@ pub(super) fn hop(login: Login) -> Hop {
     let forwards = |option: &String| {
         let flags = ["-L", "-R", "-D"];
         flags.iter().any(|flag| option.starts_with(flag))
-            || option.to_lowercase().contains("forward")
+            || ["localforward", "remoteforward", "dynamicforward"]
+                .iter()
+                .any(|it| option.to_lowercase().contains(it))
     };
     if !login.options.iter().any(forwards) {
         words.push("-oClearAllForwardings=yes".into());

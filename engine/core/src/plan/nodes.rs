@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::diagnostics::{Diagnostics, excerpt};
 use super::hostfile::{is_host, user_and_machine};
-use super::tree::{Kind, Node};
+use super::tree::{Kind, Node, Quotes};
 
 /// The variables of a node's `env` that say where hetmr itself puts things.
 pub const PLACES: [&str; 3] = ["HETMR_CACHE", "XDG_CACHE_HOME", "TMPDIR"];
@@ -223,10 +223,28 @@ fn check_batch(tree: &Node, diagnostics: &mut Diagnostics) {
 
 /// hetmr's own values would replace these without a word.
 fn check_template(tree: &Node, diagnostics: &mut Diagnostics) {
-    let containers = tree
-        .at("kubernetes.template.spec.containers")
-        .items()
-        .iter();
+    let Some(template) = tree.get("kubernetes").and_then(|it| it.get("template")) else {
+        return;
+    };
+    check_octal(template, diagnostics);
+    let Some(list) = template.get("spec").and_then(|it| it.get("containers")) else {
+        return;
+    };
+    if !list.entries().is_empty()
+        || list
+            .items()
+            .iter()
+            .chain([list])
+            .any(|it| it.text().is_some())
+    {
+        let remedy = "start each container with `- `";
+        diagnostics.add(
+            list.place,
+            "`containers` must be a list of mappings",
+            remedy,
+        );
+    }
+    let containers = list.items().iter();
     let own = containers.filter(|it| {
         it.get("name")
             .is_none_or(|name| name.text() == Some("hetmr"))
@@ -247,6 +265,20 @@ fn check_template(tree: &Node, diagnostics: &mut Diagnostics) {
             }
         }
     }
+}
+
+/// kubectl reads `0644` as octal, and a plan reads it as decimal.
+fn check_octal(node: &Node, diagnostics: &mut Diagnostics) {
+    if let Kind::Scalar(text, Quotes::None) = &node.kind
+        && let Some(digits) = text
+            .strip_prefix('0')
+            .filter(|it| u32::from_str_radix(it, 8).is_ok())
+    {
+        let remedy = format!("write `0o{digits}` for octal, or put it in quotes for text");
+        diagnostics.add(node.place, format!("`{text}` is ambiguous"), remedy);
+    }
+    let parts = node.entries().iter().map(|it| &it.value);
+    (parts.chain(node.items())).for_each(|it| check_octal(it, diagnostics));
 }
 
 /// Each of these becomes an argument of a program.

@@ -45,6 +45,8 @@ struct Slot {
     job: String,
     created: Instant,
     has_had_pod: bool,
+    /// Whether its job has yet to be created.
+    needs_job: bool,
     /// Whether it waits for something that may take any time.
     is_queued: bool,
     /// Whether any of its pods has.
@@ -147,6 +149,7 @@ impl Pods<'_> {
             job: format!("hetmr-{}-{}", self.launch, self.jobs_made),
             created: Instant::now(),
             has_had_pod: false,
+            needs_job: false,
             is_queued: false,
             has_worked: false,
             connection: None,
@@ -163,6 +166,15 @@ impl Pods<'_> {
         let list = json!({"apiVersion": "v1", "kind": "List", "items": Vec::from_iter(slots.iter().map(job))});
         self.run(&["create", "--filename=-"], list.to_string().as_bytes())
             .map(drop)
+    }
+
+    /// A failure may pass, so the next review tries again.
+    fn create_replacement(&self, slot: &mut Slot) {
+        let failure = self.create(std::slice::from_ref(slot)).err();
+        slot.needs_job = failure.is_some();
+        failure
+            .into_iter()
+            .for_each(|reason| self.report_wait(slot, reason, true));
     }
 
     /// Lists the pods, and acts on what has become of each.
@@ -185,6 +197,11 @@ impl Pods<'_> {
             let pod = pods
                 .iter()
                 .find(|pod| pod["metadata"]["labels"][JOB_LABEL] == slot.job);
+            if slot.needs_job && pod.is_none() {
+                self.create_replacement(slot);
+                continue;
+            }
+            slot.needs_job = false;
             let reason = match self.judge(slot, pod)? {
                 Verdict::Keep => continue,
                 Verdict::GiveUp(reason) => reason,
@@ -196,10 +213,8 @@ impl Pods<'_> {
                         has_worked: slot.has_worked,
                         ..self.slot(slot.name.clone())
                     };
-                    match self.create(std::slice::from_ref(slot)) {
-                        Ok(()) => continue,
-                        Err(reason) => reason,
-                    }
+                    self.create_replacement(slot);
+                    continue;
                 }
             };
             let slot = slots.remove(at);

@@ -46,6 +46,12 @@ impl PodStatus {
         let disruption = find("conditions", "type", "DisruptionTarget");
         let scheduled = find("conditions", "type", "PodScheduled");
         let has_stopped = state["terminated"].is_object();
+        let first = status["initContainerStatuses"]
+            .as_array()
+            .into_iter()
+            .flatten();
+        let mut waits = (first.map(|it| &it["state"]).chain([&state])).map(|it| &it["waiting"]);
+        let unusable = waits.find(|it| UNUSABLE.iter().any(|reason| it["reason"] == *reason));
         let evicted = |reason| Self::Evicted {
             reason,
             has_stopped,
@@ -65,11 +71,8 @@ impl PodStatus {
             Self::Ended(words(status))
         } else if state["running"].is_object() {
             Self::Running(pod["metadata"]["name"].as_str().unwrap_or_default().into())
-        } else if UNUSABLE
-            .iter()
-            .any(|reason| state["waiting"]["reason"] == *reason)
-        {
-            Self::Unusable(words(&state["waiting"]))
+        } else if let Some(waiting) = unusable {
+            Self::Unusable(words(waiting))
         } else if scheduled["status"] == "False" {
             Self::Unscheduled(words(&scheduled))
         } else {
@@ -82,4 +85,19 @@ impl PodStatus {
 pub fn words(object: &Value) -> String {
     let parts = ["reason", "message"].map(|key| object[key].as_str());
     Vec::from_iter(parts.into_iter().flatten()).join(": ")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_init_container_can_make_a_pod_unusable() {
+        let waiting = serde_json::json!({"state": {"waiting": {"reason": "ImagePullBackOff"}}});
+        let pod = serde_json::json!({"status": {"initContainerStatuses": [waiting]}});
+        assert_eq!(
+            PodStatus::of(&pod),
+            PodStatus::Unusable("ImagePullBackOff".into())
+        );
+    }
 }
