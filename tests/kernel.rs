@@ -190,6 +190,23 @@ fn on_a_gpu_they_cost_its_agent_a_restart() {
 }
 
 #[test]
+fn a_card_with_too_little_memory_for_an_input_sits_out_and_is_not_restarted() {
+    let bench = Bench::pretending();
+    let keys = "items: 1, inputs: [big.bin], reduce: {n: sum}";
+    bench.write("int n;", "out.n = big[0];", keys, ON_GPU);
+    bench.sandbox.write("big.bin", vec![1; 4 << 20]);
+    let mut small = bench.hetmr("run p.yaml");
+    small.env("PRETEND_FREE_BYTES", "2000000");
+    let ended = bench.sandbox.spawn(&mut small).wait().exits(2);
+    assert!(
+        !ended
+            .says("too little free memory")
+            .err
+            .contains("started again")
+    );
+}
+
+#[test]
 fn a_segment_too_long_for_a_displays_watchdog_is_pointed_out() {
     let bench = Bench::pretending();
     let body = "usleep(1100000); out.n = 1;";

@@ -122,6 +122,8 @@ int cuEventDestroy_v2(Stream **) { return status(); }
 
 // Each allocation ends at a page that cannot be touched.
 int cuMemAlloc_v2(char **memory, size_t bytes) {
+  size_t free, total;
+  if (cuMemGetInfo_v2(&free, &total), bytes > free) return 2;  // CUDA_ERROR_OUT_OF_MEMORY
   size_t page = getpagesize(), room = (bytes + page - 1) / page * page;
   auto start = (char *)mmap(0, room + page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON, -1, 0);
   memset(start, 0xa5, room);

@@ -130,6 +130,11 @@ fn a_device_that_cannot_run_a_kernel_sits_out_with_the_reason() {
     let Some(mut machine) = machine(&[]) else {
         return;
     };
+    machine.write_kernel(
+        "double x;",
+        "#define L long\nL L n = UINT64_C(1); out.x = n;",
+    );
+    (machine.run(problem, ON_OPENCL).exits(2)).says("128 bits in OpenCL");
     machine.write_kernel("double x;", "out.x = item;");
     (machine.sandbox).edit("k.cu", "unsigned long long item", "int item");
     let ended = machine.run(problem, ON_OPENCL).exits(2);

@@ -26,7 +26,7 @@ struct Machine {
 
 fn skip<T>(what: &str) -> Option<T> {
     // The test harness would hide what `eprintln!` prints.
-    writeln!(std::io::stderr(), "SKIPPED: {what} is not installed").unwrap();
+    let _ = writeln!(std::io::stderr(), "SKIPPED: {what} is not installed");
     None
 }
 

@@ -23,6 +23,10 @@ typedef unsigned long uint64_t;
 #define INT64_MAX 9223372036854775807L
 #define INT64_MIN (-INT64_MAX - 1)
 #define UINT64_MAX 18446744073709551615UL
+#define INT64_C(digits) digits##L
+#define UINT64_C(digits) digits##UL
+#define INT32_C(digits) digits
+#define UINT32_C(digits) digits##U
 #define FLT_EPSILON 0x1p-23f
 #define FLT_MIN 0x1p-126f
 #define FLT_MAX 0x1.fffffep127f

@@ -35,6 +35,10 @@ typedef unsigned long uint64_t;
 #define INT64_MAX LONG_MAX
 #define INT64_MIN LONG_MIN
 #define UINT64_MAX ULONG_MAX
+#define INT64_C(digits) digits##L
+#define UINT64_C(digits) digits##UL
+#define INT32_C(digits) digits
+#define UINT32_C(digits) digits##U
 
 __global const void *__global hetmr_arrays[HETMR_ARRAYS];
 // A kernel cannot abort. It notes a fault here instead: its kind, an index and a size.

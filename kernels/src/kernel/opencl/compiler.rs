@@ -19,6 +19,9 @@ const EXACT_FLOATS: &str = "-cl-fp32-correctly-rounded-divide-sqrt";
 /// LLVM's passes are left to the runtime, because llvm-spirv refuses some of what they make.
 const CLANG_FLAGS: &str = "-target spir64 -O2 -Xclang -disable-llvm-passes -ffp-contract=off \
                            -Werror=return-type -emit-llvm -c kernel.clcpp -o kernel.bc";
+/// Warns of each `long long` that was not respelled.
+const LONG_LONG_CHECK: &str =
+    "-target spir64 -fsyntax-only -Wc++98-compat-pedantic -fno-caret-diagnostics kernel.clcpp";
 const DOUBLES: &str = "double precision, which this kernel needs";
 /// `OpCapability Float64`, in a module of SPIR-V.
 const FLOAT64: [u32; 2] = [2 << 16 | 17, 10];
@@ -124,10 +127,15 @@ fn compile(
             let (log, name) = (String::from_utf8_lossy(&output.stderr), tool.display());
             let why =
                 || diagnosis::explain(&log, &format!("{name} for OpenCL"), &program.kernel.source);
-            (output.status.success().then_some(()))
+            (output.status.success().then(|| log.to_string()))
                 .ok_or_else(|| Error::Ineligible(why().to_string()))
         };
         run(clang, &flags)?;
+        if run(clang, &format!("{CPP} {LONG_LONG_CHECK}"))?.contains("'long long' is incompatible")
+        {
+            let why = "macros form a `long long`, which has 128 bits in OpenCL; write `int64_t`";
+            return Err(Error::Ineligible(why.into()));
+        }
         if let Some(translator) = translator {
             run(
                 translator,

@@ -33,7 +33,19 @@ pub fn respell(text: &str) -> String {
             own[1] = b'$';
         }
         let is_ended = part[word.len()..].contains(|c: char| !c.is_whitespace() && c != '\\');
-        follows_long &= !is_ended && (word.is_empty() || word == "long" || is_in(SPECIFIERS, word));
+        let line = || bare[..at + word.len()].replace("\\\n", " ");
+        let is_directive = |text: &str| {
+            text.rsplit('\n')
+                .next()
+                .is_some_and(|it| it.trim_start().starts_with('#'))
+        };
+        let ends_directive = follows_long
+            && part.ends_with('\n')
+            && !line().ends_with('\\')
+            && is_directive(&line());
+        follows_long &= !is_ended
+            && !ends_directive
+            && (word.is_empty() || word == "long" || is_in(SPECIFIERS, word));
         at += part.len();
     }
     String::from_utf8_lossy(&bytes).into()
@@ -53,6 +65,11 @@ mod tests {
             (
                 "long unsigned\nlong x = 0xFFull + 1'000LLU;",
                 "long unsigned\n     x = 0xFFul  + 1'000LU ;",
+            ),
+            ("#define I long\nlong int a;", "#define I long\nlong int a;"),
+            (
+                "#define I long \\\nlong\nlong a;",
+                "#define I long \\\n    \nlong a;",
             ),
             (
                 "#define U(x) x##ULL + x##full",
