@@ -8,8 +8,9 @@ use bytesize::ByteSize;
 use serde_json::{Value, json};
 
 use super::args::CleanArguments;
+use crate::display::layout::fitted_table;
 use crate::display::output::{notice, print, print_as, say};
-use crate::format::{clipped, counted, percent, printable, row, table, time};
+use crate::format::{clipped, counted, percent, printable, row, time};
 use crate::schemas::run::Status;
 use crate::{Error, Exit, StoredRun, peek};
 
@@ -145,7 +146,7 @@ pub fn list(folder: Option<&Path>, as_json: bool) -> Result<Exit, Error> {
     }
     print_as(&Value::from(objects), as_json, |_| match rows.len() {
         1 => "There are no runs here.\n".into(),
-        _ => table(&rows, 3),
+        _ => fitted_table(rows, 3, &["name", "size", "age"]),
     })
 }
 

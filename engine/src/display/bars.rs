@@ -165,7 +165,13 @@ fn activity(agent: &AgentProgress, segments: &[&RunningSegment], width: usize) -
         1 => String::new(),
         count => format!(" and {} more", count - 1),
     };
-    format!("{} on {item}{more}; {device}", time(oldest.seconds))
+    let number =
+        (oldest.item != oldest.item_number).then(|| format!(" (--item {})", oldest.item_number));
+    format!(
+        "{} on {item}{}{more}; {device}",
+        time(oldest.seconds),
+        number.unwrap_or_default()
+    )
 }
 
 /// To be called once a row has been added, so that standard error decides on colour.

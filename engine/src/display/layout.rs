@@ -1,8 +1,8 @@
 //! Headings, sentences and tables, laid out for a terminal or as Markdown.
 
-use console::{Alignment, Color, measure_text_width, pad_str, style};
+use console::{Alignment, Color, Term, measure_text_width, pad_str, style};
 
-use crate::format::printable;
+use crate::format::{printable, table};
 
 /// Some words, and how they should look.
 #[derive(Clone, Default)]
@@ -121,4 +121,24 @@ pub fn markdown(blocks: &[Block]) -> String {
 
 fn joined(cells: &[Cell], show: fn(&Cell) -> String, between: &str) -> String {
     cells.iter().map(show).collect::<Vec<_>>().join(between)
+}
+
+/// A table for standard output, whose first row has the headings. On a terminal that is too narrow,
+/// the `optional` columns are left out in turn.
+pub fn fitted_table(mut rows: Vec<Vec<String>>, mut left: usize, optional: &[&str]) -> String {
+    let room = (Term::stdout().size_checked()).map_or(usize::MAX, |(_, width)| width.into());
+    for heading in optional {
+        let is_too_wide = table(&rows, left)
+            .lines()
+            .any(|line| measure_text_width(line) > room);
+        if let Some(at) = rows[0]
+            .iter()
+            .position(|it| it == heading)
+            .filter(|_| is_too_wide)
+        {
+            rows.iter_mut().for_each(|row| drop(row.remove(at)));
+            left -= usize::from(at < left);
+        }
+    }
+    table(&rows, left)
 }

@@ -5,7 +5,7 @@ mod bars;
 pub mod devices;
 pub mod diff;
 mod failure;
-mod layout;
+pub mod layout;
 pub mod outline;
 pub mod output;
 pub mod summary;

@@ -6,6 +6,7 @@ use crate::schemas::partial::Fields;
 use crate::schemas::run::Status;
 use crate::schemas::summary::{AgentSummary, Summary};
 
+use super::layout::fitted_table;
 use crate::format::failed_segment;
 use crate::format::{
     abridged, counted, estimate, formula, percent, printable, qualified, row, shell_word, table,
@@ -36,7 +37,13 @@ pub fn text(summary: &Summary) -> String {
         text += &format!("MISMATCH: {}\n", printable(mismatch));
     }
     let mut rows = vec![row(["agent", "device", "fit", "segments", "share", "busy"])];
-    rows.extend(summary.agents.iter().map(|agent| {
+    // On a terminal, a long list would push the result out of sight.
+    let listed = if console::Term::stdout().is_term() {
+        LISTED_MAX
+    } else {
+        usize::MAX
+    };
+    rows.extend(summary.agents.iter().take(listed).map(|agent| {
         let fit = agent.fit.map(formula);
         vec![
             agent.name.clone(),
@@ -52,7 +59,15 @@ pub fn text(summary: &Summary) -> String {
     if !has_several {
         rows.iter_mut().for_each(|row| drop(row.remove(2)));
     }
-    text += &format!("\n{}\n", table(&rows, 2 + usize::from(has_several)));
+    let agents = fitted_table(rows, 2 + usize::from(has_several), &["fit", "device"]);
+    let more = summary.agents.len().saturating_sub(listed) as u64;
+    let more = (more > 0).then(|| {
+        format!(
+            "… and {}, which --json lists\n",
+            counted(more, "more agent")
+        )
+    });
+    text += &format!("\n{agents}{}\n", more.unwrap_or_default());
 
     let mut took = time(summary.wall_seconds);
     if let Some(predicted) = summary.predicted_seconds {
@@ -201,6 +216,7 @@ pub fn gain(summary: &Summary) -> Option<String> {
     };
     (summary.status == Status::Complete
         && summary.agents.len() > 1
+        && worked().all(|agent| agent.segments > 1)
         && summary.stages.is_empty()
         && summary.items_reused.is_none_or(|reused| reused == 0)
         && summary.segments_failed == 0)

@@ -156,9 +156,9 @@ impl Terminal {
         }
         if let Some(long) = &progress.overdue {
             let (item, spent) = (abridged(&long.item), time(long.seconds));
-            left += &printable(&format!(
-                "; item {item} has run for {spent} on {}",
-                long.agent
+            let agent = &long.agent;
+            left = printable(&format!(
+                "item {item} has run for {spent} on {agent}; {left}"
             ));
         }
         if let Some(bars) = &mut self.bars {

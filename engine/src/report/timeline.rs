@@ -206,7 +206,21 @@ fn row(work: &Work, agents: &[&AgentRun], columns: usize) -> Html {
         .iter()
         .filter_map(|seat| seat.ready_seconds)
         .reduce(f64::min);
-    let launch = ready.map(|ready| format!("M0 0h{:.1}v{LEVELS}H0z", strip.column(ready)));
+    // `apply` may have added it.
+    let (key, changes) = (format!("nodes.{}", first.node), work.leg.changes.iter());
+    let is_its_own = |text: &str| {
+        text.strip_prefix(&key)
+            .is_some_and(|rest| rest.starts_with([' ', '.']))
+    };
+    let added = (changes.filter(|it| is_its_own(&it.text) && Some(it.at_seconds) < ready))
+        .fold(0.0, |_, it| it.at_seconds);
+    let from = strip.column(added);
+    let launch = ready.map(|ready| {
+        format!(
+            "M{from:.1} 0H{:.1}v{LEVELS}H{from:.1}z",
+            strip.column(ready)
+        )
+    });
     let (name, device) = (
         clipped(&first.name, 80),
         clipped(&first.device.to_string(), 80),
@@ -231,7 +245,7 @@ fn row(work: &Work, agents: &[&AgentRun], columns: usize) -> Html {
         "<div class='agent'><span>{}</span>{}<span>{:.0}% busy</span></div>\n",
         name,
         chart(columns, &title, Html::from_iter(shapes)),
-        extent(busy_seconds, work.seconds).floor()
+        extent(busy_seconds, work.seconds - added).floor()
     )
 }
 

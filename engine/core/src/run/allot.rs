@@ -109,8 +109,13 @@ fn group(
         }
         for &at in mixed.chunks_exact(count).remainder() {
             let has = counted(of_node.len() as u64, "suitable GPU");
+            let rest = if of_node.len() > count {
+                ", so this one is left over"
+            } else {
+                ""
+            };
             allotments[at] = Err(format!(
-                "a segment needs {count} GPUs, and its machine has {has}"
+                "a segment needs {count} GPUs, and its machine has {has}{rest}"
             ));
         }
     }

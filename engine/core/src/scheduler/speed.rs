@@ -152,7 +152,7 @@ impl Speeds {
             return None;
         }
         let typical = means.iter().sum::<f64>() / means.len() as f64;
-        let (spread, spread_timings) = spread(&logs, has_costs);
+        let (spread, spread_timings) = spread(kinds.values(), has_costs);
         let of_kinds: BTreeMap<_, _> = (kinds.iter())
             .map(|(&kind, logs)| (kind, logs.pace((typical, KIND_DEVIATION), spread)))
             .collect();
@@ -217,8 +217,8 @@ impl Speeds {
     }
 }
 
-/// The spread of costs within agents, drawn toward what is usual while there are few timings.
-fn spread(logs: &[Logs], has_costs: bool) -> (f64, f64) {
+/// The spread of costs within kinds, drawn toward what is usual while there are few timings.
+fn spread<'a>(logs: impl Iterator<Item = &'a Logs>, has_costs: bool) -> (f64, f64) {
     let (mut timings, mut squares) = (1.0, USUAL_SPREAD[usize::from(has_costs)].powi(2));
     for own in logs {
         let Some(mean) = own.mean() else { continue };

@@ -209,7 +209,13 @@ impl Scheduler {
         (tuner.lanes, tuner.times) = (count, [0.0; 3]);
         (tuner.changed_seconds, tuner.steady_seconds) = (now, now);
         let mut order: Vec<_> = (0..lanes.len()).collect();
-        order.sort_by_key(|&at| lanes[at].is_parked);
+        // The lane that answered last is the likeliest to have a worker, which holds its memory.
+        let last = |at: usize| {
+            lanes[at]
+                .is_parked
+                .then(|| std::cmp::Reverse(lanes[at].answered_seconds.to_bits()))
+        };
+        order.sort_by_key(|&at| last(at));
         let mut recalls = Vec::new();
         for (rank, at) in order.into_iter().enumerate() {
             let lane = &mut lanes[at];

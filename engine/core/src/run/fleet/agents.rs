@@ -156,8 +156,7 @@ impl Fleet {
     /// An agent's part of its machine in a stage, or why it sits out. That is empty if its GPU
     /// serves another agent.
     pub fn allotment(&self, problem: &Problem, id: AgentId) -> Result<Allotment, String> {
-        let place =
-            |it: &Member| (!self.nodes[it.node.0].is_plain()).then_some(it.capacity.machine);
+        let place = |it: &Member| (!self.nodes[it.node.0].is_here()).then_some(it.capacity.machine);
         let own = &self.members[id.0];
         let is_beside =
             |other: &&Member| place(other) == place(own) && (own.is_retired || !other.is_retired);
