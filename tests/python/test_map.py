@@ -220,6 +220,20 @@ def test_a_map_shows_its_items_and_takes_an_edit_of_its_nodes_file():
     assert numbers == (1, 2) and set(nodes) == {"a", "b"}
 
 
+def test_odd_calls_among_thousands_of_quick_ones_keep_their_places():
+    def work(x, odd):
+        if x != 4000:
+            return x
+        time.sleep(1.5 * (odd == "slow"))
+        return {}[x] if odd == "raises" else bytes(100_000)
+
+    for odd in ["slow", "large"]:
+        values = hetmr.map(work, range(6000), [odd] * 6000, nodes=ONE)
+        assert values == [*range(4000), bytes(100_000), *range(4001, 6000)]
+    with pytest.raises(KeyError, match="4000"):
+        hetmr.map(work, range(6000), ["raises"] * 6000, nodes=ONE)
+
+
 def test_an_exception_is_not_cached():
     def work(x):
         return Path(x).read_text()

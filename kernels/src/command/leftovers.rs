@@ -57,7 +57,14 @@ impl Tracker {
         let (mut seen, mut found) = (BTreeSet::from([getpid().as_raw_pid()]), Vec::new());
         // A process can fork and exit while it is examined, so look until none is new.
         loop {
-            let mut roots = getppid().map(children).unwrap_or_default();
+            // Orphans go to the first thread, and this is asked after every segment.
+            let adopted = |pid| {
+                children_of_threads(
+                    pid,
+                    [proc(pid).join("task").join(pid.as_raw_pid().to_string())],
+                )
+            };
+            let mut roots = getppid().map(adopted).unwrap_or_default();
             roots.retain(|root| seen.insert(root.as_raw_pid()));
             let trees = roots.iter().map(|&root| tree(root));
             let own = trees.filter(|tree| tree.iter().any(|&pid| self.owns(pid, group)));
@@ -147,11 +154,16 @@ pub fn tree(root: Pid) -> Vec<Pid> {
 
 /// The children of a process.
 pub fn children(parent: Pid) -> Vec<Pid> {
+    children_of_threads(parent, entries(proc(parent).join("task")))
+}
+
+fn children_of_threads(parent: Pid, threads: impl IntoIterator<Item = PathBuf>) -> Vec<Pid> {
     static IS_LISTED: LazyLock<bool> =
         LazyLock::new(|| Path::new("/proc/thread-self/children").exists());
     let parse = |text: &str| Pid::from_raw(text.parse().ok()?);
     if *IS_LISTED {
-        let lists = entries(proc(parent).join("task"))
+        let lists = threads
+            .into_iter()
             .filter_map(|thread| fs::read_to_string(thread.join("children")).ok());
         return (lists.collect::<String>().split(' ').filter_map(parse)).collect();
     }

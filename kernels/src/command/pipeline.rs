@@ -72,7 +72,7 @@ impl Worker {
     /// Whether it is, or in a moment is, a lone thread that waits for a request.
     fn settles(&self) -> bool {
         let waits = |_| {
-            self.process.awaits_input() || {
+            self.process.awaits(&self.requests) || {
                 std::thread::sleep(NAP);
                 false
             }
@@ -97,8 +97,9 @@ impl Worker {
             requests = &requests[sent..];
             std::thread::sleep(NAP);
             // In this order, so that whatever it wrote before it began to wait is read below.
-            let is_idle =
-                requests.is_empty() && unread(&self.requests) == 0 && self.process.awaits_input();
+            let is_idle = requests.is_empty()
+                && unread(&self.requests) == 0
+                && self.process.awaits(&self.requests);
             self.process.drain(capture);
             let (lines, now) = (capture.lines.count as usize, clock.elapsed());
             if lines > count || is_idle {

@@ -140,10 +140,15 @@ impl Process {
         matches!(self.pipes.first(), Some((Pipe::Answers, pipe)) if unread(pipe) > 0)
     }
 
-    /// Whether its first thread is blocked in a read of standard input, as far as Linux tells.
-    pub fn awaits_input(&self) -> bool {
-        let call = std::fs::read_to_string(format!("/proc/{}/syscall", self.child.id()));
-        call.is_ok_and(|call| call.starts_with(&format!("{} 0x0 ", libc::SYS_read)))
+    /// Whether its first thread is blocked in a read of `pipe`, as far as Linux tells.
+    pub fn awaits(&self, pipe: impl AsFd) -> bool {
+        let folder = format!("/proc/{}", self.child.id());
+        let call = std::fs::read_to_string(format!("{folder}/syscall")).unwrap_or_default();
+        let descriptor = (call.strip_prefix(&format!("{} 0x", libc::SYS_read)))
+            .and_then(|rest| u32::from_str_radix(rest.split(' ').next()?, 16).ok());
+        let identity = |found: rustix::fs::Stat| (found.st_dev, found.st_ino);
+        let read = descriptor.and_then(|it| rustix::fs::stat(format!("{folder}/fd/{it}")).ok());
+        read.is_some_and(|it| rustix::fs::fstat(pipe).map(identity) == Ok(identity(it)))
     }
 
     /// Whether it has one thread and no children.

@@ -153,7 +153,7 @@ impl Worker {
             (2 * took + CANCEL_GRACE).min(CONFIRM_MAX),
         );
         loop {
-            let is_through = clock.elapsed() > timeout || self.process.awaits_input();
+            let is_through = clock.elapsed() > timeout || self.process.awaits(&self.requests);
             if is_through && !self.process.has_unread_answers() {
                 return Ok(());
             }
@@ -234,7 +234,7 @@ impl Worker {
             }
             if !(self.has_answered || is_starting) && clock.elapsed() > STALL_CHECK * looks {
                 looks += 1;
-                if self.process.awaits_input() {
+                if self.process.awaits(&self.requests) {
                     invocation.warn_of_missing_answer();
                 }
             }

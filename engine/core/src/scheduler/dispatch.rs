@@ -115,9 +115,20 @@ impl Scheduler {
     }
 
     fn make_schedule(&self) -> Schedule {
-        let Some(outlook) = self.outlook() else {
+        let Some(mut outlook) = self.outlook() else {
             return Schedule::default();
         };
+        // Other agents take only what the solver gives them. If it has given an idle one nothing,
+        // each side would leave the last segments to the other.
+        outlook.lanes.retain(|it| {
+            (self.agents[it.id.0.0].as_ref()).is_some_and(|agent| {
+                let lane = &agent.lanes[it.id.1];
+                agent.works_apart() || lane.share > 0 || !lane.held.is_empty()
+            })
+        });
+        if outlook.lanes.is_empty() {
+            return Schedule::default();
+        }
         let (speeds, count) = (&outlook.speeds, outlook.lanes.len());
         let (left_seconds, assigned) = match &self.costs {
             Some(costs) => self.assign_dearest(costs, &outlook),

@@ -2,6 +2,8 @@
 
 use std::io::Write;
 
+use hetmr_schemas::device::DeviceType;
+
 use super::{Context, discover, icd};
 
 /// The first device of PoCL, or of the runtime whose `.icd` file `HETMR_TEST_OPENCL` names. Without
@@ -18,4 +20,12 @@ pub fn context() -> Option<Context> {
     let _alone = STARTING.lock();
     let devices = discover::describe_all(named.as_deref().unwrap_or("pocl")).unwrap();
     Some(Context::open(&devices[0]).unwrap())
+}
+
+/// The first GPU of any runtime.
+pub fn gpu() -> Context {
+    let runtimes = icd::installed().into_iter();
+    let mut devices = runtimes.flat_map(|it| discover::describe_all(&it.name).unwrap_or_default());
+    let found = devices.find(|it| it.r#type == DeviceType::Gpu);
+    Context::open(&found.expect("no OpenCL runtime lists a GPU")).unwrap()
 }

@@ -25,7 +25,8 @@ fn efficiency(case: &Case) -> f64 {
 
 #[test]
 fn each_segment_counts_once_whatever_goes_wrong() {
-    let evictions: u64 = (0..150)
+    // In the last, the solver and the lanes each prefer the other for the last segment.
+    let evictions: u64 = ((0..150).chain([566]))
         .map(|seed| with_faults(seed).unwrap().evictions)
         .sum();
     assert!(evictions > 50, "the faults hardly bit");

@@ -73,8 +73,7 @@ fn a_counter_that_wraps_is_an_error() {
 #[test]
 #[ignore = "needs a GPU"]
 fn sampled_segments_of_large_boards_equal_the_cpus() {
-    let context = testing::context().unwrap();
-    assert_eq!(context.description.r#type, DeviceType::Gpu);
+    let context = testing::gpu();
     for (size, count) in [
         (19, 20),
         (22, 10),
