@@ -22,6 +22,8 @@ FAILURE_MARK = "[hetmr: raised] "
 INLINE_BYTES_MAX = 512 << 10
 PLAIN_CHARS_MAX = 200
 SEED_STEP = 0x9E3779B1
+#: `json.loads` without its checks for encodings and white space, which cost as much as the parsing.
+parse = json.JSONDecoder().raw_decode
 
 
 class Unpickler(pickle.Unpickler):
@@ -130,7 +132,7 @@ class Worker:
 
     def arguments(self, item: str) -> Any:
         if item.startswith("["):
-            return json.loads(item)
+            return parse(item)[0]
         if self.settings["has_files"]:
             with open(os.path.join(self.folder, item), "rb") as file:
                 return Unpickler(file, self.shared).load()
@@ -210,7 +212,7 @@ def main() -> None:
     os.set_inheritable(answers.fileno(), False)
     worker = Worker(folder, task)
     for line in requests:
-        answers.write(json.dumps(worker.answer(json.loads(line))) + "\n")
+        answers.write(json.dumps(worker.answer(parse(line.decode())[0])) + "\n")
         answers.flush()
 
 

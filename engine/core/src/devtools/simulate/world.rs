@@ -165,9 +165,10 @@ impl World<'_> {
         } else {
             fleet.len()
         };
-        let alone = fleet[..waited_for]
-            .iter()
-            .map(|device| (cost / device.speed + device.least_seconds()) * device.slows.1);
+        let alone = fleet[..waited_for].iter().map(|device| {
+            let leases = device.lanes.map_or(1, |_| self.case.segments) as f64;
+            (cost / device.speed + leases * device.least_seconds()) * device.slows.1
+        });
         let stuck_seconds = 1000.0 + STUCK_RATIO * alone.fold(0.0, f64::max);
 
         while !self.scheduler.is_complete() {
