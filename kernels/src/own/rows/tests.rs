@@ -112,3 +112,27 @@ fn a_mistake_has_its_line_and_the_key_that_settles_it() {
     let ragged = read("t.jsonl", "{\"a\": 1}\n{\"a\": 1, \"b\": 2}", json!({})).unwrap_err();
     assert!(ragged.0 == 2 && ragged.1.contains("`b`"));
 }
+
+#[test]
+fn any_text_is_refused_with_a_line_that_it_has_or_gives_whole_rows() {
+    use rand::{Rng, SeedableRng};
+    let pieces = [
+        "a", "é", "1", ",", ";", "\t", " ", "\"", "\n", "\r\n", "# ", "\u{feff}",
+    ];
+    let (mut rng, each) = (
+        rand_pcg::Pcg64::seed_from_u64(0),
+        serde_json::from_value(json!({})).unwrap(),
+    );
+    for _ in 0..20_000 {
+        let length = rng.random_range(0..24);
+        let text =
+            String::from_iter((0..length).map(|_| pieces[rng.random_range(0..pieces.len())]));
+        match Table::parse("t.csv", text.as_bytes(), &each) {
+            Ok(table) => {
+                table.doubt();
+                assert_eq!(table.cells.len() % table.columns.len(), 0, "{text:?}");
+            }
+            Err((line, _)) => assert!(line <= text.lines().count() + 1, "{text:?}"),
+        }
+    }
+}
