@@ -52,6 +52,10 @@ fn a_checkpoint_stays_with_its_run_and_an_answer_made_from_one_is_cached() {
 touch "$HETMR_CHECKPOINT/saved"; exit 1"#;
     let sandbox = job(lines, 3, "cache: true, segment: 1", &[A]);
     sandbox.run("run p.yaml --set problem.retries=0").exits(3);
+    let again = sandbox.run("run p.yaml --set problem.retries=0");
+    again
+        .exits(3)
+        .says("has checkpoints, which this run does not use");
     sandbox.write("starts", "");
     for computed in [3, 0] {
         let summary = sandbox.run("run p.yaml --json").exits(0).json();

@@ -107,6 +107,13 @@ def test_bad_input_names_the_node_the_item_and_the_cure():
         hetmr.map(str, [0, threading.Lock()])
     with pytest.raises(hetmr.PlanError, match="timeout"):
         hetmr.map(str, [0], timeot="1s")
+    for keys, words in [
+        ({"n_jobs": 2}, "no keyword `n_jobs`; use nodes"),
+        ({"inputs": ["absent.csv"]}, f"does not exist in {os.getcwd()}$"),
+        ({"environment": {"pip": ["numpy"]}}, "is not a path"),
+    ]:
+        with pytest.raises(hetmr.PlanError, match=words):
+            hetmr.map(str, [0], **keys)
     for function, words in [
         (lambda x: threading.Lock(), "its result cannot be pickled.*return plain data"),
         (lambda x: __import__("absent"), "no module 'absent'.*environment="),
@@ -115,6 +122,18 @@ def test_bad_input_names_the_node_the_item_and_the_cure():
     ]:
         with pytest.raises(hetmr.WorkerError, match=rf"item 0 \(5\) on a-cpu of node a.*{words}"):
             hetmr.map(function, [5], nodes=ONE)
+
+
+def test_a_failure_names_its_exception_and_keeps_no_secret(monkeypatch):
+    def work(x):
+        raise ValueError("bad " + os.environ["TOKEN"])
+
+    monkeypatch.setenv("TOKEN", "open-sesame")
+    with pytest.raises(hetmr.RemoteError, match=r"ValueError: bad \*\*\*"):
+        hetmr.map(work, [5], secrets=["TOKEN"], on_end=["touch", "ended"], out="r")
+    log = Path("r/logs/segment-0.log").read_text()
+    assert "reported an error: ValueError: bad *** (given [5])" in log and "pickle" not in log
+    assert Path("ended").exists()
 
 
 def test_another_version_of_python_is_caught_before_it_unpickles(monkeypatch):
@@ -210,7 +229,7 @@ def test_a_map_shows_its_items_and_takes_an_edit_of_its_nodes_file():
     with ThreadPoolExecutor() as pool:
         values = pool.submit(hetmr.map, work, [{"n": 1}, {"n": 2}], nodes="lab.yaml", out="r")
         try:
-            eventually(lambda: r'[{\"n\": ' in running())
+            eventually(lambda: r"[{\"n\": " in running())
             Path("lab.yaml").write_text(node("a") + node("b"))
             hetmr._engine.output("apply", "work")
             eventually(lambda: "on b-cpu" in running())

@@ -16,6 +16,7 @@ from ._progress import Progress, printable
 
 Event = dict[str, Any]
 EVENTS_VERSION = 1
+_OWN_FOLDER = os.path.dirname(os.path.realpath(sys.executable))
 _said: set[str] = set()
 
 
@@ -52,6 +53,8 @@ def events(
             stdout=subprocess.PIPE,
             stderr=errors,
             start_new_session=True,
+            # So that uv can make an `environment` from this Python.
+            env={**os.environ, "PATH": os.pathsep.join([*os.get_exec_path(), _OWN_FOLDER])},
         )
         assert engine.stdout is not None
         last: Event = {}

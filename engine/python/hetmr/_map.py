@@ -78,7 +78,8 @@ def _results(
     name = getattr(function, "__name__", "")
     with tempfile.TemporaryDirectory(prefix="hetmr-") as folder:
         project = Project(Path(folder), calls, cache)
-        project.write_call(function, init, errors == "return" and not cache)
+        settings = {"returns_errors": errors == "return" and not cache}
+        project.write_call(function, init, {**settings, "secrets": keys.get("secrets") or []})
         plan = project.write_plan(name if name.isidentifier() else "map", chunksize, keys)
         command = ["run", *plan, *flags(out, fresh)]
         with closing(_engine.events(command, progress, is_eager)) as events:

@@ -27,12 +27,19 @@ VERSION = "{}.{}".format(*sys.version_info)
 LINE_BYTES_MAX = 16 << 10
 #: Shared values are looked for in tuples, lists and dicts of up to this length.
 SEARCHED_MAX = 64
+PATTERN = r"[*?\[{]"
 PLAN_KEYS = ("name", "nodes", "sampling", "solver", "on_end")
 OWN_KEYS = ("kind", "run", "each", "items", "segment", "reduce", "persistent", "table", "until")
+#: What people pass to joblib and multiprocessing, and what to pass here.
+OTHER_NAMES = {
+    **dict.fromkeys(["n_jobs", "processes", "max_workers"], 'nodes=[{"cpus": N}]'),
+    **dict.fromkeys(["chunk_size", "batch_size"], "chunksize"),
+    "initializer": "init",
+    "resume": "cache=True, or run `hetmr resume`",
+}
 #: Another machine may have no interpreter at this one's path.
-START = """python=${HETMR_PYTHON:-$HETMR_MAP_PYTHON}
-python=$(command -v "$python" || command -v python%s || echo python3)
-exec "$python" -u "$HETMR_INPUTS/_hetmr/worker.py\""""
+START = """python=$(command -v "$HETMR_MAP_PYTHON" || command -v python%s || echo python3)
+exec "${HETMR_PYTHON:-$python}" -u "$HETMR_INPUTS/_hetmr/worker.py\""""
 
 
 def _is_plain(value: Any) -> bool:
@@ -82,7 +89,7 @@ class Project:
                 "data, and open files, connections and models inside the function or in `init`"
             ) from error
 
-    def write_call(self, function: Callable[..., Any], init: Any, returns_errors: bool) -> None:
+    def write_call(self, function: Callable[..., Any], init: Any, settings: dict[str, Any]) -> None:
         (self.own / "modules").mkdir(parents=True)
         others = [at for at, call in enumerate(self.calls) if not all(map(_is_json, call))]
         shared = self._find_shared(others)
@@ -91,11 +98,7 @@ class Project:
         (self.own / "call.pkl").write_bytes(data)
         self.context.shared = {id(value): at for at, value in enumerate(shared)}
         self._write_items(others)
-        settings = {
-            "python": VERSION,
-            "has_files": self.order is not None,
-            "returns_errors": returns_errors,
-        }
+        settings = {**settings, "python": VERSION, "has_files": self.order is not None}
         (self.own / "call.json").write_text(json.dumps(settings))
         package = Path(__file__).parent
         files = {Path("worker.py"): package / "_worker.py", Path("task.py"): package / "_task.py"}
@@ -150,8 +153,13 @@ class Project:
         """Gives the arguments with which `hetmr run` reads it."""
         if own := [key for key in keys if key in OWN_KEYS]:
             raise PlanError(f"map sets `{own[0]}` itself; for a plan of your own, use hetmr.run")
+        if other := [key for key in keys if key in OTHER_NAMES]:
+            raise PlanError(f"map has no keyword `{other[0]}`; use {OTHER_NAMES[other[0]]}")
         plan = {"name": name, **{key: it for key, it in keys.items() if key in PLAN_KEYS}}
         problem = {"retries": 0, **{key: it for key, it in keys.items() if key not in PLAN_KEYS}}
+        if isinstance(plan.get("on_end"), (list, tuple)) and plan["on_end"]:
+            # It would run in this temporary folder.
+            plan["on_end"] = ["sh", "-c", 'cd "$0" && exec "$@"', os.getcwd(), *plan["on_end"]]
         variables = {"HETMR_MAP_PYTHON": sys.executable}
         if not isinstance(keys.get("environment") or {}, Mapping):
             raise PlanError('`environment` must be a dict, such as {"pip": "requirements.txt"}')
@@ -187,10 +195,14 @@ class Project:
 
     def _link(self, path: str | os.PathLike[str]) -> str:
         """Makes a path or pattern that starts at the caller's folder work from this one."""
+        if not isinstance(path, (str, os.PathLike)):
+            raise PlanError(f"`inputs`, `pip` and `conda` name files, and {path!r} is not a path")
         path = Path(path)
+        if not (re.search(PATTERN, str(path)) or path.expanduser().exists()):
+            raise PlanError(f"`{path}` does not exist in {os.getcwd()}")
         if path.is_absolute() or not path.parts or path.parts[0] in ("..", "~"):
             return os.path.abspath(path.expanduser())
-        is_pattern = re.search(r"[*?\[{]", path.parts[0])
+        is_pattern = re.search(PATTERN, path.parts[0])
         for entry in os.listdir() if is_pattern else path.parts[:1]:
             if not os.path.lexists(self.folder / entry):
                 os.symlink(os.path.abspath(entry), self.folder / entry)

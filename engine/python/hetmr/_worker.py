@@ -67,7 +67,7 @@ def to_text(data: bytes) -> str:
     return binascii.b2a_base64(data, newline=False).decode()
 
 
-def describe(error: BaseException) -> dict[str, Any]:
+def describe(error: BaseException, secrets: list[str]) -> dict[str, Any]:
     import traceback
 
     inner = error.__cause__ if isinstance(error, Problem) and error.__cause__ else error
@@ -78,7 +78,10 @@ def describe(error: BaseException) -> dict[str, Any]:
     if isinstance(error, Problem):
         return {**report, "text": error.args[0], "cure": error.args[1]}
     try:
-        if len(data := dump(error)) <= INLINE_BYTES_MAX // 16:
+        data = dump(error)
+        # The engine masks secrets in a log, but cannot see into a pickle.
+        has_secret = any(value in data for name in secrets if (value := os.getenvb(name.encode())))
+        if len(data) <= INLINE_BYTES_MAX // 16 and not has_secret:
             report["pickle"] = to_text(data)
     except Exception:
         pass
@@ -179,14 +182,15 @@ class Worker:
                 value = self.encode(self.function(*self.arguments(item)), item, request, seed)
             except Exception as error:
                 error = explain(error)
-                report = {**describe(error), "offset": len(records)}
+                report = {**describe(error, self.settings["secrets"]), "offset": len(records)}
                 is_own = self.function is not None and not isinstance(error, Problem)
                 if not (is_own and self.settings["returns_errors"]):
                     # The engine quotes the last lines of standard error.
                     print(f"\n{FAILURE_MARK}{json.dumps(report)}", flush=True)
                     summary = "; ".join(error.args) if isinstance(error, Problem) else ""
                     print(report["traceback"] + summary, file=sys.stderr, flush=True)
-                    return {}
+                    reason = summary or f"{type(error).__name__}: {error}"
+                    return {"hetmr_error": f"{reason} (given {item:.60})"}
                 value = {"raised": report}
             records.append({"value": value})
         return records

@@ -18,14 +18,14 @@ const RUN: &str = "The run's directory or name [default: the only live run in th
 
 const EXITS: &str = "\
 Example:
-  hetmr run plans/19queens.yaml
+  hetmr init nqueens && hetmr run nqueens.yaml
 
 Exit codes:
   0  done
   1  a difference: from `expect` or --expect, or found by `reproduce`, `verify` or `diff`
   2  bad plan, input or usage; nothing ran
   3  the run failed; finished work is kept
-  4  stopped by --for or SIGTERM (130 after Ctrl-C); `hetmr resume` continues it";
+  4  stopped by `stop`, --for or SIGTERM (130 after Ctrl-C); `hetmr resume` continues it";
 
 /// Runs one map-and-reduce job across unequal GPUs and CPUs, so that they finish together.
 #[derive(Parser)]

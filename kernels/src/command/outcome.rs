@@ -42,6 +42,9 @@ pub(super) fn read(
             _ => invalid(&format!("is not JSON (at byte {})", error.column())),
         })?;
     mask.value(&mut value);
+    if let Some(reason) = value["hetmr_error"].as_str() {
+        return Err(format!("it reported an error: {reason:.500}"));
+    }
     let object = |value| match value {
         Value::Object(record) => Ok(record),
         _ => Err(invalid(

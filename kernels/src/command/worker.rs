@@ -207,7 +207,7 @@ impl Worker {
                 (0, true) => {
                     let exit = self.process.end(capture);
                     let ending = exit.map_or_else(|it| it.to_string(), outcome::describe);
-                    return Err(format!("{ending} before it answered").into());
+                    return Err(format!("before it answered, {ending}").into());
                 }
                 // Its line end may still be unread.
                 (1, _) if read + 1 >= request.len() && !capture.lines.is_open() => {

@@ -122,6 +122,8 @@ fn search(
     let (all, mut explained) = (catalog.numbers(), found.items.clone());
     let left = all.end - all.start - found.items.len();
     (forecast.items_reused, forecast.items_to_compute) = (Some(found.items.len()), Some(left));
+    let may_end_early = catalog.work.until.is_some() && left > 0;
+    (forecast.reasons).extend(may_end_early.then(|| "`until` may need far fewer".into()));
     for (reason, items) in &found.rejected {
         let before = explained.len();
         explained.union(items);

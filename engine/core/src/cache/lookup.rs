@@ -15,7 +15,7 @@ use super::key::program_identity;
 use crate::Error;
 use crate::plan::{identity, is_stage_name};
 use crate::scheduler::Coverage;
-use crate::store::dir::{Lock, RunDir};
+use crate::store::dir::{CHECKPOINTS, Lock, RunDir};
 use crate::store::journal;
 
 /// One stage's search.
@@ -70,7 +70,7 @@ impl Lookup<'_> {
         sink: &mut dyn Sink,
     ) -> Result<Found, Error> {
         let (mut found, mut index) = (Found::default(), None);
-        let all = self.catalog.numbers();
+        let (all, mut has_named_checkpoints) = (self.catalog.numbers(), false);
         for run in earlier.open() {
             let (dir, record) = match run {
                 Ok(run) => run,
@@ -106,6 +106,12 @@ impl Lookup<'_> {
             }
             if found.items.len() == all.end - all.start {
                 break;
+            }
+            if dir.file(CHECKPOINTS).is_dir() && !Lock::is_held(&dir) && !has_named_checkpoints {
+                has_named_checkpoints = true;
+                found.notices.push(format!(
+                    "the earlier run {dir} has checkpoints, which this run does not use; `hetmr resume` continues from them"
+                ));
             }
         }
         Ok(found)

@@ -94,7 +94,7 @@ pub fn run(
             let is_changed = run.check_continues(project, options.accept_changes)?;
             if options.accept_changes {
                 let found = if is_changed {
-                    "accepts a change"
+                    "keeps the finished segments of the changed problem"
                 } else {
                     "finds no change"
                 };

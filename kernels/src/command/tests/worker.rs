@@ -45,9 +45,13 @@ fn a_worker_is_started_again_after_each_way_of_failing() {
     esac"#;
     let fixture = worker("", body, json!({"items": 5}));
     let mut lane = fixture.lane();
-    for (words, segment) in ["status 4 before it answered", "not asked for", "not JSON"]
-        .into_iter()
-        .zip(0..)
+    for (words, segment) in [
+        "before it answered, it exited with status 4",
+        "not asked for",
+        "not JSON",
+    ]
+    .into_iter()
+    .zip(0..)
     {
         assert!(lane.failure(segment).reason.contains(words), "{words}");
         assert_eq!(lane.value(4), 4);
