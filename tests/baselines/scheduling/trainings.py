@@ -7,7 +7,7 @@ import json
 import os
 import sys
 
-import torch
+import torch  # type: ignore[import-not-found]
 
 steps, part = int(sys.argv[1]), float(sys.argv[2])
 ballast = torch.empty(int(part * torch.cuda.mem_get_info()[1]), dtype=torch.uint8, device="cuda")
