@@ -53,8 +53,12 @@ def _is_plain(value: Any) -> bool:
 
 def _is_json(value: Any) -> bool:
     """Whether it is short, and comes back from JSON as it is. `hetmr watch` can then show it."""
-    if type(value) is dict and all(type(key) is str for key in value):
-        value = [*value, *value.values()] if len(value) <= SEARCHED_MAX else ()
+    if type(value) is dict:
+        return (
+            2 * len(value) <= SEARCHED_MAX
+            and all(type(key) is str for key in value)
+            and all(map(_is_plain, [*value, *value.values()]))
+        )
     if type(value) is list:
         return len(value) <= SEARCHED_MAX and all(map(_is_plain, value))
     return _is_plain(value)

@@ -75,15 +75,11 @@ fn open(path: &Path) -> Result<StoredRun, Error> {
 }
 
 pub fn show(path: &Path, json: bool) -> Result<Exit, Error> {
-    let agents = peek::live(path).filter(|_| peek::is_live(path));
-    for agent in agents.into_iter().flat_map(|live| live.progress.agents) {
-        say_notices(
-            agent
-                .note
-                .map(|it| format!("{} is {it}", agent.name))
-                .as_slice(),
-        );
-    }
+    let agents = peek::live(path)
+        .into_iter()
+        .flat_map(|it| it.progress.agents);
+    let notes = agents.filter_map(|it| Some(format!("{} is {}", it.name, it.note?)));
+    say_notices(&Vec::from_iter(notes));
     print_as(open(path)?.summary(), json, display::summary::text)
 }
 

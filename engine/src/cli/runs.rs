@@ -125,7 +125,7 @@ pub fn list(folder: Option<&Path>, as_json: bool) -> Result<Exit, Error> {
     for found in folder.map_or(Ok(find_here()), find_in)? {
         let Some(run) = found.open() else { continue };
         let (it, age, bytes) = (run.summary(), found.age_seconds(), found.bytes());
-        let name = name_of(&found.path).unwrap_or_else(|| it.name.clone());
+        let name = peek::live(&found.path).map_or(it.name.clone(), |live| live.name);
         rows.push(vec![
             found.path.display().to_string(),
             clipped(&name, 40),

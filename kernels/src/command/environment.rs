@@ -199,7 +199,7 @@ impl Built {
     }
 }
 
-/// The environment's file, and then the inputs that it names, as `-r more.txt` a wheel or a folder does.
+/// The environment's file, and then the inputs that it names, as `-r more.txt`, a wheel or a folder does.
 fn described_by(inputs: &Inputs) -> Result<Vec<(files::File, PathBuf)>, Error> {
     let Some(key) = FILE_KEYS
         .iter()

@@ -303,17 +303,21 @@ impl Invocation {
         }
     }
 
+    fn warn_once(&self, once: &Once, text: &str) {
+        once.call_once(|| self.place.notices.iter().for_each(|tell| tell(text)));
+    }
+
     /// Only a notice, since another of the worker's threads may still be at the request.
     pub fn warn_of_missing_answer(&self) {
         let text = "a worker waits for its second request, and has not answered its first; it must \
                     write a line to the descriptor HETMR_RESULT_FD, and flush it";
-        (self.silence).call_once(|| self.place.notices.iter().for_each(|tell| tell(text)));
+        self.warn_once(&self.silence, text);
     }
 
     pub fn warn_of_repeated_requests(&self) {
         let text = "a quick worker was sent several requests at once, and did not answer each within \
                     1 s; it was restarted, and gets them again one at a time";
-        (self.repeated).call_once(|| self.place.notices.iter().for_each(|tell| tell(text)));
+        self.warn_once(&self.repeated, text);
     }
 
     /// Only a notice, since the other lines may be reports of progress.
@@ -324,7 +328,7 @@ impl Invocation {
                 "a segment of {items} items printed {items} JSON lines, and only the last counts; \
                  print one JSON array of them, or write `segment: 1`"
             );
-            (self.dropped).call_once(|| self.place.notices.iter().for_each(|tell| tell(&text)));
+            self.warn_once(&self.dropped, &text);
         }
     }
 

@@ -17,6 +17,7 @@ use crate::inputs::{Project, Stage, root_on};
 /// The keys of class `result` that a program cannot see, or that its items stand for. Any other
 /// key, also one that is added later, is part of the program's key.
 const NOT_THE_PROGRAM: [&str; 6] = ["each", "items", "reduce", "table", "until", "max_failures"];
+
 /// The part of `identity` that is the program of `stage`, by paths under its problem.
 pub(super) fn program_identity(identity: &Identity, stage: &str) -> Identity {
     let prefix = problem_path(stage) + ".";

@@ -144,8 +144,7 @@ impl Scheduler {
 
     fn reassign(&mut self, id: LaneId, lease: Lease, remedy: Remedy) {
         let range = lease.start..lease.start + lease.segments;
-        let (now, duplicates) = (self.now, self.duplicates);
-        let is_cut_off = self.agent(id.0).is_some_and(|agent| agent.is_cut_off(now));
+        let (duplicates, is_cut_off) = (self.duplicates, self.is_cut_off(id.0));
         let mut held = self.lane(id).into_iter().flat_map(|lane| &mut lane.held);
         let Some(held) = held.find(|held| held.lease.id == lease.id) else {
             return;

@@ -206,15 +206,21 @@ impl Table {
         let (width, is_number) = (self.columns.len(), |cell: &str| {
             cell.trim().parse::<f64>().is_ok()
         });
-        let column = |at| self.cells.iter().skip(at).step_by(width).take(100);
-        let mut numeric = (0..width)
-            .filter(|&at| !self.is_json && self.count() > 1 && column(at).skip(1).all(is_number));
+        let rows = 1..self.count().min(100) as usize;
+        let is_numeric = |&at: &usize| {
+            rows.clone()
+                .all(|row| is_number(&self.cells[row * width + at]))
+        };
+        if self.is_json || rows.is_empty() {
+            return None;
+        }
         let is_word = |cell: &str| !is_number(cell) && !cell.trim().is_empty();
-        numeric.find_map(|at| match (&self.columns[at], &self.cells[at]) {
+        let may_be_header = self.cells.iter().take(width).all(is_word);
+        (0..width).filter(is_numeric).find_map(|at| match (&self.columns[at], &self.cells[at]) {
             (name, _) if is_number(name) => Some(format!(
                 "the table has a column of numbers called `{name:.60}`; if it has no header, add one, {NAME_THEM}"
             )),
-            (_, first) if self.cells.iter().take(width).all(is_word) => Some(format!(
+            (_, first) if may_be_header => Some(format!(
                 "the table's first row has `{first:.60}` above a column of numbers; if that row is the header, drop the title with `skip`"
             )),
             _ => None,
