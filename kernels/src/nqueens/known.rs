@@ -86,7 +86,9 @@ pub fn assert_cancels(counter: &mut impl Counter, segments: &[u64]) {
         });
         let outcome = counter.count(segments, &cancel);
         assert!(matches!(outcome, Err(Error::Cancelled)), "{outcome:?}");
-        assert!(canceller.join().unwrap().elapsed() < Duration::from_secs(2));
+        let took = canceller.join().unwrap().elapsed();
+        println!("the cancel took {took:?}");
+        assert!(took < Duration::from_secs(2));
     });
 }
 
