@@ -5,7 +5,7 @@ use crate::nodes::fixtures::build_driver;
 
 #[test]
 fn a_card_on_auto_can_be_drained_and_given_a_fraction_and_no_segment_starts_twice() {
-    let node = "{name: a, gpus: [0], cpus: 8, env: {LD_LIBRARY_PATH: 'DRIVER'}}";
+    let node = "{name: a, gpus: [0], cpus: 4, env: {LD_LIBRARY_PATH: 'DRIVER'}}";
     let sandbox = job(GATED, 12, "resources: {gpus: auto}", &[node]);
     build_driver(&sandbox.path(""));
     sandbox.edit("p.yaml", "DRIVER", &sandbox.path("").display().to_string());

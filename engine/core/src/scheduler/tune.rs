@@ -1,8 +1,9 @@
 //! `gpus: auto`: finds how many segments at once make a card fastest.
 //!
 //! The agent opens as many lanes as its machine could feed, and all but some are *parked*. Each
-//! count of lanes is timed on real work. The count doubles while that helps, halves if it never
-//! did, and then the gaps beside the best are searched.
+//! count of lanes is timed on real work. The count halves while that costs no speed, doubles
+//! while that gains some, and then the gaps beside the best are searched. Halving comes first, since
+//! it starts no program and needs no more memory.
 
 use std::collections::BTreeMap;
 
@@ -15,7 +16,7 @@ use super::speed::Timing;
 use super::{Action, AgentId, Scheduler};
 
 /// Sharing seldom slows a card much, and each step up must wait for programs to start.
-const LANES_AT_FIRST: usize = 4;
+const LANES_AT_FIRST: usize = 8;
 /// More lanes must be this many times as fast to be better.
 const GAIN_MIN: f64 = 1.05;
 /// A count is timed only if it may well be this many times as fast as the best.
@@ -33,6 +34,8 @@ pub(super) struct Tuner {
     lanes: usize,
     /// The most that may be tried.
     ceiling: usize,
+    /// The fewest to which the segments that have already begun can reduce `lanes`.
+    floor: usize,
     /// Segments since memory last ran out.
     successes: usize,
     /// When `lanes` last changed, and since when just so many have been at work, past their start.
@@ -77,8 +80,8 @@ impl Tuner {
         };
         let is_rising = below.is_none_or(|below| top > PROMISE_MIN * self.rates[&below]);
         match (below, above) {
-            (_, None) if best < self.ceiling && is_rising => self.ceiling.min(2 * best),
             (None, _) if best > 1 => best / 2,
+            (_, None) if best < self.ceiling && is_rising => self.ceiling.min(2 * best),
             _ => (below.and_then(|below| within((below, best))))
                 .or_else(|| within((best, above?)))
                 .unwrap_or(best),
@@ -93,16 +96,18 @@ impl Scheduler {
             return;
         };
         let ceiling = agent.lanes.len();
+        let count = ceiling.min(LANES_AT_FIRST);
         agent.tuner = Some(Tuner {
-            lanes: ceiling,
+            lanes: count,
             ceiling,
+            floor: count,
             successes: 0,
             changed_seconds: now,
             steady_seconds: now,
             times: [0.0; 3],
             rates: BTreeMap::new(),
         });
-        self.resize(id, ceiling.min(LANES_AT_FIRST), Resize::Trial);
+        self.resize(id, count, Resize::Trial);
     }
 
     /// Takes the time of the segments of an answer.
@@ -142,7 +147,11 @@ impl Scheduler {
                 true => Resize::Fastest,
                 false => Resize::Trial,
             };
+            tuner.floor = next;
             self.resize(id, next, why);
+            if why == Resize::Fastest {
+                self.release_parked(id);
+            }
         }
     }
 
@@ -170,7 +179,8 @@ impl Scheduler {
             || lanes.iter().enumerate().any(was_beside)
     }
 
-    /// Runs one fewer at once, unless that has been done since this lease was issued.
+    /// Runs one fewer at once. Segments that grow together may all fail together, so those that began
+    /// at one count can at most halve it.
     pub(super) fn back_off(&mut self, id: AgentId, reply: Reply) {
         let Some(Agent {
             tuner: Some(tuner),
@@ -184,13 +194,21 @@ impl Scheduler {
             .iter()
             .flat_map(|lane| &lane.held)
             .find(|it| it.lease.id == reply.lease);
-        if tuner.lanes > 1 && own.is_some_and(|held| held.issued_seconds >= tuner.changed_seconds) {
+        if own.is_some_and(|held| held.issued_seconds >= tuner.changed_seconds) {
+            tuner.floor = tuner.lanes.div_ceil(2);
+        }
+        if own.is_some() && tuner.lanes > tuner.floor {
             (tuner.ceiling, tuner.successes) = (tuner.lanes - 1, 0);
             let ceiling = tuner.ceiling;
             // This lane's program has ended, while those of the others hold their memory.
             lanes[reply.lane as usize].is_parked = true;
             self.resize(id, ceiling, Resize::OutOfMemory);
         }
+        self.release_parked(id);
+    }
+
+    /// Ends the persistent workers of parked lanes, which hold memory.
+    fn release_parked(&mut self, id: AgentId) {
         let lanes = self.agents[id.0].iter().flat_map(|agent| &agent.lanes);
         let parked = (0..).zip(lanes).filter(|(_, lane)| lane.is_parked);
         (self.actions).extend(parked.map(|(at, _)| Action::Release(id, at)));
