@@ -266,6 +266,9 @@ pub struct LiveChange {
     pub at_seconds: f64,
     /// What it was, such as `lab-gpu0 was drained`.
     pub text: String,
+    /// The plan key that `apply` changed, such as `nodes.lab`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub key: Option<String>,
 }
 
 /// Something that went wrong with an agent.

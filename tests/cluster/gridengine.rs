@@ -46,8 +46,17 @@ fn jobs_wait_work_drain_and_are_renewed() {
     start();
     grid("qmod -d all.q");
     let sandbox = Sandbox::new(&sleeping(ENDLESS / 100, &node("time: 16s, renew: 3", "")));
+    // A busy server fails more often than would end a running job, and the queued one keeps its place.
+    let status = format!(
+        r#"echo >>{0}; [ "$(wc -l <{0})" -gt 4 ] && exec qstat "$@""#,
+        sandbox.path("queries").display()
+    );
+    sandbox.write("status.sh", status);
+    let script = sandbox.path("status.sh");
+    sandbox.edit("p.yaml", "[qstat,", &format!("[sh, {},", script.display()));
     let engine = sandbox.start("run p.yaml --out r --json");
     await_words(&engine, "is waiting in the queue");
+    assert!(sandbox.read("queries").len() > 4);
     grid("qmod -e all.q");
     let ended = engine
         .wait()

@@ -77,6 +77,18 @@ fn one_run_over_four_kinds_survives_a_deleted_pod_and_a_cancelled_job() {
     ];
     let sandbox = with_inputs(&nodes.join(", "));
     sandbox.edit("p.yaml", "items: 60", "items: 1000");
+    let (path, refusal) = (path_with("kubernetes"), sandbox.path("refuse"));
+    let wrapper = format!(
+        "#!/bin/sh\n[ $1 = create ] && rm {} && exit 1\nPATH={path} exec kubectl \"$@\"\n",
+        refusal.display()
+    );
+    sandbox.write("bin/kubectl", wrapper);
+    sh(&format!(
+        "chmod +x {}",
+        sandbox.path("bin/kubectl").display()
+    ));
+    let wrapped = format!("{}:{path}", sandbox.path("bin").display());
+    sandbox.edit("p.yaml", &path, &wrapped);
     // BusyBox has no `cksum`.
     sandbox.edit("work.sh", "cksum", "wc -c");
     sandbox.edit("work.sh", "$1 * 5000", "$1 * 50");
@@ -104,6 +116,8 @@ fn one_run_over_four_kinds_survives_a_deleted_pod_and_a_cancelled_job() {
     assert_eq!(pod, 1);
     let pods = kubectl("get pods --sort-by=.metadata.name -o 'jsonpath={.items[*].metadata.name}'");
     let (first, second) = pods.split_once(' ').unwrap();
+    // One of the replacements cannot be created at the first try.
+    sandbox.write("refuse", "");
     kubectl(&format!("delete pod {first} --wait=false"));
     let eviction = format!(
         r#"{{"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {{"name": "{second}"}}}}"#
@@ -116,6 +130,7 @@ fn one_run_over_four_kinds_survives_a_deleted_pod_and_a_cancelled_job() {
         sandbox.agent_pid("r", agent, 1);
         await_work(&sandbox, "r", agent);
     }
+    assert!(!refusal.exists());
     // A dropped `kubectl exec` costs nothing.
     processes(&["kubectl"])
         .into_iter()

@@ -106,6 +106,8 @@ fn apply_adds_removes_and_resizes_nodes_and_starts_no_segment_again() {
         record["legs"][0]["changes"][2]["text"],
         "nodes.a.cpus was changed from 1 to 3"
     );
+    let changes = record["legs"][0]["changes"].as_array().unwrap();
+    assert!(changes.iter().any(|it| it["key"] == "nodes.far"));
     sandbox.run("verify r").exits(0);
 }
 

@@ -207,13 +207,10 @@ fn row(work: &Work, agents: &[&AgentRun], columns: usize) -> Html {
         .filter_map(|seat| seat.ready_seconds)
         .reduce(f64::min);
     // `apply` may have added it.
-    let (key, changes) = (format!("nodes.{}", first.node), work.leg.changes.iter());
-    let is_its_own = |text: &str| {
-        text.strip_prefix(&key)
-            .is_some_and(|rest| rest.starts_with([' ', '.']))
-    };
-    let added = (changes.filter(|it| is_its_own(&it.text) && Some(it.at_seconds) < ready))
-        .fold(0.0, |_, it| it.at_seconds);
+    let key = Some(format!("nodes.{}", first.node));
+    let added = (work.leg.changes.iter())
+        .rfind(|it| it.key == key && Some(it.at_seconds) < ready)
+        .map_or(0.0, |it| it.at_seconds);
     let from = strip.column(added);
     let launch = ready.map(|ready| {
         format!(

@@ -32,10 +32,11 @@ impl Driver<'_> {
         self.store.replace_plan(project)?;
         let is_anonymous = self.store.run().record.anonymous;
         for change in &diff.changes {
-            self.record_change(match is_anonymous {
+            let text = match is_anonymous {
                 true => format!("{} was changed", change.path),
                 false => describe(change),
-            })?;
+            };
+            self.record_change(text, Some(&change.path))?;
         }
         // An agent reads these keys when it opens a stage, so it has to start again.
         let fixed = |plan: &Plan| Vec::from_iter(plan.stages().map(|it| fixed_keys(it.problem)));

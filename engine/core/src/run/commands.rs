@@ -43,7 +43,7 @@ impl Driver<'_> {
         };
         self.store.set_drained(&self.fleet.drained);
         let verb = if is_drained { "drained" } else { "undrained" };
-        self.record_change(format!("{name} was {verb}"))?;
+        self.record_change(format!("{name} was {verb}"), None)?;
         if is_now {
             agents.iter().try_for_each(|&agent| self.cancel(agent))?;
         }
@@ -57,9 +57,12 @@ impl Driver<'_> {
         }))
     }
 
-    pub(super) fn record_change(&mut self, text: String) -> Result<(), Error> {
-        let at_seconds = self.now();
-        self.emit(RunEvent::Changed(LiveChange { at_seconds, text }))
+    pub(super) fn record_change(&mut self, text: String, key: Option<&str>) -> Result<(), Error> {
+        self.emit(RunEvent::Changed(LiveChange {
+            at_seconds: self.now(),
+            text,
+            key: key.map(String::from),
+        }))
     }
 
     /// Takes back all of an agent's work. Its programs get their `grace`, and lose no attempt.
@@ -79,7 +82,10 @@ impl Driver<'_> {
             (Ok(false), AgentState::Watching(peer)) => {
                 member.state = AgentState::Running(peer);
                 if member.has_yielded {
-                    self.record_change(format!("{name} resumed work because its GPU is idle"))?;
+                    self.record_change(
+                        format!("{name} resumed work because its GPU is idle"),
+                        None,
+                    )?;
                 }
                 self.add_to_stages(agent)?;
                 (self.open_ids().into_iter()).for_each(|id| self.send_job(id, agent));
@@ -87,7 +93,7 @@ impl Driver<'_> {
             }
             (Ok(true), AgentState::Running(peer) | AgentState::Draining(peer)) => {
                 (member.state, member.has_yielded) = (AgentState::Yielding(peer), true);
-                self.record_change(format!("{name} released its GPU to another process"))?;
+                self.record_change(format!("{name} released its GPU to another process"), None)?;
                 self.cancel(agent)
             }
             (Ok(_), _) => Ok(()),
