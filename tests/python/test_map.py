@@ -105,10 +105,12 @@ def test_an_exception_comes_back_as_itself_with_its_item_and_traceback(keys):
 def test_bad_input_names_the_node_the_item_and_the_cure():
     with pytest.raises(hetmr.PlanError, match=r"item 1 \(<unlocked.* cannot be pickled.*`init`"):
         hetmr.map(str, [0, threading.Lock()])
-    with pytest.raises(hetmr.PlanError, match="timeout"):
+    with pytest.raises(hetmr.PlanError, match="^map has no keyword `timeot`.*`timeout`"):
         hetmr.map(str, [0], timeot="1s")
     for keys, words in [
         ({"n_jobs": 2}, "no keyword `n_jobs`; use nodes"),
+        ({"ndigits": 2}, "^map has no keyword `ndigits`; .*functools.partial$"),
+        ({"timeout": 5}, "^`problem.timeout` cannot be `5`: a duration needs a unit[^|]*$"),
         ({"inputs": ["absent.csv"]}, f"does not exist in {os.getcwd()}$"),
         ({"environment": {"pip": ["numpy"]}}, "is not a path"),
     ]:
@@ -172,11 +174,12 @@ def work(x):
         time.sleep(0.02)
     return x + 1
 hetmr.map(work, [1], out="r")""")
-    process = subprocess.Popen([sys.executable, "main.py"])
+    process = subprocess.Popen([sys.executable, "main.py"], stderr=subprocess.PIPE)
     eventually(lambda: Path("pid").exists() and Path("pid").read_text())
     process.send_signal(number)
     assert process.wait() != 0
     if number == signal.SIGINT:
+        assert b"run `hetmr resume r`" in process.stderr.read()
         assert (hetmr.load("r").status, os.listdir("tmp")) == ("stopped", [])
     eventually(lambda: not Path("/proc", Path("pid").read_text()).exists())
     eventually(lambda: hetmr.load("r").status == "stopped")
@@ -293,3 +296,90 @@ def test_cached_functions_pools_and_nested_classes_of_a_script_work(script):
 def test_a_shared_array_cannot_be_changed():
     with pytest.raises(ValueError, match="read-only"):
         hetmr.map(lambda array: array.fill(1), [numpy.zeros(5000)] * 2)
+
+
+def test_a_module_finds_the_files_beside_it_and_keeps_what_it_writes_there(script):
+    Path("data").mkdir()
+    Path("data/a.csv").write_text("1")
+    Path("helper.py").write_text("""from pathlib import Path
+def copy(name):
+    here = Path(__file__).parent
+    return (here / name).write_text((here / "data/a.csv").read_text())""")
+    printed = script("""
+        import helper
+        print(hetmr.map(helper.copy, ["b"]))
+        try:
+            hetmr.map(helper.copy, ["c"], inputs=["data"])
+        except hetmr.WorkerError as error:
+            print("from the current folder" in str(error))
+    """)
+    assert (printed, Path("b").read_text()) == ("[1]\nTrue", "1")
+
+
+def test_workers_draw_their_own_random_numbers_or_the_caller_is_warned(script):
+    printed = script("""
+        import warnings, numpy
+        from random import random
+        from numpy.random import normal
+        own = numpy.random.default_rng(0)
+        with warnings.catch_warnings(record=True) as caught:
+            draws = [hetmr.map(lambda x: (random(), normal()), [0])[0] for _ in range(2)]
+            hetmr.map(lambda it: it.random(), own.spawn(2))
+            print(len({*draws[0], *draws[1]}), len(caught))
+            hetmr.map(lambda x: own.random(), [0])
+        print(str(caught[0].message).split(" that ")[0])
+    """)
+    assert printed == "4 0\n<lambda> uses a Generator"
+
+
+def test_each_call_of_a_chunk_has_its_own_checkpoint():
+    def work(x):
+        saved = hetmr.checkpoint() / "saved"
+        if not saved.exists():
+            saved.write_text(str(x))
+        return int(saved.read_text())
+
+    assert hetmr.map(work, range(6), chunksize=3) == list(range(6))
+
+
+@pytest.mark.parametrize("padding", [0, 20_000])
+def test_a_failure_among_cached_calls_names_its_own_item(padding):
+    def work(x, _):
+        return 1 / (x - 7)
+
+    keys = {"cache": True, "chunksize": 9}
+    hetmr.map(work, range(1, 7), (bytes(padding) for _ in range(6)), **keys)
+    with pytest.raises(ZeroDivisionError) as caught:
+        hetmr.map(work, range(9), (bytes(padding) for _ in range(9)), **keys)
+    assert "item 7 (7, " in str(caught.value.__cause__)
+
+
+def test_a_local_class_comes_back_as_itself_with_the_cache():
+    class Point:
+        pass
+
+    class Odd(Exception):
+        pass
+
+    def work(x):
+        if x % 2:
+            raise Odd
+        return Point()
+
+    for _ in range(2):
+        values = hetmr.map(work, [0, 1], cache=True, errors="return")
+        assert [type(it) for it in values] == [Point, Odd]
+
+
+def test_mistakes_after_the_start_say_what_to_do(script):
+    with pytest.raises(AttributeError, match="maps cannot be nested"):
+        hetmr.map(lambda x: hetmr.map(abs, [x]), [1])
+    script("""
+        class Point:
+            pass
+        hetmr.map(lambda x: Point(), [1], out="r")
+    """)
+    with pytest.raises(hetmr.Error, match="'Point'; define or import the classes"):
+        hetmr.load("r").values()
+    with pytest.raises(hetmr.PlanError, match="run `hetmr resume` to continue it.*another `out`"):
+        hetmr.map(abs, [1], out="r")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import shlex
 import signal
 import subprocess
 import sys
@@ -58,6 +59,7 @@ def events(
         )
         assert engine.stdout is not None
         last: Event = {}
+        folder = None
         try:
             for line in engine.stdout:
                 if not answers and b'"event":"answer"' in line[:40]:
@@ -68,9 +70,14 @@ def events(
                 if last["version"] != EVENTS_VERSION:
                     raise Error(f"{command[0]} is newer than this package")
                 _show(last, bar)
+                folder = last["dir"] if last["event"] == "started" else folder
                 if last["event"] not in ("summary", "error"):
                     yield last
             engine.wait()
+        except KeyboardInterrupt:
+            if folder:
+                bar.print(f"hetmr: stopping; to continue, run `hetmr resume {shlex.quote(folder)}`")
+            raise
         finally:
             bar.close()
             _end(engine)

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, Literal, TypeVar
 
 from . import _engine, _values
-from ._errors import WorkerError
+from ._errors import PlanError, WorkerError
 from ._progress import printable
 from ._project import Project
 from ._run import Run, StrPath, flags
@@ -77,13 +77,15 @@ def _results(
         chunksize = 1 if cache else chunksize
     name = getattr(function, "__name__", "")
     with tempfile.TemporaryDirectory(prefix="hetmr-") as folder:
-        project = Project(Path(folder), calls, cache)
-        settings = {"returns_errors": errors == "return" and not cache}
-        project.write_call(function, init, {**settings, "secrets": keys.get("secrets") or []})
-        plan = project.write_plan(name if name.isidentifier() else "map", chunksize, keys)
+        project = Project(Path(folder), calls, keys)
+        project.write_call(function, init, errors == "return" and not cache)
+        plan = project.write_plan(name if name.isidentifier() else "map", chunksize)
         command = ["run", *plan, *flags(out, fresh)]
-        with closing(_engine.events(command, progress, is_eager)) as events:
-            yield from _Reader(project, chunksize, errors == "raise").read(events)
+        try:
+            with closing(_engine.events(command, progress, is_eager)) as events:
+                yield from _Reader(project, chunksize, errors == "raise").read(events)
+        except PlanError as error:
+            raise project.reword(error) from None
 
 
 class _Reader:
@@ -127,18 +129,21 @@ class _Reader:
 
     def _result(self, number: int, encoded: Any) -> tuple[int, Any]:
         self.given.add(number)
-        index, value = self.order[number], _values.decode(encoded, self.path)
+        index = self.order[number]
+        value = _values.decode(encoded, self.path, self.project.context.load)
         if isinstance(value, _values.Raised):
             value = self._exception(value, self.project.label(index))
         return index, value
 
     def _exception(self, raised: _values.Raised, where: str) -> BaseException:
-        traceback = self.project.context.restore_sources(raised.report["traceback"])
-        return raised.exception(printable(where), printable(traceback))
+        context = self.project.context
+        traceback = context.restore_sources(raised.report["traceback"])
+        return raised.exception(printable(where), printable(traceback), context.load)
 
     def _failure(self, failure: dict[str, Any], run: Run) -> BaseException:
         raised = _values.failure(self.path, failure.get("log"))
-        number = failure["item_number"] + (raised.report["offset"] if raised else 0)
+        number = failure["item_number"]
+        number = self.project.find(number, raised.report["item"]) if raised else number
         where = self.project.label(self.order[number])
         if not raised and self.chunksize > 1:
             where += " or another of its chunk"

@@ -11,22 +11,32 @@ import enum
 import functools
 import io
 import linecache
+import pickle
+import pkgutil
 import re
 import sys
 import types
-from typing import Any
+from pathlib import PurePath
+from typing import IO, Any
 
 import cloudpickle
 
 _PLAIN = (str, bytes, int, float, bool, type(None))
 _CACHED: Any = type(functools.lru_cache(abs))
 _CLASS_ID = re.compile("[0-9a-f]{32}")
+#: The classes of random generators, each with the one behind its module's functions, if any.
+_GENERATORS = {
+    "random.Random": "random:_inst",
+    "numpy.random.mtrand.RandomState": "numpy.random.mtrand:_rand",
+    "numpy.random._generator.Generator": None,
+    "torch._C.Generator": None,
+}
 
 
 def _is_plain(value: Any) -> bool:
     if type(value) is tuple:
         return all(map(_is_plain, value))
-    return type(value) in _PLAIN or isinstance(value, enum.Enum)
+    return isinstance(value, (*_PLAIN, enum.Enum, PurePath))
 
 
 class Context:
@@ -38,7 +48,10 @@ class Context:
         self.modules: set[str] = set()
         #: The position among the shared values, by id.
         self.shared: dict[int, int] = {}
+        #: The steady id of each class, by cloudpickle's random one.
         self.class_ids: dict[str, str] = {}
+        #: The kinds of random generator whose state has been pickled.
+        self.generators: set[str] = set()
         #: Where each piece of code is from, by the file name that it was given.
         self.origins: dict[str, tuple[str, int]] = {}
 
@@ -47,6 +60,9 @@ class Context:
         kind = ReplacingPickler if self.is_canonical or self.shared else Pickler
         kind(file, self).dump(value)
         return file.getvalue()
+
+    def load(self, file: IO[bytes]) -> Any:
+        return Unpickler(file, self).load()
 
     def restore_sources(self, traceback: str) -> str:
         """Puts back the places and the lines that a node could not know."""
@@ -59,6 +75,20 @@ class Context:
             return f'  File "{file}", line {number}{found[3]}\n{line}'
 
         return re.sub(r'  File "(.*)", line (\d+)(.*)\n(?!    )', restore, traceback)
+
+
+class Unpickler(pickle.Unpickler):
+    """Gives classes their random ids back, so that cloudpickle finds the caller's own."""
+
+    def __init__(self, file: IO[bytes], context: Context) -> None:
+        super().__init__(file)
+        self.ids = {steady: random for random, steady in context.class_ids.items()}
+
+    def find_class(self, module: str, name: str) -> Any:
+        found = super().find_class(module, name)
+        if module.startswith("cloudpickle") and name.startswith("_make_skeleton_"):
+            return lambda *it: found(*it[:-2], self.ids.get(it[-2], it[-2]), it[-1])
+        return found
 
 
 class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
@@ -77,6 +107,11 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             self.context.modules.add(str(getattr(obj, "__module__", "")))
         elif isinstance(obj, types.CodeType):
             return self.reduce_code(obj)
+        elif (kind := f"{type(obj).__module__}.{type(obj).__name__}") in _GENERATORS:
+            # After `from random import random`, each worker must draw from its own.
+            if (usual := _GENERATORS[kind]) and obj is pkgutil.resolve_name(usual):
+                return pkgutil.resolve_name, (usual,)
+            self.context.generators.add(type(obj).__name__)
         reduced = super().reducer_override(obj)
         if isinstance(obj, type) and isinstance(reduced, tuple) and len(reduced) > 2:
             return self.adapt_class(obj, reduced)

@@ -11,6 +11,7 @@ import re
 import reprlib
 import shutil
 import sys
+import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,7 @@ from . import _modules
 from ._errors import PlanError
 from ._pickling import Context
 from ._run import to_yaml
+from ._worker import fingerprint
 
 VERSION = "{}.{}".format(*sys.version_info)
 #: Larger arguments travel as files, and a larger value that several calls share is sent once.
@@ -73,16 +75,25 @@ def _parts(value: Any, depth: int) -> Iterator[Any]:
 
 
 class Project:
-    def __init__(self, folder: Path, calls: Sequence[tuple[Any, ...]], cache: bool) -> None:
-        self.folder, self.calls = folder, calls
+    def __init__(
+        self, folder: Path, calls: Sequence[tuple[Any, ...]], keys: Mapping[str, Any]
+    ) -> None:
+        self.folder, self.calls, self.keys = folder, calls, keys
         self.own = folder / "_hetmr"
-        self.context = Context(cache)
+        self.context = Context(bool(keys.get("cache")))
+        #: Each item, as a worker is given it.
+        self.items: list[str] = []
         #: The index of each item's call, where they are not in order.
         self.order: list[int] | None = None
 
     def label(self, index: int) -> str:
         arguments = ", ".join(map(reprlib.repr, self.calls[index]))
         return f"item {index} ({arguments})"
+
+    def find(self, first: int, mark: int) -> int:
+        """The number of the first item from `first` that has the fingerprint `mark`."""
+        numbers = range(first, len(self.items))
+        return next((at for at in numbers if fingerprint(self.items[at]) == mark), first)
 
     def _dumps(self, value: Any, what: Callable[[], str]) -> bytes:
         try:
@@ -93,22 +104,37 @@ class Project:
                 "data, and open files, connections and models inside the function or in `init`"
             ) from error
 
-    def write_call(self, function: Callable[..., Any], init: Any, settings: dict[str, Any]) -> None:
+    def write_call(self, function: Callable[..., Any], init: Any, returns_errors: bool) -> None:
         (self.own / "modules").mkdir(parents=True)
         others = [at for at, call in enumerate(self.calls) if not all(map(_is_json, call))]
         shared = self._find_shared(others)
+        self.context.generators.clear()
         name = getattr(function, "__name__", "the function")
         data = self._dumps((function, init, shared), lambda: f"{name}, `init` or a value in them")
         (self.own / "call.pkl").write_bytes(data)
+        for kind in self.context.generators:
+            warnings.warn(
+                f"{name} uses a {kind} that was made here, so every worker draws the same numbers "
+                "from its copy; make one inside the function, from hetmr.seed()"
+            )
         self.context.shared = {id(value): at for at, value in enumerate(shared)}
         self._write_items(others)
-        settings = {**settings, "python": VERSION, "has_files": self.order is not None}
+        modules = _modules.find(self.context.modules)
+        # With `inputs`, the function is to see nothing else.
+        originals = {} if self.keys.get("inputs") else modules
+        settings = {
+            "python": VERSION,
+            "returns_errors": returns_errors,
+            "secrets": self.keys.get("secrets") or [],
+            "has_files": self.order is not None,
+            "originals": {str(relative): str(path) for relative, path in sorted(originals.items())},
+        }
         (self.own / "call.json").write_text(json.dumps(settings))
         package = Path(__file__).parent
         files = {Path("worker.py"): package / "_worker.py", Path("task.py"): package / "_task.py"}
         for path in Path(cloudpickle.__file__).parent.glob("*.py"):
             files[Path("modules", "cloudpickle", path.name)] = path
-        for relative, path in _modules.find(self.context.modules).items():
+        for relative, path in modules.items():
             files["modules" / relative] = path
         for relative, path in files.items():
             (self.own / relative).parent.mkdir(parents=True, exist_ok=True)
@@ -138,8 +164,8 @@ class Project:
             kinds = ",".join(type(it).__name__ for it in self.calls[index])[:100]
             texts[index] = f"{kinds} {base64.b64encode(data).decode()}"
         encode = json.JSONEncoder().encode
-        lines = (texts.get(at) or encode(call) for at, call in enumerate(self.calls))
-        (self.folder / "_items").write_text("\n".join(lines), encoding="utf-8")
+        self.items = [texts.get(at) or encode(call) for at, call in enumerate(self.calls)]
+        (self.folder / "_items").write_text("\n".join(self.items), encoding="utf-8")
 
     def _write_files(self, pickles: Iterator[bytes]) -> None:
         """Each is named by its content, so that the cache finds it at any position."""
@@ -152,9 +178,11 @@ class Project:
             names.append(f"{digest}-{copies[digest]}")
             (self.folder / "_items" / names[-1]).write_bytes(data)
         self.order = sorted(range(len(names)), key=names.__getitem__)
+        self.items = [f"_items/{names[index]}" for index in self.order]
 
-    def write_plan(self, name: str, chunksize: int, keys: Mapping[str, Any]) -> list[str]:
+    def write_plan(self, name: str, chunksize: int) -> list[str]:
         """Gives the arguments with which `hetmr run` reads it."""
+        keys = self.keys
         if own := [key for key in keys if key in OWN_KEYS]:
             raise PlanError(f"map sets `{own[0]}` itself; for a plan of your own, use hetmr.run")
         if other := [key for key in keys if key in OTHER_NAMES]:
@@ -196,6 +224,17 @@ class Project:
         text = "".join(f"{key}: {to_yaml(value)}\n" for key, value in plan.items())
         (self.folder / "map.yaml").write_text(text, encoding="utf-8")
         return [str(self.folder / "map.yaml"), *sets]
+
+    def reword(self, error: PlanError) -> PlanError:
+        """The engine's message in the caller's terms, who has never seen `map.yaml`."""
+        text = str(error).removeprefix("error: ").replace("add --resume", "run `hetmr resume`")
+        text = text.replace("another --out", "another `out`")
+        quoted = rf"\n *--> {re.escape(str(self.folder))}/map.yaml:.*?\| +\^+ ?"
+        text = re.sub(quoted, ": ", text, flags=re.DOTALL)
+        if unknown := re.match(r"`problem` has no key (`.*?`)(: did you mean .*\?)?", text):
+            hint = unknown[2] or "; to pass it to the function, use functools.partial"
+            text = f"map has no keyword {unknown[1]}{hint}"
+        return PlanError(text)
 
     def _link(self, path: str | os.PathLike[str]) -> str:
         """Makes a path or pattern that starts at the caller's folder work from this one."""

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import base64
+import io
 import json
 import pickle
 from pathlib import Path
-from typing import Any
+from typing import IO, Any, Callable
 
 from ._errors import Error, RemoteError, WorkerError
 from ._worker import FAILURE_MARK
 
 #: In a run's directory: the index of each item, where their order is not that of the calls.
 ORDER = "order.json"
+Load = Callable[[IO[bytes]], Any]
 
 
 class Raised:
@@ -21,28 +23,30 @@ class Raised:
     def __init__(self, report: dict[str, Any]) -> None:
         self.report = report
 
-    def exception(self, where: str, traceback: str | None = None) -> BaseException:
+    def exception(
+        self, where: str, traceback: str | None = None, load: Load = pickle.load
+    ) -> BaseException:
         trace = f"{where}\n\n{traceback or self.report['traceback']}".rstrip()
         if self.report.get("cure"):
             message = f"{where}: {self.report['text']}; {self.report['cure']}"
             error: BaseException = WorkerError(message)
         else:
             try:
-                error = pickle.loads(base64.b64decode(self.report["pickle"]))
+                error = load(io.BytesIO(base64.b64decode(self.report["pickle"])))
             except Exception:
                 return RemoteError(trace)
         error.__cause__ = RemoteError(trace)
         return error
 
 
-def decode(value: Any, run: Path) -> Any:
+def decode(value: Any, run: Path, load: Load = pickle.load) -> Any:
     if not isinstance(value, dict):
         return value
     if "pickle" in value:
-        return pickle.loads(base64.b64decode(value["pickle"]))
+        return load(io.BytesIO(base64.b64decode(value["pickle"])))
     if "file" in value:
         with open(run / "outputs" / Path(value["file"]).name, "rb") as file:
-            return pickle.load(file)
+            return load(file)
     return Raised(value["raised"])
 
 
@@ -71,7 +75,11 @@ def read(run: Path) -> list[Any]:
         raise Error(f"{run} was not made by hetmr.map; use its `result` or `table()`")
     if json.loads((run / "result.json").read_text()).get("failed"):
         raise Error(f"some calls of {run} have failed; `hetmr logs --failed` shows them")
-    values = [decode(record["value"], run) for record in collected(run)]
+    try:
+        values = [decode(record["value"], run) for record in collected(run)]
+    except (AttributeError, ImportError) as error:
+        cure = "define or import the classes that the function returned, and call values() again"
+        raise Error(f"the values of {run} cannot be unpickled: {error}; {cure}") from error
     if (run / ORDER).is_file():
         order = json.loads((run / ORDER).read_text())
         values = [values[at] for at in sorted(range(len(order)), key=order.__getitem__)]

@@ -14,6 +14,7 @@ import pickle
 import sys
 import types
 from collections.abc import Callable
+from importlib import machinery
 from typing import IO, Any
 
 #: Starts the line of a log that describes the exception which has failed its segment.
@@ -67,6 +68,11 @@ def to_text(data: bytes) -> str:
     return binascii.b2a_base64(data, newline=False).decode()
 
 
+def fingerprint(item: str) -> int:
+    """Tells the caller which item has failed, since the cache leaves gaps in a chunk."""
+    return binascii.crc32(item.encode())
+
+
 def describe(error: BaseException, secrets: list[str]) -> dict[str, Any]:
     import traceback
 
@@ -94,12 +100,43 @@ def explain(error: Exception) -> Exception:
         cure = 'install it there, or list it in environment={"pip": "requirements.txt"}'
         problem = Problem(f"{sys.executable} has no module {error.name!r}", cure)
     elif isinstance(error, FileNotFoundError) and "/_hetmr/modules/" in str(error.filename):
-        cure = "only a package's files of up to 1 MiB are sent with it; list this one in `inputs`"
+        cure = (
+            "only a package's files of up to 1 MiB are sent with it; list this one in `inputs`, "
+            "and open it by its path from the current folder"
+        )
         problem = Problem(f"{os.path.basename(error.filename)} is not beside its module", cure)
     else:
         return error
     problem.__cause__ = error
     return problem
+
+
+def import_copies(folder: str, originals: dict[str, str]) -> None:
+    """Imports the caller's modules from their copies in `folder`. On a machine that has the original,
+    `__file__` names that, since people keep data and write results beside their modules."""
+
+    class Loader(machinery.SourceFileLoader):
+        def exec_module(self, module: types.ModuleType) -> None:
+            original = originals.get(os.path.relpath(self.path, folder), "")
+            if os.path.isfile(original):
+                module.__file__ = original
+            super().exec_module(module)
+
+    def finder(path: str) -> machinery.FileFinder:
+        if not f"{path}/".startswith(f"{folder}/"):
+            raise ImportError(path)
+        extensions = (machinery.ExtensionFileLoader, machinery.EXTENSION_SUFFIXES)
+        return machinery.FileFinder(path, extensions, (Loader, machinery.SOURCE_SUFFIXES))
+
+    sys.path_hooks.insert(0, finder)
+    sys.path[0] = folder
+
+
+def not_on_a_node(name: str) -> Any:
+    raise AttributeError(
+        f"inside a mapped function, hetmr has only `seed` and `checkpoint`, and no `{name}`; "
+        "maps cannot be nested"
+    )
 
 
 class Worker:
@@ -182,7 +219,7 @@ class Worker:
                 value = self.encode(self.function(*self.arguments(item)), item, request, seed)
             except Exception as error:
                 error = explain(error)
-                report = {**describe(error, self.settings["secrets"]), "offset": len(records)}
+                report = {**describe(error, self.settings["secrets"]), "item": fingerprint(item)}
                 is_own = self.function is not None and not isinstance(error, Problem)
                 if not (is_own and self.settings["returns_errors"]):
                     # The engine quotes the last lines of standard error.
@@ -199,10 +236,10 @@ class Worker:
 def main() -> None:
     folder = os.environ["HETMR_INPUTS"]
     own = os.path.join(folder, "_hetmr")
-    sys.path[0] = os.path.join(own, "modules")
     task = types.ModuleType("hetmr")
     with open(os.path.join(own, "task.py")) as file:
         exec(file.read(), task.__dict__)
+    vars(task)["__getattr__"] = not_on_a_node
     sys.modules["hetmr"] = sys.modules["hetmr._task"] = task
     sys.modules["_hetmr_worker"] = sys.modules["__main__"]
     sys.modules["__main__"] = types.ModuleType("__main__")
@@ -215,6 +252,7 @@ def main() -> None:
     answers = os.fdopen(int(os.environ["HETMR_RESULT_FD"]), "w")
     os.set_inheritable(answers.fileno(), False)
     worker = Worker(folder, task)
+    import_copies(os.path.join(own, "modules"), worker.settings["originals"])
     for line in requests:
         answers.write(json.dumps(worker.answer(parse(line.decode())[0])) + "\n")
         answers.flush()
