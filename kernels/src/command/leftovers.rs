@@ -119,8 +119,17 @@ impl Helpers {
 /// Whether a process will continue by itself: it runs, waits for a disk, or sleeps for a set time.
 pub(super) fn is_busy(pid: Pid) -> bool {
     let runs = || matches!(stat(pid, 0).as_deref(), Some("R" | "D"));
-    let sleeps =
-        || fs::read_to_string(proc(pid).join("wchan")).is_ok_and(|it| it.contains("nanosleep"));
+    let read = |name| fs::read_to_string(proc(pid).join(name));
+    let is_sleep = |call: String| {
+        let number = call.split(' ').next().and_then(|it| it.parse().ok());
+        number.is_none_or(|it| [libc::SYS_nanosleep, libc::SYS_clock_nanosleep].contains(&it))
+    };
+    // On a busy core, Linux may keep a sleeping process in its run queue, and then names no place.
+    // Its system call tells, if we may see that.
+    let sleeps = || match read("wchan").as_deref() {
+        Ok("0") => stat(pid, 0).as_deref() == Some("S") && read("syscall").map_or(true, is_sleep),
+        place => place.is_ok_and(|it| it.contains("nanosleep")),
+    };
     // It may fall asleep or wake between two reads.
     runs() || sleeps() || runs()
 }
