@@ -137,7 +137,7 @@ impl Workload for UserKernel {
     }
 
     fn notices(&self) -> Vec<String> {
-        self.catalog.notices()
+        [self.catalog.notices(), arrays::notices(&self.inputs)].concat()
     }
 
     fn catalog(&self) -> Option<&Catalog> {

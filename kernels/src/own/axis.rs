@@ -54,6 +54,11 @@ impl Values {
         })
     }
 
+    /// Whether it is a `range` that is written with a decimal point, even if its values are whole.
+    pub fn has_decimals(&self) -> bool {
+        matches!(self, Self::Steps { decimals: 1.., .. })
+    }
+
     pub fn count(&self) -> u64 {
         match self {
             Self::Listed(values) => values.len() as u64,

@@ -115,7 +115,7 @@ pub fn check_first_row(layout: &Layout, edges: &Edges, report: &mut Report) {
     let alone = edges.pairs[0].iter().filter(is_alone).count();
     let vertices = edges.names.len().saturating_sub(alone) as u64;
     let is_counts = match Vec::from_iter(fields.iter().map(number::plain))[..] {
-        [Some(n), Some(m)] => m == rest && m > 2 && n >= vertices && alone > 0,
+        [Some(n), Some(m)] => m == rest && m > 2 && n >= vertices,
         [Some(i), Some(j), Some(m)] => m == rest && i == j && i >= vertices,
         _ => false,
     };
@@ -123,13 +123,14 @@ pub fn check_first_row(layout: &Layout, edges: &Edges, report: &mut Report) {
     let has_usual_names = header::known_ends(fields).is_some_and(|it| !are_alike(body, it));
     let is_pandas = header::is_pandas_default(fields) && layout.separator == Separator::Comma;
     let is_apart = alone == 2 && rest > 0;
-    if is_counts
+    // If both counts are vertices too, as in a tree, the row is as likely to be an edge.
+    if (is_counts && (alone > 0 || fields.len() == 3))
         || has_usual_names
         || (is_apart && !is_like_the_rest)
         || (is_pandas && layout.width > 3)
     {
         report.ambiguous_row(row, HEADER_OR_EDGE);
-    } else if is_pandas || (is_apart && layout.ids == Ids::Names) {
+    } else if is_counts || is_pandas || (is_apart && layout.ids == Ids::Names) {
         let remedy = "is read as an edge; if it is a header, set `header: true`";
         report.notice(format!("{} {remedy}", excerpt(row.text)));
     }

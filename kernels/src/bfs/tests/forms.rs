@@ -203,6 +203,7 @@ fn notices_say_what_was_read_dropped_and_guessed() {
             "unusual number of fields: 1, starting in line 2",
         ),
         ("0,1\n1,2\n0,2\n", "`0,1` is read as an edge"),
+        ("4 3\n1 2\n2 3\n1 4\n", "`4 3` is read as an edge"),
         ("n1,n2\nn3,n4\nn4,n5\n", "`n1,n2` is read as an edge"),
         ("from,to\n\"NA\",\"ZA\"\n", "`NA` is read as a vertex"),
         ("2 1\n1 -1\n", "`-1` is read as a vertex"),

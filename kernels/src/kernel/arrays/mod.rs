@@ -6,6 +6,7 @@ mod table;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use hetmr_schemas::each::{Axis, Distribution};
 use hetmr_schemas::files::File;
 use hetmr_schemas::own::Kernel;
 
@@ -81,6 +82,22 @@ pub fn read(keys: &Kernel, inputs: &Inputs, catalog: &Catalog) -> Result<Vec<Arr
     Ok(arrays)
 }
 
+/// Notices of inputs whose first row may be a header, and is read as numbers.
+pub fn notices(inputs: &Inputs) -> Vec<String> {
+    let bundles = (inputs.bundles.iter()).filter(|(key, _)| key.starts_with("inputs."));
+    let files = bundles.flat_map(|(_, it)| it.files.iter().map(|file| (&it.folder, file)));
+    let notice = |(folder, file): (&String, &File)| {
+        let path = (inputs.file_store.fetch(folder, file, &Cancel::default())).ok()?;
+        table::has_numbered_header(&path).ok()?.then(|| format!(
+            "{}: the first row is read as numbers; if it is the header that pandas writes, save the \
+             file with `header=False`",
+            file.name
+        ))
+    };
+    let tables = files.filter(|(_, file)| file.name.to_ascii_lowercase().ends_with(".csv"));
+    tables.filter_map(notice).collect()
+}
+
 /// The error continues from the file's name.
 fn of_file(file: &File, path: PathBuf) -> Result<Array, String> {
     let named = Path::new(&file.name);
@@ -132,7 +149,7 @@ pub fn listed(catalog: &Catalog) -> Result<Vec<Array>, Error> {
     };
     // The last name of a grid varies fastest.
     for (name, axis) in each.grid.iter().flatten().rev() {
-        let (values, mut column) = (Values::new(axis).map_err(Error::Input)?, Column::default());
+        let (values, mut column) = (Values::new(axis).map_err(Error::Input)?, Column::of(axis));
         for at in 0..values.count() {
             column.push(parse(values.get(at).text())?);
         }
@@ -146,7 +163,11 @@ pub fn listed(catalog: &Catalog) -> Result<Vec<Array>, Error> {
                 for (name, value) in point {
                     let (number, is_table) = (parse(value.text()), each.table.is_some());
                     if at == 0 && !(is_table && (number.is_err() || misnamed(name).is_some())) {
-                        columns.insert(name, Column::default());
+                        let column = match each.random.as_ref().and_then(|it| it.of.get(name)) {
+                            Some(Distribution::Choice(axis)) => Column::of(axis),
+                            _ => Column::default(),
+                        };
+                        columns.insert(name, column);
                     }
                     if let Some(column) = columns.get_mut(name) {
                         let place =
@@ -196,6 +217,13 @@ struct Column {
 }
 
 impl Column {
+    fn of(axis: &Axis) -> Self {
+        Self {
+            words: Vec::new(),
+            is_float: Values::new(axis).is_ok_and(|it| it.has_decimals()),
+        }
+    }
+
     fn push(&mut self, number: Number) {
         if matches!(number, Number::Float(_)) && !std::mem::replace(&mut self.is_float, true) {
             for word in &mut self.words {

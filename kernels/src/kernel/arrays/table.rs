@@ -1,6 +1,7 @@
 //! Numbers in a text file, as spreadsheets, NumPy, R and people write them.
 
 use std::borrow::Cow;
+use std::io::{self, Read};
 use std::path::Path;
 
 use super::{Array, Column, Number, unreadable};
@@ -50,6 +51,17 @@ pub fn read(path: &Path, bytes: u64, is_table: bool) -> Result<Array, String> {
     }
     let width = width.ok_or("has no numbers; to read its bytes instead, end its name in `.bin`")?;
     Ok(numbers.into_array(if is_ragged { 1 } else { width.max(1) as u64 }))
+}
+
+/// Whether it starts with `0,1,2`, as pandas names columns, above a row that has fractions.
+pub fn has_numbered_header(path: &Path) -> io::Result<bool> {
+    let mut start = Vec::new();
+    (std::fs::File::open(path)?.take(1 << 20)).read_to_end(&mut start)?;
+    let text = text::decode(&start);
+    let mut lines = text.lines();
+    let counts_up =
+        |line: &str| (line.split(',').zip(0..)).all(|(cell, at)| cell.parse() == Ok(at));
+    Ok(lines.next().is_some_and(counts_up) && lines.next().is_some_and(|it| it.contains('.')))
 }
 
 fn is_filler(letter: char) -> bool {

@@ -247,3 +247,21 @@ fn keys_that_make_no_sense_for_a_kernel_are_found() {
     let sound = analyze(&well_provided().keys);
     assert_eq!((sound.diagnostics.len(), sound.stage_fields.len()), (0, 1));
 }
+
+#[test]
+fn a_range_that_is_written_with_decimals_gives_floats() {
+    for (first, sum) in [("1", 2.0), ("1.0", 3.0)] {
+        let keys =
+            json!({"each": {"grid": {"s": {"range": [first, "3"]}}}, "reduce": {"v": "sum"}});
+        let case = Case::of("double v;", "out.v = s(item) / 2;", keys);
+        assert_eq!(case.result(On::Cpu)["v"], sum);
+    }
+}
+
+#[test]
+fn a_header_of_numbers_brings_a_notice() {
+    for (table, count) in [("0,1\n0.5,2\n", 1), ("0,1\n1,2\n", 0), ("a,b\n0.5,2\n", 0)] {
+        let case = plain(json!({"items": 1})).input("d.csv", table);
+        assert_eq!(super::super::arrays::notices(&case.inputs).len(), count);
+    }
+}
