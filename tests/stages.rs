@@ -309,3 +309,28 @@ fn a_kernel_reads_an_earlier_stages_file_and_a_stage_with_no_device_is_refused_a
         .says("stage b: there is nothing to run on");
     assert!(!sandbox.path("r").exists());
 }
+
+#[test]
+fn a_program_that_one_stage_builds_can_be_run_by_the_next() {
+    let plan = r#"stages:
+  build: {problem: {kind: command, run: [cp, /bin/true, "{out}/program"]}}
+  use: {problem: {kind: command, run: ["{stages.build.outputs}/program"]}}
+"#;
+    let sandbox = Sandbox::new(&format!("{plan}{NODE}"));
+    sandbox.run("run p.yaml --out r").exits(0);
+    sandbox.run("reproduce r").exits(0);
+}
+
+#[test]
+fn max_failures_cannot_fall_below_the_failures_that_a_later_stage_has_built_on() {
+    let plan = r#"stages:
+  a: {problem: {kind: command, run: [test, "{item}", "=", "0"], items: 2, retries: 0, max_failures: 1}}
+  b: {needs: [a], problem: {kind: command, run: [test, "{item}", "=", "0"], items: 2, retries: 0}}
+solver: {order: natural}
+nodes: [{gpus: none, cpus: 1}]
+"#;
+    let sandbox = Sandbox::new(plan);
+    sandbox.run("run p.yaml --out r").exits(3);
+    let resumed = sandbox.run("resume r --accept-changes --set stages.a.problem.max_failures=0");
+    (resumed.exits(2)).says("`max_failures` of stage a must be at least 1");
+}

@@ -97,6 +97,8 @@ pub struct Total<'a> {
     pub failed: BTreeMap<u64, String>,
     /// For each point that `until` ended early, its first segment that was not needed.
     pub unneeded: BTreeSet<u64>,
+    /// Whether segments are still to come.
+    pub is_partial: bool,
 }
 
 impl<'a> Total<'a> {
@@ -108,6 +110,7 @@ impl<'a> Total<'a> {
             outputs,
             failed: BTreeMap::new(),
             unneeded: BTreeSet::new(),
+            is_partial: false,
         }
     }
 }

@@ -22,6 +22,15 @@ pub struct EventLine {
     pub event: RunEvent,
 }
 
+/// The program that is to be told how a run has ended.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct OnEnd {
+    /// It and its arguments. Empty if there is none.
+    pub words: Vec<String>,
+    /// Where it runs.
+    pub folder: PathBuf,
+}
+
 /// Something that has happened in a run. Text may come from users' files and programs, so it may
 /// hold control characters.
 #[derive(Serialize, JsonSchema)]
@@ -41,6 +50,10 @@ pub enum RunEvent {
         arguments: String,
         is_built_in: bool,
     },
+    /// The plan's `on_end`, after `Started` and after each `apply`. The library does not run it.
+    /// `--events` leaves this out, since it may hold what an anonymous run hides.
+    #[schemars(skip)]
+    OnEnd(OnEnd),
     /// A stage has begun. `stage` is empty in a plan with one `problem`.
     StageStarted {
         stage: String,

@@ -1,6 +1,6 @@
 //! Files as records know them: by name, size and hash.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -82,6 +82,9 @@ pub struct Checkpoint {
     pub version: u32,
     /// A hash of the segment's items and of the earlier results that it uses.
     pub key: String,
+    /// With `cache`, the key of each program that has saved to it.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub programs: BTreeSet<String>,
     /// Their contents are in the same folder, named by hash.
     pub files: Vec<SavedFile>,
 }

@@ -70,7 +70,8 @@ pub struct Slurm {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 64))]
     pub args: Vec<String>,
-    /// How many more jobs to ask for, each when the one before has run out of time or been preempted.
+    /// How many more jobs to ask for, each when the one before has run out of time, been
+    /// preempted or lost a machine.
     #[schemars(range(max = 10_000))]
     pub renew: u32,
     /// The port on which the job's machines connect to the one that runs `srun`. By default any free one.

@@ -93,7 +93,7 @@ pub struct Stack {
     /// The name of the `.npy` file in `outputs/`, which has a row for each item, in item order.
     #[schemars(length(min = 1))]
     pub stack: String,
-    /// The type of its elements. The default is `int64` if all are integers, and otherwise `float64`.
+    /// The type of its elements. The default is the first of `int64`, `uint64` and `float64` that holds all values.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[serde(deserialize_with = "given")]
     #[schemars(with = "Dtype")]

@@ -87,3 +87,73 @@ fn an_answer_is_cached_under_the_variables_that_its_agent_had_before_an_apply() 
         .exits(0)
         .prints("n: 2");
 }
+
+/// Saves `$V` and its items at its first attempt, which fails. The next answers from those.
+const FROM_CHECKPOINT: &str = r#"saved=$HETMR_CHECKPOINT/saved
+[ -e "$saved" ] && exec cat "$saved"
+echo "[$(sed "s/.*/{\"n\": &$V}/" "$HETMR_ITEMS" | paste -sd,)]" >"$saved"
+[ -e "$HERE/go" ] && exec cat "$saved"; exit 1"#;
+
+fn saving_batch() -> Sandbox {
+    let sandbox = job(
+        FROM_CHECKPOINT,
+        1,
+        "cache: true, segment: 3, retries: 0",
+        &[A],
+    );
+    sandbox.edit("p.yaml", ", '{item}'", "");
+    sandbox.edit("p.yaml", "items: 1", "each: {list: [1, 2, 4]}");
+    sandbox.run("run p.yaml --out r").exits(3);
+    sandbox.write("go", "");
+    sandbox
+}
+
+#[test]
+fn a_checkpoint_is_dropped_once_the_cache_has_some_items_of_its_batch() {
+    let sandbox = saving_batch();
+    (sandbox.run("run p.yaml --out s --set problem.each.list=[1]")).exits(0);
+    let resumed = sandbox.run("resume r").exits(0);
+    resumed.prints("n: 7").says("starts without its checkpoint");
+}
+
+#[test]
+fn an_answer_from_the_checkpoint_of_another_program_is_not_cached() {
+    let (sandbox, set) = (saving_batch(), "--set nodes.a.env.V=0");
+    (sandbox.run(&format!("resume r {set}")).exits(0)).prints("n: 7\n");
+    (sandbox.run(&format!("run p.yaml --out s {set}")).exits(0)).prints("n: 70");
+}
+
+#[test]
+fn an_anonymous_run_calls_on_end_in_the_plans_folder_even_if_it_is_killed() {
+    let sandbox = Sandbox::new("");
+    let told = sandbox.path("told");
+    let on_end = format!("on_end: [sh, tell.sh, '{}']\n", told.display());
+    let plan = crate::sandbox::sleep_plan(1_000_000, &[100.0]) + &on_end;
+    sandbox.write("sub/p.yaml", plan);
+    sandbox.write("sub/tell.sh", r#"cat >>"$1""#);
+    (sandbox.run("run sub/p.yaml --anonymous --for 200ms")).exits(4);
+    await_lines(&sandbox, "told", 1);
+    let engine = sandbox.start("run sub/p.yaml --anonymous --out r");
+    sandbox.await_segments("r", 1);
+    engine.end_by(libc::SIGKILL);
+    await_lines(&sandbox, "told", 2);
+}
+
+#[test]
+fn a_variable_that_an_anonymous_run_has_hidden_is_not_used_unnoticed() {
+    let sandbox = job("exit 1", 1, "retries: 0", &[A]);
+    sandbox.edit("p.yaml", "'{item}'", "'{node.v}'");
+    let first = sandbox.run("run p.yaml --out r --anonymous --set nodes.a.vars.v=/opt/model");
+    assert!(!first.exits(3).err.contains("has stored it"));
+    (sandbox.run("resume r --plan r/plan.yaml").exits(3))
+        .says("`nodes.a.vars.v` is `…/model`, as --anonymous has");
+}
+
+#[test]
+fn clean_removes_the_link_to_a_run_that_it_deletes() {
+    let sandbox = job(r#"echo '{"n": 1}'"#, 1, "cache: true", &[A]);
+    sandbox.run("run p.yaml").exits(0);
+    assert!(sandbox.path("runs/p-latest").is_symlink());
+    sandbox.run("clean --keep 0 --yes").exits(0);
+    assert!(!sandbox.path("runs/p-latest").is_symlink());
+}

@@ -120,3 +120,34 @@ fn a_gpu_and_cpus_end_at_the_same_counts() {
         ["cpus: none", "gpus: none", "gpus: all"].map(|it| walks(&sandbox, it, "0.005"));
     assert!(gpu == cpus && gpu == both, "{gpu}{cpus}{both}");
 }
+
+#[test]
+fn a_failure_ends_a_run_with_until_only_if_its_segment_is_needed() {
+    // The target is met at 38 items, and item 30 waits until the bad one has failed.
+    let script = r#"[ $ITEM = $BAD ] && touch "$HERE/failed" && exit 1
+[ $ITEM = 30 ] && until [ -e "$HERE/failed" ]; do sleep 0.02; done && sleep 1
+echo "{\"x\": $((ITEM % 2))}""#;
+    let keys = "items: 1000, segment: 1, retries: 0, until: {stderr: {x: 0.2}}, reduce: {x: mean}";
+    let run = |bad: u32| {
+        let sandbox = shell(script, &format!("{keys}, env: {{BAD: {bad}}}"), &[4]);
+        (sandbox.run(RUN), sandbox)
+    };
+    let (ended, sandbox) = run(44);
+    assert_eq!(result(ended)["items"], 38);
+    sandbox.run("verify r").exits(0);
+    run(37).0.exits(3).says("item 37");
+}
+
+#[test]
+fn the_table_of_an_unfinished_run_does_not_say_where_until_has_ended() {
+    let script = r#"[ $HETMR_START -lt 3 ] && echo '{"x": 1}'"#;
+    let keys = "each: {list: [a]}, items: 99, segment: 1, retries: 0, until: {stderr: {x: 0.01}}, \
+        reduce: {x: mean}, table: t.csv";
+    let sandbox = shell(script, keys, &[1]);
+    sandbox.run(RUN).exits(3);
+    let table = sandbox.run("table r --format csv").exits(0).out;
+    assert!(
+        table.contains("a,1.0") && !table.contains("reached"),
+        "{table}"
+    );
+}

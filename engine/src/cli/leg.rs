@@ -13,7 +13,7 @@ use crate::display;
 use crate::display::output::{notice, print, print_as, say, say_errors};
 use crate::format::printable;
 use crate::schemas::dag::Phase;
-use crate::schemas::event::EventLine;
+use crate::schemas::event::{EventLine, OnEnd};
 use crate::{Command, Controller, Error, Exit, Run, RunEvent, StoredRun, peek};
 
 /// A detached run leaves the terminal once an agent is at work, or else after this long.
@@ -31,6 +31,7 @@ struct Leg<'a> {
     is_anonymous: bool,
     /// Whether `--detach` still waits for it.
     is_awaited: bool,
+    on_end: OnEnd,
     standby: Option<Standby>,
     next_progress_seconds: f64,
 }
@@ -76,13 +77,14 @@ fn follow(
         dir: None,
         is_anonymous: false,
         is_awaited: arguments.detached,
+        on_end: OnEnd::default(),
         standby: None,
         next_progress_seconds: 0.0,
     };
     let run = follow_with(run, !arguments.events && !arguments.detached, |event| {
         leg.take(event)
     })?;
-    let has_run = leg.dir.replace(run.path()).is_some();
+    leg.dir = Some(run.path());
     add_report(&run);
     // A run that has failed at once is reported to whoever waits.
     if run.exit() != Exit::Failed {
@@ -90,9 +92,7 @@ fn follow(
     }
     let exit = conclude(&run, arguments, !leg.is_awaited);
     leg.standby = None;
-    if has_run {
-        on_end::call(&run);
-    }
+    on_end::call(&leg.on_end, &run);
     exit
 }
 
@@ -110,9 +110,12 @@ impl Leg<'_> {
             RunEvent::Started { dir, .. } => {
                 self.dir = Some(dir.clone());
                 self.read_record();
-                self.start_standby();
             }
-            RunEvent::Changed(_) => self.start_standby(),
+            RunEvent::OnEnd(on_end) => {
+                self.on_end = on_end.clone();
+                self.start_standby();
+                return None;
+            }
             RunEvent::Progress(it) => {
                 if it.phase > Phase::Launch || it.seconds > DETACH_SECONDS {
                     self.leave_terminal();
@@ -143,14 +146,9 @@ impl Leg<'_> {
     }
 
     fn start_standby(&mut self) {
-        if let Some(dir) = self
-            .dir
-            .as_ref()
-            .filter(|_| self.standby.is_none() && !self.is_awaited)
-            && peek::plan(dir).is_some_and(|plan| !plan.on_end.is_empty())
-        {
-            self.standby = Standby::start(dir).ok();
-        }
+        let is_due = !self.is_awaited && !self.on_end.words.is_empty();
+        let dir = self.dir.as_ref().filter(|_| is_due);
+        self.standby = dir.and_then(|dir| Standby::start(dir, &self.on_end).ok());
     }
 
     fn leave_terminal(&mut self) {

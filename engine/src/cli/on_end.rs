@@ -1,6 +1,6 @@
 //! `on_end`: the user's program that is told how a run has ended.
 
-use std::io::{self, Read, Seek, Write};
+use std::io::{self, Seek, Write};
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
@@ -10,18 +10,21 @@ use rustix::fs::{MemfdFlags, memfd_create};
 use rustix::process::{Pid, Signal, kill_process_group};
 
 use crate::display::output::{notice, say};
+use crate::schemas::event::OnEnd;
 use crate::{Error, Exit, StoredRun};
 
 const TIME_MAX: Duration = Duration::from_secs(30);
 
-/// Runs it, if the run's plan has one. Whatever it does, the run's exit code stays the same.
-pub fn call(run: &StoredRun) {
-    let words = run.plan().map(|plan| &plan.on_end[..]);
-    if let Some([program, arguments @ ..]) = words {
-        let mut command = Command::new(&program.0);
-        command.args(arguments.iter().map(|word| &word.0));
+/// Whatever it does, the run's exit code stays the same.
+pub fn call(on_end: &OnEnd, run: &StoredRun) {
+    if let [program, arguments @ ..] = &on_end.words[..] {
+        let mut command = Command::new(program);
+        let folder = Some(&*on_end.folder).filter(|it| it.is_dir());
+        command
+            .args(arguments)
+            .current_dir(folder.unwrap_or(".".as_ref()));
         if let Err(error) = wait_for(command, run) {
-            say(&notice(&format!("on_end: `{}` {error}", program.0)));
+            say(&notice(&format!("on_end: `{program}` {error}")));
         }
     }
 }
@@ -33,12 +36,6 @@ fn wait_for(mut command: Command, run: &StoredRun) -> io::Result<()> {
     let mut input = std::fs::File::from(memfd_create("summary", MemfdFlags::CLOEXEC)?);
     writeln!(input, "{}", serde_json::to_string(&summary)?)?;
     input.rewind()?;
-    let folder = run
-        .record()
-        .legs
-        .last()
-        .map(|leg| Path::new(&leg.provenance.folder));
-    command.current_dir(folder.filter(|it| it.is_dir()).unwrap_or(".".as_ref()));
     // Standard output is for the summary alone.
     command.stdin(input).stdout(io::stderr()).process_group(0);
     let not_started = |error| io::Error::other(format!("did not start: {error}"));
@@ -58,14 +55,19 @@ fn wait_for(mut command: Command, run: &StoredRun) -> io::Result<()> {
 pub struct Standby(Child);
 
 impl Standby {
-    pub fn start(dir: &Path) -> io::Result<Self> {
+    pub fn start(dir: &Path, on_end: &OnEnd) -> io::Result<Self> {
         let mut command = Command::new("/proc/self/exe");
         command
             .arg0("hetmr")
             .arg("on-end")
             .arg(std::path::absolute(dir)?);
         command.stdin(Stdio::piped()).stdout(Stdio::null());
-        command.process_group(0).spawn().map(Self)
+        let standby = Self(command.process_group(0).spawn()?);
+        // Not as arguments, which other users can read for as long as the run lasts.
+        if let Some(mut input) = standby.0.stdin.as_ref() {
+            serde_json::to_writer(&mut input, on_end)?;
+        }
+        Ok(standby)
     }
 }
 
@@ -77,9 +79,9 @@ impl Drop for Standby {
 
 /// The work of a [`Standby`]. Its input ends when the engine does.
 pub fn stand_by(dir: &Path) -> Result<Exit, Error> {
-    io::stdin().read_to_end(&mut Vec::new())?;
+    let on_end = serde_json::from_reader(io::stdin()).map_err(io::Error::from)?;
     // The engine's lock goes a moment after its pipe.
     std::thread::sleep(Duration::from_millis(200));
-    call(&StoredRun::open(dir)?);
+    call(&on_end, &StoredRun::open(dir)?);
     Ok(Exit::Done)
 }

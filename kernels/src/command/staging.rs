@@ -110,9 +110,10 @@ impl StagedInputs {
                     Entry::Copy { of, .. } if may_link && file.bytes > free_bytes => {
                         link(of, &mut linked)
                     }
-                    Entry::Copy { of, .. } => {
+                    Entry::Copy { of, mode } => {
                         free_bytes = free_bytes.saturating_sub(file.bytes);
-                        Entry::Copy { of, mode: 0o444 }
+                        let mode = mode & 0o555;
+                        Entry::Copy { of, mode }
                     }
                     link => link,
                 };

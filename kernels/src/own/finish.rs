@@ -69,7 +69,7 @@ pub(super) fn of_point(catalog: &Catalog, total: &Total, point: u64) -> Result<F
     };
     let mut fields =
         (value.finish(&work.reduce, label)).map_err(|it| Error::Input(it.to_string()))?;
-    if let Some(until) = &work.until {
+    if let Some(until) = work.until.as_ref().filter(|_| !total.is_partial) {
         let (all, first) = (
             catalog.items_of_point(point),
             point * catalog.point_segments(),

@@ -4,10 +4,9 @@
 use std::path::Path;
 
 use hetmr_schemas::event::Live;
-use hetmr_schemas::plan::Plan;
 use hetmr_schemas::run::RunRecord;
 
-use crate::store::dir::{self, LIVE, Lock, PLAN, RECORD, RunDir};
+use crate::store::dir::{self, LIVE, Lock, RECORD, RunDir};
 
 /// Whether an engine is at work there, on any machine.
 pub fn is_live(path: &Path) -> bool {
@@ -22,9 +21,4 @@ pub fn live(path: &Path) -> Option<Live> {
 /// Its `run.json`.
 pub fn record(path: &Path) -> Option<RunRecord> {
     dir::read(&path.join(RECORD)).ok()
-}
-
-/// Its `plan.yaml`.
-pub fn plan(path: &Path) -> Option<Plan> {
-    Some(crate::plan::load(&path.join(PLAN), &[]).ok()?.plan)
 }

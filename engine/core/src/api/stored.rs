@@ -142,6 +142,7 @@ impl StoredRun {
         let (_lock, path) = (Lock::take(&self.run.dir)?, self.path());
         self.run.dir.check_present()?;
         let failed = |error| Error::Run(format!("cannot delete {}: {error}", path.display()));
+        self.run.dir.unlink_as_latest(&self.run.record.name);
         std::fs::remove_dir_all(&path).map_err(failed)
     }
 

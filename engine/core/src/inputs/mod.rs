@@ -19,6 +19,7 @@ use std::sync::Arc;
 pub use copy::{normalize_path, place};
 use hetmr_kernels::folders::from_home;
 use hetmr_kernels::own::Template;
+use hetmr_schemas::event::OnEnd;
 use hetmr_schemas::files::Bundle;
 use hetmr_schemas::node::Node;
 use hetmr_schemas::own::Work;
@@ -141,6 +142,8 @@ impl Project {
                 let unseen = project.missing_input_warnings(stage, problem);
                 project.warnings.extend(unseen);
             }
+            let hidden = project.hidden_variable_warnings(problem);
+            project.warnings.extend(hidden);
         }
         if !errors.is_empty() {
             return Err(Error::Input(errors.join("; ")));
@@ -240,6 +243,13 @@ impl Project {
         };
         (self.bundles.entry(stage.into()).or_default()).insert(source.key.clone(), listing.bundle);
         Ok(listing.skipped)
+    }
+
+    pub fn on_end(&self) -> OnEnd {
+        OnEnd {
+            words: self.plan.on_end.iter().map(|word| word.0.clone()).collect(),
+            folder: self.folder.clone(),
+        }
     }
 
     /// A path of the plan, on this machine.

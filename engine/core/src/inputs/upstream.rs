@@ -41,11 +41,8 @@ impl Upstream {
             let (folder, result, outputs) = ended(&name)?;
             let value = partial::field(result, &field);
             if value.is_none_or(|value| value["file"].is_string()) {
-                let (folder, files) = (absolute(&folder)?, outputs.clone());
-                (upstream.bundles).insert(
-                    format!("stages.{name}.{OUTPUTS}"),
-                    Bundle::new(folder, files),
-                );
+                let bundle = placed(Bundle::new(String::new(), outputs.clone()), &folder)?;
+                (upstream.bundles).insert(format!("stages.{name}.{OUTPUTS}"), bundle);
             }
             (upstream.results.entry(name).or_default())
                 .extend(value.map(|value| (field, value.clone())));
@@ -64,15 +61,10 @@ impl Upstream {
                 (None, rest) => Some(rest).filter(|rest| stays_inside(rest)),
                 (Some(_), _) => None,
             };
-            let mut bundle =
-                select(outputs, path, SourceType::from(&source.kind)).map_err(|why| {
-                    Error::Input(format!("stage {}: `{}` {why}", stage.name, source.path))
-                })?;
-            for file in &mut bundle.files {
-                file.executable = inputs::is_executable(&folder.join(&file.name));
-            }
-            bundle.folder = absolute(&folder)?;
-            upstream.bundles.insert(source.key, bundle);
+            let bundle = select(outputs, path, SourceType::from(&source.kind)).map_err(|why| {
+                Error::Input(format!("stage {}: `{}` {why}", stage.name, source.path))
+            })?;
+            (upstream.bundles).insert(source.key, placed(bundle, &folder)?);
         }
         Ok(upstream)
     }
@@ -89,6 +81,15 @@ impl Upstream {
                 .as_bytes(),
         )
     }
+}
+
+/// The record has no modes, so they are read from `folder`.
+fn placed(mut bundle: Bundle, folder: &Path) -> Result<Bundle, Error> {
+    for file in &mut bundle.files {
+        file.executable = inputs::is_executable(&folder.join(&file.name));
+    }
+    bundle.folder = absolute(folder)?;
+    Ok(bundle)
 }
 
 fn select(outputs: &[File], path: Option<&str>, wanted: SourceType) -> Result<Bundle, String> {

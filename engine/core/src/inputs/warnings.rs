@@ -9,6 +9,7 @@ use hetmr_schemas::problem::{Problem, SourceKind};
 use super::Project;
 use crate::Error;
 use crate::inputs::{self, Selection, SourceType};
+use crate::store::HIDDEN;
 
 /// The argument and its words, since it may be a script for a shell, or `--option=FILE`.
 pub fn shell_words(argument: &str) -> impl Iterator<Item = &str> {
@@ -72,6 +73,24 @@ impl Project {
                 };
                 let place = self.loaded.place(&format!("{}.{key}", problem_path(stage)));
                 warnings.push(format!("{place}: `{word}` {warning}"));
+            }
+        }
+        warnings
+    }
+
+    /// Warnings of variables that the program would be given as an anonymous run has stored them.
+    pub(super) fn hidden_variable_warnings(&self, problem: &Problem) -> Vec<String> {
+        let used = hetmr_kernels::analyze(problem).node_vars;
+        let mut warnings = Vec::new();
+        for node in &self.plan.nodes {
+            for (name, value) in &node.vars {
+                if value.contains(HIDDEN) && used.iter().any(|(_, it)| it == name) {
+                    warnings.push(format!(
+                        "`nodes.{}.vars.{name}` is `{value}`, as --anonymous has stored it; give its \
+                         real value with --set",
+                        node.name
+                    ));
+                }
             }
         }
         warnings

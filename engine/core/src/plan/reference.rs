@@ -94,5 +94,6 @@ fn meaning(schema: Schema) -> String {
     };
     let words = (schema.forms().into_iter())
         .filter_map(|form| Some(format!(" `{}`: {}", form.word()?, text(form))));
-    text(schema) + &words.collect::<String>()
+    // Even between backquotes, a bar would end the table's cell.
+    (text(schema) + &words.collect::<String>()).replace('|', "\\|")
 }

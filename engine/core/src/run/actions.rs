@@ -270,16 +270,24 @@ impl Driver<'_> {
             at_seconds: now,
             busy_seconds,
         };
-        open.convergence.iter_mut().for_each(|it| it.add(&answer));
+        let needed_failure = open.convergence.as_mut().and_then(|it| {
+            it.add(&answer);
+            it.take_needed_failure()
+        });
         let event = (self.options.answer_events).then(|| Box::new(answer.clone()));
         self.store.count(answer)?;
         event
             .into_iter()
             .for_each(|it| self.context.emit(RunEvent::Answer(it)));
-        self.remove_checkpoints(id, positions)
+        self.remove_checkpoints(id, positions)?;
+        needed_failure.map_or(Ok(()), |position| self.give_up(id, position))
     }
 
     fn give_up(&mut self, id: StageId, position: u64) -> Result<(), Error> {
+        let convergence = (self.open.get_mut(&id)).and_then(|open| open.convergence.as_mut());
+        if convergence.is_some_and(|it| it.defers_failure(position)) {
+            return Ok(());
+        }
         let found = (self.open.get_mut(&id))
             .and_then(|open| Some((open.failed_attempts.remove(&position)?, open)));
         let Some((failed, open)) = found else {

@@ -11,7 +11,7 @@ use crate::dag::Dag;
 use crate::format::{abridged, counted, without_defaults};
 use crate::inputs::Project;
 use crate::scheduler::Event;
-use crate::{Error, Reply};
+use crate::{Error, Reply, RunEvent};
 
 /// How many keys a refusal lists.
 const LISTED_MAX: usize = 10;
@@ -30,6 +30,7 @@ impl Driver<'_> {
         let before = std::mem::replace(&mut self.project, project);
         let (plan, secrets) = (&project.plan, project.secrets(project.plan.stages())?);
         self.store.replace_plan(project)?;
+        self.context.emit(RunEvent::OnEnd(project.on_end()));
         let is_anonymous = self.store.run().record.anonymous;
         for change in &diff.changes {
             let text = match is_anonymous {

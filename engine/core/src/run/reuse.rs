@@ -20,12 +20,17 @@ pub(super) struct StageCache {
     keys: ProgramKeys,
     /// The program's key on each agent that has been sent the stage.
     by_agent: BTreeMap<AgentId, (String, Scripts)>,
-    /// Whether a checkpoint may be from another program.
-    is_revised: bool,
     /// The items that earlier runs have, in segments that agents compute the rest of.
     pub reused: Option<Reused>,
     /// The cost of each segment, by the times of an earlier run.
     pub times: Option<Vec<f32>>,
+}
+
+impl StageCache {
+    /// The program's key on `agent`, or nothing if its answers are not to be cached.
+    pub fn key_of(&self, agent: AgentId) -> String {
+        (self.by_agent.get(&agent)).map_or(String::new(), |it| it.0.clone())
+    }
 }
 
 impl Driver<'_> {
@@ -68,7 +73,6 @@ impl Driver<'_> {
         Ok(Some(StageCache {
             keys,
             by_agent: BTreeMap::new(),
-            is_revised: header.revision > 0,
             reused,
             times,
         }))
@@ -100,20 +104,27 @@ impl Driver<'_> {
         for entry in &mut answer.entries {
             entry.device = member.device.model().into();
         }
-        let open = self.open.get_mut(&id);
-        let has_checkpoint =
-            (open.as_ref()).is_some_and(|it| !it.checkpointed(positions.clone()).is_empty());
-        let Some(cache) = open.and_then(|it| it.cache.as_mut()) else {
+        let Some(open) = self.open.get_mut(&id) else {
+            return Ok(());
+        };
+        let checkpointed = open.checkpointed(positions.clone());
+        let Some(cache) = &mut open.cache else {
             return Ok(());
         };
         let edited = (cache.by_agent.get(&agent)).and_then(|it| it.1.edited().map(PathBuf::from));
         if let Some(path) = &edited {
             cache.by_agent.retain(|_, it| it.1.edited() != Some(path));
         }
+        // A checkpoint outlasts a change of the program, and a fresh run could not give its answer.
+        let key = cache.key_of(agent);
+        let is_current = |program: &String| {
+            *program == key || (cache.keys.all(self.project, open.stage.problem)).contains(program)
+        };
+        let mut programs = (checkpointed.iter()).flat_map(|it| &open.checkpoints[it].programs);
+        let is_fresh = programs.all(is_current);
         // No later run takes an entry that has no key.
-        let key = (cache.by_agent.get(&agent)).filter(|_| !(cache.is_revised && has_checkpoint));
         for entry in &mut answer.entries {
-            entry.program = key.map(|it| it.0.clone()).unwrap_or_default();
+            entry.program = if is_fresh { key.clone() } else { String::new() };
         }
         (cache.reused.as_ref()).map_or(Ok(()), |reused| reused.complete(positions, answer))?;
         edited.map_or(Ok(()), |path| {

@@ -241,6 +241,7 @@ fn drive(
         arguments: project.arguments.clone(),
         is_built_in: plan.stages().all(|stage| stage.problem.work().is_none()),
     });
+    context.emit(RunEvent::OnEnd(project.on_end()));
     let projects = typed_arena::Arena::new();
     let driver = Driver {
         projects: &projects,

@@ -4,7 +4,7 @@
 //! one of those. Agents meanwhile run ahead; what they compute beyond the count at which the target is
 //! first met is dropped. So the result depends on no hardware and no timing.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use hetmr_kernels::own::Catalog;
@@ -26,6 +26,8 @@ pub(super) struct Convergence {
     pub unneeded: Vec<Range<u64>>,
     /// How many of those the scheduler has been told of.
     pub announced: usize,
+    /// The positions that have failed all their attempts while they ran ahead.
+    failed_ahead: BTreeSet<u64>,
 }
 
 #[derive(Default)]
@@ -54,6 +56,7 @@ impl Convergence {
             point_segments,
             unneeded: Vec::new(),
             announced: 0,
+            failed_ahead: BTreeSet::new(),
         })
     }
 
@@ -63,6 +66,26 @@ impl Convergence {
         (self.points.keys())
             .flat_map(|&first| ends().map(move |count| first..first + count))
             .collect()
+    }
+
+    /// Whether a failure at `position` can wait, because its point may yet end before it.
+    pub fn defers_failure(&mut self, position: u64) -> bool {
+        !self.is_needed(position) && self.failed_ahead.insert(position)
+    }
+
+    /// Takes a deferred failure that has turned out to matter.
+    pub fn take_needed_failure(&mut self) -> Option<u64> {
+        let position = *self.failed_ahead.iter().find(|&&it| self.is_needed(it))?;
+        self.failed_ahead.take(&position)
+    }
+
+    /// Whether the target has been missed at every count before `position`.
+    fn is_needed(&self, position: u64) -> bool {
+        let at = position % self.point_segments;
+        self.points.get(&(position - at)).is_some_and(|point| {
+            let next = self.counts.iter().find(|&&count| count > point.merged);
+            !point.has_stopped && next.is_none_or(|&count| at < count)
+        })
     }
 
     pub fn add(&mut self, answer: &Counted) {

@@ -38,7 +38,14 @@ pub(super) fn subject(stage: &Stage) -> String {
 
 impl Open<'_> {
     fn checkpoint_key(&self, segment: u64) -> Option<String> {
-        let key = format!("{} {segment}", self.subject);
+        let items = self.workload.catalog()?.items_of(segment).ok()?;
+        // The program is not given the items that the cache has, and a later leg may find more.
+        let before = |item| self.job.reused.partition_point(|it| it.start < item);
+        let left_out = &self.job.reused[before(items.start)..before(items.end)];
+        let left_out = left_out
+            .iter()
+            .map(|it| format!(" {}-{}", it.start, it.end));
+        let key = format!("{} {segment}{}", self.subject, String::from_iter(left_out));
         (segment < self.job.shape.segments).then(|| sha256(key.as_bytes()))
     }
 
@@ -84,6 +91,7 @@ impl Driver<'_> {
                 let saved = open.checkpoints.entry(segment).or_default();
                 saved.used_by.insert(agent.0, hashes(&files));
                 saved.files = files;
+                (saved.programs).extend(open.cache.iter().map(|it| it.key_of(agent)));
                 (self.store).write_checkpoint(folder(stage.name, segment), key, saved, uploads)
             }
         }

@@ -22,6 +22,8 @@ pub type Checkpoints = BTreeMap<u64, Saved>;
 #[derive(Default)]
 pub struct Saved {
     pub files: Vec<SavedFile>,
+    /// As in [`Checkpoint`].
+    pub programs: BTreeSet<String>,
     /// The contents that each agent's attempt has been given or has sent. It may yet fetch them, or
     /// list them again without sending them, while another attempt saves others.
     pub used_by: BTreeMap<usize, BTreeSet<String>>,
@@ -64,16 +66,18 @@ impl Store {
                     true => checksums::mismatch(&path.join(hash), hash),
                     false => Some(format!("{LIST} is damaged")),
                 };
-                match Some(it.key) == key(segment) {
-                    true => hashes(&it.files)
-                        .iter()
-                        .find_map(damage)
-                        .map_or(Ok(it.files), Err),
-                    false => Err("the segment's items or inputs have changed".into()),
+                if Some(&it.key) != key(segment).as_ref() {
+                    return Err(
+                        "its items, its inputs or its part in the cache have changed".into(),
+                    );
                 }
+                (hashes(&it.files).iter().find_map(damage)).map_or(Ok(it), Err)
             });
             match checked {
-                Ok(files) => found.entry(segment).or_default().files = files,
+                Ok(read) => {
+                    let saved = found.entry(segment).or_default();
+                    (saved.files, saved.programs) = (read.files, read.programs);
+                }
                 Err(why) => notices.push(format!(
                     "segment {segment} starts without its checkpoint: {why}"
                 )),
@@ -94,6 +98,7 @@ impl Store {
         let list = Checkpoint {
             version: FORMAT_VERSION,
             key,
+            programs: saved.programs.clone(),
             files: saved.files.clone(),
         };
         let kept = BTreeSet::from_iter(saved.used_by.values().flatten().cloned());

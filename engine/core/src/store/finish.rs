@@ -47,6 +47,7 @@ impl Stored {
                 .map(|it| (it.segment, it.reason.clone())))
             .collect(),
             unneeded: tally.unneeded.iter().map(|it| segment(it.start)).collect(),
+            is_partial: header.is_some_and(|it| tally.settled().len() < it.shape.segments),
             ..Total::new(&tally.total, &rows, made)
         }))
     }

@@ -26,7 +26,7 @@ use hetmr_schemas::journal::{Header, Record};
 use hetmr_schemas::plan::Plan;
 use hetmr_schemas::run::{AgentRun, Leg, Provenance, Status};
 pub use read::Stored;
-pub use redact::Redactor;
+pub use redact::{HIDDEN, Redactor};
 pub use share::{SharedFiles, link_or_copy};
 
 use crate::dag::Dag;

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use crate::inputs::Project;
 use crate::store::dir::RunDir;
 
-const HIDDEN: &str = "…";
+pub const HIDDEN: &str = "…";
 
 /// An anonymous run's plan opens with one of these, so that it stays so if `run.json` is lost.
 const HEADING: &str = "# From an anonymous run.\n";

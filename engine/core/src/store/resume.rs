@@ -20,6 +20,7 @@ impl Stored {
     /// Fails unless `project` has this run's identity; or, if changes are to be accepted, one under
     /// which the finished segments keep their meaning. Says whether it differs.
     pub fn check_continues(&self, project: &Project, accept: bool) -> Result<bool, Error> {
+        self.check_failures(&project.plan)?;
         let changes = self.changes(&project.identity);
         let is_amendable = |key: &str| {
             let mut begun = self
@@ -62,6 +63,22 @@ impl Stored {
             self.dir,
             Vec::from_iter(phrases).join("; ")
         )))
+    }
+
+    /// Fails if a stage has more failed segments than `plan` allows, and they are not tried again.
+    fn check_failures(&self, plan: &Plan) -> Result<(), Error> {
+        for stage in plan.stages() {
+            let counted = self.tally(stage.name).counted.len();
+            let kept = self.done_positions(plan, stage.name).len() - counted;
+            if kept > stage.problem.work().map_or(0, |work| work.max_failures) {
+                return Err(Error::Input(format!(
+                    "cannot resume {}: the `max_failures` of stage {} must be at least {kept}, because a \
+                     later stage has used its result without the segments that failed",
+                    self.dir, stage.name
+                )));
+            }
+        }
+        Ok(())
     }
 
     /// How `wanted` differs from the run's identity. Without `run.json`, only the stages in the

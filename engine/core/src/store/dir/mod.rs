@@ -207,7 +207,7 @@ impl RunDir {
         let is_in_runs = [folder, &self.path().with_file_name("")]
             .iter()
             .any(|it| it.ends_with(RUNS));
-        let link = folder.join(file_name(name) + "-latest");
+        let link = folder.join(latest(name));
         if !is_in_runs || (link.exists() && !link.is_symlink()) {
             return Ok(());
         }
@@ -215,6 +215,14 @@ impl RunDir {
         let _ = fs::remove_file(&draft);
         std::os::unix::fs::symlink(own, &draft)?;
         fs::rename(&draft, link)
+    }
+
+    /// Removes `NAME-latest` if it points here.
+    pub fn unlink_as_latest(&self, name: &str) {
+        let (path, link) = (self.path(), self.path().with_file_name(latest(name)));
+        if fs::read_link(&link).is_ok_and(|it| Some(it.as_os_str()) == path.file_name()) {
+            let _ = fs::remove_file(link);
+        }
     }
 
     /// Returns when all that was written is on the disk. For many files it is quicker than a sync of each.
@@ -335,6 +343,10 @@ fn create_unique(parent: &Path, name: &str) -> io::Result<PathBuf> {
         }
         path = parent.join(format!("{name}-{time}-{copy}"));
     }
+}
+
+fn latest(name: &str) -> String {
+    file_name(name) + "-latest"
 }
 
 /// A plan's name as the start of a directory's.
