@@ -1,6 +1,6 @@
 # yaml-language-server: $schema=../schemas/plan.schema.json
-# Counts 24 queens on every GPU and CPU core of this machine. On an even board, `torus` is about
-# twice as fast as the default method.
+# Counts 24 queens on every GPU and CPU core of this machine. On an even board, `torus` is
+# faster than the default method.
 problem:
   kind: nqueens
   size: 24
