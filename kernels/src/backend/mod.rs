@@ -8,7 +8,7 @@ pub mod opencl;
 use hetmr_schemas::device::Device;
 use hetmr_schemas::protocol::agent::Hardware;
 
-use self::opencl::Listing;
+use self::opencl::{Inquiry, Listing};
 use crate::{Error, Opened, Placement, Workload};
 
 /// One kind of device. It is implemented for the type that describes such a device.
@@ -41,13 +41,19 @@ pub fn of(device: &Device) -> &dyn Backend {
 /// The devices that this process may use. Starting a GPU driver takes a moment, and is done only
 /// if `gpus`. OpenCL's devices are listed in full only if `opencl`.
 pub fn list(gpus: bool, opencl: bool) -> Hardware {
+    let start_quick = |nvidia| Inquiry::start(Listing::Quick { nvidia });
+    // The other runtimes answer while NVIDIA's driver starts.
+    let others = (gpus && !opencl).then(|| start_quick(false));
     let found = gpus.then(cuda::list).unwrap_or_default();
-    // OpenCL may reach an NVIDIA card that is too old for CUDA.
-    let nvidia = !found.notices.is_empty();
-    let (opencl, opencl_notices) = match (opencl, gpus) {
-        (true, _) => opencl::list(Listing::Full),
-        (false, true) => opencl::list(Listing::Quick { nvidia }),
-        (false, false) => Default::default(),
+    let (opencl, opencl_notices) = match others {
+        // OpenCL may reach an NVIDIA card that is too old for CUDA.
+        Some(others) if !found.notices.is_empty() => {
+            let nvidia = start_quick(true);
+            ([others.finish().0, nvidia.finish().0].concat(), Vec::new())
+        }
+        Some(others) => others.finish(),
+        None if opencl => Inquiry::start(Listing::Full).finish(),
+        None => Default::default(),
     };
     Hardware {
         cpu: cpu::list(),

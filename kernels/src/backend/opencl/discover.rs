@@ -16,40 +16,61 @@ pub const LIST_COMMAND: &str = "list-opencl";
 /// Runtimes print too.
 const ANSWER_PREFIX: &str = "hetmr-devices:";
 
-/// Why devices are listed.
+/// Which runtimes are asked, and why.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Listing {
-    /// To be used or shown.
+    /// All, for devices to be used or shown.
     Full,
     /// Only for a notice of GPUs that go unused, which must not hold up the run.
     Quick {
-        /// Whether to ask NVIDIA's runtime, which is slow to start.
+        /// Whether to ask NVIDIA's runtime, which is slow to start, or the others.
         nvidia: bool,
     },
 }
 
-/// The devices, and one sentence for each runtime that gave no answer.
-pub fn list(listing: Listing) -> (Vec<Opencl>, Vec<String>) {
-    let mut runtimes = icd::installed();
-    if listing == (Listing::Quick { nvidia: false }) {
-        runtimes.retain(|runtime| !runtime.library.contains("libnvidia-opencl"));
-    }
-    let patience = Duration::from_secs(if listing == Listing::Full { 20 } else { 2 });
-    let (clock, asked) = (Stopwatch::start(), Vec::from_iter(runtimes.iter().map(ask)));
-    let (mut devices, mut notices) = (Vec::new(), Vec::new());
-    for (runtime, asked) in runtimes.iter().zip(asked) {
-        let answer = asked.and_then(|(child, output)| answer(child, output, &clock, patience));
-        match answer {
-            Ok(found) => devices.extend(found),
-            Err(why) if listing == Listing::Full => notices.push(format!(
-                "the OpenCL runtime {} is left out: {why}",
-                runtime.name
-            )),
-            Err(_) => {}
+/// Runtimes that have been asked for their devices.
+pub struct Inquiry {
+    listing: Listing,
+    clock: Stopwatch,
+    asked: Vec<(Runtime, io::Result<(Child, File)>)>,
+}
+
+impl Inquiry {
+    /// Starts a process for each runtime, and returns at once.
+    pub fn start(listing: Listing) -> Self {
+        let is_wanted = |runtime: &Runtime| {
+            let nvidia = runtime.library.contains("libnvidia-opencl");
+            [Listing::Full, Listing::Quick { nvidia }].contains(&listing)
+        };
+        let start = |runtime| {
+            let asked = ask(&runtime);
+            (runtime, asked)
+        };
+        Self {
+            listing,
+            clock: Stopwatch::start(),
+            asked: (icd::installed().into_iter().filter(is_wanted).map(start)).collect(),
         }
     }
-    (devices.iter_mut().zip(0..)).for_each(|(device, index)| device.index = index);
-    (devices, notices)
+
+    /// The devices, and one sentence for each runtime that gave no answer.
+    pub fn finish(self) -> (Vec<Opencl>, Vec<String>) {
+        let is_full = self.listing == Listing::Full;
+        let patience = Duration::from_secs(if is_full { 20 } else { 2 });
+        let (mut devices, mut notices) = (Vec::new(), Vec::new());
+        for (runtime, asked) in self.asked {
+            match asked.and_then(|(child, output)| answer(child, output, &self.clock, patience)) {
+                Ok(found) => devices.extend(found),
+                Err(why) if is_full => notices.push(format!(
+                    "the OpenCL runtime {} is left out: {why}",
+                    runtime.name
+                )),
+                Err(_) => {}
+            }
+        }
+        (devices.iter_mut().zip(0..)).for_each(|(device, index)| device.index = index);
+        (devices, notices)
+    }
 }
 
 fn ask(runtime: &Runtime) -> io::Result<(Child, File)> {

@@ -9,7 +9,7 @@ pub(crate) mod testing;
 
 pub(crate) use context::{Buffer, Context, Function, Program};
 pub use discover::{LIST_COMMAND, print_devices};
-pub(super) use discover::{Listing, list};
+pub(super) use discover::{Inquiry, Listing};
 use hetmr_schemas::device::{DeviceType, Opencl, Vendor};
 pub(crate) use queue::{Pace, Queue};
 
