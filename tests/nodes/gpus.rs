@@ -140,3 +140,18 @@ fn devices_tells_of_hidden_mig_instances_and_fails_with_no_device() {
         .exits(2)
         .says("node n has no usable device");
 }
+
+#[test]
+fn the_drivers_work_queues_are_limited_only_where_no_command_would_inherit_that() {
+    const NAME: &str = "CUDA_DEVICE_MAX_CONNECTIONS";
+    let sandbox = Sandbox::new(&crate::sandbox::sleep_plan(1_000_000, &[100.0]));
+    let _engine = sandbox.spawn(sandbox.hetmr("run p.yaml --out r").env_remove(NAME));
+    let agent = sandbox.agent_pid("r", "n0-cpu", 0);
+    let variables = std::fs::read(format!("/proc/{agent}/environ")).unwrap();
+    assert!(String::from_utf8_lossy(&variables).contains(&format!("{NAME}=4\0")));
+
+    let plan = format!("problem: {{kind: command, run: [sh, -c, 'test -z \"${NAME}\"']}}");
+    sandbox.write("q.yaml", plan);
+    let engine = sandbox.spawn(sandbox.hetmr("run q.yaml").env_remove(NAME));
+    engine.wait().exits(0);
+}

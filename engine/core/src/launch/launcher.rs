@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use clap::ValueEnum;
 use hetmr_agents::transport::{Key, Listener};
+use hetmr_kernels::backend::cuda;
 use hetmr_schemas::node::Node;
 use hetmr_schemas::plan::Plan;
 use hetmr_schemas::protocol::agent::Limits;
@@ -109,6 +110,8 @@ pub struct LaunchOptions {
     pub forbids_duplicates: bool,
     /// The longest `grace` of any stage.
     pub grace: Duration,
+    /// Defaults for the environment of this machine's agents.
+    pub agent_env: Vec<(&'static str, &'static str)>,
 }
 
 impl Access {
@@ -178,6 +181,7 @@ impl LaunchOptions {
                 .stages()
                 .any(|stage| !stage.problem.allows_duplicates()),
             grace: graces.max().map_or(Duration::ZERO, |grace| grace.0),
+            agent_env: Vec::from_iter(cuda::work_queues(plan)),
             ..Self::default()
         }
     }

@@ -6,6 +6,8 @@ use cudarc::driver::{CudaContext, CudaModule};
 use cudarc::nvrtc::Ptx;
 use hetmr_schemas::device::{Gpu, Kernel};
 use hetmr_schemas::digest::sha256;
+use hetmr_schemas::plan::Plan;
+use hetmr_schemas::problem::Problem;
 
 use super::{Lane, is_compatible, list};
 use crate::Error;
@@ -104,4 +106,13 @@ impl Card {
     pub fn lanes(&self) -> Result<[Lane; 2], Error> {
         Ok([Lane::new(&self.context)?, Lane::new(&self.context)?])
     }
+}
+
+/// The variable that gives a context only one work queue for each stream of [`Card::lanes`], with
+/// which it starts sooner. Several stages have more streams, and a command would inherit the limit.
+pub fn work_queues(plan: &Plan) -> Option<(&'static str, &'static str)> {
+    const NAME: &str = "CUDA_DEVICE_MAX_CONNECTIONS";
+    let problems = Vec::from_iter(plan.stages().map(|stage| stage.problem));
+    let fits = matches!(problems[..], [only] if !matches!(only, Problem::Command(_)));
+    (fits && std::env::var_os(NAME).is_none()).then_some((NAME, "4"))
 }

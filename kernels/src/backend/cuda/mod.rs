@@ -10,7 +10,7 @@ mod nvrtc;
 mod watchdog;
 
 pub(crate) use card::image;
-pub use card::{Card, Image};
+pub use card::{Card, Image, work_queues};
 pub(crate) use discover::version;
 pub(crate) use discover::visible_number;
 pub use discover::{GpuList, list};

@@ -8,8 +8,8 @@ mod queue;
 pub(crate) mod testing;
 
 pub(crate) use context::{Buffer, Context, Function, Program};
-pub use discover::{LIST_COMMAND, print_devices};
 pub(super) use discover::{Inquiry, Listing};
+pub use discover::{LIST_COMMAND, print_devices};
 use hetmr_schemas::device::{DeviceType, Opencl, Vendor};
 pub(crate) use queue::{Pace, Queue};
 

@@ -346,7 +346,9 @@ impl Cluster {
         let env = &self.nodes[machine.node.0].keys.env;
         match machine.route {
             Some(route) => self.send_to_host(route, &ToHost::Start(peer)),
-            None => self.local.start(peer, |command| _ = command.envs(env))?,
+            None => self.local.start(peer, |command| {
+                command.envs(self.options.agent_env.clone()).envs(env);
+            })?,
         }
         self.peers.insert(peer, id);
         Ok(peer)
