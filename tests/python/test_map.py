@@ -383,3 +383,31 @@ def test_mistakes_after_the_start_say_what_to_do(script):
         hetmr.load("r").values()
     with pytest.raises(hetmr.PlanError, match="run `hetmr resume` to continue it.*another `out`"):
         hetmr.map(abs, [1], out="r")
+
+
+def test_a_module_that_extends_the_path_still_imports_the_copies(script):
+    Path("helper.py").write_text("N = 1")
+    Path("work.py").write_text("""import os, sys
+sys.path.insert(0, os.path.dirname(__file__))
+def f(x):
+    open("helper.py", "w").write("N = 222")
+    import helper
+    return helper.N""")
+    assert script("import work; print(hetmr.map(work.f, [0]))") == "[1]"
+
+
+@pytest.mark.parametrize("cache", [False, True])
+def test_a_result_does_not_change_the_callers_class(script, cache):
+    printed = script(f"""
+        SCALE = 1
+        def make():
+            class Scaled:
+                def get(self):
+                    return SCALE
+            return Scaled
+        kind = make()
+        [back] = hetmr.map(lambda x: kind(), [0], cache={cache})
+        SCALE = 10
+        print(back.get(), kind().get())
+    """)
+    assert printed == "10 10"

@@ -50,6 +50,8 @@ class Context:
         self.shared: dict[int, int] = {}
         #: The steady id of each class, by cloudpickle's random one.
         self.class_ids: dict[str, str] = {}
+        #: Those that were pickled by value, by id.
+        self.classes: dict[int, type] = {}
         #: The kinds of random generator whose state has been pickled.
         self.generators: set[str] = set()
         #: Where each piece of code is from, by the file name that it was given.
@@ -78,16 +80,20 @@ class Context:
 
 
 class Unpickler(pickle.Unpickler):
-    """Gives classes their random ids back, so that cloudpickle finds the caller's own."""
+    """Lets cloudpickle find the caller's own classes, by their random ids, and keeps it from replacing
+    their methods with a worker's copies."""
 
     def __init__(self, file: IO[bytes], context: Context) -> None:
         super().__init__(file)
         self.ids = {steady: random for random, steady in context.class_ids.items()}
+        self.own = context.classes
 
     def find_class(self, module: str, name: str) -> Any:
         found = super().find_class(module, name)
         if module.startswith("cloudpickle") and name.startswith("_make_skeleton_"):
             return lambda *it: found(*it[:-2], self.ids.get(it[-2], it[-2]), it[-1])
+        if module.startswith("cloudpickle") and name == "_class_setstate":
+            return lambda kind, state: kind if id(kind) in self.own else found(kind, state)
         return found
 
 
@@ -135,6 +141,7 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def adapt_class(self, kind: type, reduced: tuple[Any, ...]) -> tuple[Any, ...]:
         """`reduced` builds a class that cannot be imported, and then fills it."""
         build, arguments, (members, slots), *rest = reduced
+        self.context.classes[id(kind)] = kind
         found: Any = sys.modules["__main__"]
         for name in kind.__qualname__.split("."):
             found = getattr(found, name, None)

@@ -111,25 +111,26 @@ def explain(error: Exception) -> Exception:
     return problem
 
 
-def import_copies(folder: str, originals: dict[str, str]) -> None:
-    """Imports the caller's modules from their copies in `folder`. On a machine that has the original,
-    `__file__` names that, since people keep data and write results beside their modules."""
+class Copies:
+    """Imports the caller's modules from their copies in `folder`, whatever is put on `sys.path`.
 
-    class Loader(machinery.SourceFileLoader):
-        def exec_module(self, module: types.ModuleType) -> None:
-            original = originals.get(os.path.relpath(self.path, folder), "")
-            if os.path.isfile(original):
-                module.__file__ = original
-            super().exec_module(module)
+    On a machine that has the original, `__file__` names that, since people keep data and write
+    results beside their modules.
+    """
 
-    def finder(path: str) -> machinery.FileFinder:
-        if not f"{path}/".startswith(f"{folder}/"):
-            raise ImportError(path)
-        extensions = (machinery.ExtensionFileLoader, machinery.EXTENSION_SUFFIXES)
-        return machinery.FileFinder(path, extensions, (Loader, machinery.SOURCE_SUFFIXES))
+    def __init__(self, folder: str, originals: dict[str, str]) -> None:
+        self.folder, self.originals = folder, originals
+        self.names = {path.partition("/")[0].removesuffix(".py") for path in originals}
 
-    sys.path_hooks.insert(0, finder)
-    sys.path[0] = folder
+    def find_spec(self, name: str, path: Any, target: Any = None) -> machinery.ModuleSpec | None:
+        if name.partition(".")[0] not in self.names:
+            return None
+        spec = machinery.PathFinder.find_spec(name, path or [self.folder])
+        if spec and spec.origin:
+            original = self.originals.get(os.path.relpath(spec.origin, self.folder), "")
+            if original.endswith(".py") and os.path.isfile(original):
+                spec.origin = original
+        return spec
 
 
 def not_on_a_node(name: str) -> Any:
@@ -252,7 +253,8 @@ def main() -> None:
     answers = os.fdopen(int(os.environ["HETMR_RESULT_FD"]), "w")
     os.set_inheritable(answers.fileno(), False)
     worker = Worker(folder, task)
-    import_copies(os.path.join(own, "modules"), worker.settings["originals"])
+    sys.path[0] = os.path.join(own, "modules")
+    sys.meta_path.insert(0, Copies(sys.path[0], worker.settings["originals"]))
     for line in requests:
         answers.write(json.dumps(worker.answer(parse(line.decode())[0])) + "\n")
         answers.flush()
