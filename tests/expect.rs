@@ -186,3 +186,35 @@ fn reproduce_says_when_the_plans_inputs_are_not_the_runs() {
         .prints("the inputs of p.yaml differ from the run's")
         .prints("problem.inputs[s.sh]");
 }
+
+/// Its answers come from the file `library`, which hetmr cannot see.
+fn with_changed_library(keys: &str) -> Sandbox {
+    let script = r#"echo "{\"n\": $(cat "$HERE/library")}""#;
+    let sandbox = shell(script, &format!("items: 2, {keys}"), &[1]);
+    sandbox.write("library", "1");
+    sandbox.run("run p.yaml --out golden").exits(0);
+    sandbox.write("library", "2");
+    sandbox
+}
+
+#[test]
+fn the_expected_run_is_not_used_as_a_cache() {
+    let sandbox = with_changed_library("cache: true, reduce: {n: sum}");
+    (sandbox.run("run p.yaml --expect golden --out a").exits(1)).says("n was 2 and is now 4");
+}
+
+#[test]
+fn a_run_is_not_reproduced_if_the_rows_of_its_table_differ() {
+    let sandbox = with_changed_library("table: t.csv");
+    (sandbox.run("reproduce golden --out a").exits(1)).prints("is NOT");
+    (sandbox.run("reproduce golden --out b --ignore t.csv")).exits(0);
+}
+
+#[test]
+fn ignore_takes_the_name_of_a_stage() {
+    let stage = "{kind: command, run: [sh, -c, 'echo $$ >{out}/pid']}";
+    let sandbox = Sandbox::new(&format!("stages: {{a: {{problem: {stage}}}}}"));
+    sandbox.run("run p.yaml --out golden").exits(0);
+    sandbox.run("run p.yaml --expect golden").exits(1);
+    (sandbox.run("run p.yaml --expect golden --ignore a")).exits(0);
+}

@@ -133,10 +133,19 @@ fn an_anonymous_run_calls_on_end_in_the_plans_folder_even_if_it_is_killed() {
     sandbox.write("sub/tell.sh", r#"cat >>"$1""#);
     (sandbox.run("run sub/p.yaml --anonymous --for 200ms")).exits(4);
     await_lines(&sandbox, "told", 1);
-    let engine = sandbox.start("run sub/p.yaml --anonymous --out r");
-    sandbox.await_segments("r", 1);
+    let engine = sandbox.start("run sub/p.yaml --anonymous --out r --events");
+    eventually("a stage", || engine.out().find("stage_started"));
     engine.end_by(libc::SIGKILL);
     await_lines(&sandbox, "told", 2);
+
+    sandbox.edit("sub/p.yaml", &told.display().to_string(), "../told");
+    (sandbox.run("run sub/p.yaml --anonymous --out s --for 200ms")).exits(4);
+    let mut resume = sandbox.hetmr("resume ../s --for 200ms");
+    (sandbox
+        .spawn(resume.current_dir(sandbox.path("sub")))
+        .wait())
+    .exits(4);
+    assert_eq!(lines(&sandbox, "told").len(), 4);
 }
 
 #[test]

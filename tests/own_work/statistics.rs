@@ -133,6 +133,7 @@ echo "{\"x\": $((ITEM % 2))}""#;
         (sandbox.run(RUN), sandbox)
     };
     let (ended, sandbox) = run(44);
+    assert!(!ended.err.contains("retried"), "{}", ended.err);
     assert_eq!(result(ended)["items"], 38);
     sandbox.run("verify r").exits(0);
     run(37).0.exits(3).says("item 37");

@@ -83,6 +83,13 @@ fn a_stack_keeps_the_row_of_a_failed_item_and_refuses_other_shapes() {
         npy(&sandbox, "r/outputs/v.npy").1,
         floats.map(f64::to_le_bytes).concat()
     );
+    let large = (1i64 << 53) + 1;
+    let line = format!("run p.yaml --out s --set problem.each.list=[x,{large}]");
+    sandbox.run(&line).exits(0);
+    assert_eq!(
+        npy(&sandbox, "s/outputs/v.npy").1,
+        [0, large].map(i64::to_le_bytes).concat()
+    );
     let with = |sets: &str| {
         sandbox.run(&format!(
             "run p.yaml --json --set problem.max_failures=0 --set problem.{sets}"

@@ -113,6 +113,10 @@ impl Leg<'_> {
             }
             RunEvent::OnEnd(on_end) => {
                 self.on_end = on_end.clone();
+                // An anonymous record does not say where its plan was.
+                if self.is_anonymous && self.origin.lock().is_ok_and(|it| it.plan.is_none()) {
+                    self.on_end.folder = ".".into();
+                }
                 self.start_standby();
                 return None;
             }

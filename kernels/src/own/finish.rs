@@ -150,6 +150,17 @@ fn collect(catalog: &Catalog, values: Values, file: &mut dyn Write) -> io::Resul
     Ok(json!({"count": count}))
 }
 
+/// False if it holds a whole number that a `float64` may round.
+fn is_exact_as_float(value: &Value) -> bool {
+    match value {
+        Value::Array(elements) => elements.iter().all(is_exact_as_float),
+        Value::Number(number) => number
+            .as_i128()
+            .is_none_or(|it| it.unsigned_abs() <= 1 << 53),
+        _ => true,
+    }
+}
+
 /// Writes NumPy's format 1.0. A failed item keeps its row: NaN, or zero for an integer `dtype`.
 fn stack(
     catalog: &Catalog,
@@ -163,7 +174,9 @@ fn stack(
             .into_iter()
             .filter(|_| dtype.is_none()),
     );
+    let mut fits_float = true;
     values(&mut |item, value| {
+        fits_float &= is_exact_as_float(&value);
         (shape, answered, end) = (shape_of(&value), answered + 1, item + 1);
         exact.retain(|it| it.encode(&value, &shape, &mut Vec::new()).is_ok());
         Ok(())
@@ -176,7 +189,10 @@ fn stack(
         answered
     };
     let dtype = dtype
-        .or(exact.first().copied().filter(|_| answered == rows))
+        .or(exact
+            .first()
+            .copied()
+            .filter(|_| answered == rows || !fits_float))
         .unwrap_or(Dtype::Float64);
     let ((kind, size), whole) = (dtype.layout(), [&[rows], &shape[..]].concat());
     let (order, lengths) = (if size == 1 { '|' } else { '<' }, shape_text(&whole));

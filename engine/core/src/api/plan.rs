@@ -76,7 +76,10 @@ impl Plan {
     pub fn cache_forecast(&self, options: &RunOptions) -> Result<Vec<CacheForecast>, Error> {
         let out = options.out.clone().unwrap_or(Path::new(RUNS).join("new"));
         let from = super::start::named_runs(&self.project, &options.from)?;
-        cache::forecast(&self.project, &EarlierRuns::find(&out, from))
+        cache::forecast(
+            &self.project,
+            &EarlierRuns::find(&out, from, options.expect.as_deref()),
+        )
     }
 
     /// Starts one segment on a real agent, with no run directory. Its output comes as events.

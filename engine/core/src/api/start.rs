@@ -144,6 +144,7 @@ impl Run<StoredRun> {
                 anonymous: options.anonymous,
                 fresh: options.fresh,
                 from,
+                expected: options.expect,
                 replay: None,
                 answer_events: options.answer_events,
                 limit_seconds: options.limit.map_or(f64::INFINITY, |limit| limit.seconds()),

@@ -1,5 +1,6 @@
 //! The earlier runs that may have answers.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use hetmr_schemas::run::RunRecord;
@@ -11,14 +12,18 @@ use crate::store::dir::{self, JOURNAL, RECORD, RunDir};
 pub struct EarlierRuns(Vec<PathBuf>);
 
 impl EarlierRuns {
-    /// For a run that is, or would be, at `path`.
-    pub fn find(path: &Path, named: impl IntoIterator<Item = PathBuf>) -> Self {
-        let mut seen = std::collections::BTreeSet::from_iter(path.canonicalize());
-        let all = named.into_iter().chain(dir::runs_beside(path));
-        Self(
-            all.filter(|run| seen.insert(run.canonicalize().unwrap_or(run.clone())))
-                .collect(),
-        )
+    /// For a run that is, or would be, at `path`. The run that it is `expected` to agree with would
+    /// only be compared with itself, so it is left out unless it is named.
+    pub fn find(
+        path: &Path,
+        named: impl IntoIterator<Item = PathBuf>,
+        expected: Option<&Path>,
+    ) -> Self {
+        let real = |run: &Path| run.canonicalize().unwrap_or(run.into());
+        let (mut seen, expected) = (BTreeSet::from([real(path)]), expected.map(real));
+        let beside = dir::runs_beside(path).into_iter();
+        let all = (named.into_iter()).chain(beside.filter(|run| Some(real(run)) != expected));
+        Self(all.filter(|run| seen.insert(real(run))).collect())
     }
 
     /// Each with its record, or with the notice that it cannot be read.

@@ -46,7 +46,9 @@ impl Ignore {
 
 fn matches((text, glob): &(String, Glob), file @ (_, name): (&str, &str)) -> bool {
     if !text.trim_end_matches('/').contains('/') {
-        return name.split('/').any(|part| glob.matches_hidden_too(part));
+        return path(file)
+            .split('/')
+            .any(|part| glob.matches_hidden_too(part));
     }
     let paths = [name.into(), path(file), format!("outputs/{}", path(file))];
     let from_run = usize::from(text.trim_start_matches("./").starts_with("outputs/"));

@@ -108,7 +108,7 @@ fn compare(sides: &Pair<Side>, ignore: &Ignore) -> Diff {
     let mut notices = [&*sides.before.notices, &sides.after.notices].concat();
     let runs = runs::compare(sides, ignore, &mut notices);
     let named = sides.before.run.iter().map(|run| run.dir.path());
-    let earlier = EarlierRuns::find(&Path::new(RUNS).join("new"), named);
+    let earlier = EarlierRuns::find(&Path::new(RUNS).join("new"), named, None);
     let forecast = (sides.after.project.as_ref()).map(|it| cache::forecast(it, &earlier));
     let cache = forecast.unwrap_or(Ok(Vec::new())).unwrap_or_else(|error| {
         notices.push(format!(

@@ -280,20 +280,30 @@ impl Driver<'_> {
             .into_iter()
             .for_each(|it| self.context.emit(RunEvent::Answer(it)));
         self.remove_checkpoints(id, positions)?;
-        needed_failure.map_or(Ok(()), |position| self.give_up(id, position))
+        needed_failure.map_or(Ok(()), |failed| self.fail_segment(id, failed))
     }
 
     fn give_up(&mut self, id: StageId, position: u64) -> Result<(), Error> {
-        let convergence = (self.open.get_mut(&id)).and_then(|open| open.convergence.as_mut());
-        if convergence.is_some_and(|it| it.defers_failure(position)) {
-            return Ok(());
-        }
         let found = (self.open.get_mut(&id))
             .and_then(|open| Some((open.failed_attempts.remove(&position)?, open)));
         let Some((failed, open)) = found else {
             return Err(Error::Run(
                 "a segment was abandoned although it had not failed".into(),
             ));
+        };
+        let needed = match &mut open.convergence {
+            None => Some(failed),
+            Some(it) => {
+                it.failed.insert(position, failed);
+                it.take_needed_failure()
+            }
+        };
+        needed.map_or(Ok(()), |failed| self.fail_segment(id, failed))
+    }
+
+    fn fail_segment(&mut self, id: StageId, failed: FailedSegment) -> Result<(), Error> {
+        let Some(open) = self.open.get_mut(&id) else {
+            return Ok(());
         };
         open.given_up += 1;
         let allowed = open

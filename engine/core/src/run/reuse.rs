@@ -53,7 +53,8 @@ impl Driver<'_> {
                 .iter()
                 .map(PathBuf::from)
                 .chain(self.options.from.clone());
-            let earlier = EarlierRuns::find(&run.dir.path(), named);
+            let earlier =
+                EarlierRuns::find(&run.dir.path(), named, self.options.expected.as_deref());
             let lookup = Lookup {
                 catalog,
                 header,
@@ -115,13 +116,10 @@ impl Driver<'_> {
         if let Some(path) = &edited {
             cache.by_agent.retain(|_, it| it.1.edited() != Some(path));
         }
-        // A checkpoint outlasts a change of the program, and a fresh run could not give its answer.
+        // A checkpoint outlasts a change of program or node, and no fresh run would give its answer.
         let key = cache.key_of(agent);
-        let is_current = |program: &String| {
-            *program == key || (cache.keys.all(self.project, open.stage.problem)).contains(program)
-        };
         let mut programs = (checkpointed.iter()).flat_map(|it| &open.checkpoints[it].programs);
-        let is_fresh = programs.all(is_current);
+        let is_fresh = programs.all(|program| *program == key);
         // No later run takes an entry that has no key.
         for entry in &mut answer.entries {
             entry.program = if is_fresh { key.clone() } else { String::new() };

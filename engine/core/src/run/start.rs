@@ -51,6 +51,8 @@ pub struct LegOptions<'a> {
     pub fresh: bool,
     /// Runs to reuse answers of, besides those beside this one; absolute.
     pub from: Vec<PathBuf>,
+    /// The run that this one will be compared with, and so must not reuse.
+    pub expected: Option<PathBuf>,
     pub replay: Option<Replay<'a>>,
 }
 

@@ -265,9 +265,10 @@ fn collect(answer: Answer, stage: &Stage, dir: &RunDir) -> Result<Trial, Error> 
         (Some(point), Some(work)) => {
             (point.finish(&work.reduce, Into::into)).map_err(|it| Error::Run(it.to_string()))?
         }
-        _ => stage
-            .workload
-            .finish(&Total::new(&value, &Rows::default(), made.path()))?,
+        _ => stage.workload.finish(&Total {
+            is_partial: true,
+            ..Total::new(&value, &Rows::default(), made.path())
+        })?,
     };
     let record = entries
         .into_iter()

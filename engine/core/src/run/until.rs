@@ -4,11 +4,11 @@
 //! one of those. Agents meanwhile run ahead; what they compute beyond the count at which the target is
 //! first met is dropped. So the result depends on no hardware and no timing.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use hetmr_kernels::own::Catalog;
-use hetmr_schemas::journal::Counted;
+use hetmr_schemas::journal::{Counted, FailedSegment};
 use hetmr_schemas::own::Until;
 use hetmr_schemas::partial::Partial;
 use hetmr_schemas::reduce::Reduce;
@@ -26,8 +26,8 @@ pub(super) struct Convergence {
     pub unneeded: Vec<Range<u64>>,
     /// How many of those the scheduler has been told of.
     pub announced: usize,
-    /// The positions that have failed all their attempts while they ran ahead.
-    failed_ahead: BTreeSet<u64>,
+    /// The segments that have failed all their attempts, by position. A point may yet end before them.
+    pub failed: BTreeMap<u64, FailedSegment>,
 }
 
 #[derive(Default)]
@@ -56,7 +56,7 @@ impl Convergence {
             point_segments,
             unneeded: Vec::new(),
             announced: 0,
-            failed_ahead: BTreeSet::new(),
+            failed: BTreeMap::new(),
         })
     }
 
@@ -68,15 +68,10 @@ impl Convergence {
             .collect()
     }
 
-    /// Whether a failure at `position` can wait, because its point may yet end before it.
-    pub fn defers_failure(&mut self, position: u64) -> bool {
-        !self.is_needed(position) && self.failed_ahead.insert(position)
-    }
-
-    /// Takes a deferred failure that has turned out to matter.
-    pub fn take_needed_failure(&mut self) -> Option<u64> {
-        let position = *self.failed_ahead.iter().find(|&&it| self.is_needed(it))?;
-        self.failed_ahead.take(&position)
+    /// Takes a failure that is known to matter.
+    pub fn take_needed_failure(&mut self) -> Option<FailedSegment> {
+        let position = *self.failed.keys().find(|&&it| self.is_needed(it))?;
+        self.failed.remove(&position)
     }
 
     /// Whether the target has been missed at every count before `position`.

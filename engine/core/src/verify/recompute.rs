@@ -10,7 +10,7 @@ use hetmr_schemas::device::Device;
 use hetmr_schemas::diff;
 use hetmr_schemas::journal::Counted;
 use hetmr_schemas::node::{Cpus, CpusWord, Gpus, GpusWord, OpenclDevices};
-use hetmr_schemas::plan::Tolerance;
+use hetmr_schemas::plan::{StageRef, Tolerance};
 use hetmr_schemas::run::Status;
 use rand::SeedableRng;
 use tempfile::TempDir;
@@ -80,7 +80,15 @@ pub(super) fn reproduce(
                 (false, true) => "the result is the same, though the digest is not".into(),
                 (false, false) => "the result agrees within the plan's tolerance".into(),
             });
-        audit.warnings.append(&mut audit.problems);
+        // A table lists the answers themselves, which the result does not cover.
+        let is_tabled = |stage: StageRef| {
+            let table = stage.problem.work().and_then(|work| work.table.as_ref());
+            table.is_some_and(|name| !ignore.matches((stage.name, name)))
+                && (audit.disagreements.iter()).any(|it| it.stage == stage.name)
+        };
+        if !project.plan.stages().any(is_tabled) {
+            audit.warnings.append(&mut audit.problems);
+        }
     }
     audit.problems.splice(..0, comparison.result_changes());
     audit.warnings.extend(comparison.notices);
@@ -278,6 +286,7 @@ fn second_run(
         epoch: Instant::now(),
         limit_seconds: f64::INFINITY,
         accept_changes: false,
+        expected: None,
         answer_events: false,
         anonymous: run.record.anonymous,
         fresh: true,
