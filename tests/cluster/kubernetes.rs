@@ -79,14 +79,10 @@ fn one_run_over_four_kinds_survives_a_deleted_pod_and_a_cancelled_job() {
     sandbox.edit("p.yaml", "items: 60", "items: 1000");
     let (path, refusal) = (path_with("kubernetes"), sandbox.path("refuse"));
     let wrapper = format!(
-        "#!/bin/sh\n[ $1 = create ] && rm {} && exit 1\nPATH={path} exec kubectl \"$@\"\n",
+        "[ $1 = create ] && rm {} && exit 1\nPATH={path} exec kubectl \"$@\"\n",
         refusal.display()
     );
-    sandbox.write("bin/kubectl", wrapper);
-    sh(&format!(
-        "chmod +x {}",
-        sandbox.path("bin/kubectl").display()
-    ));
+    script(&sandbox.path("bin/kubectl"), &wrapper);
     let wrapped = format!("{}:{path}", sandbox.path("bin").display());
     sandbox.edit("p.yaml", &path, &wrapped);
     // BusyBox has no `cksum`.

@@ -84,12 +84,8 @@ impl Wait<'_> {
     /// The user is told of the first case, and the logs record each.
     fn warn(&self, text: String, capture: &mut Capture) {
         capture.take(Pipe::Err, format!("[hetmr: {text}]\n").as_bytes());
-        let Invocation {
-            definition, place, ..
-        } = self.invocation;
-        let text = self.invocation.mask.text(text);
-        (definition.leftover_notice)
-            .call_once(|| place.notices.iter().for_each(|tell| tell(&text)));
+        let once = &self.invocation.definition.leftover_notice;
+        (self.invocation).warn_once(once, &self.invocation.mask.text(text));
     }
 
     /// Whether `is_done` came to hold in time.

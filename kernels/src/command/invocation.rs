@@ -303,7 +303,7 @@ impl Invocation {
         }
     }
 
-    fn warn_once(&self, once: &Once, text: &str) {
+    pub fn warn_once(&self, once: &Once, text: &str) {
         once.call_once(|| self.place.notices.iter().for_each(|tell| tell(text)));
     }
 

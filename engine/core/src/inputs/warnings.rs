@@ -80,11 +80,14 @@ impl Project {
 
     /// Warnings of variables that the program would be given as an anonymous run has stored them.
     pub(super) fn hidden_variable_warnings(&self, problem: &Problem) -> Vec<String> {
-        let used = hetmr_kernels::analyze(problem).node_vars;
+        let is_used = |name: &String| {
+            let used = hetmr_kernels::analyze(problem).node_vars;
+            used.iter().any(|(_, it)| it == name)
+        };
         let mut warnings = Vec::new();
         for node in &self.plan.nodes {
             for (name, value) in &node.vars {
-                if value.contains(HIDDEN) && used.iter().any(|(_, it)| it == name) {
+                if value.contains(HIDDEN) && is_used(name) {
                     warnings.push(format!(
                         "`nodes.{}.vars.{name}` is `{value}`, as --anonymous has stored it; give its \
                          real value with --set",

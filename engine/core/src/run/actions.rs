@@ -272,7 +272,7 @@ impl Driver<'_> {
         };
         let needed_failure = open.convergence.as_mut().and_then(|it| {
             it.add(&answer);
-            it.take_needed_failure()
+            it.take_needed_failure(answer.start)
         });
         let event = (self.options.answer_events).then(|| Box::new(answer.clone()));
         self.store.count(answer)?;
@@ -295,7 +295,7 @@ impl Driver<'_> {
             None => Some(failed),
             Some(it) => {
                 it.failed.insert(position, failed);
-                it.take_needed_failure()
+                it.take_needed_failure(position)
             }
         };
         needed.map_or(Ok(()), |failed| self.fail_segment(id, failed))

@@ -68,10 +68,15 @@ impl Convergence {
             .collect()
     }
 
-    /// Takes a failure that is known to matter.
-    pub fn take_needed_failure(&mut self) -> Option<FailedSegment> {
-        let position = *self.failed.keys().find(|&&it| self.is_needed(it))?;
-        self.failed.remove(&position)
+    /// Takes the first failure of the point that has `position`, if it is known to matter.
+    pub fn take_needed_failure(&mut self, position: u64) -> Option<FailedSegment> {
+        let first = position - position % self.point_segments;
+        let (&failed, _) = self
+            .failed
+            .range(first..first + self.point_segments)
+            .next()?;
+        self.is_needed(failed)
+            .then(|| self.failed.remove(&failed))?
     }
 
     /// Whether the target has been missed at every count before `position`.

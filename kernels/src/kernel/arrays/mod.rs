@@ -6,7 +6,7 @@ mod table;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use hetmr_schemas::each::{Axis, Distribution};
+use hetmr_schemas::each::Distribution;
 use hetmr_schemas::files::File;
 use hetmr_schemas::own::Kernel;
 
@@ -87,8 +87,8 @@ pub fn notices(inputs: &Inputs) -> Vec<String> {
     let bundles = (inputs.bundles.iter()).filter(|(key, _)| key.starts_with("inputs."));
     let files = bundles.flat_map(|(_, it)| it.files.iter().map(|file| (&it.folder, file)));
     let notice = |(folder, file): (&String, &File)| {
-        let path = (inputs.file_store.fetch(folder, file, &Cancel::default())).ok()?;
-        table::has_numbered_header(&path).ok()?.then(|| format!(
+        let content = inputs.file_store.open(folder, file).ok()?;
+        table::has_numbered_header(content).ok()?.then(|| format!(
             "{}: the first row is read as numbers; if it is the header that pandas writes, save the \
              file with `header=False`",
             file.name
@@ -149,7 +149,8 @@ pub fn listed(catalog: &Catalog) -> Result<Vec<Array>, Error> {
     };
     // The last name of a grid varies fastest.
     for (name, axis) in each.grid.iter().flatten().rev() {
-        let (values, mut column) = (Values::new(axis).map_err(Error::Input)?, Column::of(axis));
+        let values = Values::new(axis).map_err(Error::Input)?;
+        let mut column = Column::of(&values);
         for at in 0..values.count() {
             column.push(parse(values.get(at).text())?);
         }
@@ -164,7 +165,9 @@ pub fn listed(catalog: &Catalog) -> Result<Vec<Array>, Error> {
                     let (number, is_table) = (parse(value.text()), each.table.is_some());
                     if at == 0 && !(is_table && (number.is_err() || misnamed(name).is_some())) {
                         let column = match each.random.as_ref().and_then(|it| it.of.get(name)) {
-                            Some(Distribution::Choice(axis)) => Column::of(axis),
+                            Some(Distribution::Choice(axis)) => {
+                                Column::of(&Values::new(axis).map_err(Error::Input)?)
+                            }
                             _ => Column::default(),
                         };
                         columns.insert(name, column);
@@ -217,10 +220,10 @@ struct Column {
 }
 
 impl Column {
-    fn of(axis: &Axis) -> Self {
+    fn of(values: &Values) -> Self {
         Self {
             words: Vec::new(),
-            is_float: Values::new(axis).is_ok_and(|it| it.has_decimals()),
+            is_float: values.has_decimals(),
         }
     }
 

@@ -54,9 +54,9 @@ pub fn read(path: &Path, bytes: u64, is_table: bool) -> Result<Array, String> {
 }
 
 /// Whether it starts with `0,1,2`, as pandas names columns, above a row that has fractions.
-pub fn has_numbered_header(path: &Path) -> io::Result<bool> {
+pub fn has_numbered_header(content: impl Read) -> io::Result<bool> {
     let mut start = Vec::new();
-    (std::fs::File::open(path)?.take(1 << 20)).read_to_end(&mut start)?;
+    content.take(1 << 20).read_to_end(&mut start)?;
     let text = text::decode(&start);
     let mut lines = text.lines();
     let counts_up =

@@ -74,7 +74,7 @@ fn it_finds_the_best_count_wherever_that_lies_and_soon_unless_more_are_far_slowe
 fn it_stays_within_the_memory_and_tries_more_only_now_and_then() {
     let (seconds, counts) = run(|count| count, 2, 0.0);
     assert!(
-        seconds < 1.1 * 300.0 && counts.len() < 20,
+        seconds < 1.1 * 300.0 && counts.len() < 16,
         "{seconds}: {counts:?}"
     );
     assert_eq!(
