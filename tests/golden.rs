@@ -126,6 +126,34 @@ fn a_stored_checkpoint_drain_and_change_hold_in_a_resume() {
     );
 }
 
+#[test]
+fn a_stored_checkpoint_of_a_cached_run_gives_an_answer_that_is_reused() {
+    let sandbox = copy_of("v1-cache-unfinished");
+    sandbox.run("resume r").exits(0).prints("resumed_at: 3");
+    let change = &sandbox.json("r/run.json")["legs"][0]["changes"][0];
+    assert_eq!(change["key"], "nodes.b");
+    let again = sandbox.run("run r/plan.yaml --from r --expect r --json");
+    assert_eq!(again.exits(0).json()["items_computed"], 0);
+}
+
+/// The first release passed `{checkpoint}` on as text.
+#[test]
+fn the_word_checkpoint_stays_text_in_a_run_that_had_it_so() {
+    let (finished, sandbox) = (copy_of("v1-text"), copy_of("v1-text-unfinished"));
+    // Outside a run, nothing says that this plan is old.
+    sandbox.write("p.yaml", sandbox.read("r/plan.yaml"));
+    (sandbox.run("diff r p.yaml --fail-on result").exits(1)).prints("checkpoint_placeholder");
+    (sandbox.run("resume r --plan p.yaml").exits(2)).says("checkpoint_placeholder");
+
+    sandbox.run("resume r --for 200ms").exits(4);
+    sandbox.run("resume r").exits(0);
+    sandbox.run("verify r --recompute 100%").exits(0);
+    (sandbox.run("run p.yaml --out s --set problem.checkpoint_placeholder=false")).exits(0);
+    for file in ["r/result.json", "s/result.json"] {
+        assert_eq!(sandbox.read(file), finished.read("r/result.json"));
+    }
+}
+
 /// If a key or a seed were computed in another way, users would lose their caches.
 #[test]
 fn stored_answers_are_still_reused() {

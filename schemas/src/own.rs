@@ -48,6 +48,11 @@ pub struct Command {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Span", extend("x-class" = "schedule"))]
     pub grace: Option<Span>,
+    /// Whether `{checkpoint}` is replaced in `run` and `env`. By default it is, unless it seems to be a
+    /// script's own, as in a Python f-string.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "bool", extend("x-class" = "result"))]
+    pub checkpoint_placeholder: Option<bool>,
     /// Whether `CUDA_VISIBLE_DEVICES` names cards by number, for programs that cannot read a UUID.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     #[schemars(extend("x-class" = "schedule"))]

@@ -154,6 +154,7 @@ impl Problem {
             "run",
             "env",
             "environment",
+            "checkpoint_placeholder",
             "persistent",
             "source",
             "params",

@@ -88,12 +88,13 @@ bfs problem.skip 1 result
 bfs problem.ids "names" result
 bfs problem.comments false result
 bfs problem.bipartite true result
-command problem.run ["false"] result
+command problem.run ["false","{checkpoint}"] result
 command problem.env {"A":"1.10"} result
 command problem.secrets ["C"] schedule
 command problem.gpu_numbers true schedule
 command problem.persistent true result
 command problem.grace "1m" schedule
+command problem.checkpoint_placeholder false result
 pip problem.environment.pip "b.txt" result
 pip problem.environment.python "3.10" result
 conda problem.environment.conda "b.txt" result
@@ -176,7 +177,7 @@ fn plan(name: &str) -> Value {
         "sleep" => json!({"problem": {"kind": "sleep", "segments": 1000, "mean": "1m"}}),
         "bfs" => json!({"problem": {"kind": "bfs", "graph": "a.txt", "sources": ["1", "2"]}}),
         "command" => own(
-            json!({"kind": "command", "run": ["true"], "env": {"A": "1.1"}, "secrets": ["S", "T"]}),
+            json!({"kind": "command", "run": ["true", "{checkpoint}"], "env": {"A": "1.1"}, "secrets": ["S", "T"]}),
         ),
         "kernel" => own(json!({"kind": "kernel", "source": "a.cu", "params": {"a": 1}})),
         "pip" | "conda" | "container" => {

@@ -41,6 +41,7 @@ pub fn analyze(keys: &Command) -> Analysis {
             analysis.warn(&key, &problem, &remedy);
         }
     }
+    own::checkpoint_word::analyze(keys, &mut analysis);
     (keys.environment.iter()).for_each(|it| super::environment::analyze(it, &mut analysis));
     for (at, name) in keys.secrets.iter().enumerate() {
         let key = format!("secrets.{at}");
@@ -59,7 +60,7 @@ pub(super) fn with_columns(keys: &mut Command, catalog: &Catalog) -> Result<Vec<
     let (known, columns) = (analyze(keys).diagnostics, catalog.columns());
     keys.work.clone_from(&catalog.work);
     for text in keys.run.iter().chain(keys.env.values()) {
-        for word in Template::parse(&text.0, &keys.work).unfilled() {
+        for word in Template::of_command(&text.0, keys).unfilled() {
             let has_it =
                 |item| matches!(item, Item::Point(row) if row.iter().any(|it| it.1.text() == word));
             if (0..10).filter_map(|at| catalog.listed(at)).any(has_it) {
@@ -122,7 +123,7 @@ fn is_lone_argument(keys: &Command, at: usize) -> bool {
 }
 
 fn value(key: &str, text: &str, keys: &Command, analysis: &mut Analysis) -> Template {
-    let (work, template) = (&keys.work, Template::parse(text, &keys.work));
+    let (work, template) = (&keys.work, Template::of_command(text, keys));
     template.analyze(key, analysis);
     if text.contains('\0') || text.len() >= VALUE_BYTES_MAX {
         let problem = "no program can be given a zero byte, or 128 KiB in one value";

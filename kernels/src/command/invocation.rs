@@ -124,7 +124,7 @@ impl Invocation {
         threads: u32,
     ) -> Result<Self, Error> {
         let Definition { keys, inputs, .. } = &*definition;
-        let parse = |text: &str| Template::parse(text, &keys.work);
+        let parse = |text: &str| Template::of_command(text, keys);
         let texts = keys.run.iter().chain(keys.env.values());
         let mut fields = BTreeSet::new();
         for template in texts.map(|text| parse(&text.0)) {

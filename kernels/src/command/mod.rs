@@ -140,7 +140,7 @@ pub fn start_error(
     env: &BTreeMap<String, String>,
 ) -> Option<String> {
     let bind = |text: Option<&Written>| {
-        let template = text.map(|text| Template::parse(&text.0, &keys.work));
+        let template = text.map(|text| Template::of_command(&text.0, keys));
         (template.map(|it| it.bind(|name| name.of_node(&place.vars)))).transpose()
     };
     let check = || {

@@ -4,6 +4,7 @@ mod analysis;
 mod answer;
 mod axis;
 mod catalog;
+pub mod checkpoint_word;
 mod cost;
 mod finish;
 mod lines;

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use hetmr_schemas::own::Work;
+use hetmr_schemas::own::{Command, Work};
 
 use super::is_name;
 use crate::{Analysis, Error};
@@ -18,6 +18,8 @@ pub(super) const BUILT_IN: [(&str, Name); 6] = [
     ("seed", Name::Seed),
     ("out", Name::Out),
 ];
+
+pub(super) const CHECKPOINT: &str = "checkpoint";
 
 /// What a placeholder stands for.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -64,6 +66,15 @@ pub struct Template {
 impl Template {
     /// Finds the placeholders that `work` gives a meaning to.
     pub fn parse(text: &str, work: &Work) -> Self {
+        Self::parse_with(text, work, false)
+    }
+
+    /// Finds the placeholders in a word of a command's `run`, or in a value of its `env`.
+    pub fn of_command(text: &str, keys: &Command) -> Self {
+        Self::parse_with(text, &keys.work, keys.checkpoint_placeholder != Some(false))
+    }
+
+    pub(super) fn parse_with(text: &str, work: &Work, has_checkpoint: bool) -> Self {
         let (axes, mut template) = (axes(work), Self::default());
         let (mut copied, mut from) = (0, 0);
         while let Some(open) = text[from..].find('{').map(|at| from + at) {
@@ -75,7 +86,9 @@ impl Template {
             if after.starts_with('{') || before.ends_with('$') || before.ends_with("${") {
                 continue;
             }
-            let Some(name) = known(word, &axes) else {
+            // An axis may have this name too, so it is not among those that are built in.
+            let checkpoint = (has_checkpoint && word == CHECKPOINT).then_some(Name::Checkpoint);
+            let Some(name) = known(word, &axes).or(checkpoint) else {
                 let meant = near_miss(word, &axes);
                 if meant.is_some() || looks_like_placeholder(word, &text[..open], after) {
                     template.unfilled.push((word.into(), meant));
@@ -110,6 +123,11 @@ impl Template {
     /// The words in braces that look like placeholders, but are none.
     pub fn unfilled(&self) -> impl Iterator<Item = &str> {
         self.unfilled.iter().map(|(word, _)| &**word)
+    }
+
+    /// Whether `other` gives the same text for every segment.
+    pub(super) fn is_same(&self, other: &Self) -> bool {
+        self.pieces == other.pieces
     }
 
     /// Its text, if it has no placeholder.
@@ -210,11 +228,7 @@ fn known(word: &str, axes: &[&str]) -> Option<Name> {
     }
     let built_in =
         || (BUILT_IN.into_iter()).find_map(|(text, name)| (text == word).then_some(name));
-    // An axis may have this name too, so it is not among the others.
-    let checkpoint = || (word == "checkpoint").then_some(Name::Checkpoint);
-    (axes.contains(&word).then(|| Name::Axis(word.into())))
-        .or_else(built_in)
-        .or_else(checkpoint)
+    (axes.contains(&word).then(|| Name::Axis(word.into()))).or_else(built_in)
 }
 
 fn is_path(text: &str) -> bool {
@@ -224,14 +238,26 @@ fn is_path(text: &str) -> bool {
 /// Whether `word`, in braces between `before` and `after`, is more likely meant for hetmr than for
 /// awk, Python, LaTeX or a template.
 fn looks_like_placeholder(word: &str, before: &str, after: &str) -> bool {
-    const AWK: [&str; 5] = ["print", "next", "exit", "getline", "nextfile"];
-    let last_word = before
-        .rsplit(char::is_whitespace)
-        .next()
-        .unwrap_or_default();
-    let formats = before.contains("f'") || before.contains("f\"") || after.contains(".format(");
-    let is_theirs = formats || last_word.contains('\\') || before.ends_with(['{', '%', '@', '#']);
-    is_name(word) && word.starts_with(char::is_alphabetic) && !AWK.contains(&word) && !is_theirs
+    const OTHERS: [&str; 6] = ["print", "next", "exit", "getline", "nextfile", CHECKPOINT];
+    let is_theirs = is_in_format_string(before, after) || is_in_markup(before);
+    is_name(word) && word.starts_with(char::is_alphabetic) && !OTHERS.contains(&word) && !is_theirs
+}
+
+/// Whether braces between `before` and `after` seem to be Python's.
+pub(super) fn is_in_format_string(before: &str, after: &str) -> bool {
+    let mut prefixes = (before.split_inclusive(['"', '\'']))
+        .filter_map(|part| part.strip_suffix(['"', '\'']))
+        .filter_map(|part| {
+            part.rsplit(|c: char| !c.is_alphanumeric() && c != '.')
+                .next()
+        });
+    after.contains(".format(") || prefixes.any(|prefix| ["f", "fr", "rf"].contains(&prefix))
+}
+
+/// Whether braces after `before` seem to be those of LaTeX, Perl, Ruby or a template.
+pub(super) fn is_in_markup(before: &str) -> bool {
+    let last_word = before.rsplit(char::is_whitespace).next();
+    last_word.is_some_and(|word| word.contains('\\')) || before.ends_with(['{', '%', '@', '#'])
 }
 
 /// The placeholder that `word` is one typo away from.

@@ -14,11 +14,14 @@ use crate::format::abridged;
 pub fn of(plan: &Plan) -> Identity {
     let mut plan = plan.clone();
     for (_, problem) in plan.problems_mut() {
-        if let Problem::Command(keys) = problem
-            && !keys.depends_on_quotes()
-        {
+        let Problem::Command(keys) = problem else {
+            continue;
+        };
+        if !keys.depends_on_quotes() {
             keys.work.each.iter_mut().for_each(Each::drop_quotes);
         }
+        // `false` is the meaning in the first release, whose identities lack the key.
+        keys.checkpoint_placeholder.take_if(|it| !*it);
     }
     let keys = keys::of(&plan).into_iter();
     keys.filter(|(_, key)| key.class == Class::Result)

@@ -7,6 +7,7 @@ pub mod expect;
 mod hostfile;
 pub mod identity;
 pub mod keys;
+mod migrate;
 mod nodes;
 mod number;
 mod overrides;
@@ -134,7 +135,7 @@ fn parse(
     let Some(mut root) = yaml::parse_file(file, text, &mut diagnostics) else {
         return Err(diagnostics.into());
     };
-    read_old_stored_numbers(&mut root, is_stored, &mut diagnostics);
+    migrate::migrate(&mut root, is_stored, &mut diagnostics);
     for set in sets {
         overrides::apply(&mut root, set, &mut diagnostics);
     }
@@ -150,41 +151,6 @@ fn parse(
     }
     stages::normalize(&mut plan);
     Ok((plan, root, diagnostics))
-}
-
-/// The first release stored every number of `each` and the longest of `expect` in single quotes.
-/// A copy of such a plan is known by its keys, all of which hetmr writes and few people do.
-fn read_old_stored_numbers(root: &mut tree::Node, is_stored: bool, diagnostics: &mut Diagnostics) {
-    let written = [
-        "version",
-        "name",
-        "nodes",
-        "sampling",
-        "solver",
-        "tolerance",
-    ];
-    if !written.iter().all(|key| root.get(key).is_some()) {
-        return;
-    }
-    let mut first = None;
-    for path in [
-        "problem.each",
-        "expect",
-        "stages.*.problem.each",
-        "stages.*.expect",
-    ] {
-        root.visit(path, &mut |node| {
-            first = first.or(node.drop_single_quotes())
-        });
-    }
-    if let Some(place) = first.filter(|_| !is_stored) {
-        let problem = "this plan looks like one that a run stored, so numbers in single quotes are read as numbers";
-        diagnostics.warn(
-            place,
-            problem,
-            "remove the quotes, or use double quotes for text",
-        );
-    }
 }
 
 #[cfg(test)]

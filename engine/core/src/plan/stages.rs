@@ -43,8 +43,12 @@ pub fn analyze(problem: &mut Problem) -> Analysis {
 
 /// Gives each way of writing the stages the same form.
 pub(super) fn normalize(plan: &mut Plan) {
-    plan.problems_mut()
-        .for_each(|(_, problem)| problem.normalize());
+    for (_, problem) in plan.problems_mut() {
+        problem.normalize();
+        if let Problem::Command(keys) = problem {
+            keys.checkpoint_placeholder = hetmr_kernels::own::checkpoint_word::resolve(keys);
+        }
+    }
     for (name, stage) in &mut plan.stages {
         let used = analyze(&mut stage.problem).stage_fields;
         stage

@@ -33,11 +33,7 @@ impl Driver<'_> {
         self.context.emit(RunEvent::OnEnd(project.on_end()));
         let is_anonymous = self.store.run().record.anonymous;
         for change in &diff.changes {
-            let text = match is_anonymous {
-                true => format!("{} was changed", change.path),
-                false => describe(change),
-            };
-            self.record_change(text, Some(&change.path))?;
+            self.record_change(describe(change, is_anonymous), Some(&change.path))?;
         }
         // An agent reads these keys when it opens a stage, so it has to start again.
         let fixed = |plan: &Plan| Vec::from_iter(plan.stages().map(|it| fixed_keys(it.problem)));
@@ -78,7 +74,7 @@ impl Driver<'_> {
                 "nothing was applied, because {} can change the result; a live run accepts only changes of \
                  class `schedule`{}",
                 counted(refused.len() as u64, "change"),
-                String::from_iter(listed.map(|it| format!("\n  {}", describe(it))))
+                String::from_iter(listed.map(|it| format!("\n  {}", describe(it, false))))
             )));
         }
         let keys = [".secrets", ".resources.threads", ".resources.gpus"];
@@ -111,13 +107,15 @@ impl Driver<'_> {
     }
 }
 
-fn describe(change: &Change) -> String {
+fn describe(change: &Change, is_anonymous: bool) -> String {
     let path = &change.path;
     let [before, after] =
         [&change.before, &change.after].map(|it| abridged(&without_defaults(path, it)));
     match (change.before.is_null(), change.after.is_null()) {
+        (true, _) if is_anonymous => format!("{path} was added"),
         (true, _) => format!("{path} was set to {after}"),
         (_, true) => format!("{path} was removed"),
+        _ if is_anonymous => format!("{path} was changed"),
         _ => format!("{path} was changed from {before} to {after}"),
     }
 }
