@@ -136,16 +136,19 @@ fn plans_and_overrides() {
 
 #[test]
 fn placeholders() {
-    let work = serde_json::from_value(json!({"each": {"grid": {"lr": ["1"]}}})).unwrap();
     let seeds = [
         "{start}-{end} {{item}} ${seed}",
         "{node.a}/{stages.s.outputs}{lr}",
         r#"{"é": {out}}"#,
+        r#"checkpoint = 1; f"{checkpoint}" \é{checkpoint} '{x}'.format("#,
     ]
     .map(Vec::from);
     fuzz(2000, |rng| {
         let text = String::from_utf8_lossy(&mutate::bytes(&seeds, rng)).into_owned();
-        let template = Template::parse(&text, &work);
+        let keys = json!({"run": [text], "each": {"grid": {"lr": ["1"]}}});
+        let keys = serde_json::from_value(keys).unwrap();
+        hetmr_kernels::command::analyze(&keys);
+        let template = Template::of_command(&text, &keys);
         template.analyze("run", &mut Default::default());
         // Only a known name or its escape is touched, and what goes in is not looked at again.
         let filled = template.fill(|piece| match piece {

@@ -3,7 +3,8 @@
 
 use hetmr_schemas::own::Command;
 
-use super::placeholder::{CHECKPOINT, Template, is_in_format_string, is_in_markup, lacks_columns};
+use super::placeholder::{CHECKPOINT, Template, lacks_columns};
+use super::script::Script;
 use crate::Analysis;
 
 /// The value of `checkpoint_placeholder`, with its default; nothing if it makes no difference.
@@ -43,11 +44,11 @@ fn affected(keys: &Command) -> impl Iterator<Item = (String, &str)> {
 fn is_scripts_own(text: &str) -> bool {
     let mut tokens = text.split(|c: char| !c.is_alphanumeric() && !"_-./{$".contains(c));
     let has_variable = tokens.any(|token| token == CHECKPOINT);
+    let script = Script::new(text);
     text.match_indices("{checkpoint}").all(|(at, _)| {
-        let (before, after) = text.split_at(at);
-        before.ends_with('$')
-            || is_in_markup(before)
-            || (has_variable && is_in_format_string(before, after))
+        text[..at].ends_with('$')
+            || script.is_in_markup(at)
+            || (has_variable && script.is_in_format_string(at))
     })
 }
 

@@ -13,6 +13,7 @@ mod placeholder;
 mod reducers;
 mod reuse;
 mod rows;
+mod script;
 mod sweep;
 pub mod table;
 #[cfg(test)]

@@ -3,11 +3,12 @@
 //! Only an exact known name is replaced, and not after `$`, so awk programs, JSON and `${HOME}`
 //! need no escaping. A value is never scanned again: braces in an item stay as they are.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use hetmr_schemas::own::{Command, Work};
 
 use super::is_name;
+use super::script::Script;
 use crate::{Analysis, Error};
 
 pub(super) const BUILT_IN: [(&str, Name); 6] = [
@@ -76,6 +77,7 @@ impl Template {
 
     pub(super) fn parse_with(text: &str, work: &Work, has_checkpoint: bool) -> Self {
         let (axes, mut template) = (axes(work), Self::default());
+        let (script, mut warned) = (Script::new(text), BTreeSet::new());
         let (mut copied, mut from) = (0, 0);
         while let Some(open) = text[from..].find('{').map(|at| from + at) {
             from = open + 1;
@@ -90,7 +92,9 @@ impl Template {
             let checkpoint = (has_checkpoint && word == CHECKPOINT).then_some(Name::Checkpoint);
             let Some(name) = known(word, &axes).or(checkpoint) else {
                 let meant = near_miss(word, &axes);
-                if meant.is_some() || looks_like_placeholder(word, &text[..open], after) {
+                let is_scripts = || script.is_in_format_string(open) || script.is_in_markup(open);
+                let is_suspect = meant.is_some() || (looks_like_placeholder(word) && !is_scripts());
+                if is_suspect && warned.insert(word) {
                     template.unfilled.push((word.into(), meant));
                 }
                 continue;
@@ -235,29 +239,11 @@ fn is_path(text: &str) -> bool {
     text.split('.').all(is_name)
 }
 
-/// Whether `word`, in braces between `before` and `after`, is more likely meant for hetmr than for
-/// awk, Python, LaTeX or a template.
-fn looks_like_placeholder(word: &str, before: &str, after: &str) -> bool {
-    const OTHERS: [&str; 6] = ["print", "next", "exit", "getline", "nextfile", CHECKPOINT];
-    let is_theirs = is_in_format_string(before, after) || is_in_markup(before);
-    is_name(word) && word.starts_with(char::is_alphabetic) && !OTHERS.contains(&word) && !is_theirs
-}
-
-/// Whether braces between `before` and `after` seem to be Python's.
-pub(super) fn is_in_format_string(before: &str, after: &str) -> bool {
-    let mut prefixes = (before.split_inclusive(['"', '\'']))
-        .filter_map(|part| part.strip_suffix(['"', '\'']))
-        .filter_map(|part| {
-            part.rsplit(|c: char| !c.is_alphanumeric() && c != '.')
-                .next()
-        });
-    after.contains(".format(") || prefixes.any(|prefix| ["f", "fr", "rf"].contains(&prefix))
-}
-
-/// Whether braces after `before` seem to be those of LaTeX, Perl, Ruby or a template.
-pub(super) fn is_in_markup(before: &str) -> bool {
-    let last_word = before.rsplit(char::is_whitespace).next();
-    last_word.is_some_and(|word| word.contains('\\')) || before.ends_with(['{', '%', '@', '#'])
+/// Whether `word` could be the name of an axis, and is not a statement of awk.
+fn looks_like_placeholder(word: &str) -> bool {
+    const AWK: [&str; 5] = ["print", "next", "exit", "getline", "nextfile"];
+    let is_taken = AWK.contains(&word) || word == CHECKPOINT;
+    is_name(word) && word.starts_with(char::is_alphabetic) && !is_taken
 }
 
 /// The placeholder that `word` is one typo away from.
