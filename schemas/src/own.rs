@@ -40,6 +40,10 @@ pub struct Command {
     #[serde(default)]
     #[schemars(extend("x-class" = "result"))]
     pub persistent: bool,
+    /// Whether a quick persistent worker is sent many requests at once. It may then see some twice.
+    #[serde(default = "crate::plan::yes", skip_serializing_if = "Clone::clone")]
+    #[schemars(extend("x-class" = "schedule", "default" = true))]
+    pub pipeline: bool,
     /// The packages or the container that the program runs with. Each machine builds it once.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(with = "crate::environment::Environment")]

@@ -94,6 +94,7 @@ command problem.secrets ["C"] schedule
 command problem.gpu_numbers true schedule
 command problem.persistent true result
 command problem.grace "1m" schedule
+command problem.pipeline false schedule
 command problem.checkpoint_placeholder false result
 pip problem.environment.pip "b.txt" result
 pip problem.environment.python "3.10" result

@@ -186,6 +186,20 @@ fn folders_that_a_value_needs_are_made_inside_out() {
 }
 
 #[test]
+fn a_value_that_ends_in_a_slash_is_made_a_folder_only_for_a_name_that_follows() {
+    for script in [
+        "mkdir {out}/{item} && touch {out}/{item}/x",
+        "touch {out}/{item}x",
+    ] {
+        let sandbox = Sandbox::new(&format!(
+            "problem: {{kind: command, run: [sh, -c, '{script}'], each: {{list: [a/b/]}}}}"
+        ));
+        sandbox.run(RUN).exits(0);
+        assert!(sandbox.path("r/outputs/a/b/x").is_file(), "{script}");
+    }
+}
+
+#[test]
 fn what_would_be_passed_on_unexpanded_gets_a_notice() {
     let notice = |plan: &str, words: &[&str]| {
         let sandbox = Sandbox::new(plan);

@@ -4,6 +4,8 @@ use console::measure_text_width;
 pub use hetmr_kernels::text::shell_word;
 use hetmr_schemas::journal::FailedSegment;
 use hetmr_schemas::run::Fit;
+use hetmr_schemas::written::Scalar;
+use serde_json::Value;
 
 /// A time to three figures or so, in the unit that suits it.
 pub fn time(seconds: f64) -> String {
@@ -66,23 +68,35 @@ pub fn printable_lines(text: &str) -> String {
 }
 
 /// A value as JSON, or the start of a long one.
-pub fn abridged(value: &serde_json::Value) -> String {
+pub fn abridged(value: &Value) -> String {
     clipped(&value.to_string(), 200)
 }
 
-/// The value of the key at `path`. A whole node is shown without the keys that have their defaults.
-pub fn without_defaults(path: &str, value: &serde_json::Value) -> serde_json::Value {
-    let (mut value, defaults) = (
-        value.clone(),
-        serde_json::json!(hetmr_schemas::node::Node::default()),
-    );
-    let is_node = path
-        .strip_prefix("nodes.")
-        .is_some_and(|name| !name.contains('.'));
-    if let Some(keys) = value.as_object_mut().filter(|_| is_node) {
-        keys.retain(|key, it| defaults[key] != *it);
+/// The value of the key at `path`, as a plan would have it: a whole node without the keys that have
+/// their defaults, and items with quotes only around text.
+pub fn as_written(path: &str, value: &Value) -> Value {
+    let is_node = (path.strip_prefix("nodes.")).is_some_and(|name| !name.contains('.'));
+    let has_items = ["list", "grid", "random"]
+        .iter()
+        .any(|key| path.contains(&format!("problem.each.{key}")));
+    match value {
+        Value::Object(keys) if is_node => {
+            let defaults = serde_json::json!(hetmr_schemas::node::Node::default());
+            let given = keys.iter().filter(|(key, it)| defaults[key] != **it);
+            given.map(|(key, it)| (key, it.clone())).collect()
+        }
+        _ if has_items => typed_items(value),
+        _ => value.clone(),
     }
-    value
+}
+
+fn typed_items(value: &Value) -> Value {
+    match (serde_json::from_value::<Scalar>(value.clone()), value) {
+        (Ok(scalar), Value::String(_) | Value::Object(_)) => scalar.value(),
+        (_, Value::Array(items)) => items.iter().map(typed_items).collect(),
+        (_, Value::Object(axes)) => (axes.iter().map(|(key, it)| (key, typed_items(it)))).collect(),
+        _ => value.clone(),
+    }
 }
 
 /// `text`, or its start and an ellipsis.

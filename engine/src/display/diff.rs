@@ -8,8 +8,7 @@ use serde_json::Value;
 
 use super::layout::{self, Block, Cell};
 use crate::format::{
-    clipped, counted, differing_outputs, formula, in_stage, percent, relative, time,
-    without_defaults,
+    as_written, clipped, counted, differing_outputs, formula, in_stage, percent, relative, time,
 };
 
 /// These keep a comment well within what a pull request takes.
@@ -98,8 +97,7 @@ fn change(change: &Change) -> Vec<Row> {
         Class::Check => Color::Cyan,
     };
     let class = Cell::ours(change.class.to_string()).coloured(colour);
-    let [before, after] =
-        [&change.before, &change.after].map(|it| without_defaults(&change.path, it));
+    let [before, after] = [&change.before, &change.after].map(|it| as_written(&change.path, it));
     let [before, after] = differing_parts(&change.path, &before, &after);
     let mut rows = vec![vec![class, name(&change.path), before, after]];
     for files in change.files.iter() {

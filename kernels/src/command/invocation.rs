@@ -316,7 +316,8 @@ impl Invocation {
 
     pub fn warn_of_repeated_requests(&self) {
         let text = "a quick worker was sent several requests at once, and did not answer each within \
-                    1 s; it was restarted, and gets them again one at a time";
+                    1 s; it was restarted, and gets them again one at a time; if it must not \
+                    repeat a request, write `pipeline: false`";
         self.warn_once(&self.repeated, text);
     }
 
@@ -342,8 +343,9 @@ impl Invocation {
     /// An item may be absolute or hold `..`, but `{out}/{item}` stays in `{out}`. The folders that
     /// such a path needs for the item's sake are added to `folders`.
     fn fill(&self, template: &Template, task: &Task, folders: &mut Vec<PathBuf>) -> String {
-        let mut before = String::new();
+        let (mut before, mut last_folder) = (String::new(), None);
         template.fill(|piece| {
+            let mut next_folder = None;
             let text = match (piece, path_under(task.out, &before)) {
                 (Piece::Text(text), _) => text.clone(),
                 (Piece::Name(name @ (Name::Item | Name::Axis(_))), Some(start)) => {
@@ -354,12 +356,17 @@ impl Invocation {
                         (Name::Item, Some((path, _))) => inside(path).display().to_string(),
                         _ => without_parents(&self.value(name, task)),
                     };
-                    let folder = value.rsplit_once('/').map(|(folder, _)| start + folder);
-                    folders.extend(folder.map(|it| task.out.join(inside(&it))));
+                    let folder = |path: &str| task.out.join(inside(&format!("{start}{path}")));
+                    let parent = value.trim_end_matches('/').rsplit_once('/');
+                    folders.extend(parent.map(|(parent, _)| folder(parent)));
+                    next_folder = value.ends_with('/').then(|| folder(&value));
                     value
                 }
                 (Piece::Name(name), _) => self.value(name, task),
             };
+            // The program makes `{out}/{item}` itself, also for an item such as `a/`, unless a name follows.
+            let is_name = text.starts_with(|c: char| c.is_alphanumeric() || "_-.".contains(c));
+            folders.extend(std::mem::replace(&mut last_folder, next_folder).filter(|_| is_name));
             before += &text;
             text
         })

@@ -101,7 +101,7 @@ impl Lane {
         } else if definition.keys.persistent {
             let has_started = worker.is_some();
             Worker::run(worker, invocation, (workdir, &task), capture, cancel)?;
-            if has_started && task.paths.is_empty() {
+            if has_started && task.paths.is_empty() && definition.keys.pipeline {
                 pipeline.note_single(clock.elapsed(), worker.as_ref());
             }
             invocation

@@ -40,15 +40,14 @@ fn affected(keys: &Command) -> impl Iterator<Item = (String, &str)> {
     })
 }
 
-/// Whether every `{checkpoint}` is in markup, or in a format string of a script that has the variable.
+/// Whether every `{checkpoint}` is in a template's double braces, or uses a variable of the script.
 fn is_scripts_own(text: &str) -> bool {
     let mut tokens = text.split(|c: char| !c.is_alphanumeric() && !"_-./{$".contains(c));
     let has_variable = tokens.any(|token| token == CHECKPOINT);
     let script = Script::new(text);
     text.match_indices("{checkpoint}").all(|(at, _)| {
-        text[..at].ends_with('$')
-            || script.is_in_markup(at)
-            || (has_variable && script.is_in_format_string(at))
+        let is_interpolated = script.is_in_format_string(at) || script.is_in_markup(at);
+        text[..at].ends_with(['$', '{']) || (has_variable && is_interpolated)
     })
 }
 
@@ -75,6 +74,9 @@ mod tests {
                 Some(false),
             ),
             ("'{checkpoint}.pt'.format(checkpoint=3)", Some(false)),
+            ("checkpoint=3; F'{checkpoint}'", Some(false)),
+            (r##"checkpoint = 3; puts "#{checkpoint}""##, Some(false)),
+            (r#"printf "a\n{checkpoint}" @{checkpoint}/b"#, Some(true)),
             ("render {{checkpoint}}", Some(false)),
             ("checkpoint=a; cat ${checkpoint}", None),
             ("--checkpoint", None),

@@ -14,13 +14,16 @@ impl<'a> Script<'a> {
     pub fn new(text: &'a str) -> Self {
         let mut quotes = text.match_indices(['"', '\'']).map(|(at, _)| at);
         let has_f_prefix = |at: &usize| {
-            let mut words = text[..*at].rsplit(|c: char| !c.is_alphanumeric() && c != '.');
-            matches!(words.next(), Some("f" | "fr" | "rf"))
+            let mut words = text[..*at].rsplit(|c: char| !c.is_alphanumeric() && !".-".contains(c));
+            let word = words.next().unwrap_or_default();
+            ["f", "fr", "rf"]
+                .iter()
+                .any(|it| it.eq_ignore_ascii_case(word))
         };
         Self {
             text,
             first_f_string: quotes.find(has_f_prefix),
-            last_format_call: text.rfind(".format("),
+            last_format_call: text.rfind(".format(").max(text.rfind(".format_map(")),
         }
     }
 

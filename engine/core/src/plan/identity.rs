@@ -8,7 +8,7 @@ use hetmr_schemas::result::Identity;
 use serde_json::Value;
 
 use super::keys;
-use crate::format::abridged;
+use crate::format::{abridged, as_written};
 
 /// The identity of `plan`'s problems, without the content of their inputs.
 pub fn of(plan: &Plan) -> Identity {
@@ -32,7 +32,9 @@ pub fn of(plan: &Plan) -> Identity {
 /// Each key in which two identities differ, and a phrase that says how.
 pub fn changes(before: &Identity, after: &Identity) -> Vec<(String, String)> {
     let paths: std::collections::BTreeSet<_> = before.keys().chain(after.keys()).collect();
-    let show = |value: Option<&Value>| value.map_or("absent".into(), abridged);
+    let show = |path: &str, value: Option<&Value>| {
+        value.map_or("absent".into(), |it| abridged(&as_written(path, it)))
+    };
     let phrase = |path: &String| match (before.get(path), after.get(path)) {
         (then, now) if then == now => None,
         (Some(_), Some(_)) if path.ends_with(']') => {
@@ -42,8 +44,8 @@ pub fn changes(before: &Identity, after: &Identity) -> Vec<(String, String)> {
         (_, None) if path.ends_with(']') => Some(format!("{path} was removed")),
         (then, now) => Some(format!(
             "{path} was {} and is now {}",
-            show(then),
-            show(now)
+            show(path, then),
+            show(path, now)
         )),
     };
     (paths

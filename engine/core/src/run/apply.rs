@@ -8,7 +8,7 @@ use hetmr_schemas::protocol::agent::{Limits, ToAgent};
 use super::Driver;
 use super::commands::Outcome;
 use crate::dag::Dag;
-use crate::format::{abridged, counted, without_defaults};
+use crate::format::{abridged, as_written, counted};
 use crate::inputs::Project;
 use crate::scheduler::Event;
 use crate::{Error, Reply, RunEvent};
@@ -109,8 +109,7 @@ impl Driver<'_> {
 
 fn describe(change: &Change, is_anonymous: bool) -> String {
     let path = &change.path;
-    let [before, after] =
-        [&change.before, &change.after].map(|it| abridged(&without_defaults(path, it)));
+    let [before, after] = [&change.before, &change.after].map(|it| abridged(&as_written(path, it)));
     match (change.before.is_null(), change.after.is_null()) {
         (true, _) if is_anonymous => format!("{path} was added"),
         (true, _) => format!("{path} was set to {after}"),

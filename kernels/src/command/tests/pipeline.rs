@@ -77,3 +77,12 @@ fn a_worker_behind_another_process_gets_one_request_at_a_time() {
     (0..200).for_each(|_| drop(lane.value(0)));
     assert_eq!(lane.0.look_ahead(), 1);
 }
+
+#[test]
+fn a_quick_worker_gets_one_request_at_a_time_if_the_plan_says_so() {
+    let script = r#"while read -r line; do echo '{"v": 1}' >&3; done"#;
+    let fixture = Fixture::new(script, json!({"persistent": true, "pipeline": false}));
+    let mut lane = fixture.lane();
+    (0..500).for_each(|_| drop(lane.value(0)));
+    assert_eq!(lane.0.look_ahead(), 1);
+}
