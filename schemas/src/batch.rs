@@ -107,6 +107,8 @@ pub struct Failure {
     pub log: Option<Log>,
     /// Whether it took the device down, so that the agent must be started again.
     pub fatal: bool,
+    /// Whether it shows that the agent's earlier answers may belong to other segments.
+    pub affects_earlier: bool,
 }
 
 impl Failure {

@@ -425,3 +425,26 @@ fn a_script_outside_the_inputs_is_found_in_a_line_of_shell_and_watched_during_th
     (sandbox.run("run p.yaml").exits(0).prints("x: 2")).says("was edited during the run");
     assert_eq!(cached_run(&sandbox, "c", ""), (1, 0));
 }
+
+#[test]
+fn a_kernels_reused_answers_count_and_fail_as_computed_ones_do() {
+    let sandbox = Sandbox::new(
+        "problem: {kind: kernel, source: k.cu, each: {list: [1, 2, 3]}, cache: true, table: t.csv}",
+    );
+    sandbox.write(
+        "k.cu",
+        "struct Out { double x, z; };
+        HETMR_FN void map(unsigned long long item, Rng &, Out &out) {
+          out.z = value(item);
+          out.x = sqrt(out.z - 2);
+        }",
+    );
+    sandbox.run("run p.yaml --out first").exits(0);
+    for reducer in ["count", "collect"] {
+        let run = format!("run p.yaml --out {reducer} --set problem.reduce.x={reducer}");
+        sandbox.run(&run).exits(3).says("`x` is NaN");
+    }
+    let stacked = sandbox.run(&format!("{RUN} --set problem.reduce.z.stack=z.npy"));
+    assert_eq!(stacked.exits(0).json()["items_computed"], 0);
+    sandbox.run("verify r --recompute 100%").exits(0);
+}

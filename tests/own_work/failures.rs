@@ -11,6 +11,7 @@ fn a_failing_segment_is_reported_with_all_that_it_takes_to_repeat_it() {
         ("echo done; exit", "not JSON"),
         (r#"echo '{"m": 1}'; exit"#, "`n`"),
         (r#"echo '{"n": NaN}'; exit"#, "NaN"),
+        (r#"echo '[{"n": 1, "hetmr_error": "soft"}]'; exit"#, "soft"),
     ] {
         let script = format!(
             r#"if [ $ITEM = pear ]; then echo 'it is rotten' >&2; {fault}; fi; echo '{{"n": 1}}'"#
@@ -122,4 +123,39 @@ fn a_worker_that_answers_in_the_wrong_place_is_pointed_out() {
     let notice = "n0-cpu: a worker waits for its second request, and has not answered its first";
     crate::sandbox::eventually("a notice", || engine.err().contains(notice).then_some(()));
     engine.end_by(libc::SIGINT).exits(130);
+}
+
+/// Answers each item with itself, and item 5 twice, the second time after `pause`.
+fn worker_with_an_extra_line(pause: &str, wrapper: &str) -> Sandbox {
+    let script = format!(
+        r#"while read -r line; do n=${{line#*:}}; n=${{n%%,*}}
+          echo "{{\"n\": $n}}" >&3
+          [ $n != 5 ] || [ -e "$HERE/mended" ] || {{ {pause}; echo '{{"n": 5}}' >&3; }}
+        done {wrapper}"#
+    );
+    let keys = "items: 10, persistent: true, cache: true, max_failures: 1, reduce: {n: sum}";
+    let sandbox = shell(&script, keys, &[1]);
+    sandbox.edit("p.yaml", "nodes:", "solver: {order: natural}\nnodes:");
+    sandbox
+}
+
+#[test]
+fn a_workers_late_extra_line_fails_its_own_segment_and_shifts_no_answer() {
+    let sandbox = worker_with_an_extra_line("sleep 0.03", "");
+    assert_eq!(result(sandbox.run(RUN)), json!({"n": 40}));
+}
+
+#[test]
+fn behind_a_wrapper_it_fails_the_run_and_the_earlier_answers_are_dropped() {
+    let sandbox = worker_with_an_extra_line("sleep 0.3; echo >&3 '{}'", "| cat");
+    (sandbox.run(RUN).exits(3)).says("may belong to other items");
+    assert_eq!(sandbox.run("show r --json").json()["segments_done"], 0);
+    sandbox.write("mended", "");
+    let again = sandbox
+        .run("run p.yaml --out s --from r --json")
+        .exits(0)
+        .json();
+    assert!(again["result"]["n"] == 45 && again["items_computed"] == 10);
+    assert_eq!(result(sandbox.run("resume r --json")), json!({"n": 45}));
+    sandbox.run("verify r").exits(0);
 }

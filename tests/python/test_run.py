@@ -33,6 +33,14 @@ def test_a_plan_runs_from_a_file_or_a_dict():
         hetmr.load("sweep").values()
 
 
+def test_a_range_keeps_its_order_and_a_large_integer_its_digits():
+    script = """[ $0 != 2 ] && echo '{"y": 115292150460684697'$0'}'"""
+    problem = {"kind": "command", "run": ["sh", "-c", script, "{item}"], "table": "t.csv"}
+    problem |= {"each": {"list": range(3, 0, -1)}, "max_failures": 1}
+    table = hetmr.run({"problem": problem}).table()
+    assert list(table["y"]) == [1152921504606846973, None, 1152921504606846971]
+
+
 def test_loading_a_run_unpickles_nothing():
     class Loud:
         def __reduce__(self):

@@ -41,7 +41,14 @@ class Run:
         """The same as a pandas DataFrame."""
         import pandas
 
-        return pandas.DataFrame(self.rows(stage, times))
+        rows = self.rows(stage, times)
+        table = pandas.DataFrame(rows)
+        # Beside a missing value or a fraction, pandas makes floats of integers.
+        for name in table.select_dtypes("float"):
+            values = [row.get(name) for row in rows]
+            if any(isinstance(it, int) and abs(it) > 1 << 53 for it in values):
+                table[name] = pandas.Series(values, dtype=object)
+        return table
 
     def values(self) -> list[Any]:
         """What the `map` that made this run returned.
@@ -65,7 +72,9 @@ def to_yaml(value: Any) -> str:
     def plain(other: Any) -> Any:
         if isinstance(other, os.PathLike):
             return os.fspath(other)
-        if isinstance(other, (range, set, frozenset)):
+        if isinstance(other, range):
+            return list(other)
+        if isinstance(other, (set, frozenset)):
             return sorted(other)
         if isinstance(other, Mapping):
             return dict(other)

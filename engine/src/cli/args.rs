@@ -333,7 +333,7 @@ impl RunArguments {
 pub struct LogsArguments {
     #[arg(help = RUN)]
     pub run: Option<PathBuf>,
-    /// Only the segment that contains this item; items of `each` are numbered from 0
+    /// Only the segment that contains this item; items of `each` are numbered from 0, through one point after another if it has `items` too
     #[arg(long, value_name = "N")]
     pub item: Option<u64>,
     /// Only this stage

@@ -267,7 +267,7 @@ impl Mapper for Lane {
         let outcome = self.compute(segment, attempt, cancel);
         match &outcome {
             Ok(_) => self.capture.live.remove(None),
-            Err(Stop::Failed(why)) => {
+            Err(Stop::Failed(why) | Stop::OutOfStep(why)) => {
                 (self.capture.live).remove(Some(&self.invocation.mask.text(why)))
             }
             Err(Stop::Error(_)) => self.capture.live.keep(),
@@ -275,13 +275,14 @@ impl Mapper for Lane {
         self.checkpoint.end(outcome.is_ok());
         self.workdir.check_links(&self.invocation)?;
         let mut printed = self.capture.printed();
+        let affects_earlier = matches!(outcome, Err(Stop::OutOfStep(_)));
         match outcome {
             Ok(mut output) => {
                 output.logs.extend(self.log(segment, attempt, printed));
                 Ok(output)
             }
             Err(Stop::Error(error)) => Err(error),
-            Err(Stop::Failed(reason)) => {
+            Err(Stop::Failed(reason) | Stop::OutOfStep(reason)) => {
                 let reason = self.invocation.mask.text(reason);
                 if !printed.text.is_empty() && !printed.text.ends_with('\n') {
                     printed.text.push('\n');
@@ -291,6 +292,7 @@ impl Mapper for Lane {
                     log: Some(self.segments_log(segment, attempt, text)),
                     stderr_tail: printed.stderr_tail,
                     fatal: false,
+                    affects_earlier,
                     reason,
                 })))
             }

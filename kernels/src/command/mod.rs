@@ -59,6 +59,8 @@ struct Definition {
 enum Stop {
     /// The segment may be to blame, for this reason.
     Failed(String),
+    /// A worker's earlier answers may belong to other segments, for this reason.
+    OutOfStep(String),
     Error(Error),
 }
 

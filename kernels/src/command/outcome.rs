@@ -42,7 +42,10 @@ pub(super) fn read(
             _ => invalid(&format!("is not JSON (at byte {})", error.column())),
         })?;
     mask.value(&mut value);
-    if let Some(reason) = value["hetmr_error"].as_str() {
+    let answers = value
+        .as_array()
+        .map_or(std::slice::from_ref(&value), Vec::as_slice);
+    if let Some(reason) = answers.iter().find_map(|it| it["hetmr_error"].as_str()) {
         return Err(format!("it reported an error: {reason:.500}"));
     }
     let object = |value| match value {

@@ -116,6 +116,10 @@ impl Process {
         self.has_exited
     }
 
+    pub fn has_exited(&self) -> bool {
+        self.has_exited || self.peek().is_some()
+    }
+
     /// Whether it has exited with status 0.
     pub fn has_succeeded(&self) -> bool {
         self.peek().is_some_and(|it| it.exit_status() == Some(0))

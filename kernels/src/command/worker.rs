@@ -30,16 +30,26 @@ const START_MIN: Duration = Duration::from_secs(30);
 pub(super) const CANCEL_GRACE: Duration = Duration::from_millis(200);
 /// How often a worker that has never answered is looked at.
 const STALL_CHECK: Duration = Duration::from_secs(1);
-/// The longest wait for a second line after a worker's first answer.
+/// The longest wait for a second line after an answer.
 const CONFIRM_MAX: Duration = Duration::from_secs(30);
+/// A worker that has not been seen to read gets this long after each of its first few answers.
+const SIGHTING_WAIT: Duration = Duration::from_millis(10);
+const SIGHTINGS_MAX: u64 = 4;
+/// A quick worker is back in its read before a sleep would end.
+const SPIN: Duration = Duration::from_micros(200);
 /// How long a worker has to exit after the end of its input.
 const EXIT_WAIT: Duration = Duration::from_secs(1);
+const UNREQUESTED: &str = "it wrote an answer that was not asked for; it must write one line to \
+                           HETMR_RESULT_FD for each that it reads, however many items that has";
 
 pub(super) struct Worker {
     pub process: Process,
     helpers: Helpers,
     pub requests: PipeWriter,
-    has_answered: bool,
+    answers: u64,
+    /// Whether it was seen waiting for a request, with one line written for each earlier one. Behind
+    /// a wrapper that cannot be seen.
+    is_in_step: bool,
 }
 
 impl Worker {
@@ -59,12 +69,11 @@ impl Worker {
                 None => slot.insert(Self::start(invocation, workdir, task)?),
             };
             invocation.trace(|| format!("request: {request}"));
-            let is_unconfirmed = !worker.has_answered && task.items.count() > 1;
+            let was_in_step = worker.is_in_step || worker.answers == 0;
             let mut outcome = worker.exchange(request.as_bytes(), invocation, capture, cancel);
-            if is_unconfirmed && let Ok(Exchange::Answered(took)) = outcome {
-                outcome = worker
-                    .confirm_first_answer(took, capture, cancel)
-                    .map(|()| Exchange::Answered(took));
+            if let Ok(Exchange::Answered(took)) = outcome {
+                let confirmed = worker.confirm(took, task.items.count(), capture, cancel);
+                outcome = confirmed.and(outcome);
             }
             if let Ok(Exchange::Answered(spent) | Exchange::AnsweredLast(spent)) = outcome {
                 let wait = Wait {
@@ -79,7 +88,7 @@ impl Worker {
                     .for_worker(process, helpers, has_outputs, capture)
                     .and(outcome);
                 if capture.lines.count > 1 || capture.lines.is_open() {
-                    outcome = Err(unrequested_answer());
+                    outcome = Ok(Exchange::Unrequested);
                 }
             }
             let stop = match outcome {
@@ -89,6 +98,8 @@ impl Worker {
                     *slot = None;
                     continue;
                 }
+                Ok(Exchange::Unrequested) if was_in_step => Err(Stop::Failed(UNREQUESTED.into())),
+                Ok(Exchange::Unrequested) => Err(Stop::OutOfStep(UNREQUESTED.into())),
                 Err(stop) => Err(stop),
             };
             worker.process.stop(invocation.grace(), capture);
@@ -135,35 +146,44 @@ impl Worker {
             process,
             helpers: Helpers::new(),
             requests,
-            has_answered: false,
+            answers: 0,
+            is_in_step: false,
         })
     }
 
-    /// A worker that answers for each item gives a first line that would pass for its segment's. So
-    /// a first answer, which `took` so long, stands only once the worker asks for more, or has had
-    /// time for another item. Behind a wrapper its asking cannot be seen.
-    fn confirm_first_answer(
+    /// A second line would pass for the next segment's answer. So one that `took` so long, for this
+    /// many `items`, stands only once the worker asks for more, or has had time for another line.
+    fn confirm(
         &mut self,
         took: Duration,
+        items: u64,
         capture: &mut Capture,
         cancel: &Cancel,
     ) -> Result<(), Stop> {
-        let (clock, timeout) = (
-            Stopwatch::start(),
-            (2 * took + CANCEL_GRACE).min(CONFIRM_MAX),
-        );
+        // The commonest mistake is a line for each item, and that shows at the first request.
+        let limit = if self.is_in_step || (self.answers == 1 && items > 1) {
+            (2 * took + CANCEL_GRACE).min(CONFIRM_MAX)
+        } else if self.answers <= SIGHTINGS_MAX {
+            SIGHTING_WAIT
+        } else {
+            Duration::ZERO
+        };
+        let clock = Stopwatch::start();
         loop {
-            let is_through = clock.elapsed() > timeout || self.process.awaits(&self.requests);
-            if is_through && !self.process.has_unread_answers() {
-                return Ok(());
+            self.is_in_step = self.process.awaits(&self.requests);
+            let waited = clock.elapsed();
+            if self.process.has_unread_answers() || waited > SPIN {
+                self.process.drain(capture);
             }
-            let has_ended = self.process.pump(None, capture);
-            if capture.lines.count > 1 || capture.lines.is_open() {
-                return Err(unrequested_answer());
-            } else if has_ended {
+            let has_more = capture.lines.count > 1 || capture.lines.is_open();
+            if has_more || self.is_in_step || waited >= limit || self.process.has_exited() {
                 return Ok(());
+            } else if waited > SPIN {
+                cancel.check()?;
+                std::thread::sleep((waited / 8).min(SIGHTING_WAIT));
+            } else {
+                std::thread::yield_now();
             }
-            cancel.check()?;
         }
     }
 
@@ -174,15 +194,15 @@ impl Worker {
         capture: &mut Capture,
         cancel: &Cancel,
     ) -> Result<Exchange, Stop> {
-        if self.has_answered && self.process.has_unread_answers() {
+        if self.answers > 0 && self.process.has_unread_answers() {
             self.process.pump(None, capture);
             if capture.lines.count > 0 || capture.lines.is_open() {
-                return Err(unrequested_answer());
+                return Ok(Exchange::Unrequested);
             }
         }
         let (mut sent, mut clock, mut cancelled) = (0, Stopwatch::start(), None);
         // Loading a model is no part of a segment: the clock starts when the first line is read.
-        let (mut is_starting, mut looks) = (!self.has_answered, 1);
+        let (mut is_starting, mut looks) = (self.answers == 0, 1);
         loop {
             let mut feed = None;
             while sent < request.len() && feed.is_none() {
@@ -203,7 +223,7 @@ impl Worker {
             let read = sent.saturating_sub(unread(&self.requests));
             match (capture.lines.count, has_exited) {
                 (0, false) => {}
-                (0, true) if self.has_answered && read == 0 => return Ok(Exchange::ExitedBetween),
+                (0, true) if self.answers > 0 && read == 0 => return Ok(Exchange::ExitedBetween),
                 (0, true) => {
                     let exit = self.process.end(capture);
                     let ending = exit.map_or_else(|it| it.to_string(), outcome::describe);
@@ -211,7 +231,7 @@ impl Worker {
                 }
                 // Its line end may still be unread.
                 (1, _) if read + 1 >= request.len() && !capture.lines.is_open() => {
-                    self.has_answered = true;
+                    self.answers += 1;
                     let took = if is_starting {
                         Duration::ZERO
                     } else {
@@ -222,7 +242,7 @@ impl Worker {
                         false => Exchange::Answered(took),
                     });
                 }
-                _ => return Err(unrequested_answer()),
+                _ => return Ok(Exchange::Unrequested),
             }
             if is_starting && read > 0 {
                 (is_starting, clock) = (false, Stopwatch::start());
@@ -232,7 +252,7 @@ impl Worker {
             {
                 return Err(Error::Cancelled.into());
             }
-            if !(self.has_answered || is_starting) && clock.elapsed() > STALL_CHECK * looks {
+            if !(self.answers > 0 || is_starting) && clock.elapsed() > STALL_CHECK * looks {
                 looks += 1;
                 if self.process.awaits(&self.requests) {
                     invocation.warn_of_missing_answer();
@@ -253,12 +273,6 @@ impl Worker {
     }
 }
 
-/// Such an answer must not be kept, as it would count for the wrong segment.
-fn unrequested_answer() -> Stop {
-    let rule = "it must write one line to HETMR_RESULT_FD for each that it reads, however many items that has";
-    format!("it wrote an answer that was not asked for; {rule}").into()
-}
-
 enum Exchange {
     /// This long after it had read the request.
     Answered(Duration),
@@ -266,6 +280,8 @@ enum Exchange {
     AnsweredLast(Duration),
     /// It ended between segments, as one does that limits its own leaks. No segment is to blame.
     ExitedBetween,
+    /// It wrote a line too many.
+    Unrequested,
 }
 
 pub(super) fn request(invocation: &Invocation, task: &Task) -> String {

@@ -35,11 +35,11 @@ pub fn analyze(keys: &Kernel) -> Analysis {
     let mut analysis = own::analyze(&keys.work);
     if keys.work.reduce.is_empty() && (keys.work.table.is_none() || keys.work.has_points()) {
         let remedy = "name a field of `Out` and its reducer, as in `reduce: {hits: sum}`";
-        analysis.error(
-            "reduce",
-            "a kernel needs `reduce`, as it has no other output",
-            remedy,
-        );
+        let problem = match keys.work.table {
+            Some(_) => "with both `each` and `items`, a kernel needs `reduce`",
+            None => "a kernel needs `reduce`, as it has no other output",
+        };
+        analysis.error("reduce", problem, remedy);
     }
     if (keys.work.resources.gpus).is_some_and(|share| share != GpuShare::Count(1.0)) {
         let problem = "a kernel's segments fill each GPU by themselves";

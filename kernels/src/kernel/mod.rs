@@ -64,6 +64,7 @@ impl UserKernel {
             let types = arrays::listed(&catalog)?.into_iter().map(|it| it.element);
             catalog.item_types = Vec::from_iter(types).join(",");
         }
+        catalog.is_kernel = true;
         fields::check_item_count(&catalog)?;
         let catalog = Arc::new(catalog);
         let source = Source::read(&inputs)?;

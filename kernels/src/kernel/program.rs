@@ -198,7 +198,8 @@ impl Program<'_> {
                 Role::Squares => "Squares",
                 Role::Sketch => "Sketch",
                 Role::Fold(Fold::Min) => "Min",
-                Role::Fold(Fold::Max) => "Max",
+                // A count needs only the check for NaN.
+                Role::Fold(Fold::Max | Fold::Count) => "Max",
                 Role::Fold(Fold::Collect) => "Collect",
                 Role::Fold(_) => "Unused",
                 Role::Top(top) if top.order == Best::Min => "TopMin",

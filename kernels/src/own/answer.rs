@@ -220,9 +220,20 @@ impl Catalog {
             }
             (0, _) => (!self.needs_records()).then(Partial::default),
             (1, _) if self.check_whole(entry.items).is_err() => None,
-            _ => self.value(items.zip(&entry.records)).ok(),
+            _ if !self.is_kernel => self.value(items.zip(&entry.records)).ok(),
+            // Computed now, its item would fail.
+            _ if entry.records.iter().any(|it| self.reduces_null(it)) => None,
+            _ => (self.value(items.zip(&entry.records)).ok()).map(Partial::without_shapes),
         }
     }
+
+    fn reduces_null(&self, record: &Record) -> bool {
+        parts(&self.reduce).any(|part| record.get(part.input()).is_some_and(has_null))
+    }
+}
+
+fn has_null(value: &Value) -> bool {
+    value.is_null() || value.as_array().is_some_and(|all| all.iter().any(has_null))
 }
 
 /// The output files of each record: those that one of its values names. Nothing unless every file

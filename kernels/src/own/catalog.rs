@@ -29,6 +29,8 @@ pub struct Catalog {
     pub reduce: Reduce,
     /// Whether answers keep their records, beside their reduced value.
     pub keeps_records: bool,
+    /// Whether the answers are a kernel's, whose reduced fields are all finite and have fixed shapes.
+    pub(crate) is_kernel: bool,
     /// What else a program can tell of its items, for their keys.
     pub(crate) item_types: String,
     numbers: Range<u64>,
@@ -83,6 +85,7 @@ impl Catalog {
             work: keys,
             reduce: work.accumulated(),
             keeps_records: work.cache || lists_items,
+            is_kernel: false,
             item_types: String::new(),
             numbers: first..first.saturating_add(count),
             point_items,

@@ -142,6 +142,15 @@ impl Partial {
         Self([(POINTS.into(), Accumulator::Points(points))].into())
     }
 
+    /// The same without the shapes of its `stack` fields, as a kernel gives it.
+    pub fn without_shapes(mut self) -> Self {
+        self.0.retain(|_, it| !matches!(it, Accumulator::Shape(_)));
+        if let Some(Accumulator::Points(points)) = self.0.get_mut(POINTS) {
+            (points.values_mut()).for_each(|it| *it = std::mem::take(it).without_shapes());
+        }
+        self
+    }
+
     /// The value of each point that has one, if it was made by [`Self::into_point`].
     pub fn points(&self) -> Option<&BTreeMap<u64, Partial>> {
         match self.0.get(POINTS)? {

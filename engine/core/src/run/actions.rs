@@ -43,6 +43,10 @@ impl Driver<'_> {
                 self.store.log(open.stage.name, &log)?;
             }
         }
+        if let Some(failure) = failure.take_if(|it| it.affects_earlier) {
+            self.store.discard(&batch_output.outputs);
+            return self.fail_out_of_step(id, agent, failure);
+        }
         let is_crowded = |open: &Open| open.scheduler.was_crowded(agent, &reply);
         let mut event = Event::Answered(agent, reply);
         if let Some(open) = self.open.get(&id).filter(|open| is_crowded(open))
@@ -70,6 +74,27 @@ impl Driver<'_> {
             Some(reason) => self.replace(agent, reason),
             None => Ok(()),
         }
+    }
+
+    /// Ends the run, and leaves none of the agent's answers for a resume or the cache.
+    fn fail_out_of_step(
+        &mut self,
+        id: StageId,
+        agent: AgentId,
+        failure: Failure,
+    ) -> Result<(), Error> {
+        let Some(stage) = self.open.get(&id).map(|open| open.stage.name) else {
+            return Ok(());
+        };
+        let name = &self.fleet.members[agent.0].name;
+        (failure.log.map(|log| self.store.log(stage, &log))).transpose()?;
+        self.store.retract_agent(stage, name)?;
+        let text = format!(
+            "the answers of {name} were dropped, since they may belong to other items. One of its \
+             workers failed because {}",
+            failure.reason
+        );
+        Err(Error::Run(in_stage(stage, &text)))
     }
 
     /// Keeps the log, and if one segment is to blame, the failure. Gives its position then.

@@ -29,7 +29,7 @@ const STAGE: StageId = StageId(0);
 #[derive(Debug, Clone, Default, clap::Args)]
 #[non_exhaustive]
 pub struct TryOptions {
-    /// The item's number; items of `each` are numbered from 0 [default: the first]
+    /// The item's number; items of `each` are numbered from 0, through one point after another if it has `items` too [default: the first]
     #[arg(long, value_name = "N", value_parser = count)]
     pub item: Option<u64>,
     /// The node to run on; its first suitable device is used [default: this machine's, or else the first]

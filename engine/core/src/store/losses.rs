@@ -88,6 +88,11 @@ impl Store {
         Ok(())
     }
 
+    /// Retracts all that `agent` has answered in a stage.
+    pub fn retract_agent(&mut self, stage: &str, agent: &str) -> Result<(), Error> {
+        (self.retract(stage, Some(&|answer| answer.agent == agent))).map(drop)
+    }
+
     /// Retracts all of a stage if what it used of earlier stages has come out differently this time.
     /// Gives a notice if so.
     pub fn retract_if_stale(&mut self, stage: StageRef) -> Result<Option<String>, Error> {

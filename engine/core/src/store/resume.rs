@@ -146,10 +146,10 @@ impl Stored {
             let cut = |header: &Header| {
                 format!("{} in {} segments", header.shape.cut, header.shape.segments)
             };
+            let (then, now) = (cut(recorded), cut(fresh));
             let change = format!(
-                "its segments have changed from {} to {}",
-                cut(recorded),
-                cut(fresh)
+                "its items or segments would change, so the finished ones would no longer be valid; \
+                 start a new run (they were {then}, and would be {now})"
             );
             let (dir, change) = (&self.dir, in_stage(&fresh.stage, &change));
             Err(Error::Input(format!("cannot resume {dir}: {change}")))

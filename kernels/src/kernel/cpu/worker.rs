@@ -210,7 +210,7 @@ impl Process {
                 name: String::new(),
                 text,
             }),
-            fatal: false,
+            ..Failure::default()
         }))
     }
 }
