@@ -125,29 +125,37 @@ fn a_worker_that_answers_in_the_wrong_place_is_pointed_out() {
     engine.end_by(libc::SIGINT).exits(130);
 }
 
-/// Answers each item with itself, and item 5 twice, the second time after `pause`.
-fn worker_with_an_extra_line(pause: &str, wrapper: &str) -> Sandbox {
-    let script = format!(
-        r#"while read -r line; do n=${{line#*:}}; n=${{n%%,*}}
-          echo "{{\"n\": $n}}" >&3
-          [ $n != 5 ] || [ -e "$HERE/mended" ] || {{ {pause}; echo '{{"n": 5}}' >&3; }}
-        done {wrapper}"#
-    );
-    let keys = "items: 10, persistent: true, cache: true, max_failures: 1, reduce: {n: sum}";
-    let sandbox = shell(&script, keys, &[1]);
-    sandbox.edit("p.yaml", "nodes:", "solver: {order: natural}\nnodes:");
-    sandbox
-}
-
 #[test]
 fn a_workers_late_extra_line_fails_its_own_segment_and_shifts_no_answer() {
-    let sandbox = worker_with_an_extra_line("sleep 0.03", "");
-    assert_eq!(result(sandbox.run(RUN)), json!({"n": 40}));
+    for (item, work, pause) in [(0, 0.5, 0.05), (2, 1.5, 0.8)] {
+        let sandbox = worker("[]", "items: 4, max_failures: 1, reduce: {n: sum}");
+        let script = format!(
+            r#"
+import json, os, sys, time
+for line in sys.stdin:
+    n = json.loads(line)["start"]
+    for seconds in [{work}, {pause}] if n == {item} else [0]:
+        end = time.monotonic() + seconds
+        while time.monotonic() < end: pass
+        os.write(3, b'{{"n": %d}}\n' % n)
+"#
+        );
+        sandbox.write("w.py", script);
+        assert_eq!(result(sandbox.run(RUN)), json!({"n": 6 - item}));
+        let failed = &sandbox.json("r/result.json")["failed"];
+        assert_eq!(failed.as_array().unwrap().len(), 1, "{failed}");
+    }
 }
 
 #[test]
 fn behind_a_wrapper_it_fails_the_run_and_the_earlier_answers_are_dropped() {
-    let sandbox = worker_with_an_extra_line("sleep 0.3; echo >&3 '{}'", "| cat");
+    let script = r#"while read -r line; do n=${line#*:}; n=${n%%,*}
+          echo "{\"n\": $n}" >&3
+          [ $n != 5 ] || [ -e "$HERE/mended" ] || { sleep 0.1; printf '{}\n{}\n' >&3; }
+        done | cat"#;
+    let keys = "items: 10, persistent: true, cache: true, max_failures: 1, reduce: {n: sum}";
+    let sandbox = shell(script, keys, &[1]);
+    sandbox.edit("p.yaml", "nodes:", "solver: {order: natural}\nnodes:");
     (sandbox.run(RUN).exits(3)).says("may belong to other items");
     assert_eq!(sandbox.run("show r --json").json()["segments_done"], 0);
     sandbox.write("mended", "");

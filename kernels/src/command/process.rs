@@ -25,6 +25,17 @@ const READ_BYTES: usize = 64 << 10;
 /// Enough reads to empty the largest pipe that a program can ask for.
 const LAST_READS: usize = 17;
 
+/// What a thread is doing.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Activity {
+    /// It waits for its input in `read`.
+    Reading,
+    /// It runs, writes or sleeps.
+    Working,
+    /// It waits for something else, such as a child or another thread; or Linux does not tell.
+    Other,
+}
+
 /// Where some bytes came from.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Pipe {
@@ -146,13 +157,30 @@ impl Process {
 
     /// Whether its first thread is blocked in a read of `pipe`, as far as Linux tells.
     pub fn awaits(&self, pipe: impl AsFd) -> bool {
+        self.activity(pipe) == Activity::Reading
+    }
+
+    /// What its first thread is doing, where `pipe` is its input.
+    pub fn activity(&self, pipe: impl AsFd) -> Activity {
         let folder = format!("/proc/{}", self.child.id());
         let call = std::fs::read_to_string(format!("{folder}/syscall")).unwrap_or_default();
-        let descriptor = (call.strip_prefix(&format!("{} 0x", libc::SYS_read)))
-            .and_then(|rest| u32::from_str_radix(rest.split(' ').next()?, 16).ok());
-        let identity = |found: rustix::fs::Stat| (found.st_dev, found.st_ino);
-        let read = descriptor.and_then(|it| rustix::fs::stat(format!("{folder}/fd/{it}")).ok());
-        read.is_some_and(|it| rustix::fs::fstat(pipe).map(identity) == Ok(identity(it)))
+        let mut words = call.split_whitespace();
+        let is_pipe = |word: &str| {
+            let descriptor = u32::from_str_radix(word.strip_prefix("0x")?, 16).ok()?;
+            let identity = |found: rustix::fs::Stat| (found.st_dev, found.st_ino);
+            let read = rustix::fs::stat(format!("{folder}/fd/{descriptor}")).ok()?;
+            Some(rustix::fs::fstat(&pipe).map(identity) == Ok(identity(read)))
+        };
+        match words.next().map(str::parse) {
+            Some(Ok(libc::SYS_read)) if words.next().and_then(is_pipe) == Some(true) => {
+                Activity::Reading
+            }
+            // Linux writes `running`, or -1 for a page fault.
+            Some(
+                Err(_) | Ok(-1 | libc::SYS_write | libc::SYS_nanosleep | libc::SYS_clock_nanosleep),
+            ) => Activity::Working,
+            _ => Activity::Other,
+        }
     }
 
     /// Whether it has one thread and no children.

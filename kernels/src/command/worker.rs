@@ -12,7 +12,7 @@ use super::background::Wait;
 use super::capture::Capture;
 use super::invocation::{Invocation, Task};
 use super::leftovers::Helpers;
-use super::process::{GRACE, Pipe, Process, unread};
+use super::process::{Activity, GRACE, Pipe, Process, unread};
 use super::workdir::Workdir;
 use super::{Stop, outcome};
 use crate::{Cancel, Error, Stopwatch};
@@ -32,9 +32,8 @@ pub(super) const CANCEL_GRACE: Duration = Duration::from_millis(200);
 const STALL_CHECK: Duration = Duration::from_secs(1);
 /// The longest wait for a second line after an answer.
 const CONFIRM_MAX: Duration = Duration::from_secs(30);
-/// A worker that has not been seen to read gets this long after each of its first few answers.
-const SIGHTING_WAIT: Duration = Duration::from_millis(10);
-const SIGHTINGS_MAX: u64 = 4;
+/// The longest sleep between looks during that wait.
+const NAP_MAX: Duration = Duration::from_millis(10);
 /// A quick worker is back in its read before a sleep would end.
 const SPIN: Duration = Duration::from_micros(200);
 /// How long a worker has to exit after the end of its input.
@@ -160,29 +159,32 @@ impl Worker {
         capture: &mut Capture,
         cancel: &Cancel,
     ) -> Result<(), Stop> {
-        // The commonest mistake is a line for each item, and that shows at the first request.
-        let limit = if self.is_in_step || (self.answers == 1 && items > 1) {
-            (2 * took + CANCEL_GRACE).min(CONFIRM_MAX)
-        } else if self.answers <= SIGHTINGS_MAX {
-            SIGHTING_WAIT
-        } else {
-            Duration::ZERO
+        // The commonest mistake is a line for each item, so that is waited for even behind a wrapper.
+        let may_be_by_item = self.answers == 1 && items > 1;
+        let limit = match self.is_in_step || self.answers == 1 {
+            true => (2 * took + CANCEL_GRACE).min(CONFIRM_MAX),
+            false => SPIN,
         };
         let clock = Stopwatch::start();
         loop {
-            self.is_in_step = self.process.awaits(&self.requests);
-            let waited = clock.elapsed();
+            let (activity, waited) = (self.process.activity(&self.requests), clock.elapsed());
+            self.is_in_step = activity == Activity::Reading;
             if self.process.has_unread_answers() || waited > SPIN {
                 self.process.drain(capture);
             }
             let has_more = capture.lines.count > 1 || capture.lines.is_open();
-            if has_more || self.is_in_step || waited >= limit || self.process.has_exited() {
+            let is_through = match may_be_by_item {
+                true => self.is_in_step,
+                false => activity != Activity::Working || cancel.is_set(),
+            };
+            if has_more || is_through || waited >= limit || self.process.has_exited() {
                 return Ok(());
-            } else if waited > SPIN {
+            } else if may_be_by_item {
                 cancel.check()?;
-                std::thread::sleep((waited / 8).min(SIGHTING_WAIT));
-            } else {
-                std::thread::yield_now();
+            }
+            match waited > SPIN {
+                true => std::thread::sleep((waited / 8).min(NAP_MAX)),
+                false => std::thread::yield_now(),
             }
         }
     }
@@ -220,7 +222,8 @@ impl Worker {
                 self.process.drain(capture);
                 capture.close();
             }
-            let read = sent.saturating_sub(unread(&self.requests));
+            // A stopwatch takes a long gap between two readings for a pause, so each turn reads it.
+            let (read, spent) = (sent.saturating_sub(unread(&self.requests)), clock.elapsed());
             match (capture.lines.count, has_exited) {
                 (0, false) => {}
                 (0, true) if self.answers > 0 && read == 0 => return Ok(Exchange::ExitedBetween),
@@ -232,11 +235,7 @@ impl Worker {
                 // Its line end may still be unread.
                 (1, _) if read + 1 >= request.len() && !capture.lines.is_open() => {
                     self.answers += 1;
-                    let took = if is_starting {
-                        Duration::ZERO
-                    } else {
-                        clock.elapsed()
-                    };
+                    let took = if is_starting { Duration::ZERO } else { spent };
                     return Ok(match has_exited {
                         true => Exchange::AnsweredLast(took),
                         false => Exchange::Answered(took),

@@ -91,7 +91,8 @@ impl Driver<'_> {
         self.store.retract_agent(stage, name)?;
         let text = format!(
             "the answers of {name} were dropped, since they may belong to other items. One of its \
-             workers failed because {}",
+             workers failed because {}. Other agents may have had the same fault unnoticed, so mend \
+             the program and start a new run, with --fresh if it has `cache`",
             failure.reason
         );
         Err(Error::Run(in_stage(stage, &text)))

@@ -14,8 +14,6 @@ const HEADER_OR_EDGE: &str = "may be an edge, or a header, title or count; set `
                               it is an edge, and otherwise `header: true` or `skip`";
 /// A table with more columns needs a header.
 const UNNAMED_COLUMNS_MAX: usize = 8;
-/// An end must have this many values for each of a column that is taken for a label.
-const LABEL_REPEATS_MIN: usize = 3;
 
 /// Checks what is known before the rows are read.
 pub fn check_sample(layout: &Layout, report: &mut Report) {
@@ -151,14 +149,6 @@ pub fn check_columns(layout: &Layout, edges: &Edges, report: &mut Report) {
     }
     let is_number = |at| mostly(body, at, is_whole);
     let is_date = |it: &[u8]| matches!(it, [b'1' | b'2', _, _, _, b'-', _, _, b'-', ..]);
-    // Seconds or milliseconds since 1970, from 1995 to 2033.
-    let is_epoch = |it: &[u8]| {
-        matches!(
-            number::plain(it),
-            Some(800_000_000..2_000_000_000 | 800_000_000_000..2_000_000_000_000)
-        )
-    };
-    let is_time = |at| mostly(body, at, is_epoch);
     let is_value = |it: &[u8]| it.is_empty() || is_numeric(it) || is_date(it);
     let may_be_id = |at| is_number(at) || !mostly(body, at, is_value);
     if !may_be_id(from) || !may_be_id(to) {
@@ -180,10 +170,6 @@ pub fn check_columns(layout: &Layout, edges: &Edges, report: &mut Report) {
     };
     let ours = shared(from, 1).max(shared(to, 0));
     let distinct = |at| values(body, at).len();
-    // Between spaces, the first two columns may be the words of one name.
-    let is_label = |at| {
-        layout.separator != Separator::Space && LABEL_REPEATS_MIN * distinct(at) <= distinct(to)
-    };
     let is_linked = 2 * sides.iter().filter(|it| **it == [true; 2]).count() >= sides.len();
     let is_star = body[0].fields.get(from).len() == 1 && distinct(from) == 1;
     let is_star = is_star && is_number(from) && is_number(to) && distinct(to) == body.len();
@@ -208,8 +194,6 @@ pub fn check_columns(layout: &Layout, edges: &Edges, report: &mut Report) {
         let is_better = is_rival && (is_index || (theirs > 2 * ours && !is_linked));
         let is_attribute = match [from, to, other].map(is_number) {
             _ if other < from => is_number(other) && distinct(other) == body.len(),
-            _ if is_label(other) => true,
-            [_, _, true] if is_time(other) && !is_time(from) && !is_time(to) => true,
             [true, true, true] => distinct(other) < distinct(to),
             [a, b, c] => (a == b && b != c) || layout.keys.bipartite == Some(true),
         };

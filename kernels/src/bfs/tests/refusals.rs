@@ -228,27 +228,6 @@ fn an_ambiguity_names_the_key_that_settles_it() {
 }
 
 #[test]
-fn a_label_a_rating_or_a_time_is_not_taken_for_a_vertex() {
-    let rows = |row: fn(usize) -> String| String::from_iter((0..60).map(row));
-    for (file, first) in [
-        (rows(|n| format!("u{},m{n},like\n", n % 7)), "u0>m0"),
-        (
-            rows(|n| format!("u{}\t{}\t{}\n", n % 7, n + 10, n % 5)),
-            "u0>10",
-        ),
-        (
-            rows(|n| format!("{} {} {}\n", n % 7, 100 + n % 11, 1_600_000_000 + n)),
-            "0>100",
-        ),
-    ] {
-        let read = arcs(&file, json!({}));
-        assert!(read.split(' ').any(|arc| arc == first), "{read}");
-    }
-    let names = rows(|n| format!("First{n} Last{n} club{}\n", n % 3));
-    refuses(&names, 1, "may hold vertices");
-}
-
-#[test]
 fn other_forms_of_a_graph_do_not_pass_for_a_list_of_edges() {
     for (file, line, words) in [
         (
