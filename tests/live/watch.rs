@@ -1,5 +1,7 @@
 //! `show`, `watch`, `logs`, `--detach`, `--events` and `on_end`.
 
+use std::os::unix::process::CommandExt;
+
 use super::*;
 use crate::nodes::fixtures::await_words;
 
@@ -22,7 +24,16 @@ fn a_segment_that_hangs_is_named_and_its_output_is_there_after_a_stop_or_a_kill(
             .run("show")
             .exits(0)
             .prints("running: item 2 (--item 2) on far-cpu for");
-        let watch = sandbox.start("watch p");
+        // A suite that a script started with `&` inherits SIGINT as ignored, and so would `watch`.
+        let mut watch = sandbox.hetmr("watch p");
+        // SAFETY: `signal` may be called between fork and exec.
+        unsafe {
+            watch.pre_exec(|| {
+                libc::signal(libc::SIGINT, libc::SIG_DFL);
+                Ok(())
+            })
+        };
+        let watch = sandbox.spawn(&mut watch);
         await_words(&watch, "running: item 2");
         watch.end_by(libc::SIGINT);
         let attempts = 1 + usize::from(signal == libc::SIGKILL);

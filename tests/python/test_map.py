@@ -167,7 +167,9 @@ def test_as_completed_yields_early_and_closing_it_stops_the_run():
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
 def test_a_signal_stops_the_run_which_can_be_resumed(number):
-    Path("main.py").write_text("""import hetmr, os, time
+    Path("main.py").write_text("""import hetmr, os, signal, time
+# A suite that a script started with `&` inherits SIGINT as ignored.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 def work(x):
     open("pid", "w").write(str(os.getpid()))
     while not os.path.exists("go"):
