@@ -121,3 +121,18 @@ problem: {{kind: command, run: [sh, -c, 'echo "log $0" >&2; exit 1', '{{item}}']
         );
     }
 }
+
+#[test]
+fn the_last_label_of_the_time_axis_stays_on_a_narrow_page() {
+    let sandbox = Sandbox::new(&sleep_plan(1, &[1.0]));
+    sandbox.run("run p.yaml --out r").exits(0);
+    for (days, label) in [(104.5, "80 days"), (118.0, "100 days")] {
+        let mut run = sandbox.json("r/run.json");
+        run["legs"][0]["wall_seconds"] = json!(days * 86_400.0);
+        sandbox.write("r/run.json", run.to_string());
+        sandbox.run("report r").exits(0);
+        for view in views(&sandbox) {
+            assert_shows(&view, &[label]);
+        }
+    }
+}

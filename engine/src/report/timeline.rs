@@ -310,10 +310,10 @@ fn axis(seconds: f64) -> Html {
         .into_iter()
         .find(|step| length / step <= 6.0)
         .unwrap_or(f64::NAN);
-    // The last would hang over the edge.
+    // A label is right of its tick, and needs about 15% of the axis on a phone.
     let ticks = (0..=6)
         .map(|at| f64::from(at) * step)
-        .filter(|tick| *tick < 0.96 * length);
+        .filter(|tick| *tick < 0.85 * length);
     let tick = |tick: f64| {
         let number = clipped(
             &format!("{tick:.*}", -step.log10().floor().clamp(-9.0, 0.0) as usize),
