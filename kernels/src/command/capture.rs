@@ -149,6 +149,11 @@ impl Lines {
         !self.open.is_empty()
     }
 
+    /// Whether there are more than `count` lines, or an unfinished one.
+    pub fn exceeds(&self, count: u64) -> bool {
+        self.count > count || self.is_open()
+    }
+
     /// A carriage return ends a line too, as progress bars leave one before the result.
     fn take(&mut self, bytes: &[u8]) {
         // A stray line in UTF-16 leaves a zero after its line feed.

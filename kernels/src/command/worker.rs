@@ -86,7 +86,7 @@ impl Worker {
                 outcome = wait
                     .for_worker(process, helpers, has_outputs, capture)
                     .and(outcome);
-                if capture.lines.count > 1 || capture.lines.is_open() {
+                if capture.lines.exceeds(1) {
                     outcome = Ok(Exchange::Unrequested);
                 }
             }
@@ -172,7 +172,7 @@ impl Worker {
             if self.process.has_unread_answers() || waited > SPIN {
                 self.process.drain(capture);
             }
-            let has_more = capture.lines.count > 1 || capture.lines.is_open();
+            let has_more = capture.lines.exceeds(1);
             let is_through = match may_be_by_item {
                 true => self.is_in_step,
                 false => activity != Activity::Working || cancel.is_set(),
@@ -198,7 +198,7 @@ impl Worker {
     ) -> Result<Exchange, Stop> {
         if self.answers > 0 && self.process.has_unread_answers() {
             self.process.pump(None, capture);
-            if capture.lines.count > 0 || capture.lines.is_open() {
+            if capture.lines.exceeds(0) {
                 return Ok(Exchange::Unrequested);
             }
         }

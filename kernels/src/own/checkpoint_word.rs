@@ -46,8 +46,7 @@ fn is_scripts_own(text: &str) -> bool {
     let has_variable = tokens.any(|token| token == CHECKPOINT);
     let script = Script::new(text);
     text.match_indices("{checkpoint}").all(|(at, _)| {
-        let is_interpolated = script.is_in_format_string(at) || script.is_in_markup(at);
-        text[..at].ends_with(['$', '{']) || (has_variable && is_interpolated)
+        text[..at].ends_with(['$', '{']) || (has_variable && script.has_own_brace(at))
     })
 }
 

@@ -92,8 +92,8 @@ impl Template {
             let checkpoint = (has_checkpoint && word == CHECKPOINT).then_some(Name::Checkpoint);
             let Some(name) = known(word, &axes).or(checkpoint) else {
                 let meant = near_miss(word, &axes);
-                let is_scripts = || script.is_in_format_string(open) || script.is_in_markup(open);
-                let is_suspect = meant.is_some() || (looks_like_placeholder(word) && !is_scripts());
+                let is_suspect = meant.is_some()
+                    || (looks_like_placeholder(word) && !script.has_own_brace(open));
                 if is_suspect && warned.insert(word) {
                     template.unfilled.push((word.into(), meant));
                 }

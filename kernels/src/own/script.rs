@@ -27,13 +27,18 @@ impl<'a> Script<'a> {
         }
     }
 
+    /// Whether the brace at `at` seems to belong to the script's language.
+    pub fn has_own_brace(&self, at: usize) -> bool {
+        self.is_in_format_string(at) || self.is_in_markup(at)
+    }
+
     /// Whether the brace at `at` may be Python's.
-    pub fn is_in_format_string(&self, at: usize) -> bool {
+    fn is_in_format_string(&self, at: usize) -> bool {
         self.first_f_string.is_some_and(|start| start < at) || self.last_format_call > Some(at)
     }
 
     /// Whether the brace at `at` seems to be that of LaTeX, Perl, Ruby or a template.
-    pub fn is_in_markup(&self, at: usize) -> bool {
+    fn is_in_markup(&self, at: usize) -> bool {
         let before = &self.text[..at];
         let word = before.chars().rev().take_while(|c| !c.is_whitespace());
         before.ends_with(['{', '%', '@', '#']) || word.take(COMMAND_CHARS_MAX).any(|c| c == '\\')
