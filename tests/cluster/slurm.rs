@@ -141,7 +141,8 @@ fn a_preempted_job_is_renewed_after_its_grace_time_and_a_long_epilog() {
 }
 
 fn a_batch_script_gets_all_its_cpus_and_an_array_task_its_own_state() {
-    let setup = r#"'echo $SLURM_CPUS_ON_NODE >"$CLUSTER/cpus"'"#;
+    // Without the wait, so short a run can end before the relay has reported on the job.
+    let setup = r#"'echo $SLURM_CPUS_ON_NODE >"$CLUSTER/cpus"; for _ in $(seq 200); do grep -q "to wait for" "$CLUSTER/log-2" || sleep 0.1; done'"#;
     let plan = shared("p.yaml");
     std::fs::write(
         &plan,
